@@ -1,0 +1,1 @@
+"""Arrays in, detections out. Import the modules by name: only some of them load numba."""

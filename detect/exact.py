@@ -1,0 +1,163 @@
+"""The `exact` proposer: every filter at every window."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sightdb.detect.fold import Folded, fold_level, folded_products, unfold
+from sightdb.detect.geometry import CHANNELS, FIRST_PLACE, OVERHANG_CELLS, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.jit import kernel
+from sightdb.detect.model import FEATURE_MAX, Models
+from sightdb.detect.products import part_filters, placement, root_filter
+from sightdb.detect.proposer import HYPOTHESIS
+from sightdb.detect.pyramid import Pyramid, bias, root_places
+from sightdb.detect.suppress import suppress
+
+_MOVES = 2 * SHIFT_CELLS + 1
+_MODELS_AT_ONCE = 32  # Bounds the memory for places that pass a low threshold.
+_PART_MARGIN = PART_CELLS - 1  # A window further into the padding holds no feature.
+_INSET = 1 - _PART_MARGIN - (2 * FIRST_PLACE - SHIFT_CELLS)
+"""From the first place that a part can take to the first window that holds a feature."""
+
+
+@dataclass(frozen=True)
+class ExactProposer:
+    """Its estimates are the true scores, so it proposes only what survives suppression."""
+
+    models: Models
+    reach_cells: int = 0
+
+    def propose(self, pyramid: Pyramid, thresholds: Array) -> Array:
+        owners = self.models.components["model"]
+        wanted = np.flatnonzero(thresholds < np.inf)
+        survivors = [np.empty(0, HYPOTHESIS)]
+        for first in range(0, len(wanted), _MODELS_AT_ONCE):
+            components = np.flatnonzero(np.isin(owners, wanted[first : first + _MODELS_AT_ONCE]))
+            passed = [np.empty(0, HYPOTHESIS)]
+            widths = self.models.components["cols"][components]
+            for level in range(pyramid.per_octave, len(pyramid.levels)):
+                coarse = fold_level(pyramid, level, OVERHANG_CELLS, widths)
+                fine = fold_level(pyramid, level - pyramid.per_octave, _PART_MARGIN, np.array([PART_CELLS]))
+                passed.append(_scan(pyramid, level, (coarse, fine), self.models, components, thresholds))
+            survivors.append(suppress(pyramid, self.models, np.concatenate(passed))[0])
+        return np.concatenate(survivors)
+
+
+@kernel
+def _scan(
+    pyramid: Pyramid,
+    index: int,
+    folded: tuple[Folded, Folded],
+    models: Models,
+    chosen: Array,
+    thresholds: Array,
+) -> Array:
+    """Every place on one root level where a chosen component reaches its threshold."""
+    level, fine = pyramid.levels[index], pyramid.levels[index - pyramid.per_octave]
+    # Score maps share one row length, so that moving a part is arithmetic on flat arrays.
+    stride = max(level.cols + 2 * OVERHANG_CELLS + SHIFT_CELLS, (fine.cols + _PART_MARGIN + _INSET + 1) // 2)
+    lines = (
+        max(level.rows + 2 * OVERHANG_CELLS + SHIFT_CELLS, (fine.rows + _PART_MARGIN + _INSET + 1) // 2) + 1
+    )
+    phases, columns = np.empty((2, 2, lines * stride), np.float32), np.empty((2, lines * stride), np.float32)
+    scores, costs = np.empty(lines * stride, np.float32), np.empty((2, _MOVES), np.float32)
+    passed, count = np.empty(0, HYPOTHESIS), 0
+    for c in chosen:
+        component = models.components[c]
+        rows, cols = root_places(level, component)
+        if rows == 0:
+            continue
+        root, parts = (
+            root_filter(models, component, np.int64(0)),
+            part_filters(models, component, np.int64(0)),
+        )
+        root_halves = folded_products(folded[0], root, component.cols, rows)
+        part_halves = folded_products(folded[1], parts, np.int32(PART_CELLS), fine.rows + _PART_MARGIN)
+        for side in range(component.sides):
+            scores[:] = bias(pyramid, index, component)
+            _root_scores(root_halves, side, component, level, stride, scores)
+            for p in range(component.parts):
+                part = models.parts[component.first_part + p]
+                phases[:] = part.scale * np.float32(FEATURE_MAX * parts[p, CHANNELS - 1 :: CHANNELS].sum())
+                _part_scores(part_halves, p, side, part.scale, fine, stride, phases)
+                anchor_y, anchor_x = placement(part, component, side, costs)
+                _add_best_moves(phases, anchor_y, anchor_x, costs, stride, columns, scores[: rows * stride])
+            if count + rows * cols > len(passed):
+                passed = np.concatenate((passed[:count], np.empty(count + 2 * rows * cols, HYPOTHESIS)))
+            threshold = thresholds[component.model]
+            for y in range(rows):
+                line = scores[y * stride :]
+                for x in range(cols):
+                    if line[x] >= threshold:
+                        place = passed[count]
+                        place.component, place.side, place.level = c, side, index
+                        place.y, place.x, place.score = FIRST_PLACE + y, FIRST_PLACE + x, line[x]
+                        count += 1
+    return passed[:count]
+
+
+@kernel
+def _root_scores(halves: Array, side: int, component: Any, level: Any, stride: int, scores: Array) -> None:
+    """Add one side's root responses to a score map."""
+    rows, cols = root_places(level, component)
+    line = np.empty(cols, np.float32)
+    for y in range(rows):
+        unfold(halves, np.int64(0), side, y * (level.cols + OVERHANG_CELLS), component.root_scale, line)
+        target = scores[y * stride :]
+        for x in range(cols):
+            target[x] += line[x]
+
+
+@kernel
+def _part_scores(
+    halves: Array, part: int, side: int, scale: float, fine: Any, stride: int, phases: Array
+) -> None:
+    """Write one side's responses to `phases[row parity, column parity]`, each at the roots' resolution."""
+    line = np.empty(fine.cols + _PART_MARGIN, np.float32)
+    for y in range(fine.rows + _PART_MARGIN):
+        unfold(halves, part, side, y * len(line), scale, line)
+        for first in range(2):
+            row, column = y + _INSET, first + _INSET
+            target, source = phases[row % 2, column % 2, row // 2 * stride + column // 2 :], line[first:]
+            for x in range((len(line) - first + 1) // 2):
+                target[x] = source[2 * x]
+
+
+@kernel
+def _add_best_moves(
+    phases: Array, anchor_y: int, anchor_x: int, costs: Array, stride: int, columns: Array, scores: Array
+) -> None:
+    """The bounded distance transform, down the columns and then along the rows, only where roots need it."""
+    size, even, odd = len(scores), anchor_y % 2, 1 - anchor_y % 2
+    for parity in range(2):
+        columns[parity, : size + stride] = 0
+        first, second = (
+            phases[even, parity, anchor_y // 2 * stride :],
+            phases[odd, parity, (anchor_y + 1) // 2 * stride :],
+        )
+        _add_best(first, second, stride, costs[0], columns[parity, :size])
+    first, second = columns[anchor_x % 2, anchor_x // 2 :], columns[1 - anchor_x % 2, (anchor_x + 1) // 2 :]
+    _add_best(first, second, np.int64(1), costs[1], scores)
+
+
+@kernel
+def _add_best(even: Array, odd: Array, step: int, costs: Array, out: Array) -> None:
+    """Add the best of nine moves, whose responses alternate between two arrays, `step` apart in each."""
+    m0, m2, m4, m6, m8 = even, even[step:], even[2 * step :], even[3 * step :], even[4 * step :]
+    m1, m3, m5, m7 = odd, odd[step:], odd[2 * step :], odd[3 * step :]
+    c0, c1, c2, c3, c4, c5, c6, c7, c8 = costs
+    for i in range(len(out)):
+        best = m0[i] - c0
+        for value in (
+            m1[i] - c1,
+            m2[i] - c2,
+            m3[i] - c3,
+            m4[i] - c4,
+            m5[i] - c5,
+            m6[i] - c6,
+            m7[i] - c7,
+            m8[i] - c8,
+        ):
+            best = value if value > best else best
+        out[i] += best

@@ -1,0 +1,96 @@
+"""Deformable part models: in floats as they are made, and in flat integer arrays as they are searched."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array, mirror
+
+FEATURE_MAX = 63
+WEIGHT_MAX = 63
+"""Features and weights each leave one bit spare, so that one added to its mirror image still fits a byte."""
+
+FEATURE_GAINS = (FEATURE_MAX / np.array([0.4] * 27 + [0.71] * 4 + [1.0])).astype(np.float32)
+"""What each channel is multiplied by before rounding. The divisors are the channels' highest values."""
+
+MAX_ROOT_CELLS = 64
+MAX_PARTS = 64
+
+
+@dataclass(frozen=True)
+class Component:
+    """One view of a class. A model is a sequence of these."""
+
+    shape_cells: tuple[int, int]
+    root: Array | None
+    """(rows, cols, CHANNELS)"""
+    parts: Array
+    """(n, PART_CELLS, PART_CELLS, CHANNELS)"""
+    anchors_cells: Array
+    """(n, 2): y and x"""
+    deformations: Array
+    """(n, 2, 2): for y and then x, the costs a and b of a d^2 + b d, where d is position less anchor"""
+    bias: tuple[float, float]
+    """For roots in the finest octave, and in any other."""
+    mirrored: bool
+    """Whether its mirror image is searched as well."""
+
+    def mirror_image(self) -> "Component":
+        return replace(
+            self,
+            root=None if self.root is None else mirror(self.root),
+            parts=mirror(self.parts),
+            anchors_cells=self.anchors_cells * [1, -1] + [0, 2 * self.shape_cells[1] - PART_CELLS],
+            deformations=self.deformations * [[1, 1], [1, -1]],
+        )
+
+    def same_as(self, other: "Component") -> bool:
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
+
+COMPONENT = np.dtype(
+    [("model", "<i4"), ("rows", "<i4"), ("cols", "<i4"), ("sides", "<i4"), ("parts", "<i4"),
+     ("first_part", "<i4"), ("root_cells", "<i4"), ("first_root_cell", "<i4"), ("root_scale", "<f4"),
+     ("bias", "<f4", (2,))]
+)  # fmt: skip
+"""`sides` is 2 if the mirror image is searched too, and `root_cells` is 0 if there is no root."""
+
+PART = np.dtype([("anchor", "<i4", (2,)), ("deformation", "<f4", (2, 2)), ("scale", "<f4")])
+"""A filter's score is its `scale` times the integer product of its weights and a window."""
+
+
+class Models(NamedTuple):
+    """Any number of models in four read-only arrays, in model order. Mirror images take no room."""
+
+    components: Array
+    parts: Array
+    part_weights: Array
+    """int8 (parts, PART_CELLS * PART_CELLS * CHANNELS)"""
+    root_weights: Array
+    """int8 (cells of all roots, CHANNELS)"""
+
+    @classmethod
+    def from_buffers(cls, *buffers: bytes | memoryview) -> "Models":
+        """View the four arrays' bytes in place."""
+        components, parts, part_weights, root_weights = buffers
+        return cls(
+            np.frombuffer(components, COMPONENT),
+            np.frombuffer(parts, PART),
+            np.frombuffer(part_weights, np.int8).reshape(-1, PART_CELLS * PART_CELLS * CHANNELS),
+            np.frombuffer(root_weights, np.int8).reshape(-1, CHANNELS),
+        )
+
+    @classmethod
+    def join(cls, component_counts: Array, *buffers: bytes) -> "Models":
+        """Number the models whose arrays' bytes were laid end to end, given how many components each has."""
+        components = np.frombuffer(buffers[0], COMPONENT).copy()
+        components["model"] = np.repeat(np.arange(len(component_counts)), component_counts)
+        components["first_part"] = np.cumsum(components["parts"]) - components["parts"]
+        components["first_root_cell"] = np.cumsum(components["root_cells"]) - components["root_cells"]
+        return cls.from_buffers(components.tobytes(), *buffers[1:])
+
+    @property
+    def size(self) -> int:
+        """The number of models."""
+        return int(self.components["model"][-1]) + 1

@@ -1,0 +1,108 @@
+"""The HOG pyramid of a picture, quantised and laid out for the integer kernels.
+
+All levels lie in one run of cells. Cell (y, x) of a level is at `origin + y * stride + x`, and at least
+PADDING_CELLS of padding surround its features; neighbouring rows share theirs.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sightdb.detect import hog
+from sightdb.detect.geometry import CHANNELS, OVERHANG_CELLS, PADDING_CELLS, ROOT_CELL_PX, Array
+from sightdb.detect.jit import kernel
+from sightdb.detect.model import FEATURE_GAINS, FEATURE_MAX
+from sightdb.detect.resize import shrink
+
+LEVEL = np.dtype([("origin", "i8"), ("stride", "i8"), ("rows", "i8"), ("cols", "i8"), ("cell_px", "f8")])
+_SMALLEST_SIDE_CELLS = 5
+
+
+class Pyramid(NamedTuple):
+    """Roots lie on `levels[per_octave:]`, and the parts of a root on level i on level `i - per_octave`."""
+
+    cells: Array
+    """uint8 (n, CHANNELS): for the product of one window."""
+    quads: Array
+    """uint32 (CHANNELS / 4, n), the same bytes four channels at a time: for neighbouring windows at once."""
+    levels: Array
+    per_octave: int
+    height: int
+    width: int
+
+
+def feature_levels(picture: Array, per_octave: int) -> Iterator[tuple[int, float, Array]]:
+    """Yield (level, cell_px, float features) of a uint8 (height, width, 3) picture, in no fixed order."""
+    planes = np.ascontiguousarray(picture.transpose(2, 0, 1), np.float32)
+    octaves = np.log2(min(picture.shape[:2]) / (_SMALLEST_SIDE_CELLS * ROOT_CELL_PX))
+    root_levels = int(np.floor(octaves * per_octave)) + 1
+    for step in range(min(per_octave, root_levels)):
+        scaled = planes
+        for level in range(step, root_levels, per_octave):
+            scaled = shrink(scaled, 2 ** (-step / per_octave) if level == step else 0.5)
+            slopes = hog.gradients(scaled)
+            cell_px = ROOT_CELL_PX * 2 ** (level / per_octave)
+            if level == step:
+                yield level, cell_px / 2, hog.features(slopes, ROOT_CELL_PX // 2)
+            yield level + per_octave, cell_px, hog.features(slopes, ROOT_CELL_PX)
+
+
+def build_pyramid(picture: Array, per_octave: int) -> Pyramid:
+    """Take a uint8 (height, width, 3) picture. One too small for any root gives no levels."""
+    computed = list(feature_levels(picture, per_octave))
+    levels = np.zeros(max((level + 1 for level, _, _ in computed), default=0), LEVEL)
+    size = 0
+    for level, cell_px, features in computed:
+        _, rows, cols = features.shape
+        stride = cols + PADDING_CELLS
+        levels[level] = (size + PADDING_CELLS * (stride + 1), stride, rows, cols, cell_px)
+        size += (rows + 2 * PADDING_CELLS + 2) * stride
+    quads = np.zeros((CHANNELS // 4, size), np.uint32)
+    quads[-1] = FEATURE_MAX << 24
+    for level, _, features in computed:
+        _quantise(features, levels[level], quads)
+    cells = np.ascontiguousarray(quads.T).view(np.uint8)
+    return Pyramid(cells, quads, levels, per_octave, picture.shape[0], picture.shape[1])
+
+
+@kernel
+def _quantise(features: Array, level: Any, quads: Array) -> None:
+    for quad in range(CHANNELS // 4):
+        for y in range(level.rows):
+            row = quads[quad, level.origin + (y + 1) * level.stride + 1 :]
+            for x in range(level.cols):
+                packed = 0
+                for byte in range(4):
+                    scaled = features[4 * quad + byte, y, x] * FEATURE_GAINS[4 * quad + byte]
+                    packed |= np.int32(scaled + np.float32(0.5)) << (8 * byte)
+                row[x] = packed
+
+
+@kernel
+def root_places(level: Any, component: Any) -> tuple[int, int]:
+    """How many rows and columns of places a root has on a level, counting from FIRST_PLACE."""
+    rows = level.rows + 2 * OVERHANG_CELLS - component.rows + 1
+    cols = level.cols + 2 * OVERHANG_CELLS - component.cols + 1
+    return (rows, cols) if rows > 0 and cols > 0 else (0, 0)
+
+
+@kernel
+def bias(pyramid: Pyramid, level: int, component: Any) -> Any:
+    """A component's bias for a root on `level`."""
+    return component.bias[0 if level < 2 * pyramid.per_octave else 1]
+
+
+def crop(pyramid: Pyramid, index: int, margin_cells: int, spare_cells: int) -> Array:
+    """A copy of a level with only `margin_cells` of padding, shared between rows: (lines, stride, CHANNELS).
+
+    It starts at cell (1, 1) less the margin, and ends with at least `spare_cells` more of padding.
+    """
+    origin, stride, rows, cols, _ = pyramid.levels[index].item()
+    width = cols + margin_cells
+    cells = np.empty((rows + 2 * margin_cells + spare_cells // width + 1, width, CHANNELS), np.uint8)
+    first = origin + (1 - margin_cells) * (stride + 1)
+    inside = pyramid.cells[first : first + (rows + margin_cells) * stride]
+    cells[: rows + margin_cells] = inside.reshape(-1, stride, CHANNELS)[:, :width]
+    cells[rows + margin_cells :] = pyramid.cells[0]
+    return cells

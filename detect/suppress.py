@@ -1,0 +1,58 @@
+"""From scored places to boxes: greedy suppression within each model."""
+
+import numpy as np
+
+from sightdb.detect.geometry import Array
+from sightdb.detect.jit import kernel
+from sightdb.detect.model import Models
+from sightdb.detect.pyramid import Pyramid
+
+MAX_DETECTIONS = 200
+"""For one model in one picture."""
+
+_HALF = 0.4999
+
+
+def suppress(pyramid: Pyramid, models: Models, hypotheses: Array) -> tuple[Array, Array]:
+    """The surviving hypotheses, by model and then best first, and their float32 boxes cut to the picture.
+
+    As in voc-release5, only a model's best component counts at each place, and a box goes when a better
+    one of its model covers half of it. Boxes half an octave apart tie at exactly half, which the reference
+    leaves to rounding; here a tie always suppresses.
+    """
+    model = models.components["model"][hypotheses["component"]]
+    order = np.lexsort((-hypotheses["score"], model))
+    place = model.astype(np.int64) << 40 | hypotheses["level"].astype(np.int64) << 32
+    place += (hypotheses["y"].astype(np.int64) << 16) + hypotheses["x"]
+    order = order[np.sort(np.unique(place[order], return_index=True)[1])]
+    ranked = hypotheses[order]
+    x, y, component = ranked["x"], ranked["y"], ranked["component"]
+    cells = np.stack(
+        [x, y, x + models.components["cols"][component], y + models.components["rows"][component]], 1
+    )
+    boxes = cells * pyramid.levels["cell_px"][ranked["level"], None]
+    boxes = boxes.clip(0, [pyramid.width, pyramid.height] * 2).astype(np.float32)
+    kept = _survivors(model[order], boxes)
+    return ranked[kept], boxes[kept]
+
+
+@kernel
+def _survivors(model: Array, boxes: Array) -> Array:
+    kept = np.empty(len(boxes), np.int64)
+    count = first = 0
+    for i in range(len(boxes)):
+        if i > 0 and model[i] != model[i - 1]:
+            first = count
+        area = (boxes[i, 2] - boxes[i, 0]) * (boxes[i, 3] - boxes[i, 1])
+        if area <= 0 or count - first == MAX_DETECTIONS:
+            continue
+        for k in range(first, count):
+            better = kept[k]
+            width = min(boxes[i, 2], boxes[better, 2]) - max(boxes[i, 0], boxes[better, 0])
+            height = min(boxes[i, 3], boxes[better, 3]) - max(boxes[i, 1], boxes[better, 1])
+            if width > 0 and width * height > _HALF * area:
+                break
+        else:
+            kept[count] = i
+            count += 1
+    return kept[:count]

@@ -1,0 +1,1 @@
+"""Reads the files that users bring, and spreads sweeps and evaluation over Dask."""

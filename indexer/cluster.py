@@ -1,0 +1,126 @@
+"""Spreads work over Dask. A task is a plain function of a worker's database, its scorer and one item."""
+
+import itertools
+import logging
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import dask.config
+import dask.system
+from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
+
+from sightdb.indexer.job import Job
+from sightdb.indexer.scorer import Scorer, open_scorer
+from sightdb.results import Progress
+from sightdb.store.database import Database
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_IN_FLIGHT_A_WORKER = 4
+_CONFIG = {
+    "distributed.scheduler.allowed-failures": 0,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.limit": "1h",
+    "logging.distributed": "critical",
+}
+
+
+class _Session(WorkerPlugin):
+    """A worker's connection and scorer, opened by its first task. A restarted worker gets one too."""
+
+    name = "sightdb"
+
+    def __init__(self, home: Path, url: str | None, job: Job) -> None:
+        self._home, self._url, self._job = home, url, job
+        self._opened: tuple[Database, Scorer] | None = None
+        self._held = ExitStack()
+
+    def opened(self) -> tuple[Database, Scorer]:
+        if self._opened is None:
+            database = Database(self._home, self._url)
+            self._opened = database, self._held.enter_context(open_scorer(database, self._job))
+        return self._opened
+
+
+def _run(task: Callable[[Database, Scorer, Item], Result], item: Item) -> Result:
+    session: Any = get_worker().plugins[_Session.name]
+    return task(*session.opened(), item)
+
+
+def spread(
+    database: Database,
+    job: Job,
+    workers: int | None,
+    task: Callable[[Database, Scorer, Item], Result],
+    items: Sequence[Item],
+    progress: Progress,
+) -> Iterator[tuple[Item, Result | None]]:
+    """Yield items with their results as they finish. The result is None if the item crashes a worker."""
+    with open_scorer(database, job) as scorer:
+        scorer.warm_up()
+        count = min(len(items), workers or dask.system.CPU_COUNT)
+        with _local_client(count) as client:
+            client.register_plugin(_Session(database.home, database.url, job))
+            progress(0, len(items))
+            for done, finished in enumerate(_map_fairly(client, task, items, count * _IN_FLIGHT_A_WORKER), 1):
+                yield finished
+                progress(done, len(items))
+
+
+def _map_fairly(
+    client: Client, task: Any, items: Sequence[Item], in_flight: int
+) -> Iterator[tuple[Item, Any]]:
+    """A crash takes a worker's other tasks with it, so each is tried alone before it is blamed."""
+    suspects = []
+    for item, result in _map(client, task, items, in_flight):
+        if result is None:
+            suspects.append(item)
+        else:
+            yield item, result
+    yield from _map(client, task, suspects, 1)
+
+
+def _map(client: Client, task: Any, items: Sequence[Item], in_flight: int) -> Iterator[tuple[Item, Any]]:
+    waiting, running, sent = iter(items), as_completed(loop=client.loop), {}
+
+    def send(count: int) -> None:
+        for item in itertools.islice(waiting, count):
+            future = client.submit(_run, task, item, pure=False)
+            sent[future] = item
+            running.add(future)
+
+    send(in_flight)
+    for future in running:
+        try:
+            result = future.result()
+        except KilledWorker:
+            result = None
+        send(1)
+        yield sent.pop(future), result
+
+
+@contextmanager
+def _local_client(workers: int) -> Iterator[Client]:
+    """One thread a process, so that a decoder's crash stays small; mapped pages must not count as memory."""
+    with (
+        tempfile.TemporaryDirectory(prefix="sightdb-dask-") as scratch,
+        dask.config.set({**_CONFIG, "temporary-directory": scratch}),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=0,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            security=True,  # Whoever reaches a scheduler can run code, other local accounts included.
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -1,0 +1,118 @@
+"""Decodes pictures as a viewer shows them: upright, in RGB, and no larger than needed."""
+
+import errno
+import os
+import stat
+import warnings
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from sightdb.detect.geometry import Array
+from sightdb.errors import UnreadableFileError
+
+MAX_PIXELS = 300_000_000
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
+EXTENSIONS = frozenset(
+    ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .tif .tiff .bmp .gif .avif .jp2 .ppm .pgm .pbm .heic .heif".split()
+)
+_ORIENTATION_TAG = 0x0112
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow's own guard would refuse a 200-megapixel phone photo; MAX_PIXELS takes its place.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+class Picture(NamedTuple):
+    pixels: Array
+    """uint8 (height, width, 3), at the working size."""
+    size: tuple[int, int]
+    """(width, height) of the upright original."""
+
+    @property
+    def to_original(self) -> Array:
+        """What a box in `pixels` is multiplied by."""
+        return np.tile(np.divide(self.size, self.pixels.shape[1::-1]), 2)
+
+
+def open_regular(path: str | os.PathLike[str]) -> BinaryIO:
+    """Open a file for reading, without waiting for ever on a pipe that has a picture's name."""
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(errno.EINVAL, "not a regular file", os.fspath(path))
+    return file
+
+
+def read_picture(path: str | os.PathLike[str], max_pixels: int) -> Picture:
+    try:
+        with open_regular(path) as file:
+            return decode(file, max_pixels)
+    except OSError as error:
+        raise UnreadableFileError(path, error.strerror or str(error)) from None
+
+
+def decode(file: BinaryIO, max_pixels: int) -> Picture:
+    """Raises OSError if reading fails, and UnreadableFileError if the bytes are no picture."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(file, formats=_FORMATS) as image:
+            return _as_shown(image, max_pixels)
+    except UnidentifiedImageError:
+        cause = (
+            "the file is empty"
+            if not os.fstat(file.fileno()).st_size
+            else "not a picture that sightdb can read"
+        )
+        if file.name.lower().endswith((".heic", ".heif")):
+            cause = "HEIF pictures are not supported; convert it to JPEG"
+    except Image.DecompressionBombError:
+        cause = f"the picture has more than {MAX_PIXELS:,} pixels"
+    except Exception as error:  # Decoders raise many types on damaged input.
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
+            raise OSError(
+                getattr(error, "errno", errno.ENOMEM), getattr(error, "strerror", "out of memory")
+            ) from None
+        cause = f"the picture is damaged: {error}"
+    raise UnreadableFileError(file.name, cause)
+
+
+def _as_shown(image: Image.Image, max_pixels: int) -> Picture:
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    factor = min(1.0, (max_pixels / (width * height)) ** 0.5)
+    working = (max(1, round(width * factor)), max(1, round(height * factor)))
+    drafted = image.draft(None, working)
+    image.load()  # TIFF turns itself upright here, and drops its tag.
+    shown = _to_rgb(image).resize(working, Image.Resampling.BOX, drafted[1] if drafted else None)
+    orientation = _orientation(image)
+    if orientation in _UPRIGHT:
+        shown = shown.transpose(_UPRIGHT[orientation])
+    return Picture(np.asarray(shown), (height, width) if orientation in (5, 6, 7, 8) else (width, height))
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(_ORIENTATION_TAG, 1))
+    except Exception:  # Junk in the metadata does not spoil the pixels.
+        return 1
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":
+        # Pillow would clip these at 255. Features do not depend on brightness, so use the whole range.
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+        values -= min(values.min(), 0)
+        image = Image.fromarray((values * (255 / (values.max() or 1))).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,67 @@
+"""The command line. Commands parse, call the public API and print."""
+
+import gc
+import logging
+import os
+import sys
+
+import click
+
+from sightdb import SightdbError
+from sightdb.cli import classes, queries, scoring
+from sightdb.cli.output import printable
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="sightdb")
+def main() -> None:
+    """Turn photos into a database of the objects in them.
+
+    \b
+      sightdb class import models/*.mat
+      sightdb index ~/Pictures
+      sightdb search bicycle --sheet bicycles.png
+
+    The store lives in SIGHTDB_HOME, by default your user data folder. Set SIGHTDB_DATABASE_URL to use a
+    Postgres server instead of the embedded one.
+    """
+
+
+for command in (
+    classes.group,
+    scoring.detect,
+    scoring.index,
+    scoring.evaluate,
+    queries.search,
+    queries.sql,
+    queries.status,
+):
+    main.add_command(command)
+
+
+class _ToStderr(logging.Handler):
+    """Looks stderr up each time, since a progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def run() -> None:
+    """The `sightdb` program."""
+    # Start-up is mostly imports: collecting garbage among them, or at exit, only costs time.
+    gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here needs its pool of threads.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    log = logging.getLogger("sightdb")
+    log.setLevel(logging.INFO)
+    log.addHandler(_ToStderr())
+    try:
+        main()
+    except SightdbError as error:
+        sys.exit(f"Error: {printable(str(error))}")
+    except OSError as error:
+        sys.exit(
+            printable(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+        )
+    finally:
+        gc.freeze()

@@ -1,0 +1,153 @@
+"""Printing: rows as a table, JSON or CSV on stdout, and progress on stderr."""
+
+import csv
+import json
+import math
+import re
+import sys
+import time
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+import click
+
+from sightdb import Detection
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_SECONDS_BETWEEN_LINES = 10
+
+
+def printable(text: str) -> str:
+    r"""Text that cannot steer a terminal. A file name's undecodable bytes appear as \xe9."""
+    text = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(_plain(value), indent=2))
+
+
+def print_rows(form: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    if form == "json":
+        print_json([dict(zip(_distinct(columns), row, strict=True)) for row in rows])
+    elif form == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows([_csv_cell(value) for value in row] for row in (columns, *rows))
+    else:
+        _print_table(columns, rows)
+
+
+def detection_json(detection: Detection) -> dict[str, Any]:
+    return {
+        "path": detection.path,
+        "class": detection.class_name,
+        "score": round(detection.score, 6),
+        "confidence": round(detection.confidence, 6),
+        "box": [round(edge, 2) for edge in detection.box],
+    }
+
+
+def print_detections(form: str, detections: Sequence[Detection]) -> None:
+    entries = [detection_json(detection) for detection in detections]
+    if form == "json":
+        return print_json(entries)
+    edge = round if form == "table" else float
+    rows = [[*list(entry.values())[:-1], *map(edge, entry["box"])] for entry in entries]
+    return print_rows(form, ["path", "class", "score", "confidence", "x0", "y0", "x1", "y1"], rows)
+
+
+def _distinct(columns: Sequence[str]) -> list[str]:
+    """SQL allows two columns of one name; a JSON object does not."""
+    names: list[str] = []
+    for column in columns:
+        name, number = column, 1
+        while name in names or (number > 1 and name in columns):
+            number += 1
+            name = f"{column}_{number}"
+        names.append(name)
+    return names
+
+
+def _plain(value: Any) -> Any:
+    """The value in JSON's own types."""
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, bytes):
+        return "\\x" + value.hex()
+    if isinstance(value, date):
+        return value.isoformat()
+    is_json = (
+        value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    )
+    return value if is_json else str(value)
+
+
+def _csv_cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula, unless it starts with an apostrophe."""
+    value = value if isinstance(value, Decimal) else _plain(value)
+    if isinstance(value, str) and value.startswith(_FORMULA):
+        return "'" + value
+    return json.dumps(value) if isinstance(value, dict | list) else value
+
+
+def _table_cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    if isinstance(value, float):
+        return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e12 else f"{value:.3g}"
+    return "" if value is None else printable(str(_plain(value) if isinstance(value, bytes) else value))
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
+
+
+def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Plain columns, never wrapped or cut, so that paths survive copying and grep."""
+    cells = [[_table_cell(value) for value in row] for row in (columns, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    numeric = [any(type(row[i]) in (int, float, Decimal) for row in rows) for i in range(len(columns))]
+    for number, row in enumerate(cells):
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (
+            gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True)
+        )
+        click.secho("  ".join(padded).rstrip(), bold=number == 0 or None)
+
+
+@contextmanager
+def progress_bar(verb: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar with the rate and the time left. Where stderr is no terminal, a line every few seconds."""
+    from rich import progress as rich
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (rich.TextColumn(verb), rich.BarColumn(), rich.TextColumn("{task.fields[state]}"))
+    with rich.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task, last_line = bar.add_task(verb, total=None, state=""), -math.inf
+
+        def advance(done: int, total: int) -> None:
+            nonlocal last_line
+            bar.update(task, completed=done, total=total)
+            state, rate, left = f"{done:,}/{total:,} files", bar.tasks[0].speed, bar.tasks[0].time_remaining
+            if rate and left is not None:
+                state += f", {rate:.1f}/s, {left // 3600:.0f}:{left // 60 % 60:02.0f}:{left % 60:02.0f} left"
+            bar.update(task, state=state)
+            if not console.is_terminal and (
+                done == total or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
+            ):
+                last_line = time.monotonic()
+                click.echo(f"{verb} {state}", err=True)
+
+        yield advance

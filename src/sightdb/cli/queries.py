@@ -1,0 +1,93 @@
+"""The commands that ask the store: `search`, `sql` and `status`."""
+
+from dataclasses import asdict, astuple
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sightdb
+from sightdb.cli import options
+from sightdb.cli.output import detection_json, print_json, print_rows, printable
+
+
+def _sheet(context: click.Context, option: click.Parameter, value: Path | None) -> Path | None:
+    if value and value.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise click.BadParameter("its name must end in .png or .jpg")
+    return value
+
+
+@click.command()
+@click.argument("query")
+@click.option("--collection", metavar="NAME", help="Only files with this label.")
+@options.min_confidence("Only detections this sure or more.  [default: 0.3]")
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", show_default=True, help="Most frames."
+)
+@click.option(
+    "--sheet",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_sheet,
+    metavar="FILE.png",
+    help="Draw the hits.",
+)
+@options.output_format
+def search(query: str, sheet: Path | None, form: str, **choices: Any) -> None:
+    """Find the pictures that show a class, best first.
+
+    \b
+      sightdb search bicycle --sheet bicycles.png
+    """
+    with sightdb.Library() as library:
+        hits = library.search(query, **choices)
+    if form == "json":
+        print_json(
+            [
+                vars(hit)
+                | {"score": round(hit.score, 6), "detections": [*map(detection_json, hit.detections)]}
+                for hit in hits
+            ]
+        )
+    else:
+        rows = [(hit.path, hit.time_s, hit.score, len(hit.detections)) for hit in hits]
+        print_rows(form, ["path", "time_s", "score", "detections"], rows)
+    if not hits:
+        click.echo(
+            "No matches. Try a lower --min-confidence, or `sightdb index` if the class is new.", err=True
+        )
+    if sheet:
+        sightdb.contact_sheet(hits).save(sheet, compress_level=1, quality=90)
+
+
+@click.command()
+@click.argument("statement")
+@options.output_format
+def sql(statement: str, form: str) -> None:
+    """Run a read-only query.
+
+    The views are detections, frames, files, classes, class_ap and frame_classes.
+
+    \b
+      sightdb sql "select class, count(*) from detections group by 1 order by 2 desc"
+    """
+    with sightdb.Library() as library:
+        answer = library.sql(statement)
+    print_rows(form, answer.columns, answer.rows)
+
+
+@click.command()
+@options.output_format
+def status(form: str) -> None:
+    """Show where the store is, what it holds, and the latest failures."""
+    with sightdb.Library() as library:
+        state = library.status()
+    if form == "json":
+        return print_json(asdict(state))
+    if form == "table":
+        click.echo(printable(f"{state.home} ({state.database})"))
+        click.echo(f"{state.classes:,} classes, {state.frames:,} frames, {state.detections:,} detections\n")
+    print_rows(form, ["collection", "indexed", "failed", "missing"], [*map(astuple, state.collections)])
+    if form == "table" and state.latest_failures:
+        click.echo()
+        print_rows(form, ["latest failures", "cause"], [*map(astuple, state.latest_failures)])
+    return None

@@ -1,0 +1,70 @@
+"""Pictures with their detections drawn on: one at a time, or as a contact sheet."""
+
+import logging
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.indexer.pictures import read_picture
+from sightdb.results import Detection, Hit
+from sightdb.store.names import as_text
+
+MAX_SHEET_HITS = 1000
+_DRAWN_PIXELS = 1600 * 1200
+_TILE_PX = (320, 240)
+_CAPTION_PX, _GAP_PX, _COLUMNS = 20, 6, 5
+_BACKGROUND = "#1c1c1e"
+
+log = logging.getLogger(__name__)
+
+
+def draw(
+    path: str | os.PathLike[str], detections: Sequence[Detection], fit: tuple[int, int] | None = None
+) -> Image.Image:
+    """The picture with its boxes, shrunk to two megapixels or to `fit` (width, height)."""
+    picture = read_picture(path, 4 * fit[0] * fit[1] if fit else _DRAWN_PIXELS)
+    image = Image.fromarray(picture.pixels)
+    image.thumbnail(fit or image.size)
+    scale, pen = image.width / picture.size[0], ImageDraw.Draw(image)
+    font = ImageFont.load_default(max(12, max(image.size) // 50))
+    for detection in sorted(detections, key=lambda detection: detection.confidence):
+        x0, y0, x1, y1 = (edge * scale for edge in detection.box)
+        colour = ImageColor.getrgb(f"hsv({zlib.crc32(detection.class_name.encode()) % 360},70%,100%)")
+        pen.rectangle(
+            (x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=colour, width=max(2, max(image.size) // 300)
+        )
+        label = f"{detection.class_name} {detection.confidence:.2f}"
+        _, _, width, height = font.getbbox(label)
+        left, top = max(0, min(x0, image.width - width - 4)), max(0, y0 - height - 2)
+        pen.rectangle((left, top, left + width + 4, top + height + 2), colour)
+        pen.text((left + 2, top), label, "black", font)
+    return image
+
+
+def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
+    """The hits in rows, best first, each above its file's name."""
+    if len(hits) > MAX_SHEET_HITS:
+        raise SightdbError(f"a sheet holds up to {MAX_SHEET_HITS:,} pictures; lower the limit")
+    step_x, step_y = _TILE_PX[0] + _GAP_PX, _TILE_PX[1] + _CAPTION_PX + _GAP_PX
+    columns, rows = min(_COLUMNS, max(1, len(hits))), max(1, -(-len(hits) // _COLUMNS))
+    sheet = Image.new("RGB", (columns * step_x + _GAP_PX, rows * step_y + _GAP_PX), _BACKGROUND)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    if not hits:
+        pen.text((sheet.width / 2, sheet.height / 2), "no matches", "white", font, "mm")
+    for rank, hit in enumerate(hits):
+        left, top = _GAP_PX + rank % columns * step_x, _GAP_PX + rank // columns * step_y
+        middle = left + _TILE_PX[0] // 2
+        try:
+            tile = draw(hit.path, hit.detections, _TILE_PX)
+            sheet.paste(tile, (middle - tile.width // 2, top + _TILE_PX[1] - tile.height))
+        except UnreadableFileError as error:
+            log.warning("Cannot draw %s", error)
+            pen.text((middle, top + _TILE_PX[1] // 2), "unreadable", "grey", font, "mm")
+        name = " ".join(as_text(Path(hit.path).name).split())
+        caption = f"{rank + 1}. {name if len(name) <= 36 else name[:16] + '...' + name[-17:]}"
+        pen.text((middle, top + _TILE_PX[1] + 3), caption, "white", font, "ma")
+    return sheet

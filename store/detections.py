@@ -1,0 +1,45 @@
+"""Writes a picture's detections, together with the coverage that says they are complete."""
+
+import numpy as np
+from sqlalchemy import Connection, Text, cast, delete, select
+from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, insert
+
+from sightdb.detect.geometry import Array
+from sightdb.store.catalog import is_in
+from sightdb.store.coverage import Scope, claim, within
+from sightdb.store.schema import detection, frame, model_version
+
+FOUND = np.dtype(
+    [("version_id", "i4"), ("class_id", "i4"), ("version", "i4"), ("score", "f4"), ("confidence", "f4"),
+     ("box", "f4", (4,))]
+)  # fmt: skip
+
+_COPY = f"COPY {detection.fullname} ({', '.join(detection.c.keys())}) FROM STDIN (FORMAT BINARY)"
+_COPY_TYPES = ["int8", "int4", "int4", *["float4"] * 6]
+
+
+def write_picture(
+    connection: Connection, content_id: int, size: tuple[int, int], scope: Scope, found: Array
+) -> int:
+    """Store the FOUND records of the versions in `scope`, in place of their classes' older detections.
+
+    `size` is (width, height). Returns the number of rows written.
+    """
+    claimed = claim(connection, content_id, 0, scope)
+    still = insert(frame).values(content_id=content_id, chunk=0, width=size[0], height=size[1])
+    frame_id = connection.scalar(still.on_conflict_do_nothing().returning(frame.c.id))
+    if frame_id is None:
+        frame_id = connection.execute(select(frame.c.id).where(frame.c.content_id == content_id)).scalar_one()
+        rescored = cast(cast(claimed, Text), INT4MULTIRANGE).contains(model_version.c.id)
+        same_class = model_version.c.class_id == detection.c.class_id
+        connection.execute(delete(detection).where(detection.c.frame_id == frame_id, same_class, rescored))
+
+    # A class may have been removed since the sweep began; the lock keeps the rest until the commit.
+    mentioned = select(model_version.c.id).where(is_in(model_version.c.id, np.unique(found["version_id"])))
+    alive = connection.scalars(mentioned.order_by("id").with_for_update(read=True, key_share=True)).all()
+    rows = found[np.isin(found["version_id"], alive) & within(found["version_id"], claimed)]
+    with connection.connection.cursor() as cursor, cursor.copy(_COPY) as copy:  # type: ignore[attr-defined]
+        copy.set_types(_COPY_TYPES)
+        for _, class_id, version, score, confidence, box in rows.tolist():
+            copy.write_row((frame_id, class_id, version, score, confidence, *box))
+    return len(rows)

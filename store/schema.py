@@ -1,0 +1,185 @@
+"""The tables, with their invariants as constraints. Users read the views that the migrations make."""
+
+from typing import Any
+
+from sqlalchemy import (
+    REAL,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
+
+SCHEMA = "sightdb_store"
+REVISION = "1"
+"""The newest migration, which is the format version of the database."""
+
+metadata = MetaData(SCHEMA)
+
+
+def _key(kind: type[Integer] = Integer) -> Column[int]:
+    return Column("id", kind, Identity(), primary_key=True)
+
+
+def _required(name: str, *details: Any, **options: Any) -> Column[Any]:
+    return Column(name, *details, nullable=False, **options)
+
+
+def _owned_by(table: str, **options: Any) -> Column[Any]:
+    return _required(f"{table}_id", ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)
+
+
+def _moment(name: str) -> Column[Any]:
+    return _required(name, DateTime(timezone=True), server_default=func.now())
+
+
+class_ = Table(
+    "class",
+    metadata,
+    _key(),
+    _required("name", Text),
+    _required("folded_name", Text, unique=True),
+    Column("mid", Text),
+    _required("engine", Text),
+    CheckConstraint("name <> ''", "class_is_named"),
+)
+
+model_version = Table(
+    "model_version",
+    metadata,
+    _key(),
+    _owned_by("class"),
+    _required("number", Integer),
+    _required("active", Boolean),
+    _required("source", Text),
+    _moment("created_at"),
+    _required("fingerprint", BigInteger),
+    _required("calibration", Text),
+    *(_required(name, REAL) for name in ("tail_score", "tail_scale", "prior")),
+    _required("component_count", Integer),
+    _required("part_count", Integer),
+    *(_required(name, LargeBinary) for name in ("components", "parts", "part_weights", "root_weights")),
+    UniqueConstraint("class_id", "number"),
+    Index("one_active_version", "class_id", unique=True, postgresql_where=text("active")),
+    Index("retired_versions", "id", postgresql_where=text("NOT active")),
+    CheckConstraint("tail_scale > 0 AND prior > 0", "calibration_rises"),
+    CheckConstraint("component_count > 0", "model_has_components"),
+)
+
+class_ap = Table(
+    "class_ap",
+    metadata,
+    _owned_by("model_version", primary_key=True),
+    *(_required(name, Text, primary_key=True) for name in ("dataset", "split")),
+    _owned_by("settings", primary_key=True),
+    _required("ap", Double),
+    _required("ap_all_points", Double),
+    _required("objects", Integer),
+    _required("pictures", Integer),
+    _moment("evaluated_at"),
+    CheckConstraint("ap BETWEEN 0 AND 1 AND ap_all_points BETWEEN 0 AND 1", "ap_is_a_share"),
+)
+
+settings = Table("settings", metadata, _key(), _required("choices", JSONB, unique=True))
+
+collection = Table("collection", metadata, _key(), _required("name", Text, unique=True))
+
+content = Table("content", metadata, _key(BigInteger), _required("sha256", LargeBinary, unique=True))
+
+file = Table(
+    "file",
+    metadata,
+    _key(BigInteger),
+    _required("raw_path", LargeBinary, unique=True),
+    _required("path", Text, index=True),
+    _required("collection_id", ForeignKey("collection.id"), index=True),
+    Column("content_id", ForeignKey("content.id"), index=True),
+    Column("stamp", Text),
+    Column("error", Text),
+    _required("missing", Boolean, server_default=text("false")),
+    _moment("indexed_at"),
+    CheckConstraint("(content_id IS NULL) <> (error IS NULL)", "file_has_content_or_error"),
+)
+
+frame = Table(
+    "frame",
+    metadata,
+    _key(BigInteger),
+    _owned_by("content"),
+    _required("chunk", Integer),
+    Column("time_s", Double),
+    Column("end_s", Double),
+    _required("width", Integer),
+    _required("height", Integer),
+    UniqueConstraint("content_id", "time_s", postgresql_nulls_not_distinct=True),
+    CheckConstraint("width > 0 AND height > 0", "frame_has_area"),
+)
+
+# Copies of a file share their frames and detections. The id here is the `frame_id` of the views, so that
+# joining two views on it does not multiply rows.
+file_frame = Table(
+    "file_frame",
+    metadata,
+    _key(BigInteger),
+    _owned_by("file"),
+    _owned_by("frame", index=True),
+    UniqueConstraint("file_id", "frame_id"),
+)
+
+detection = Table(
+    "detection",
+    metadata,
+    _owned_by("frame"),
+    _required("class_id", Integer),
+    _required("version", Integer),
+    *(_required(name, REAL) for name in ("score", "confidence", "x0", "y0", "x1", "y1")),
+    ForeignKeyConstraint(
+        ["class_id", "version"], ["model_version.class_id", "model_version.number"], ondelete="CASCADE"
+    ),
+    Index("detections_by_frame", "frame_id", "class_id"),
+    Index("detections_by_class", "class_id", "confidence"),
+    CheckConstraint("confidence BETWEEN 0 AND 1", "confidence_is_a_chance"),
+    CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
+)
+
+# Version ids are handed out in order, so a set of 100,000 is usually a single range.
+model_set = Table(
+    "model_set",
+    metadata,
+    _key(),
+    _required("digest", LargeBinary, unique=True),
+    _required("versions", INT4MULTIRANGE),
+)
+
+coverage = Table(
+    "coverage",
+    metadata,
+    _owned_by("content", primary_key=True),
+    _required("chunk", Integer, primary_key=True),
+    _owned_by("settings", primary_key=True),
+    _required("model_set_id", ForeignKey("model_set.id")),
+)
+
+sweep = Table(
+    "sweep",
+    metadata,
+    _key(),
+    _owned_by("settings"),
+    _moment("started_at"),
+    _required("floor", REAL),
+)

@@ -1,0 +1,35 @@
+"""Model versions in bulk, as arrays: what a search pins, and the weights that banks are built from."""
+
+import numpy as np
+from sqlalchemy import Connection, func, select
+
+from sightdb.detect.calibration import CALIBRATION
+from sightdb.detect.geometry import Array
+from sightdb.detect.model import Models
+from sightdb.store.catalog import is_in
+from sightdb.store.schema import model_version
+
+VERSION = np.dtype(
+    [("id", "<i4"), ("class_id", "<i4"), ("number", "<i4"), ("part_count", "<i4"), ("fingerprint", "<i8"),
+     *CALIBRATION.descr]
+)  # fmt: skip
+_NETWORK_ORDER = VERSION.newbyteorder(">")
+
+
+def active_versions(connection: Connection) -> Array:
+    """A VERSION record for each class, by id. They travel as one value, with no Python object each."""
+    senders = {"<i4": func.int4send, "<i8": func.int8send, "<f4": func.float4send}
+    first, *rest = (senders[str(kind)](model_version.c[name]) for name, kind, *_ in VERSION.descr)
+    for field in rest:
+        first = first.op("||")(field)  # type: ignore[assignment]
+    packed = connection.scalar(select(func.string_agg(first, b"")).where(model_version.c.active))
+    versions = np.frombuffer(packed or b"", _NETWORK_ORDER).astype(VERSION)
+    return versions[np.argsort(versions["id"])]
+
+
+def load_models(connection: Connection, ids: Array) -> tuple[Array, Models]:
+    """The ids that still exist, ascending, and their models."""
+    columns = model_version.c["id", "component_count", *Models._fields]
+    rows = connection.execute(select(*columns).where(is_in(model_version.c.id, ids)).order_by("id")).all()
+    found, counts, *buffers = zip(*rows, strict=True) if rows else [()] * len(columns)
+    return np.array(found, np.int32), Models.join(np.array(counts, np.int64), *map(b"".join, buffers))
