@@ -1,7 +1,8 @@
 """From a model's scores to confidences that compare across classes.
 
-Background is taken to reach score s about `exp((tail_score - s) / tail_scale)` times a frame, and true
-objects `prior` times. Confidence is the objects' share of the two.
+Background is taken to reach `tail_score` once a frame. With z = (score - tail_score) / tail_scale, it
+reaches a lower score exp(-z) times a frame, and a higher one (1 + z / 5)^-5 times: a generalised Pareto
+tail. True objects are taken to appear `prior` times a frame, and confidence is their share of the two.
 """
 
 import numpy as np
@@ -13,24 +14,25 @@ CALIBRATION = np.dtype([("tail_score", "<f4"), ("tail_scale", "<f4"), ("prior", 
 PRIOR = 0.05
 """Findable objects of one class in a frame of an ordinary library: about the median class of VOC2007."""
 
+_TAIL_POWER = 5  # An exponential tail gave far too few strong false alarms on VOC2007 trainval.
 _FALSE_ALARMS_A_FRAME = 40
 _FALSE_ALARMS_A_CLASS = 4
 
 
 def confidence(calibration: Array, scores: Array) -> Array:
     """Takes a CALIBRATION record for each score."""
-    log_odds = (scores - calibration["tail_score"]) / calibration["tail_scale"] + np.log(calibration["prior"])
-    chance: Array = np.exp(-np.logaddexp(0, -log_odds.astype(np.float64))).astype(np.float32)
-    return chance
+    z = (scores.astype(np.float64) - calibration["tail_score"]) / calibration["tail_scale"]
+    false_alarms = np.exp(-z.clip(-80, 0)) * (1 + z.clip(0) / _TAIL_POWER) ** -_TAIL_POWER
+    chance: Array = calibration["prior"] / (calibration["prior"] + false_alarms)
+    return chance.astype(np.float32)
 
 
 def score_for(calibration: Array, wanted: float) -> Array:
     """Each model's score at the wanted confidence."""
     with np.errstate(divide="ignore"):
-        log_odds = np.log(wanted) - np.log1p(-wanted)
-    scores: Array = calibration["tail_score"] + calibration["tail_scale"] * (
-        log_odds - np.log(calibration["prior"])
-    )
+        rarity = wanted / (calibration["prior"].astype(np.float64) * (1 - wanted))  # Frames a false alarm.
+        z = np.where(rarity < 1, np.log(rarity), _TAIL_POWER * (rarity ** (1 / _TAIL_POWER) - 1))
+    scores: Array = calibration["tail_score"] + calibration["tail_scale"] * z
     return scores.astype(np.float32)
 
 

@@ -21,13 +21,15 @@ def clutter(seed: int) -> Array:
     for radius in _SMALLEST_PX / np.sqrt(rng.uniform((_SMALLEST_PX / _LARGEST_PX) ** 2, 1, _LEAVES)):
         centre, stretch = rng.uniform(0, _SHAPE_PX), np.exp(rng.normal(0, 0.6))
         angle = rng.normal(0, 0.05) if rng.uniform() < 0.5 else rng.uniform(0, np.pi)  # Half stand upright.
-        squareness = rng.choice([2, 10])
+        boxy = rng.choice([False, True])
         reach = 1.5 * radius * max(stretch, 1 / stretch)
         (top, left), (bottom, right) = np.clip([centre - reach, centre + reach], 0, _SHAPE_PX).astype(int)
         y, x = np.arange(top, bottom)[:, None] - centre[0], np.arange(left, right) - centre[1]
         u = (x * np.cos(angle) + y * np.sin(angle)) / (radius * stretch)
         v = (y * np.cos(angle) - x * np.sin(angle)) / (radius / stretch)
-        inside = np.abs(u) ** squareness + np.abs(v) ** squareness < 1
+        inside = (
+            sum(np.square(side * side) ** 2 * side * side if boxy else side * side for side in (u, v)) < 1
+        )
         shading = rng.uniform(20, 235) + rng.normal(0, 8) * u + rng.normal(0, 8) * v
         canvas[top:bottom, left:right][inside] = shading[inside]
     grey = gaussian_filter(canvas + rng.normal(0, 3, canvas.shape), 0.7).clip(0, 255).astype(np.uint8)

@@ -75,7 +75,7 @@ def _scan(
         root_halves = folded_products(folded[0], root, component.cols, rows)
         part_halves = folded_products(folded[1], parts, np.int32(PART_CELLS), fine.rows + _PART_MARGIN)
         for side in range(component.sides):
-            scores[:] = bias(pyramid, index, component)
+            scores[:] = bias(component, index, pyramid.per_octave)
             _root_scores(root_halves, side, component, level, stride, scores)
             for p in range(component.parts):
                 part = models.parts[component.first_part + p]

@@ -7,7 +7,7 @@ import numpy as np
 from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array
 from sightdb.detect.jit import kernel
 
-HASHED_CHANNELS = CHANNELS - 1
+_ORIENTATIONS = 27  # Only these channels compete: the rest are on other scales.
 
 
 @functools.cache
@@ -16,7 +16,7 @@ def contestants(k: int, w: int, m: int) -> Array:
     # NumPy keeps this generator's stream fixed for ever, which stored buckets rely on.
     rng = np.random.RandomState(2013)
     coordinates = (
-        np.arange(PART_CELLS * PART_CELLS * CHANNELS).reshape(-1, CHANNELS)[:, :HASHED_CHANNELS].ravel()
+        np.arange(PART_CELLS * PART_CELLS * CHANNELS).reshape(-1, CHANNELS)[:, :_ORIENTATIONS].ravel()
     )
     rounds = -(-m * w // (len(coordinates) // k))
     drawn = [rng.permutation(coordinates)[: len(coordinates) // k * k] for _ in range(rounds)]

@@ -88,9 +88,9 @@ def root_places(level: Any, component: Any) -> tuple[int, int]:
 
 
 @kernel
-def bias(pyramid: Pyramid, level: int, component: Any) -> Any:
+def bias(component: Any, level: int, per_octave: int) -> Any:
     """A component's bias for a root on `level`."""
-    return component.bias[0 if level < 2 * pyramid.per_octave else 1]
+    return component.bias[0 if level < 2 * per_octave else 1]
 
 
 def crop(pyramid: Pyramid, index: int, margin_cells: int, spare_cells: int) -> Array:

@@ -19,15 +19,15 @@ class WtaSettings:
 
     k: int = 16
     """Coordinates that compete in one hash: a power of two."""
-    w: int = 4
+    w: int = 3
     """Hashes in one band."""
-    m: int = 600
+    m: int = 160
     """Bands."""
     matches: int = 1
     """Bands in which a window and a filter must agree before their exact product is taken."""
-    step_cells: int = 1
-    """Hash every window (1), or every second one in x and y (2)."""
-    peaks: int = 30
+    step: int = 2
+    """In the finest octave, hash every window (1) or every second one in x and y (2)."""
+    peaks: int = 15
     """Peaks of the vote that are verified for each class, beyond those sure to pass."""
 
     def __post_init__(self) -> None:
@@ -36,8 +36,8 @@ class WtaSettings:
         _require(f"with k={self.k}, wta w", self.w, 1, MAX_KEY_BITS // (self.k.bit_length() - 1))
         _require("wta m", self.m, 1, 10_000)
         _require("wta matches", self.matches, 1, min(self.m, 255))
-        _require("wta step", self.step_cells, 1, 2)
-        _require("wta peaks", self.peaks, 1, 10_000)
+        _require("wta step", self.step, 1, 2)
+        _require("wta peaks", self.peaks, 1, 600)
 
 
 @dataclass(frozen=True)

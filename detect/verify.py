@@ -49,7 +49,7 @@ def _score(pyramid: Pyramid, models: Models, around: Array, reach: int) -> None:
             root,
             out,
         )
-        base = bias(pyramid, around[i].level, component)
+        base = bias(component, np.int64(around[i].level), pyramid.per_octave)
         for dy in range(span):
             for dx in range(span):
                 scores[dy, dx] = base + component.root_scale * np.float32(out[0, dy * LANES + dx])

@@ -1,26 +1,22 @@
-"""From a shortlist of (window, part) pairs to hypotheses: part hits vote for their root.
+"""From a shortlist of (window, part) pairs to votes: each part hit speaks for the roots that can reach it.
 
-A part's score is known only where it was shortlisted; elsewhere a floor stands in for it. Dean et al. stop
-at the peaks of the vote. Here the exact root filter ranks the best places again before they are verified.
+A part's score is known only where it was shortlisted; elsewhere a floor stands in for it.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sightdb.detect.geometry import CHANNELS, FIRST_PLACE, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import FIRST_PLACE, OVERHANG_CELLS, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
-from sightdb.detect.products import part_filters, placement, root_filter, window_product
-from sightdb.detect.proposer import HYPOTHESIS
-from sightdb.detect.pyramid import Pyramid, bias, root_places
+from sightdb.detect.products import part_filters, placement, window_product
+from sightdb.detect.pyramid import Pyramid, root_places
 
 WINDOW = np.dtype([("level", "i2"), ("y", "i2"), ("x", "i2")])
 
-_FLOOR_DEVIATIONS = 1.0
-_RERANKED_PLACES = 1000
-_SURE_MARGIN = 0.0
-_MOST_PEAKS = 400
+_FLOOR_DEVIATIONS = 0.7
+"""A part's floor lies this many standard deviations above the mean of its hits in the picture."""
 
 
 class Shortlist(NamedTuple):
@@ -30,17 +26,19 @@ class Shortlist(NamedTuple):
     starts: Array
 
 
-class _Ballot(NamedTuple):
-    """Votes for one side of one component, over the root places of all levels."""
+class Ballot(NamedTuple):
+    """Votes for one side of one component. Places are numbered row by row through all root levels."""
 
     first: Array
     """The number of each level's first place."""
     cols: Array
     total: Array
+    """The sum over parts of each one's best vote. Whoever reads it sets it back to 0."""
     own: Array
     """The best vote of the part named in `voter`."""
     voter: Array
     touched: Array
+    """The places whose total is not 0, so that nothing has to scan the rest."""
 
 
 @kernel
@@ -49,161 +47,69 @@ def group_by_part(pairs: Array, windows: Array, sides: int) -> Shortlist:
     starts = np.zeros(sides + 2, np.int64)
     for i in range(len(pairs)):
         starts[pairs[i, 1] + 2] += 1
-    starts = np.cumsum(starts)
-    grouped = np.empty(starts[-1], WINDOW)
+    for side in range(sides + 1):
+        starts[side + 1] += starts[side]
+    grouped = np.empty(len(pairs), WINDOW)
     for i in range(len(pairs)):
         grouped[starts[pairs[i, 1] + 1]] = windows[pairs[i, 0]]
         starts[pairs[i, 1] + 1] += 1
     return Shortlist(grouped, starts[:-1])
 
 
-@kernel
-def vote(pyramid: Pyramid, models: Models, shortlist: Shortlist, thresholds: Array, peaks: int) -> Array:
-    """Each model's best `peaks` places, and any others whose estimate already reaches its threshold."""
-    first = np.zeros(len(pyramid.levels) + 1, np.int64)
-    cols = np.zeros(len(pyramid.levels), np.int64)
-    for index in range(pyramid.per_octave, len(pyramid.levels)):
-        cols[index] = pyramid.levels[index].cols + 2 * (1 - FIRST_PLACE)
-        first[index + 1] = first[index] + cols[index] * (pyramid.levels[index].rows + 2 * (1 - FIRST_PLACE))
-    size = first[-1]
-    total, own = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    ballot = _Ballot(first, cols, total, own, np.full(size, -1, np.int32), np.empty(size + 1, np.int64))
-
-    chosen, count = np.empty(0, HYPOTHESIS), 0
-    ranked = np.empty(0, HYPOTHESIS)
-    for c in range(len(models.components)):
-        component = models.components[c]
-        if thresholds[component.model] == np.inf:
-            continue
-        for side in range(component.sides):
-            touched, floors = _cast(pyramid, models, component, side, shortlist, ballot)
-            ranked = np.concatenate((ranked, _rerank(pyramid, models, c, side, ballot, touched, floors)))
-        if c + 1 == len(models.components) or models.components[c + 1].model != component.model:
-            best = _pick(ranked, thresholds[component.model], peaks)
-            if count + len(best) > len(chosen):
-                chosen = np.concatenate((chosen[:count], np.empty(count + len(best), HYPOTHESIS)))
-            for place in best:
-                chosen[count] = place
-                count += 1
-            ranked = ranked[:0]
-    return chosen[:count]
+def empty_ballot(pyramid: Pyramid) -> Ballot:
+    rows, cols = (pyramid.levels[side] + 2 * OVERHANG_CELLS for side in ("rows", "cols"))
+    rows[: pyramid.per_octave] = 0
+    first = np.append(0, np.cumsum(rows * cols))
+    total, own = np.zeros((2, first[-1]), np.float32)
+    return Ballot(first, cols, total, own, np.full(len(own), -1, np.int32), np.empty(len(own) + 1, np.uint32))
 
 
 @kernel
-def _cast(
-    pyramid: Pyramid, models: Models, component: Any, side: int, shortlist: Shortlist, ballot: _Ballot
-) -> tuple[int, float]:
-    """Let each part vote. Return how many places got a vote, and the sum of the parts' floors."""
+def cast(
+    pyramid: Pyramid, models: Models, component: Any, side: int, shortlist: Shortlist, ballot: Ballot
+) -> tuple[Array, float]:
+    """Let each part vote. Return the places that got a vote, and the sum of the parts' floors."""
     filters, costs = part_filters(models, component, side), np.empty((2, 2 * SHIFT_CELLS + 1), np.float32)
-    touched, floors = 0, 0.0
+    first, widths, total, own, voters, touched = ballot
+    count, floors = np.uint64(0), 0.0
     for p in range(component.parts):
         part, voter = models.parts[component.first_part + p], 2 * (component.first_part + p) + side
-        hits, weights = shortlist.windows[shortlist.starts[voter] : shortlist.starts[voter + 1]], filters[p]
-        if len(hits) == 0:
-            continue
-        scores = np.empty(len(hits), np.float32)
-        for i, hit in enumerate(hits):
-            fine = pyramid.levels[hit.level]
-            start = fine.origin + hit.y * fine.stride + hit.x
-            scores[i] = part.scale * window_product(
-                pyramid.cells, start, fine.stride, weights, PART_CELLS, PART_CELLS
-            )
-        floor = np.float32(scores.mean() + _FLOOR_DEVIATIONS * scores.std())
+        hits = shortlist.windows[shortlist.starts[voter] : shortlist.starts[voter + 1]]
+        gains, floor = _above_floor(pyramid, hits, filters[p], part.scale)
         floors += floor
         anchor_y, anchor_x = placement(part, component, side, costs)
-        for i, hit in enumerate(hits):
-            if scores[i] <= floor:
-                continue
-            index = hit.level + pyramid.per_octave
+        for i in np.flatnonzero(gains > 0):
+            index = hits[i].level + pyramid.per_octave
             rows, cols = root_places(pyramid.levels[index], component)
             # The move that takes this part from a root at FIRST_PLACE to the hit, as an index into costs.
-            down, right = (
-                hit.y - anchor_y - 2 * FIRST_PLACE + SHIFT_CELLS,
-                hit.x - anchor_x - 2 * FIRST_PLACE + SHIFT_CELLS,
-            )
+            down = hits[i].y - anchor_y - 2 * FIRST_PLACE + SHIFT_CELLS
+            right = hits[i].x - anchor_x - 2 * FIRST_PLACE + SHIFT_CELLS
             for y in range(max(0, (down + 1) // 2 - SHIFT_CELLS), min(rows, down // 2 + 1)):
-                gain = scores[i] - floor - costs[0, down - 2 * y]
+                gain, row = gains[i] - costs[0, down - 2 * y], first[index] + y * widths[index]
+                if gain <= 0:
+                    continue
                 for x in range(max(0, (right + 1) // 2 - SHIFT_CELLS), min(cols, right // 2 + 1)):
-                    place = np.uint64(ballot.first[index] + y * ballot.cols[index] + x)
-                    before = ballot.own[place] * np.float32(ballot.voter[place] == voter)
-                    now = max(before, gain - costs[1, right - 2 * x])
-                    ballot.touched[touched] = place
-                    touched += (ballot.total[place] == 0) & (now > 0)
-                    ballot.total[place] += now - before
-                    ballot.own[place], ballot.voter[place] = now, voter
-    return touched, floors
+                    place = np.uint64(row + x)
+                    before = own[place] * np.float32(voters[place] == voter)
+                    now = max(before, gain - costs[1, np.uint64(right - 2 * x)])
+                    touched[count] = place
+                    count += np.uint64((total[place] == 0) & (now > 0))
+                    total[place] += now - before
+                    own[place], voters[place] = now, voter
+    return touched[:count], floors
 
 
 @kernel
-def _rerank(
-    pyramid: Pyramid, models: Models, c: int, side: int, ballot: _Ballot, touched: int, floors: float
-) -> Array:
-    """Estimate the scores of the places with most votes, and clear the ballot."""
-    component, places = models.components[c], ballot.touched[:touched]
-    votes = ballot.total[places]
-    least = _cutoff(votes, _RERANKED_PLACES)
-    root = root_filter(models, component, side)[0]
-    ranked, count = np.empty(touched, HYPOTHESIS), 0
-    for i, place in enumerate(places):
-        ballot.total[place] = 0
-        if votes[i] >= least:
-            index = pyramid.per_octave
-            while ballot.first[index + 1] <= place:
-                index += 1
-            y, x = divmod(place - ballot.first[index], ballot.cols[index])
-            level, entry = pyramid.levels[index], ranked[count]
-            entry.component, entry.side, entry.level, entry.y, entry.x = (
-                c,
-                side,
-                index,
-                y + FIRST_PLACE,
-                x + FIRST_PLACE,
-            )
-            start, rows = (
-                level.origin + entry.y * level.stride + entry.x,
-                component.root_cells // component.cols,
-            )
-            product = window_product(pyramid.cells, start, level.stride, root, rows, component.cols)
-            entry.score = bias(pyramid, index, component) + component.root_scale * product + floors + votes[i]
-            count += 1
-    return ranked[:count]
-
-
-@kernel
-def _cutoff(values: Array, wanted: int) -> float:
-    """A value that about `wanted` of these reach, from a histogram, which costs far less than sorting."""
-    if len(values) <= wanted:
-        return -np.inf
-    low, high = values.min(), values.max()
-    width = (high - low) / 255 + 1e-12
-    counts = np.zeros(256, np.int64)
-    for value in values:
-        counts[np.uint8((value - low) / width)] += 1
-    step, reached = 255, counts[255]
-    while reached < wanted:
-        step -= 1
-        reached += counts[step]
-    return low + step * width
-
-
-@kernel
-def _pick(ranked: Array, threshold: float, peaks: int) -> Array:
-    """Take places best first, passing over those that the verifier will reach from one already taken."""
-    picked, count = np.empty(max(peaks, _MOST_PEAKS), HYPOTHESIS), 0
-    scores = ranked.score.copy()
-    while count < len(picked) and len(scores):
-        best = ranked[np.argmax(scores)]
-        if scores.max() == -np.inf or (count >= peaks and best.score < threshold + _SURE_MARGIN):
-            break
-        picked[count] = best
-        count += 1
-        for i, other in enumerate(ranked):
-            if (
-                other.component == best.component
-                and other.side == best.side
-                and other.level == best.level
-                and abs(other.y - best.y) <= 1
-                and abs(other.x - best.x) <= 1
-            ):
-                scores[i] = -np.inf
-    return picked[:count]
+def _above_floor(pyramid: Pyramid, hits: Array, weights: Array, scale: float) -> tuple[Array, float]:
+    """The exact scores of a part's hits, less its floor; and that floor."""
+    scores, cells, levels = np.empty(len(hits), np.float32), pyramid.cells, pyramid.levels
+    total = squares = 0.0
+    for i in range(len(hits)):
+        fine = levels[hits[i].level]
+        start = fine.origin + hits[i].y * fine.stride + hits[i].x
+        scores[i] = scale * window_product(cells, start, fine.stride, weights, PART_CELLS, PART_CELLS)
+        total, squares = total + scores[i], squares + scores[i] * scores[i]
+    mean = total / max(1, len(hits))
+    floor = mean + _FLOOR_DEVIATIONS * np.sqrt(max(0.0, squares / max(1, len(hits)) - mean * mean))
+    scores -= np.float32(floor)
+    return scores, floor

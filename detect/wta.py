@@ -9,10 +9,10 @@ from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array
 from sightdb.detect.hashing import contestants
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
-from sightdb.detect.proposer import HYPOTHESIS
+from sightdb.detect.peaks import find_peaks
 from sightdb.detect.pyramid import Pyramid
 from sightdb.detect.settings import WtaSettings
-from sightdb.detect.votes import WINDOW, group_by_part, vote
+from sightdb.detect.votes import WINDOW, group_by_part
 
 _MARGIN_CELLS = 2  # Windows further into the padding would hash mostly zeros.
 _BLOCK_WINDOWS = 4096 + 64  # Not a power of two, whose rows would compete for the same cache sets.
@@ -31,7 +31,7 @@ class WtaProposer:
     def propose(self, pyramid: Pyramid, thresholds: Array) -> Array:
         components, settings = self.models.components, self.settings
         wanted = np.repeat(thresholds[components["model"]] < np.inf, 2 * components["parts"])
-        windows = _windows(pyramid, settings.step_cells)
+        windows = _windows(pyramid, settings.step)
         block = min(_BLOCK_WINDOWS, _COUNTER_BYTES // max(1, len(wanted)) // 128 * 128 + 64)
         values = np.empty((PART_CELLS * PART_CELLS * CHANNELS, block), np.uint8)
         offsets = contestants(settings.k, settings.w, settings.m) * block
@@ -42,15 +42,22 @@ class WtaProposer:
             pairs.append(match(self.buckets, values.ravel(), offsets, len(some), wanted, settings.matches))
             pairs[-1][:, 0] += first
         shortlist = group_by_part(np.concatenate(pairs), windows, len(wanted))
-        return vote(pyramid, self.models, shortlist, thresholds, settings.peaks)
+        return find_peaks(pyramid, self.models, shortlist, thresholds, settings.peaks)
 
 
 def _windows(pyramid: Pyramid, step: int) -> Array:
-    """The windows that are hashed, on every level that parts lie on."""
+    """The windows that are hashed, on every level that parts lie on.
+
+    `step` thins out the finest octave, which has three quarters of the windows but not of the objects.
+    """
     found = [np.empty(0, WINDOW)]
     for index, level in enumerate(pyramid.levels[: -pyramid.per_octave]):
         ys, xs = (
-            np.arange(1 - _MARGIN_CELLS, level[side] + _MARGIN_CELLS - PART_CELLS + 2, step)
+            np.arange(
+                1 - _MARGIN_CELLS,
+                level[side] + _MARGIN_CELLS - PART_CELLS + 2,
+                step if index < pyramid.per_octave else 1,
+            )
             for side in ("rows", "cols")
         )
         grid = np.empty((len(ys), len(xs)), WINDOW)

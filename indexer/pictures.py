@@ -15,7 +15,7 @@ from sightdb.errors import UnreadableFileError
 MAX_PIXELS = 300_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
 EXTENSIONS = frozenset(
-    ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .tif .tiff .bmp .gif .avif .jp2 .ppm .pgm .pbm .heic .heif".split()
+    [".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".heic", ".heif"]
 )
 _ORIENTATION_TAG = 0x0112
 _UPRIGHT = {

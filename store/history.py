@@ -7,9 +7,9 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.results import ClassScore
+from sightdb.store.catalog import is_in
 from sightdb.store.coverage import intern
 from sightdb.store.schema import class_ap, model_version, settings, sweep
-from sightdb.store.catalog import is_in
 
 
 def settings_id(connection: Connection, choices: Mapping[str, Any]) -> int:

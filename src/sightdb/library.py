@@ -46,7 +46,9 @@ class Library:
     def __init__(self, home: PathLike | None = None, database_url: str | None = None) -> None:
         chosen = home or os.environ.get("SIGHTDB_HOME") or platformdirs.user_data_dir("sightdb")
         self.home = Path(chosen).expanduser().resolve()
-        self._database = Database(self.home, database_url or os.environ.get("SIGHTDB_DATABASE_URL"))
+        self._database = Database(
+            self.home, os.environ.get("SIGHTDB_DATABASE_URL") if database_url is None else database_url
+        )
 
     def close(self) -> None:
         self._database.close()

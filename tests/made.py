@@ -1,0 +1,144 @@
+"""Pictures, models and model files that the tests make for themselves."""
+
+import functools
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+from PIL import Image, ImageDraw
+
+from sightdb.detect import hog
+from sightdb.detect.calibration import CALIBRATION
+from sightdb.detect.model import Component
+from sightdb.detect.quantise import quantise
+from sightdb.store import catalog
+
+SIZE = (200, 160)
+BOX = (96, 48, 160, 112)
+
+
+def scene(shape, box=BOX, size=SIZE, seed=0):
+    """A dark ring or cross that fills `box`, on faint noise."""
+    noise = np.random.default_rng(seed).integers(195, 205, (size[1], size[0], 3), np.uint8)
+    image = Image.fromarray(noise)
+    pen, (x0, y0, x1, y1) = ImageDraw.Draw(image), box
+    inset, width = (x1 - x0) // 16, (x1 - x0) // 7
+    x0, y0, x1, y1 = x0 + inset, y0 + inset, x1 - inset, y1 - inset
+    if shape == "ring":
+        pen.ellipse((x0, y0, x1, y1), outline="black", width=width)
+    elif shape == "cross":
+        pen.line((x0, y0, x1, y1), "black", width)
+        pen.line((x0, y1, x1, y0), "black", width)
+    return image
+
+
+@functools.cache
+def template(shape):
+    """A component that scores about 1 on the shape and below 0.5 elsewhere."""
+    slopes = hog.gradients(np.asarray(scene(shape), np.float32).transpose(2, 0, 1).copy())
+
+    def cells(cell_px):
+        x0, y0, x1, y1 = (edge // cell_px - 1 for edge in BOX)
+        features = hog.features(slopes, cell_px).transpose(1, 2, 0)[y0:y1, x0:x1].astype(float)
+        weights = np.zeros_like(features)
+        weights[..., :27] = features[..., :27]
+        for group in (np.s_[..., :18], np.s_[..., 18:27]):
+            weights[group] -= weights[group].mean(axis=2, keepdims=True)
+        return weights / (weights * features).sum()
+
+    anchors, fine = np.array([(1, 1), (1, 9), (9, 1), (9, 9)]), cells(4)
+    parts = np.array([fine[y : y + 6, x : x + 6] for y, x in anchors]) * 0.7
+    return Component((8, 8), cells(8) / 2, parts, anchors, np.tile([0.01, 0], (4, 2, 1)), (0, 0), True)
+
+
+def register(database, *shapes, names=None, replace=False):
+    """Register templates, with a calibration that stores scores from about 0.7."""
+    calibration = np.array((0.72, 0.02, 0.05), CALIBRATION)
+    models = [
+        catalog.NewModel(name, quantise([[template(shape)]]), calibration, "chosen", "tests")
+        for name, shape in zip(names or shapes, shapes, strict=True)
+    ]
+    with database.transaction() as connection:
+        catalog.register(connection, models, replace)
+
+
+def random_component(rng, shape=None, parts=None, root=True, mirrored=True):
+    rows, cols = shape or rng.integers(3, 10, 2)
+    parts = rng.integers(1, 11) if parts is None else parts
+    costs = np.stack([rng.uniform(0.001, 0.03, (parts, 2)), rng.normal(0, 0.01, (parts, 2))], axis=2)
+    anchors = rng.integers(0, [max(1, 2 * rows - 5), max(1, 2 * cols - 5)], (parts, 2))
+    weights = rng.normal(0, 0.02, (rows, cols, 32)) if root else None
+    filters = rng.normal(0, 0.02, (parts, 6, 6, 32))
+    return Component((rows, cols), weights, filters, anchors, costs, tuple(rng.normal(0, 0.1, 2)), mirrored)
+
+
+def voc5_model(name, component):
+    """The structure that voc-release5 saves, for one component whose roots' two biases are 0."""
+    blocks, filters, symbols, rules = [], [], [{"type": "N", "filter": 0}], [None]
+
+    def block(weights):
+        blocks.append({"w": np.ravel(weights, order="F")})
+        return {"blocklabel": len(blocks)}
+
+    def symbol(weights, costs):
+        (yy, y), (xx, x) = costs
+        filters.append({**block(weights), "size": weights.shape[:2], "flip": 0})
+        symbols.extend([{"type": "T", "filter": len(filters)}, {"type": "N", "filter": 0}])
+        deformation = {**block([xx, -x, yy, -y]), "flip": 0}
+        rule = {
+            "type": "D",
+            "rhs": len(symbols) - 1,
+            "def": deformation,
+            "offset": block([0.0]),
+            "loc": block([0.0] * 3),
+        }
+        rules.extend([np.empty(0), rule])
+        return len(symbols)
+
+    rhs = [symbol(component.root, [[1000, 0]] * 2), *map(symbol, component.parts, component.deformations)]
+    anchors = [(0, 0, 0), *((x, y, 1) for y, x in component.anchors_cells)]
+    rules[0] = {
+        "type": "S", "rhs": rhs, "anchor": _cell([np.array(anchor) for anchor in anchors]),
+        "detwindow": component.shape_cells, "shiftwindow": (0, 0), "offset": block([0.0]), "loc": block([0.0] * 3),
+    }  # fmt: skip
+    return {
+        "class": name, "type": "M", "sbin": 8, "start": 1, "features": {"dim": 32, "extra_octave": 0, "bias": 10},
+        "blocks": _cell(blocks), "filters": _cell(filters), "symbols": _cell(symbols), "rules": _cell(rules),
+    }  # fmt: skip
+
+
+def _cell(items):
+    cell = np.empty(len(items), object)
+    cell[:] = items
+    return cell
+
+
+def save_model(path, shape, **changes):
+    scipy.io.savemat(path, {"model": voc5_model(shape, template(shape)) | changes})
+    return path
+
+
+def voc_dataset(folder, pictures):
+    """`pictures` maps a stem to (what is drawn, [(labelled name, box, difficult)])."""
+    for name in ("JPEGImages", "Annotations", "ImageSets/Main"):
+        (folder / name).mkdir(parents=True)
+    for stem, (shape, objects) in pictures.items():
+        scene(shape).save(folder / "JPEGImages" / f"{stem}.jpg", quality=95)
+        entries = (
+            f"<object><name>{name}</name><difficult>{difficult}</difficult><bndbox><xmin>{x0 + 1}</xmin>"
+            f"<ymin>{y0 + 1}</ymin><xmax>{x1}</xmax><ymax>{y1}</ymax></bndbox></object>"
+            for name, (x0, y0, x1, y1), difficult in objects
+        )
+        (folder / "Annotations" / f"{stem}.xml").write_text(f"<annotation>{''.join(entries)}</annotation>")
+    (folder / "ImageSets/Main/test.txt").write_text("\n".join(pictures))
+    return folder
+
+
+def run(*arguments, **options):
+    """Run the installed program."""
+    program = Path(sys.executable).with_name("sightdb")
+    return subprocess.run(
+        [program, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
+    )

@@ -1,0 +1,89 @@
+import shutil
+
+import numpy as np
+import pytest
+from sqlalchemy import event, text
+
+from sightdb import Settings, SightdbError, WtaSettings
+from sightdb.detect.quantise import quantise
+from sightdb.indexer.job import pin
+from sightdb.store import bank
+from tests import made
+
+
+def snapshot(database, settings=Settings()):  # noqa: B008
+    return bank.snapshot(database, pin(database, settings, None, None).versions, settings)
+
+
+def sizes(database):
+    with snapshot(database, Settings("exact")) as held:
+        return sorted(proposer.models.size for proposer in held.proposers)
+
+
+def test_arrays_are_read_in_place_and_aligned(shapes, database):
+    with snapshot(database) as held:
+        (proposer,) = held.proposers
+        expected = quantise([[made.template("ring")], [made.template("cross")]])
+        assert all(map(np.array_equal, proposer.models, expected))
+        for array in (*proposer.models, *proposer.buckets):
+            assert (array.flags.owndata, array.flags.writeable, array.ctypes.data % 8) == (False, False, 0)
+
+
+def test_each_hash_setting_gets_its_own_buckets(shapes, photos):
+    papers = WtaSettings(k=16, w=4, m=600, step=1), WtaSettings(k=4, w=4, m=300, matches=4)
+    found = [
+        shapes.detect(photos / "ring.png", settings=Settings("wta", wta=wta))
+        for wta in (WtaSettings(), *papers)
+    ]
+    assert found == [shapes.detect(photos / "ring.png", settings=Settings("exact"))] * 3
+    assert len(found[0]) == 1
+
+
+def test_small_segments_merge_and_large_ones_stay(library, database, monkeypatch):
+    monkeypatch.setattr(bank, "SEGMENT_PARTS", 400)
+    made.register(database, *["ring"] * 170, names=[f"bulk {n}" for n in range(170)])
+    large = sizes(database)
+    assert (len(large), sum(large)) == (2, 170)
+    for n in range(20):
+        made.register(database, "cross", names=[f"single {n}"])
+        assert len(sizes(database)) <= 6
+    assert sizes(database)[-2:] == large
+
+
+def test_a_reader_keeps_its_models_through_compaction(shapes, database):
+    with snapshot(database) as held:
+        before = held.proposers[0].models.part_weights.copy()
+        shapes.remove_classes("ring")
+        for n in range(5):
+            made.register(database, "cross", names=[f"other {n}"])
+            sizes(database)
+        assert np.array_equal(held.proposers[0].models.part_weights, before)
+    assert sum(sizes(database)) == 6
+
+
+def test_round_trips_do_not_grow_with_the_class_count(library, database):
+    statements, counts = [], []
+    event.listen(database._engine, "before_cursor_execute", lambda *details: statements.append(details[2]))
+    for classes in (3, 300):
+        statements.clear()
+        made.register(database, *["ring"] * classes, names=[f"{n} of {classes}" for n in range(classes)])
+        sizes(database)
+        counts.append(len(statements))
+    assert counts[0] == counts[1]
+
+
+def test_a_lost_bank_is_rebuilt(shapes, photos):
+    found = shapes.detect(photos / "ring.png")
+    shutil.rmtree(shapes.home / "bank-1")
+    assert shapes.detect(photos / "ring.png") == found
+    (shapes.home / "bank-1" / "data.mdb").write_bytes(b"junk" * 9999)
+    with pytest.raises(SightdbError, match=r"delete .*bank-1 and it will be rebuilt"):
+        shapes.detect(photos / "ring.png")
+
+
+def test_another_database_s_ids_are_not_mistaken(shapes, database, photos):
+    shapes.detect(photos / "ring.png")
+    with database.transaction() as connection:
+        connection.execute(text("TRUNCATE sightdb_store.class RESTART IDENTITY CASCADE"))
+    made.register(database, "cross", "ring")
+    assert [found.class_name for found in shapes.detect(photos / "ring.png")] == ["ring"]

@@ -1,0 +1,154 @@
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sightdb.detect.buckets import build_buckets
+from sightdb.detect.detector import detect
+from sightdb.detect.exact import ExactProposer
+from sightdb.detect.geometry import overlaps
+from sightdb.detect.model import FEATURE_GAINS
+from sightdb.detect.pyramid import build_pyramid
+from sightdb.detect.quantise import quantise
+from sightdb.detect.settings import WtaSettings
+from sightdb.detect.verify import verify
+from sightdb.detect.wta import WtaProposer
+from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.voc5 import read_model
+from tests import made, naive
+
+
+def wta(models, **choices):
+    settings = WtaSettings(**choices)
+    return WtaProposer(models, build_buckets(models, settings), settings)
+
+
+def as_quantised(component):
+    """The component with the weights that kernels see, to be used on integer features."""
+    stored = quantise([[component]])
+    parts = (stored.part_weights * stored.parts["scale"][:, None]).reshape(-1, 6, 6, 32).astype(float)
+    root = None if component.root is None else stored.root_weights.reshape(component.root.shape).astype(float)
+    root = None if root is None else root * stored.components["root_scale"][0] * FEATURE_GAINS
+    return replace(component, parts=parts * FEATURE_GAINS, root=root)
+
+
+def plain_levels(pyramid):
+    return [
+        (
+            cell_px,
+            pyramid.cells[origin + np.arange(1, rows + 1)[:, None] * stride + np.arange(1, cols + 1)]
+            / FEATURE_GAINS.astype(float),
+        )
+        for origin, stride, rows, cols, cell_px in pyramid.levels.tolist()
+    ]
+
+
+def odd_models(rng):
+    return [
+        [made.random_component(rng), made.random_component(rng, mirrored=False)],
+        [made.random_component(rng, root=False)],
+        [made.random_component(rng, parts=0, shape=(1, 2)), made.random_component(rng, shape=(3, 24))],
+    ]
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(40, 110), st.integers(40, 110), st.integers(1, 3))
+def test_scores_and_boxes_match_the_twin(seed, height, width, per_octave):
+    rng = np.random.default_rng(seed)
+    picture, floats = rng.integers(0, 256, (height, width, 3), np.uint8), odd_models(rng)
+    pyramid, everything = build_pyramid(picture, per_octave), np.full(3, -np.inf)
+    found = detect(picture, [ExactProposer(quantise(floats))], everything, per_octave)
+    rounded = [[as_quantised(component) for component in model] for model in floats]
+    expected = naive.detect(plain_levels(pyramid), (width, height), rounded, everything, per_octave)
+    for model, (scores, boxes) in enumerate(expected):
+        own = found[found["model"] == model]
+        np.testing.assert_allclose(own["score"][:50], scores[:50], atol=1e-4)
+        np.testing.assert_allclose(own["box"][:50], boxes[:50], atol=1e-3)
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_every_proposer_reports_the_same_score_for_a_place(seed):
+    rng = np.random.default_rng(seed)
+    models, everything = quantise(odd_models(rng)), np.full(3, -np.inf, np.float32)
+    pyramid = build_pyramid(rng.integers(0, 256, (90, 70, 3), np.uint8), 2)
+    dense = np.sort(ExactProposer(models).propose(pyramid, everything))
+    assert np.array_equal(np.sort(verify(pyramid, models, dense, 0, everything)), dense)
+    around = verify(pyramid, models, wta(models, m=20).propose(pyramid, everything), 1, everything)
+    assert len(around)
+    assert np.array_equal(verify(pyramid, models, around, 0, everything), around)
+
+
+@pytest.fixture(params=["exact", "wta"])
+def propose(request):
+    return {"exact": ExactProposer, "wta": wta}[request.param]
+
+
+@pytest.mark.parametrize(("box", "size"), [((30, 20, 158, 148), (220, 170)), ((0, 0, 96, 96), (96, 96))])
+def test_a_shape_is_found_even_if_it_touches_every_edge(propose, box, size):
+    models = quantise([[made.template("cross")], [made.template("ring")]])
+    found = detect(np.asarray(made.scene("ring", box, size)), [propose(models)], np.full(2, 0.55), 5)
+    assert found["model"].tolist() == [1]
+    assert overlaps(found["box"], np.array([box])) > 0.75
+
+
+def test_a_model_s_detections_do_not_depend_on_its_company(propose):
+    rng, picture = np.random.default_rng(1), np.asarray(made.scene("ring"))
+    floats = [[made.template("ring")], *odd_models(rng)]
+    alone = detect(picture, [propose(quantise(floats[:1]))], np.array([0.1]), 5)
+    segments = [propose(quantise(floats[1:2])), propose(quantise([floats[2], floats[0], floats[3]]))]
+    together = detect(picture, segments, np.array([0, np.inf, 0.1, 0]), 5)
+    assert 1 not in together["model"]
+    assert len(alone) > 1
+    assert np.array_equal(together[together["model"] == 2][["score", "box"]], alone[["score", "box"]])
+
+
+def test_a_model_with_no_parts_is_found(propose):
+    rigid = replace(
+        made.template("ring"),
+        parts=np.empty((0, 6, 6, 32)),
+        anchors_cells=np.empty((0, 2), int),
+        deformations=np.empty((0, 2, 2)),
+    )
+    found = detect(np.asarray(made.scene("ring")), [propose(quantise([[rigid]]))], np.array([0.4]), 5)
+    assert found["box"].tolist() == [list(made.BOX)]
+
+
+def test_a_tiny_picture_gives_nothing(propose):
+    proposer = propose(quantise([[made.template("ring")]]))
+    assert len(detect(np.zeros((5, 9, 3), np.uint8), [proposer], np.array([-np.inf]), 5)) == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"anchors_cells": np.full((4, 2), 11)}, "anchored outside"),
+        ({"bias": (np.nan, 0)}, "not finite"),
+        ({"shape_cells": (8, 9)}, "differs in size"),
+        ({"shape_cells": (8, 65)}, "1 to 64 cells"),
+    ],
+)
+def test_unsafe_models_are_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        quantise([[replace(made.template("ring"), **change)]])
+
+
+def test_the_reference_detections_are_found(shared):
+    names = ["bicycle", "car", "person"]
+    models = quantise(
+        [read_model(shared / "reference" / "models" / f"{name}_final.mat")[1] for name in names]
+    )
+    with (shared / "reference" / "voc5_detections.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if float(row["score"]) > -0.5]
+    found = {}
+    for photo in {row["image"] for row in rows}:
+        pixels = read_picture(shared / "voc2007" / "JPEGImages" / f"{photo}.jpg", 10**6).pixels
+        found[photo] = detect(pixels, [ExactProposer(models)], np.full(3, -0.6), 10)
+    assert len(rows) == 20
+    for row in rows:
+        own = found[row["image"]][found[row["image"]]["model"] == names.index(row["class"])]
+        box = np.array([[float(row[edge]) for edge in ("x1", "y1", "x2", "y2")]]) - [1, 1, 0, 0]
+        overlap = overlaps(box, own["box"])[0]
+        assert overlap.max() >= 0.8
+        assert own["score"][overlap.argmax()] == pytest.approx(float(row["score"]), abs=0.1)

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import scipy.io
+
+from sightdb import SightdbError, UnreadableFileError
+from sightdb.indexer.voc5 import read_model
+from tests import made
+
+
+def test_a_saved_component_is_read_back(tmp_path):
+    component = made.random_component(np.random.default_rng(0), (5, 9), 3)
+    scipy.io.savemat(tmp_path / "a.mat", {"model": made.voc5_model("thing", component)})
+    name, (read,) = read_model(tmp_path / "a.mat")
+    assert (name, read.shape_cells, read.mirrored) == ("thing", (5, 9), False)
+    for field in ("root", "parts", "anchors_cells", "deformations"):
+        assert np.array_equal(getattr(read, field), getattr(component, field))
+
+
+def test_the_reference_models_are_three_mirrored_pairs(shared):
+    for path in (shared / "reference" / "models").glob("*.mat"):
+        name, components = read_model(path)
+        assert path.name == f"{name}_final.mat"
+        assert [(component.mirrored, len(component.parts)) for component in components] == [(True, 8)] * 3
+
+
+@pytest.mark.parametrize(
+    ("saved", "kind"),
+    [
+        ({"type": "G"}, "a grammar model"),
+        ({"cascade": {"thresh": 0}}, "a cascade model"),
+        ({"rootfilters": [1, 2]}, "voc-release3"),
+        ({"sbin": 4}, "4-pixel cells"),
+        ({"features": {"dim": 32, "extra_octave": 1, "bias": 10}}, "an extra octave"),
+        ({"filters": [1, 2]}, "cannot be used"),
+    ],
+)
+def test_other_kinds_are_refused_by_name(tmp_path, saved, kind):
+    with pytest.raises(UnreadableFileError, match=rf"other\.mat: .*{kind}"):
+        read_model(made.save_model(tmp_path / "other.mat", "ring", **saved))
+
+
+def test_other_files_are_refused(tmp_path):
+    path = tmp_path / "other.mat"
+    whole = made.save_model(path, "ring").read_bytes()
+    scipy.io.savemat(path, {"x": np.eye(3)})
+    causes = {
+        path.read_bytes(): "no `model`",
+        b"": "not a readable MATLAB file",
+        b"plain text " * 30: "not a readable MATLAB file",
+        whole[:5000]: "not a readable MATLAB file",
+        whole[:124] + b"\0\2IM" + whole[128:]: "MATLAB 7.3",
+    }
+    for content, cause in causes.items():
+        path.write_bytes(content)
+        with pytest.raises(UnreadableFileError, match=cause):
+            read_model(path)
+    with pytest.raises(UnreadableFileError, match="No such file"):
+        read_model(tmp_path / "absent.mat")
+
+
+def test_an_import_is_all_or_none(library, tmp_path):
+    ring, bad = (
+        made.save_model(tmp_path / "ring.mat", "ring"),
+        made.save_model(tmp_path / "b.mat", "cross", type="G"),
+    )
+    with pytest.raises(UnreadableFileError):
+        library.import_classes([ring, bad])
+    with pytest.raises(SightdbError, match="2 of these models are named 'ring'"):
+        library.import_classes([ring, ring])
+    assert library.classes() == []
+
+
+def test_a_name_is_reused_only_with_replace(shapes, tmp_path):
+    path = made.save_model(tmp_path / "a.mat", "cross")
+    with pytest.raises(SightdbError, match="'ring' already exists; add --replace"):
+        shapes.import_classes(path, name="RING")
+    (info,) = shapes.import_classes(path, name="RING", replace=True)
+    assert (info.name, info.version, info.parts, info.source) == ("ring", 2, 4, str(path))
+    assert [(info.name, info.version) for info in shapes.classes()] == [("cross", 1), ("ring", 2)]
+
+
+def test_names_are_compared_without_case_and_stay_as_typed(library, database):
+    names = ["Stra\u00dfe", "Caf\u00e9", "Sprenger's tulip", "and", "=1+1", "<b>", "100%"]
+    made.register(database, *["ring"] * len(names), names=names)
+    assert [library.classes(name)[0].name for name in ["STRASSE", "cafe\u0301 ", *names[2:]]] == names
+    with pytest.raises(SightdbError, match=r"no class 'amd'; did you mean 'and'\? `sightdb class list`"):
+        library.classes("amd")
+    for name in ("", "a\0b", "x" * 201, "\udce9"):
+        with pytest.raises(SightdbError, match="cannot name a class"):
+            library.classes(name)
