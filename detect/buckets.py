@@ -28,7 +28,7 @@ class Buckets(NamedTuple):
     """uint32: sides of parts."""
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | memoryview) -> "Buckets":
+    def from_buffers(cls, *buffers: bytes | Array) -> "Buckets":
         """View the four arrays' bytes in place."""
         return cls(
             np.frombuffer(buffers[0], np.uint64), *(np.frombuffer(rest, np.uint32) for rest in buffers[1:])

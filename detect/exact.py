@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from sightdb.detect.fold import Folded, fold_level, folded_products, unfold
 from sightdb.detect.geometry import CHANNELS, FIRST_PLACE, OVERHANG_CELLS, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
-from sightdb.detect.model import FEATURE_MAX, Models
-from sightdb.detect.products import part_filters, placement, root_filter
+from sightdb.detect.model import Models
+from sightdb.detect.products import part_filters, placement, root_filter, uniform_product
 from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import Pyramid, bias, root_places
 from sightdb.detect.suppress import suppress
@@ -69,17 +70,17 @@ def _scan(
         if rows == 0:
             continue
         root, parts = (
-            root_filter(models, component, np.int64(0)),
-            part_filters(models, component, np.int64(0)),
+            root_filter(models, component, int64(0)),
+            part_filters(models, component, int64(0)),
         )
         root_halves = folded_products(folded[0], root, component.cols, rows)
-        part_halves = folded_products(folded[1], parts, np.int32(PART_CELLS), fine.rows + _PART_MARGIN)
+        part_halves = folded_products(folded[1], parts, PART_CELLS, fine.rows + _PART_MARGIN)
         for side in range(component.sides):
             scores[:] = bias(component, index, pyramid.per_octave)
             _root_scores(root_halves, side, component, level, stride, scores)
             for p in range(component.parts):
                 part = models.parts[component.first_part + p]
-                phases[:] = part.scale * np.float32(FEATURE_MAX * parts[p, CHANNELS - 1 :: CHANNELS].sum())
+                phases[:] = part.scale * np.float32(uniform_product(parts[p, CHANNELS - 1 :: CHANNELS]))
                 _part_scores(part_halves, p, side, part.scale, fine, stride, phases)
                 anchor_y, anchor_x = placement(part, component, side, costs)
                 _add_best_moves(phases, anchor_y, anchor_x, costs, stride, columns, scores[: rows * stride])
@@ -103,7 +104,7 @@ def _root_scores(halves: Array, side: int, component: Any, level: Any, stride: i
     rows, cols = root_places(level, component)
     line = np.empty(cols, np.float32)
     for y in range(rows):
-        unfold(halves, np.int64(0), side, y * (level.cols + OVERHANG_CELLS), component.root_scale, line)
+        unfold(halves, int64(0), side, y * (level.cols + OVERHANG_CELLS), component.root_scale, line)
         target = scores[y * stride :]
         for x in range(cols):
             target[x] += line[x]
@@ -138,7 +139,7 @@ def _add_best_moves(
         )
         _add_best(first, second, stride, costs[0], columns[parity, :size])
     first, second = columns[anchor_x % 2, anchor_x // 2 :], columns[1 - anchor_x % 2, (anchor_x + 1) // 2 :]
-    _add_best(first, second, np.int64(1), costs[1], scores)
+    _add_best(first, second, int64(1), costs[1], scores)
 
 
 @kernel

@@ -8,11 +8,12 @@ and its mirror image's is (s - d) / 2. That is exact in integers, at half the mu
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import FEATURE_MAX, MAX_ROOT_CELLS
-from sightdb.detect.products import as_seen, products, spaced
+from sightdb.detect.products import as_seen, products, spaced, uniform_product
 from sightdb.detect.pyramid import Pyramid, crop
 from sightdb.detect.vector import LANES
 
@@ -50,7 +51,7 @@ def folded_products(folded: Folded, filters: Array, cols: int, lines: int) -> Ar
     """s and d, int32 (2, filter, window), of flat int8 filters `cols` wide, for `lines` rows of windows."""
     count, size, half = len(filters), filters.shape[1], (cols + 1) // 2
     rows = size // (cols * CHANNELS)
-    mirrored = as_seen(filters.reshape(count * rows * cols, CHANNELS), cols, np.int64(1)).reshape(count, size)
+    mirrored = as_seen(filters.reshape(count * rows * cols, CHANNELS), cols, int64(1)).reshape(count, size)
     weights = np.empty((2, count, rows * half * CHANNELS), np.int8)
     for f in range(count):
         for y in range(rows):
@@ -70,7 +71,7 @@ def folded_products(folded: Folded, filters: Array, cols: int, lines: int) -> Ar
     for i in range(2):
         products(folded.planes[i], starts, offsets, weights[i], halves[i])
     for f in range(count):
-        lift, lifted = np.int32(FEATURE_MAX * weights[1, f].sum()), halves[1, f]
+        lift, lifted = np.int32(uniform_product(weights[1, f])), halves[1, f]
         for window in range(len(lifted)):
             lifted[window] -= lift
     return halves

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,13 +27,24 @@ def _cache_folder() -> str:
 _CACHE_FOLDER = _cache_folder()
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba's own imports the whole compiler before it loads anything: half a second in every process."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
-    """Compile `function` on first use. It releases the GIL and does not check its indices."""
+    """Compile `function` on first use. It releases the GIL and does not check its indices.
+
+    Kernels avoid NumPy's reductions, such as `sum`: loading one from the cache imports SciPy.
+    """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     # numba reads this setting once for each function, so other code in the process keeps its own.
     others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     with suppress(RuntimeError):  # No folder is writable: every process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     numba.config.CACHE_DIR = others
     return cast(Function, compiled)
 

@@ -71,7 +71,7 @@ class Models(NamedTuple):
     """int8 (cells of all roots, CHANNELS)"""
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | memoryview) -> "Models":
+    def from_buffers(cls, *buffers: bytes | Array) -> "Models":
         """View the four arrays' bytes in place."""
         components, parts, part_weights, root_weights = buffers
         return cls(

@@ -12,6 +12,7 @@ know nothing of its root, so the best places are narrowed down by ever dearer es
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from sightdb.detect.geometry import FIRST_PLACE, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
@@ -57,7 +58,7 @@ def _search(
         if c + 1 == len(components) or components[c + 1].model != component.model:
             best = candidates[:count]
             for wanted, moves, share in ((_BY_ROOT, 1, _VOTE_SHARE), (_BY_ANCHORS, len(_MOVES), 0.0)):
-                best = best[_highest(best.score.copy(), wanted)]
+                best = best[_highest(best["score"].copy(), wanted)]
                 _add_parts(pyramid, models, best, _MOVES[:moves], share)
             taken += _pick(best, thresholds[component.model], peaks, chosen[taken:])
             count = 0
@@ -128,7 +129,7 @@ def _add_parts(pyramid: Pyramid, models: Models, candidates: Array, moves: Array
     costs, cells, levels = np.empty((2, 2 * SHIFT_CELLS + 1), np.float32), pyramid.cells, pyramid.levels
     end = 0
     while end < len(candidates):
-        begin, c, side = end, candidates[end].component, np.int64(candidates[end].side)
+        begin, c, side = end, candidates[end].component, int64(candidates[end].side)
         while end < len(candidates) and candidates[end].component == c and candidates[end].side == side:
             candidates[end].score = candidates[end].rigid + vote_share * candidates[end].votes
             end += 1

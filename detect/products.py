@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
-from sightdb.detect.model import Models
+from sightdb.detect.model import FEATURE_MAX, Models
 from sightdb.detect.vector import PROCESSOR, make_dot, make_tile
 
 _WIDE_STRIPS, _WIDE_FILTERS = PROCESSOR.wide_tile
@@ -50,6 +51,15 @@ def spaced(first: int, rows: int, stride: int, cols: int, step: int) -> Array:
 
 
 @kernel
+def uniform_product(weights: Array) -> int:
+    """The product of weights and features that all have the highest value."""
+    total = 0
+    for weight in weights:
+        total += weight
+    return FEATURE_MAX * total
+
+
+@kernel
 def as_seen(weights: Array, cols: int, side: int) -> Array:
     """A flat copy of (cells, CHANNELS) weights in rows of `cols` cells; side 1 is the mirror image."""
     seen = np.empty(weights.size, np.int8)
@@ -87,4 +97,4 @@ def placement(part: Any, component: Any, side: int, costs: Array) -> tuple[int, 
             d = SHIFT_CELLS - i if side and axis else i - SHIFT_CELLS
             costs[axis, i] = (part.deformation[axis, 0] * d + part.deformation[axis, 1]) * d
     x = 2 * component.cols - PART_CELLS - part.anchor[1] if side else part.anchor[1]
-    return np.int64(part.anchor[0]), np.int64(x)  # type: ignore[return-value]
+    return int64(part.anchor[0]), int64(x)

@@ -72,7 +72,7 @@ def _quantise(features: Array, level: Any, quads: Array) -> None:
         for y in range(level.rows):
             row = quads[quad, level.origin + (y + 1) * level.stride + 1 :]
             for x in range(level.cols):
-                packed = 0
+                packed = np.int32(0)
                 for byte in range(4):
                     scaled = features[4 * quad + byte, y, x] * FEATURE_GAINS[4 * quad + byte]
                     packed |= np.int32(scaled + np.float32(0.5)) << (8 * byte)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from sightdb.errors import SightdbError
 
 MAX_KEY_BITS = 20
+_PARTS_WORTH_HASHING = 72  # Up to three reference classes, `exact` is about as fast.
 
 
 def _require(name: str, value: int, lowest: int, highest: int) -> None:
@@ -60,10 +61,9 @@ class Settings:
         _require("levels an octave", self.levels_per_octave, 1, 20)
         _require("the working size in pixels", self.max_pixels, 10_000, 16_000_000)
 
-    @property
-    def proposer(self) -> str:
-        """The proposer that runs."""
-        return "wta" if self.search == "auto" else self.search
+    def hashes(self, parts: int) -> bool:
+        """Whether `wta` is the proposer that runs, for classes with so many stored parts in all."""
+        return self.search == "wta" or (self.search == "auto" and parts > _PARTS_WORTH_HASHING)
 
     def identity(self) -> dict[str, Any]:
         """What makes two sweeps the same work. What `auto` picks, and how that is tuned, is left out."""

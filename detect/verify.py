@@ -1,6 +1,7 @@
 """The verifier: the exact score of a component at a place. Every reported score comes from here."""
 
 import numpy as np
+from numba import int64
 
 from sightdb.detect.geometry import FIRST_PLACE, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
@@ -33,7 +34,7 @@ def _score(pyramid: Pyramid, models: Models, around: Array, reach: int) -> None:
     for i in range(0, len(around), span * span):
         index, side, y, x = (
             around[i].component,
-            np.int64(around[i].side),
+            int64(around[i].side),
             around[i].y - reach,
             around[i].x - reach,
         )
@@ -49,7 +50,7 @@ def _score(pyramid: Pyramid, models: Models, around: Array, reach: int) -> None:
             root,
             out,
         )
-        base = bias(component, np.int64(around[i].level), pyramid.per_octave)
+        base = bias(component, int64(around[i].level), pyramid.per_octave)
         for dy in range(span):
             for dx in range(span):
                 scores[dy, dx] = base + component.root_scale * np.float32(out[0, dy * LANES + dx])

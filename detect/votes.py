@@ -78,7 +78,7 @@ def cast(
         gains, floor = _above_floor(pyramid, hits, filters[p], part.scale)
         floors += floor
         anchor_y, anchor_x = placement(part, component, side, costs)
-        for i in np.flatnonzero(gains > 0):
+        for i in _positive(gains):
             index = hits[i].level + pyramid.per_octave
             rows, cols = root_places(pyramid.levels[index], component)
             # The move that takes this part from a root at FIRST_PLACE to the hit, as an index into costs.
@@ -97,6 +97,15 @@ def cast(
                     total[place] += now - before
                     own[place], voters[place] = now, voter
     return touched[:count], floors
+
+
+@kernel
+def _positive(values: Array) -> Array:
+    indices, count = np.empty(len(values) + 1, np.int64), 0
+    for i in range(len(values)):
+        indices[count] = i
+        count += values[i] > 0
+    return indices[:count]
 
 
 @kernel

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sightdb.detect.buckets import Buckets, match
+from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array
 from sightdb.detect.hashing import contestants
 from sightdb.detect.jit import kernel
@@ -29,6 +30,13 @@ class WtaProposer:
     reach_cells: int = 1
 
     def propose(self, pyramid: Pyramid, thresholds: Array) -> Array:
+        # A component with no parts can get no vote, so its model is scanned instead.
+        components, rigid = self.models.components, np.zeros(len(thresholds), bool)
+        rigid[components["model"][components["parts"] == 0]] = True
+        scanned = ExactProposer(self.models).propose(pyramid, np.where(rigid, thresholds, np.inf))
+        return np.concatenate([scanned, self._by_votes(pyramid, np.where(rigid, np.inf, thresholds))])
+
+    def _by_votes(self, pyramid: Pyramid, thresholds: Array) -> Array:
         components, settings = self.models.components, self.settings
         wanted = np.repeat(thresholds[components["model"]] < np.inf, 2 * components["parts"])
         windows = _windows(pyramid, settings.step)

@@ -2,9 +2,12 @@
 
 import itertools
 import logging
+import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +16,7 @@ import dask.system
 from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
 
 from sightdb.indexer.job import Job
-from sightdb.indexer.scorer import Scorer, open_scorer
+from sightdb.indexer.scorer import Scorer
 from sightdb.results import Progress
 from sightdb.store.database import Database
 
@@ -41,18 +44,19 @@ class _Session(WorkerPlugin):
     def __init__(self, home: Path, url: str | None, job: Job) -> None:
         self._home, self._url, self._job = home, url, job
         self._opened: tuple[Database, Scorer] | None = None
-        self._held = ExitStack()
 
     def opened(self) -> tuple[Database, Scorer]:
         if self._opened is None:
+            warnings.filterwarnings("ignore", module=r"PIL\.")
             database = Database(self._home, self._url)
-            self._opened = database, self._held.enter_context(open_scorer(database, self._job))
+            self._opened = database, Scorer(database, self._job)
         return self._opened
 
 
 def _run(task: Callable[[Database, Scorer, Item], Result], item: Item) -> Result:
     session: Any = get_worker().plugins[_Session.name]
-    return task(*session.opened(), item)
+    database, scorer = session.opened()
+    return task(database, scorer, item)
 
 
 def spread(
@@ -64,15 +68,14 @@ def spread(
     progress: Progress,
 ) -> Iterator[tuple[Item, Result | None]]:
     """Yield items with their results as they finish. The result is None if the item crashes a worker."""
-    with open_scorer(database, job) as scorer:
-        scorer.warm_up()
-        count = min(len(items), workers or dask.system.CPU_COUNT)
-        with _local_client(count) as client:
-            client.register_plugin(_Session(database.home, database.url, job))
-            progress(0, len(items))
-            for done, finished in enumerate(_map_fairly(client, task, items, count * _IN_FLIGHT_A_WORKER), 1):
-                yield finished
-                progress(done, len(items))
+    count = min(len(items), workers or dask.system.CPU_COUNT)
+    Scorer(database, job).warm_up()
+    with _local_client(count) as client:
+        client.register_plugin(_Session(database.home, database.url, job))
+        progress(0, len(items))
+        for done, finished in enumerate(_map_fairly(client, task, items, count * _IN_FLIGHT_A_WORKER), 1):
+            yield finished
+            progress(done, len(items))
 
 
 def _map_fairly(
@@ -108,9 +111,21 @@ def _map(client: Client, task: Any, items: Sequence[Item], in_flight: int) -> It
 
 
 @contextmanager
+def _main_not_rerun() -> Iterator[None]:
+    """Workers need nothing from the user's script, which a spawned process would otherwise run again."""
+    main = sys.modules["__main__"]
+    own, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = own
+
+
+@contextmanager
 def _local_client(workers: int) -> Iterator[Client]:
     """One thread a process, so that a decoder's crash stays small; mapped pages must not count as memory."""
     with (
+        _main_not_rerun(),
         tempfile.TemporaryDirectory(prefix="sightdb-dask-") as scratch,
         dask.config.set({**_CONFIG, "temporary-directory": scratch}),
         LocalCluster(

@@ -1,9 +1,11 @@
 """Measures each class's average precision on labelled pictures."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from textwrap import shorten
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from sightdb.store import catalog, history
 from sightdb.store.database import Database
 from sightdb.store.names import as_text, folded
 
+log = logging.getLogger(__name__)
+
 
 def evaluate(
     database: Database, job: Job, dataset: Path, split: str | None, workers: int | None, progress: Progress
@@ -34,6 +38,8 @@ def evaluate(
         raise SightdbError(
             f"the split {split!r} of {dataset} has no objects of these classes; check their names"
         )
+    if unmatched := sorted(objects.keys() - map(folded, names.values())):
+        log.info("Labels that no searched class is named after: %s", shorten(", ".join(unmatched), 200))
     job = replace(job, versions=job.versions[labelled], thresholds=job.thresholds[labelled])
 
     found = {}

@@ -3,8 +3,8 @@
 import errno
 import os
 import stat
-import warnings
-from typing import BinaryIO, NamedTuple
+from io import BufferedReader
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -13,10 +13,13 @@ from sightdb.detect.geometry import Array
 from sightdb.errors import UnreadableFileError
 
 MAX_PIXELS = 300_000_000
+_LONGEST_SIDE_PX = 65_536  # Kernels number cells in 16 bits.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
-EXTENSIONS = frozenset(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".heic", ".heif"]
-)
+EXTENSIONS = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
+    *(".heic", ".heif"),  # Not readable, but recorded as such rather than passed over.
+}
 _ORIENTATION_TAG = 0x0112
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -44,7 +47,7 @@ class Picture(NamedTuple):
         return np.tile(np.divide(self.size, self.pixels.shape[1::-1]), 2)
 
 
-def open_regular(path: str | os.PathLike[str]) -> BinaryIO:
+def open_regular(path: str | os.PathLike[str]) -> BufferedReader:
     """Open a file for reading, without waiting for ever on a pipe that has a picture's name."""
     file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
@@ -61,10 +64,10 @@ def read_picture(path: str | os.PathLike[str], max_pixels: int) -> Picture:
         raise UnreadableFileError(path, error.strerror or str(error)) from None
 
 
-def decode(file: BinaryIO, max_pixels: int) -> Picture:
+def decode(file: BufferedReader, max_pixels: int) -> Picture:
     """Raises OSError if reading fails, and UnreadableFileError if the bytes are no picture."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(file, formats=_FORMATS) as image:
+        with Image.open(file, formats=_FORMATS) as image:
             return _as_shown(image, max_pixels)
     except UnidentifiedImageError:
         cause = (
@@ -89,7 +92,7 @@ def _as_shown(image: Image.Image, max_pixels: int) -> Picture:
     width, height = image.size
     if width * height > MAX_PIXELS:
         raise Image.DecompressionBombError
-    factor = min(1.0, (max_pixels / (width * height)) ** 0.5)
+    factor = min(1.0, (max_pixels / (width * height)) ** 0.5, _LONGEST_SIDE_PX / max(width, height))
     working = (max(1, round(width * factor)), max(1, round(height * factor)))
     drafted = image.draft(None, working)
     image.load()  # TIFF turns itself upright here, and drops its tag.

@@ -1,8 +1,5 @@
 """Pinned model versions, ready to score pictures. Sweeps, evaluation and `detect` all go through here."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from sightdb.detect.calibration import confidence
@@ -16,34 +13,25 @@ from sightdb.store.detections import FOUND
 
 
 class Scorer:
-    def __init__(self, job: Job, snapshot: bank.Snapshot) -> None:
-        self.job, self._snapshot = job, snapshot
+    """Several threads may use one."""
+
+    def __init__(self, database: Database, job: Job) -> None:
+        self.job = job
+        self._proposers, self._pinned = bank.snapshot(database, job.versions, job.settings)
 
     def score(self, picture: Picture, wanted: Array | None = None) -> Array:
         """FOUND records in the original's pixels, best first within a class. `wanted` flags versions."""
-        job, pinned = self.job, self._snapshot.pinned
+        job = self.job
         thresholds = job.thresholds if wanted is None else np.where(wanted, job.thresholds, np.inf)
-        thresholds = np.append(thresholds, np.inf)[pinned]
-        detections = detect(
-            picture.pixels, self._snapshot.proposers, thresholds, job.settings.levels_per_octave
-        )
-        versions = job.versions[pinned[detections["model"]]]
+        thresholds = np.append(thresholds, np.inf)[self._pinned]
+        detections = detect(picture.pixels, self._proposers, thresholds, job.settings.levels_per_octave)
+        versions = job.versions[self._pinned[detections["model"]]]
         found = np.empty(len(detections), FOUND)
-        found["version_id"], found["class_id"], found["version"] = (
-            versions[f] for f in ("id", "class_id", "number")
-        )
+        found[["version_id", "class_id", "version"]] = versions[["id", "class_id", "number"]]
         found["score"], found["confidence"] = detections["score"], confidence(versions, detections["score"])
         found["box"] = np.minimum(detections["box"] * picture.to_original, picture.size * 2)
         return found
 
     def warm_up(self) -> None:
         """Compile the kernels, so that several workers do not each do it."""
-        side = 48
-        noise = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
-        self.score(Picture(noise, (side, side)), np.arange(len(self.job.versions)) == 0)
-
-
-@contextmanager
-def open_scorer(database: Database, job: Job) -> Iterator[Scorer]:
-    with bank.snapshot(database, job.versions, job.settings) as snapshot:
-        yield Scorer(job, snapshot)
+        self.score(Picture(np.zeros((48, 48, 3), np.uint8), (48, 48)), np.arange(len(self.job.versions)) == 0)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.job import Job
 from sightdb.indexer.pictures import decode, open_regular
-from sightdb.indexer.walk import walk
+from sightdb.indexer.walk import stamp, walk
 from sightdb.results import Progress, SweepReport
 from sightdb.store import coverage, files, history, schema
 from sightdb.store.coverage import Scope
@@ -108,30 +108,28 @@ def _index_file(
     """Runs on a worker. Returns what was written, or why the file cannot be read."""
     if len(os.fsencode(seen.path)) > MAX_PATH_BYTES:
         return f"its path is longer than {MAX_PATH_BYTES:,} bytes"
-    job = scorer.job
+    ids = scorer.job.versions["id"]
     try:
         with open_regular(seen.path) as file:
-            sha256 = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+            opened = stamp(os.fstat(file.fileno()))
+            sha256 = hashlib.file_digest(file, "sha256").digest()
             with database.transaction() as connection:
-                wanted = ~coverage.within(
-                    job.versions["id"], coverage.seen_by(connection, sha256, scope.settings_id)
-                )
-            picture = decode(file, job.settings.max_pixels) if wanted.any() else None
+                wanted = ~coverage.within(ids, coverage.seen_by(connection, sha256, scope.settings_id))
+            picture = decode(file, scorer.job.settings.max_pixels) if wanted.any() else None
+            if stamp(os.fstat(file.fileno())) != opened:
+                raise OSError("it changed while it was being read")
     except UnreadableFileError as error:
         return _fail(database, seen, label, error.cause)
     except OSError as error:  # It may pass with no change to the file, so the next sweep tries again.
         return _fail(database, seen._replace(stamp=None), label, error.strerror or str(error))
 
-    written = SweepReport(files=1)
+    written = SweepReport(files=1, frames=int(picture is not None))
     found = scorer.score(picture, wanted) if picture else None
     with database.transaction() as connection:
         content_id = coverage.intern(connection, schema.content, sha256=sha256)
         if picture and found is not None:
-            scored = scope._replace(versions=coverage.as_ranges(job.versions["id"][wanted]))
-            written.frames, written.detections = (
-                1,
-                write_picture(connection, content_id, picture.size, scored, found),
-            )
+            scored = scope._replace(versions=coverage.as_ranges(ids[wanted]))
+            written.detections = write_picture(connection, content_id, picture.size, scored, found)
         files.record(connection, seen, label, content_id)
     return written
 

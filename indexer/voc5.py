@@ -22,7 +22,11 @@ class _OtherKindError(Exception):
 
 def read_model(path: Path) -> tuple[str, list[Component]]:
     """Return a model's class name and its components, each mirrored pair as one."""
-    with path.open("rb") as file:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise UnreadableFileError(path, str(error.strerror)) from None
+    with file:
         try:
             saved = scipy.io.loadmat(file, squeeze_me=True, struct_as_record=False)
         except NotImplementedError:

@@ -1,16 +1,11 @@
 """The filter bank: models and their hash buckets in LMDB, read in place and shared between processes.
 
-It is a cache of Postgres. Keys are `<segment>/<array>`, and `<segment>/wta-K-W-M/<array>` for buckets.
-A segment is immutable; its `members` array gives the id and fingerprint of each of its model versions.
+It is a cache of Postgres, in immutable segments. The group `<segment>` holds the arrays of `Models` and
+`members`, the id and fingerprint of each model version. `<segment>/wta-K-W-M` holds those of `Buckets`.
 """
 
-import threading
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from typing import NamedTuple
 
 import lmdb
 import numpy as np
@@ -24,6 +19,7 @@ from sightdb.detect.settings import Settings, WtaSettings
 from sightdb.detect.wta import WtaProposer
 from sightdb.errors import SightdbError
 from sightdb.store.database import Database
+from sightdb.store.mapped import Transaction, environment
 from sightdb.store.versions import active_versions, load_models
 
 FORMAT = 1
@@ -31,174 +27,129 @@ FORMAT = 1
 
 SEGMENT_PARTS = 16_384
 _MEMBER = np.dtype([("id", "<i4"), ("fingerprint", "<i8")])
-_PAGE_BYTES = 16_384  # LMDB aligns a value only if it is too large to share a page.
-
-
-class _Handle:
-    """LMDB allows a process one handle on an environment, so all users of a folder share this."""
-
-    open: "WeakValueDictionary[Path, _Handle]" = WeakValueDictionary()
-    opening = threading.Lock()
-
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(0o700, exist_ok=True)
-        self.environment = lmdb.open(
-            str(folder), map_size=1 << 40, mode=0o600, max_readers=1024, lib_version=0
-        )
-
-    @classmethod
-    def of(cls, folder: Path) -> "_Handle":
-        with cls.opening:
-            handle = cls.open[folder] = cls.open.get(folder) or cls(folder)
-        return handle
 
 
 class Snapshot(NamedTuple):
+    """Later changes to the bank do not affect it."""
+
     proposers: list[Proposer]
-    """Their arrays point into the map, and must not outlive the snapshot."""
     pinned: Array
     """For each of their models in turn, its index among the versions asked for, or -1."""
 
 
-@contextmanager
-def snapshot(database: Database, versions: Array, settings: Settings) -> Iterator[Snapshot]:
+def snapshot(database: Database, versions: Array, settings: Settings) -> Snapshot:
     """Proposers for `versions`, sorted by id. What the bank lacks is built from Postgres first."""
-    folder = database.home / f"bank-{FORMAT}"
+    folder, obtainable = database.home / f"bank-{FORMAT}", versions
+    wta = settings.wta if settings.hashes(int(versions["part_count"].sum())) else None
     try:
-        handle = _Handle.of(folder)
-        with handle.environment.begin(buffers=True) as reader:
-            if _is_ready(reader, versions, settings):
-                yield _read(reader, versions, settings)
-                return
-        with _updated(handle.environment, database, versions, settings) as reader:
-            yield _read(reader, versions, settings)
+        bank = environment(folder)
+        # It can take a second round: another writer may drop a retired version straight away.
+        while not _is_ready(reader := bank.read(), obtainable, wta):
+            with bank.write() as writer:
+                obtainable = obtainable[
+                    ~np.isin(obtainable["id"], _add_segments(writer, database, obtainable))
+                ]
+                if wta:
+                    _add_buckets(writer, versions, wta)
+        needed = _needed(reader, versions)
+        proposers = [_proposer(reader, segment, wta) for segment in needed]
     except lmdb.Error as error:
-        raise SightdbError(
-            f"the filter bank failed: {error}; delete {folder} and it will be rebuilt"
-        ) from error
-
-
-@contextmanager
-def _updated(environment: Any, database: Database, versions: Array, settings: Settings) -> Iterator[Any]:
-    environment.reader_check()  # A killed reader would keep freed pages from being used again.
-    while True:
-        with environment.begin(write=True) as writer:
-            removed = _add_missing(writer, database, versions)
-            if settings.proposer == "wta":
-                _add_buckets(writer, versions, settings.wta)
-        # Another writer may have dropped retired versions in between.
-        with environment.begin(buffers=True) as reader:
-            if _is_ready(reader, versions[~np.isin(versions["id"], removed)], settings):
-                yield reader
-                return
-
-
-def _put(writer: Any, prefix: str, arrays: Any) -> None:
-    """Store a named tuple's arrays, each padded and followed by its length in bytes."""
-    for name, array in arrays.items():
-        value = array.tobytes().ljust(_PAGE_BYTES) + array.nbytes.to_bytes(8, "little")
-        writer.put(f"{prefix}/{name}".encode(), value)
-
-
-def _get(reader: Any, prefix: str, names: Sequence[str]) -> list[Any]:
-    values = [memoryview(reader.get(f"{prefix}/{name}".encode())) for name in names]
-    return [value[: int.from_bytes(value[-8:], "little")] for value in values]
-
-
-def _keys(reader: Any) -> list[str]:
-    return [bytes(key).decode() for key in reader.cursor().iternext(values=False)]
-
-
-def _segments(reader: Any) -> dict[str, Array]:
-    names = [key.removesuffix("/members") for key in _keys(reader) if key.endswith("/members")]
-    return {name: np.frombuffer(_get(reader, name, ["members"])[0], _MEMBER) for name in names}
-
-
-def _locate(members: Array, versions: Array) -> Array:
-    """Each member's index in `versions`, or -1. Fingerprints tell apart another database's ids."""
-    if not len(versions):
-        return np.full(len(members), -1)
-    index = np.searchsorted(versions["id"], members["id"]).clip(max=len(versions) - 1)
-    same = (versions["id"][index] == members["id"]) & (
-        versions["fingerprint"][index] == members["fingerprint"]
-    )
-    return np.where(same, index, -1)
-
-
-def _needed(reader: Any, versions: Array) -> dict[str, Array]:
-    """The segments that hold any of `versions`, each with its `_locate`."""
-    located = {name: _locate(members, versions) for name, members in _segments(reader).items()}
-    return {name: index for name, index in located.items() if (index >= 0).any()}
-
-
-def _bucket_prefix(segment: str, wta: WtaSettings) -> str:
-    return f"{segment}/wta-{wta.k}-{wta.w}-{wta.m}"
-
-
-def _lacks_buckets(reader: Any, segment: str, wta: WtaSettings) -> bool:
-    return not reader.cursor().set_key(f"{_bucket_prefix(segment, wta)}/occupied".encode())
-
-
-def _is_ready(reader: Any, versions: Array, settings: Settings) -> bool:
-    needed = _needed(reader, versions)
-    if settings.proposer == "wta" and any(_lacks_buckets(reader, name, settings.wta) for name in needed):
-        return False
-    return sum(int((index >= 0).sum()) for index in needed.values()) == len(versions)
-
-
-def _read(reader: Any, versions: Array, settings: Settings) -> Snapshot:
-    proposers: list[Proposer] = []
-    needed = _needed(reader, versions)
-    for name in needed:
-        models = Models.from_buffers(*_get(reader, name, Models._fields))
-        if settings.proposer == "wta":
-            buckets = Buckets.from_buffers(*_get(reader, _bucket_prefix(name, settings.wta), Buckets._fields))
-            proposers.append(WtaProposer(models, buckets, settings.wta))
-        else:
-            proposers.append(ExactProposer(models))
+        remedy = f"delete {folder} and it will be rebuilt"
+        raise SightdbError(f"the filter bank failed: {error}; {remedy}") from error
     return Snapshot(proposers, np.concatenate([np.empty(0, np.int64), *needed.values()]))
 
 
-def _add_missing(writer: Any, database: Database, versions: Array) -> Array:
-    """Write the versions that no segment holds; return the ids of those that Postgres has lost meanwhile.
+def _models(bank: Transaction, segment: str) -> Models:
+    return Models.from_buffers(*bank.get(segment, Models._fields))
 
-    Segments that are mostly dead are dissolved into the new ones, and so are small ones, by size tier.
+
+def _bucket_group(segment: str, wta: WtaSettings) -> str:
+    return f"{segment}/wta-{wta.k}-{wta.w}-{wta.m}"
+
+
+def _proposer(bank: Transaction, segment: str, wta: WtaSettings | None) -> Proposer:
+    if wta is None:
+        return ExactProposer(_models(bank, segment))
+    buckets = Buckets.from_buffers(*bank.get(_bucket_group(segment, wta), Buckets._fields))
+    return WtaProposer(_models(bank, segment), buckets, wta)
+
+
+def _locate(bank: Transaction, versions: Array) -> dict[str, Array]:
+    """For each member of each segment, its index in `versions`, or -1.
+
+    Fingerprints tell apart the equal ids of another database, such as a restored one.
     """
+    located, padded = {}, np.append(versions, np.zeros(1, versions.dtype))
+    for segment, _, name in (key.partition("/") for key in bank.keys()):  # noqa: SIM118
+        if name == "members":
+            members = bank.get(segment, [name])[0].view(_MEMBER)
+            index = np.searchsorted(versions["id"], members["id"])
+            located[segment] = np.where(_as_members(padded[index]) == members, index, -1)
+    return located
+
+
+def _as_members(versions: Array) -> Array:
+    return versions[["id", "fingerprint"]].astype(_MEMBER)
+
+
+def _needed(bank: Transaction, versions: Array) -> dict[str, Array]:
+    return {segment: index for segment, index in _locate(bank, versions).items() if (index >= 0).any()}
+
+
+def _without_buckets(bank: Transaction, versions: Array, wta: WtaSettings) -> list[str]:
+    keys = set(bank.keys())
+    return [name for name in _needed(bank, versions) if f"{_bucket_group(name, wta)}/starts" not in keys]
+
+
+def _add_buckets(writer: Transaction, versions: Array, wta: WtaSettings) -> None:
+    for segment in _without_buckets(writer, versions, wta):
+        writer.put(_bucket_group(segment, wta), build_buckets(_models(writer, segment), wta)._asdict())
+
+
+def _holds(bank: Transaction, versions: Array) -> bool:
+    return sum(int((index >= 0).sum()) for index in _locate(bank, versions).values()) == len(versions)
+
+
+def _is_ready(bank: Transaction, versions: Array, wta: WtaSettings | None) -> bool:
+    return _holds(bank, versions) and not (wta and _without_buckets(bank, versions, wta))
+
+
+def _add_segments(writer: Transaction, database: Database, versions: Array) -> list[int]:
+    """Write `versions` and every active one that no segment holds. Returns ids that Postgres has lost."""
+    if _holds(writer, versions):
+        return []
+    lost = []
     with database.transaction() as connection:
         active = active_versions(connection)
         live = np.concatenate([versions, active[~np.isin(active["id"], versions["id"])]])
-        live = live[np.argsort(live["id"])]
-        located = {name: _locate(members, live) for name, members in _segments(writer).items()}
-        loose = np.ones(len(live), bool)
-        for index in located.values():
-            loose[index[index >= 0]] = False
-        if not np.isin(live["id"][loose], versions["id"]).any():
-            return np.empty(0, np.int32)
-
-        weight = np.maximum(live["part_count"], 1)
-        sizes = {name: int(weight[index[index >= 0]].sum()) for name, index in located.items()}
-        for name in sorted(sizes, key=sizes.__getitem__):
-            index, joining = located[name], int(weight[loose].sum())
-            if (index < 0).mean() >= 0.5 or (sizes[name] <= 2 * joining and sizes[name] < SEGMENT_PARTS // 2):
-                loose[index[index >= 0]] = True
-                for key in _keys(writer):
-                    if key.startswith(name):
-                        writer.delete(key.encode())
-
-        removed = []
-        numbers = np.cumsum(weight[loose]) // SEGMENT_PARTS
-        for group in np.split(live[loose], np.flatnonzero(np.diff(numbers)) + 1):
+        loose = _compact(writer, live[np.argsort(live["id"])])
+        numbers = np.cumsum(_sizes(loose)) // SEGMENT_PARTS
+        for group in np.split(loose, np.flatnonzero(np.diff(numbers)) + 1):
             ids, models = load_models(connection, group["id"])
             found = np.isin(group["id"], ids)
-            removed.append(group["id"][~found])
+            lost += group["id"][~found].tolist()
             if found.any():
-                members = group[found][["id", "fingerprint"]].astype(_MEMBER)
-                _put(writer, uuid.uuid4().hex, {"members": members, **models._asdict()})
-    return np.concatenate(removed)
+                writer.put(uuid.uuid4().hex, {"members": _as_members(group[found]), **models._asdict()})
+    return lost
 
 
-def _add_buckets(writer: Any, versions: Array, wta: WtaSettings) -> None:
-    for name in _needed(writer, versions):
-        if _lacks_buckets(writer, name, wta):
-            models = Models.from_buffers(*_get(writer, name, Models._fields))
-            _put(writer, _bucket_prefix(name, wta), build_buckets(models, wta)._asdict())
+def _sizes(versions: Array) -> Array:
+    return versions["part_count"].clip(1)
+
+
+def _compact(writer: Transaction, live: Array) -> Array:
+    """Drop the segments that should merge with the new versions; return the versions left in none.
+
+    A segment goes if it is half dead, or if it is small and at most twice the size of what is being written.
+    So a model is rewritten only a logarithmic number of times.
+    """
+    located, sizes, loose = _locate(writer, live), _sizes(live), np.ones(len(live), bool)
+    alive = {segment: index[index >= 0] for segment, index in located.items()}
+    for index in alive.values():
+        loose[index] = False
+    for size, segment in sorted((sizes[index].sum(), segment) for segment, index in alive.items()):
+        half_dead = 2 * len(alive[segment]) <= len(located[segment])
+        if half_dead or size <= min(2 * sizes[loose].sum(), SEGMENT_PARTS // 2):
+            loose[alive[segment]] = True
+            writer.delete(segment)
+    return live[loose]

@@ -59,15 +59,14 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     keys = [folded(new.name) for new in models]
     named = [{"name": new.name.strip(), "folded_name": folded(new.name), "engine": "dpm"} for new in models]
     connection.execute(insert(class_).on_conflict_do_nothing(), named)
-    found = select(class_.c.folded_name, class_.c.id).where(is_in(class_.c.folded_name, keys))
-    ids = {key: class_id for key, class_id in connection.execute(found)}
+    ids = _ids_by_key(connection, keys)
     retire = update(model_version).where(
         model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
     )
     retired = connection.execute(
         retire.values(active=False).returning(model_version.c.class_id, model_version.c.number)
     )
-    numbers = {class_id: number for class_id, number in retired}
+    numbers: dict[int, int] = dict(retired.all())
     rows = [
         {
             "class_id": ids[key],
@@ -94,11 +93,15 @@ def _version_columns(new: NewModel) -> dict[str, Any]:
     }
 
 
+def _ids_by_key(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
+    found = select(class_.c.folded_name, class_.c.id).where(is_in(class_.c.folded_name, keys))
+    return dict(connection.execute(found).all())
+
+
 def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
     """Look classes up by name. An unknown one raises, with the nearest names."""
     keys = [folded(checked(name, "class")) for name in names]
-    found = select(class_.c.folded_name, class_.c.id).where(is_in(class_.c.folded_name, keys))
-    ids = {key: class_id for key, class_id in connection.execute(found)}
+    ids = _ids_by_key(connection, keys)
     for name, key in zip(names, keys, strict=True):
         if key not in ids:
             nearest = difflib.get_close_matches(key, connection.scalars(select(class_.c.folded_name)).all())
@@ -107,9 +110,9 @@ def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
     return [ids[key] for key in keys]
 
 
-def class_names(connection: Connection, ids: Array) -> dict[int, str]:
+def class_names(connection: Connection, ids: Sequence[int] | Array) -> dict[int, str]:
     found = connection.execute(select(class_.c.id, class_.c.name).where(is_in(class_.c.id, ids)))
-    return {class_id: name for class_id, name in found}
+    return dict(found.all())
 
 
 def describe(connection: Connection, ids: Sequence[int] | None = None) -> list[ClassInfo]:
@@ -131,6 +134,12 @@ def describe(connection: Connection, ids: Sequence[int] | None = None) -> list[C
         ClassInfo(*row)
         for row in connection.execute(query if ids is None else query.where(is_in(class_.c.id, ids)))
     ]
+
+
+def hold_versions(connection: Connection, ids: Sequence[int] | Array) -> Sequence[int]:
+    """Those of the versions whose class has not been removed. Now it cannot be, until the commit."""
+    alive = select(model_version.c.id).where(is_in(model_version.c.id, ids)).order_by("id")
+    return connection.scalars(alive.with_for_update(read=True, key_share=True)).all()
 
 
 def count_detections(connection: Connection, ids: Sequence[int]) -> int:

@@ -75,7 +75,8 @@ _CHANGED_SETS = text(f"""
     WHERE g.content_id = :content_id AND g.chunk = :chunk AND g.settings_id <> :settings_id
       AND s.versions && CAST(:versions AS int4multirange)
     UNION ALL
-    SELECT :settings_id, CAST(coalesce(range_agg(s.versions), '{{}}') + CAST(:versions AS int4multirange) AS text)
+    SELECT :settings_id,
+           CAST(coalesce(range_agg(s.versions), '{{}}') + CAST(:versions AS int4multirange) AS text)
     FROM {SCHEMA}.coverage g JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id
     WHERE g.content_id = :content_id AND g.chunk = :chunk AND g.settings_id = :settings_id
     ORDER BY 2

@@ -72,7 +72,7 @@ class Database:
         with self.transaction() as connection:
             if _revision(connection) == REVISION:
                 return
-            if (connection.dialect.server_version_info or (0,))[0] < _OLDEST_SERVER:
+            if int((connection.dialect.server_version_info or (0,))[0]) < _OLDEST_SERVER:
                 raise SightdbError(
                     f"SIGHTDB_DATABASE_URL names an old server; use Postgres {_OLDEST_SERVER} or newer"
                 )

@@ -5,7 +5,7 @@ from sqlalchemy import Connection, Text, cast, delete, select
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, insert
 
 from sightdb.detect.geometry import Array
-from sightdb.store.catalog import is_in
+from sightdb.store.catalog import hold_versions
 from sightdb.store.coverage import Scope, claim, within
 from sightdb.store.schema import detection, frame, model_version
 
@@ -34,9 +34,7 @@ def write_picture(
         same_class = model_version.c.class_id == detection.c.class_id
         connection.execute(delete(detection).where(detection.c.frame_id == frame_id, same_class, rescored))
 
-    # A class may have been removed since the sweep began; the lock keeps the rest until the commit.
-    mentioned = select(model_version.c.id).where(is_in(model_version.c.id, np.unique(found["version_id"])))
-    alive = connection.scalars(mentioned.order_by("id").with_for_update(read=True, key_share=True)).all()
+    alive = hold_versions(connection, np.unique(found["version_id"]))
     rows = found[np.isin(found["version_id"], alive) & within(found["version_id"], claimed)]
     with connection.connection.cursor() as cursor, cursor.copy(_COPY) as copy:  # type: ignore[attr-defined]
         copy.set_types(_COPY_TYPES)

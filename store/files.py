@@ -33,7 +33,7 @@ def settle_unchanged(
         coverage.c.settings_id == scope.settings_id, model_set.c.versions.contains(versions)
     )
     stamps = {os.fsencode(seen.path): seen.stamp for seen in files if seen.stamp}
-    query = select(file.c["id", "raw_path", "stamp", "missing", "collection_id", "error"])
+    query = select(*file.c["id", "raw_path", "stamp", "missing", "collection_id", "error"])
     rows = connection.execute(
         query.where(is_in(file.c.raw_path, [*stamps]), file.c.error.is_not(None) | covered.exists())
     )

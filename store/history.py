@@ -7,9 +7,9 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.results import ClassScore
-from sightdb.store.catalog import is_in
+from sightdb.store.catalog import hold_versions
 from sightdb.store.coverage import intern
-from sightdb.store.schema import class_ap, model_version, settings, sweep
+from sightdb.store.schema import class_ap, coverage, model_set, model_version, settings, sweep
 
 
 def settings_id(connection: Connection, choices: Mapping[str, Any]) -> int:
@@ -21,14 +21,19 @@ def record_sweep(connection: Connection, settings_id: int, floor: float) -> None
     connection.execute(insert(sweep).values(settings_id=settings_id, floor=floor))
 
 
-def highest_floor(connection: Connection) -> float:
-    return connection.scalar(select(func.max(sweep.c.floor))) or 0.0
+def floor_above(connection: Connection, class_id: int, wanted: float) -> float | None:
+    """The highest floor above `wanted` under whose settings some of a class's rows were stored."""
+    active = select(model_version.c.id).where(model_version.c.class_id == class_id, model_version.c.active)
+    in_use = select(coverage).join(model_set).where(coverage.c.settings_id == sweep.c.settings_id)
+    in_use = in_use.where(model_set.c.versions.contains(active.scalar_subquery()))
+    query = select(func.max(sweep.c.floor)).where(sweep.c.floor > func.float4(wanted), in_use.exists())
+    floor: float | None = connection.scalar(query)
+    return floor
 
 
 def record_ap(connection: Connection, scores: Mapping[int, ClassScore], **run: Any) -> None:
-    """Store each model version's score in the run given by `dataset`, `split`, `settings_id` and `pictures`."""
-    alive = select(model_version.c.id).where(is_in(model_version.c.id, [*scores]))
-    ids = connection.scalars(alive.order_by("id").with_for_update(read=True, key_share=True)).all()
+    """Store each version's score. `run` gives `dataset`, `split`, `settings_id` and `pictures`."""
+    ids = hold_versions(connection, [*scores])
     row = insert(class_ap)
     latest = {column.name: column for column in row.excluded if not class_ap.c[column.name].primary_key}
     if ids:

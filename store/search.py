@@ -3,57 +3,51 @@
 import itertools
 import os
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select, text
 
 from sightdb.errors import SightdbError
 from sightdb.results import Detection, Hit
 from sightdb.store.names import checked
-from sightdb.store.schema import class_, collection, detection, file, file_frame, frame
+from sightdb.store.schema import SCHEMA, collection
+
+_BEST_FRAMES = text(f"""
+    WITH matching AS NOT MATERIALIZED (
+        SELECT * FROM {SCHEMA}.detection WHERE class_id = :class_id AND confidence >= CAST(:least AS real)
+    ), page AS (
+        SELECT f.raw_path, best.*
+        FROM (
+            SELECT frame_id, max(confidence) AS confidence, max(score) AS score FROM matching GROUP BY 1
+        ) best
+        JOIN {SCHEMA}.file_frame ff USING (frame_id)
+        JOIN {SCHEMA}.file f ON f.id = ff.file_id AND NOT f.missing
+        WHERE CAST(:label AS integer) IS NULL OR f.collection_id = :label
+        ORDER BY best.confidence DESC, best.score DESC, f.raw_path LIMIT :limit
+    )
+    SELECT page.raw_path, r.time_s, c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
+    FROM page JOIN matching d USING (frame_id)
+    JOIN {SCHEMA}.frame r ON r.id = frame_id JOIN {SCHEMA}.class c ON c.id = d.class_id
+    ORDER BY page.confidence DESC, page.score DESC, page.raw_path, r.time_s, d.confidence DESC, d.score DESC
+""")
 
 
 def best_frames(
-    connection: Connection, class_id: int, label: str | None, min_confidence: float, limit: int
+    connection: Connection, class_id: int, label: str | None, least: float, limit: int
 ) -> list[Hit]:
-    """The frames with a class's most confident detections; among equals, by score and then path."""
-    d = detection.c
-    matches = (d.class_id == class_id) & (d.confidence >= func.float4(min_confidence))
-    best, top_score = func.max(d.confidence).label("best"), func.max(d.score).label("top_score")
-    frames = select(d.frame_id, best, top_score).where(matches).group_by(d.frame_id).subquery()
-    shown = (
-        select(file_frame.c.id, file.c.raw_path, frames).join_from(file_frame, file).where(~file.c.missing)
-    )
-    shown = shown.join(frames, frames.c.frame_id == file_frame.c.frame_id)
-    if label is not None:
-        shown = shown.where(file.c.collection_id == _collection_id(connection, label))
-    page = (
-        shown.order_by(frames.c.best.desc(), frames.c.top_score.desc(), file.c.raw_path)
-        .limit(limit)
-        .subquery()
-    )
-    query = select(page, frame.c.time_s, class_.c.name, d["score", "confidence", "x0", "y0", "x1", "y1"])
-    query = query.join_from(page, frame, frame.c.id == page.c.frame_id).join(
-        detection, d.frame_id == frame.c.id
-    )
-    query = query.join(class_, class_.c.id == d.class_id).where(matches)
+    """The frames with a class's most confident detections, down to a confidence of `least`."""
+    label_id = None if label is None else _collection_id(connection, label)
     rows = connection.execute(
-        query.order_by(page.c.best.desc(), page.c.top_score.desc(), page.c.raw_path, d.score.desc())
+        _BEST_FRAMES, {"class_id": class_id, "least": least, "label": label_id, "limit": limit}
     )
     hits = []
-    for _, group in itertools.groupby(rows, lambda row: row.id):
-        own = list(group)
-        path = os.fsdecode(own[0].raw_path)
-        found = [
-            Detection(path, row.name, row.score, row.confidence, (row.x0, row.y0, row.x1, row.y1))
-            for row in own
-        ]
-        hits.append(Hit(path, own[0].time_s, own[0].best, found))
+    for (path, time_s), own in itertools.groupby(rows, lambda row: (os.fsdecode(row.raw_path), row.time_s)):
+        found = [Detection(path, row.name, row.score, row.confidence, row[-4:]) for row in own]
+        hits.append(Hit(path, time_s, found[0].confidence, found))
     return hits
 
 
 def _collection_id(connection: Connection, name: str) -> int:
-    found: int | None = connection.scalar(
-        select(collection.c.id).where(collection.c.name == checked(name, "collection"))
-    )
+    named = collection.c.name == checked(name, "collection")
+    found: int | None = connection.scalar(select(collection.c.id).where(named))
     if found is None:
         raise SightdbError(f"there is no collection {name!r}; `sightdb status` lists them")
     return found

@@ -83,9 +83,8 @@ def no_cluster(monkeypatch):
     from sightdb.indexer import cluster, evaluate
 
     def spread(database, job, workers, task, items, progress):
-        with cluster.open_scorer(database, job) as scorer:
-            for item in items:
-                yield item, task(database, scorer, item)
+        scorer = cluster.Scorer(database, job)
+        return ((item, task(database, scorer, item)) for item in items)
 
     monkeypatch.setattr(cluster, "spread", spread)
     monkeypatch.setattr(evaluate, "spread", spread)

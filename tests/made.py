@@ -19,10 +19,10 @@ SIZE = (200, 160)
 BOX = (96, 48, 160, 112)
 
 
-def scene(shape, box=BOX, size=SIZE, seed=0):
+def scene(shape, box=BOX, size=SIZE, seed=0, noise=5):
     """A dark ring or cross that fills `box`, on faint noise."""
-    noise = np.random.default_rng(seed).integers(195, 205, (size[1], size[0], 3), np.uint8)
-    image = Image.fromarray(noise)
+    rng = np.random.default_rng(seed)
+    image = Image.fromarray(rng.integers(200 - noise, 201 + noise, (size[1], size[0], 3), np.uint8))
     pen, (x0, y0, x1, y1) = ImageDraw.Draw(image), box
     inset, width = (x1 - x0) // 16, (x1 - x0) // 7
     x0, y0, x1, y1 = x0 + inset, y0 + inset, x1 - inset, y1 - inset
@@ -37,7 +37,7 @@ def scene(shape, box=BOX, size=SIZE, seed=0):
 @functools.cache
 def template(shape):
     """A component that scores about 1 on the shape and below 0.5 elsewhere."""
-    slopes = hog.gradients(np.asarray(scene(shape), np.float32).transpose(2, 0, 1).copy())
+    slopes = hog.gradients(np.asarray(scene(shape, noise=0), np.float32).transpose(2, 0, 1).copy())
 
     def cells(cell_px):
         x0, y0, x1, y1 = (edge // cell_px - 1 for edge in BOX)
@@ -101,10 +101,12 @@ def voc5_model(name, component):
     anchors = [(0, 0, 0), *((x, y, 1) for y, x in component.anchors_cells)]
     rules[0] = {
         "type": "S", "rhs": rhs, "anchor": _cell([np.array(anchor) for anchor in anchors]),
-        "detwindow": component.shape_cells, "shiftwindow": (0, 0), "offset": block([0.0]), "loc": block([0.0] * 3),
+        "detwindow": component.shape_cells, "shiftwindow": (0, 0),
+        "offset": block([0.0]), "loc": block([0.0] * 3),
     }  # fmt: skip
     return {
-        "class": name, "type": "M", "sbin": 8, "start": 1, "features": {"dim": 32, "extra_octave": 0, "bias": 10},
+        "class": name, "type": "M", "sbin": 8, "start": 1,
+        "features": {"dim": 32, "extra_octave": 0, "bias": 10},
         "blocks": _cell(blocks), "filters": _cell(filters), "symbols": _cell(symbols), "rules": _cell(rules),
     }  # fmt: skip
 

@@ -5,28 +5,30 @@ import pytest
 from sqlalchemy import event, text
 
 from sightdb import Settings, SightdbError, WtaSettings
+from sightdb.detect.exact import ExactProposer
 from sightdb.detect.quantise import quantise
+from sightdb.detect.wta import WtaProposer
 from sightdb.indexer.job import pin
 from sightdb.store import bank
 from tests import made
 
 
-def snapshot(database, settings=Settings()):  # noqa: B008
+def snapshot(database, settings=Settings("wta")):
     return bank.snapshot(database, pin(database, settings, None, None).versions, settings)
 
 
 def sizes(database):
-    with snapshot(database, Settings("exact")) as held:
-        return sorted(proposer.models.size for proposer in held.proposers)
+    held = snapshot(database, Settings("exact"))
+    return sorted(proposer.models.size for proposer in held.proposers)
 
 
 def test_arrays_are_read_in_place_and_aligned(shapes, database):
-    with snapshot(database) as held:
-        (proposer,) = held.proposers
-        expected = quantise([[made.template("ring")], [made.template("cross")]])
-        assert all(map(np.array_equal, proposer.models, expected))
-        for array in (*proposer.models, *proposer.buckets):
-            assert (array.flags.owndata, array.flags.writeable, array.ctypes.data % 8) == (False, False, 0)
+    held = snapshot(database)
+    (proposer,) = held.proposers
+    expected = quantise([[made.template("ring")], [made.template("cross")]])
+    assert all(map(np.array_equal, proposer.models, expected))
+    for array in (*proposer.models, *proposer.buckets):
+        assert (array.flags.owndata, array.flags.writeable, array.ctypes.data % 8) == (False, False, 0)
 
 
 def test_each_hash_setting_gets_its_own_buckets(shapes, photos):
@@ -37,6 +39,12 @@ def test_each_hash_setting_gets_its_own_buckets(shapes, photos):
     ]
     assert found == [shapes.detect(photos / "ring.png", settings=Settings("exact"))] * 3
     assert len(found[0]) == 1
+
+
+def test_auto_hashes_only_when_there_are_enough_parts(shapes, database):
+    assert [type(proposer) for proposer in snapshot(database, Settings()).proposers] == [ExactProposer]
+    made.register(database, *["ring"] * 20, names=[f"ring {n}" for n in range(20)])
+    assert [type(proposer) for proposer in snapshot(database, Settings()).proposers] == [WtaProposer]
 
 
 def test_small_segments_merge_and_large_ones_stay(library, database, monkeypatch):
@@ -51,13 +59,15 @@ def test_small_segments_merge_and_large_ones_stay(library, database, monkeypatch
 
 
 def test_a_reader_keeps_its_models_through_compaction(shapes, database):
-    with snapshot(database) as held:
-        before = held.proposers[0].models.part_weights.copy()
-        shapes.remove_classes("ring")
-        for n in range(5):
-            made.register(database, "cross", names=[f"other {n}"])
-            sizes(database)
-        assert np.array_equal(held.proposers[0].models.part_weights, before)
+    held = snapshot(database)
+    mapped = held.proposers[0].models.part_weights[1:]
+    before = mapped.copy()
+    del held  # The array alone keeps its pages.
+    shapes.remove_classes("ring")
+    for n in range(5):
+        made.register(database, "cross", names=[f"other {n}"])
+        sizes(database)
+    assert np.array_equal(mapped, before)
     assert sum(sizes(database)) == 6
 
 

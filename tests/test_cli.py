@@ -3,10 +3,8 @@
 import csv
 import json
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,7 +101,8 @@ def test_remove_counts_and_asks(shapes, photos, no_cluster):
 
 
 def test_text_stays_text(library):
-    query = r"select '=1+1' as a, -1.5 as a, E'\x1b[2J' as b, 'NaN'::real as c, null as d, 12345678901234567890 as e"
+    query = r"select '=1+1' as a, -1.5 as a, E'\x1b[2J' as b, 'NaN'::real as c, null as d"
+    query += ", 12345678901234567890 as e"
     assert list(csv.reader(invoke("sql", query, "--format", "csv").stdout.splitlines()))[1][:2] == [
         "'=1+1",
         "-1.5",
@@ -138,25 +137,3 @@ def test_only_the_first_run_says_that_it_is_compiling(tmp_path):
         subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True) for _ in range(2)
     ]
     assert [(run.returncode, b"Compiling" in run.stderr) for run in runs] == [(0, True), (0, False)]
-
-
-ROOT = Path(__file__).parents[1]
-
-
-def test_the_manual_names_every_command_and_option():
-    manual = (ROOT / "docs" / "commands.md").read_text()
-    for command in (*main.commands.values(), *main.commands["class"].commands.values()):
-        assert re.search(rf"sightdb (class )?{command.name}\b", manual)
-        assert [
-            flag
-            for option in command.params
-            for flag in option.opts
-            if flag[:2] == "--" and flag not in manual
-        ] == []
-
-
-def test_the_manual_s_queries_run(shapes, photos, no_cluster):
-    shapes.index(photos)
-    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "sql.md").read_text(), re.DOTALL)
-    assert len(queries) >= 3
-    assert all(shapes.sql(query).columns for query in queries)

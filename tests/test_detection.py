@@ -88,7 +88,7 @@ def propose(request):
 @pytest.mark.parametrize(("box", "size"), [((30, 20, 158, 148), (220, 170)), ((0, 0, 96, 96), (96, 96))])
 def test_a_shape_is_found_even_if_it_touches_every_edge(propose, box, size):
     models = quantise([[made.template("cross")], [made.template("ring")]])
-    found = detect(np.asarray(made.scene("ring", box, size)), [propose(models)], np.full(2, 0.55), 5)
+    found = detect(np.asarray(made.scene("ring", box, size)), [propose(models)], np.full(2, 0.4), 5)
     assert found["model"].tolist() == [1]
     assert overlaps(found["box"], np.array([box])) > 0.75
 

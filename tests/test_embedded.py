@@ -58,6 +58,7 @@ def test_rows_survive_a_killed_server(home):
         victim = server(home)
         for process in (victim, *victim.children()):
             process.send_signal(signal.SIGKILL)
+        victim.wait(60)
         assert [info.name for info in library.classes()] == ["ring"]
 
 

@@ -93,8 +93,10 @@ def test_each_part_gives_a_root_its_best_vote(seed, side):
             moves = (
                 np.stack([own["y"], own["x"]], axis=1) - 2 * np.array([y - 5, x - 5]) - seen.anchors_cells[p]
             )
-            costs = (seen.deformations[p, :, 0] * moves**2 + seen.deformations[p, :, 1] * moves).sum(axis=1)
-            expected[y, x] += (gains - costs)[(abs(moves) <= 4).all(axis=1) & (gains > 0)].max(initial=0)
+            costs = seen.deformations[p, :, 0] * moves**2 + seen.deformations[p, :, 1] * moves
+            expected[y, x] += (gains - costs.sum(axis=1))[
+                (abs(moves) <= 4).all(axis=1) & (gains > costs[:, 0].clip(0))
+            ].max(initial=0)
     np.testing.assert_allclose(ballot.total, expected.ravel(), atol=1e-5)
     assert sorted(places) == np.flatnonzero(ballot.total).tolist()
 

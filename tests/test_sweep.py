@@ -39,12 +39,12 @@ def test_a_second_run_redoes_nothing(shapes, photos):
 
 
 def test_stored_rows_are_what_detect_finds_in_original_pixels(shapes, tmp_path):
-    made.scene("ring", (900, 300, 1540, 940), (2000, 1200)).save(tmp_path / "large.jpg")
+    made.scene("ring", (320, 160, 384, 224), (640, 480)).resize((2560, 1920)).save(tmp_path / "large.jpg")
     shapes.index(tmp_path / "large.jpg")
     (hit,) = shapes.search("ring")
     assert hit.detections == shapes.detect(tmp_path / "large.jpg")
-    assert overlaps(np.array([hit.detections[0].box]), np.array([[900, 300, 1540, 940]])) > 0.8
-    assert shapes.sql("select width, height, time_s from frames").rows == [(2000, 1200, None)]
+    assert overlaps(np.array([hit.detections[0].box]), np.array([[1280, 640, 1536, 896]])) > 0.8
+    assert shapes.sql("select width, height, time_s from frames").rows == [(2560, 1920, None)]
 
 
 def test_bad_files_are_recorded_and_indexed_once_repaired(shapes, photos):
@@ -200,7 +200,7 @@ def test_odd_names_are_found_again(shapes, tmp_path):
 
 
 def test_search_ranks_limits_and_knows_what_was_stored(shapes, photos, caplog):
-    made.scene("ring", (40, 30, 140, 130)).save(photos / "less like it.png")
+    made.scene("ring", noise=15).save(photos / "less like it.png")
     shapes.index(photos)
     best, second = shapes.search("RING")
     assert (os.path.basename(best.path), best.score > second.score) == ("ring.png", True)
@@ -208,6 +208,10 @@ def test_search_ranks_limits_and_knows_what_was_stored(shapes, photos, caplog):
     assert not caplog.text
     shapes.search("ring", min_confidence=0.001)
     assert "stored only detections of confidence 0.0123 or more" in caplog.text
+    caplog.clear()
+    shapes.index(photos, min_confidence=0.001)
+    shapes.search("ring", min_confidence=0.001)
+    assert not caplog.text
 
 
 def test_removing_a_class_takes_its_detections(shapes, photos):

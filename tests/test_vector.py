@@ -4,13 +4,14 @@ import os
 import platform
 import subprocess
 import sys
+import types
 
 import numba
 import numpy as np
 import pytest
 from llvmlite import ir
 
-from sightdb.detect import vector
+from sightdb.detect import products, vector
 from sightdb.detect.geometry import mirror
 from sightdb.detect.model import FEATURE_GAINS, FEATURE_MAX, WEIGHT_MAX, Component
 from sightdb.detect.quantise import quantise
@@ -60,29 +61,30 @@ def hard_filters(rng):
     return quantise([[component]]).part_weights.reshape(8, 6, 6, 32)
 
 
-@pytest.mark.parametrize("shape", ["wide_tile", "tall_tile"])
-def test_tiles(processor, shape):
-    strips, filters = getattr(processor, shape)
-    tile = vector.make_tile(strips, filters, processor)
-    call = numba.njit(
-        lambda quads, starts, offsets, weights, out, first: tile(
-            quads, starts, offsets, weights, out, 1, first
-        )
-    )
-    rng = np.random.default_rng(0)
+def products_for(processor):
+    """The real loop over tiles, with another processor's tiles in it."""
+    (strips, filters), tall, loop = processor.wide_tile, processor.tall_tile, products.products.py_func
+    tiles = {"_wide": (strips, filters), "_tall": tall, "_single": (1, 1)}
+    names = {name: vector.make_tile(*shape, processor) for name, shape in tiles.items()}
+    names |= {"_WIDE_STRIPS": strips, "_WIDE_FILTERS": filters, "_TALL_STRIPS": tall[0]}
+    return numba.njit(types.FunctionType(loop.__code__, loop.__globals__ | names))
+
+
+def test_products(processor):
+    rng, multiply = np.random.default_rng(0), products_for(processor)
     plain = hard_filters(rng)
-    starts, offsets = rng.integers(0, 100, strips + 1), rng.integers(0, 100, 36)
+    forms = np.concatenate([plain, mirror(plain), plain + mirror(plain), plain - mirror(plain)]).reshape(
+        32, -1
+    )
     noise = rng.integers(0, 2 * FEATURE_MAX + 1, (220, 32))
-    for form in (plain, mirror(plain), plain + mirror(plain), plain - mirror(plain)):
-        weights = np.ascontiguousarray(form).reshape(8, -1)
-        for cells in (noise, np.full_like(noise, 2 * FEATURE_MAX), 2 * FEATURE_MAX * (noise % 2)):
-            quads = cells.astype(np.uint8).view(np.uint32).T.copy()
-            out = np.zeros((8, len(starts) * vector.LANES), np.int32)
-            for first in range(0, 8, filters):
-                call(quads, starts, offsets, weights, out, first)
-            windows = cells[(starts[1:, None] + np.arange(vector.LANES)).reshape(-1, 1) + offsets]
-            assert np.array_equal(out[:, vector.LANES :], weights @ windows.reshape(len(windows), -1).T)
-            assert not out[:, : vector.LANES].any()
+    for cells in (noise, np.full_like(noise, 2 * FEATURE_MAX), 2 * FEATURE_MAX * (noise % 2)):
+        for strips, filters in [(1, 1), (2, 32), (13, 1), (7, 11), (12, 32), (0, 3), (3, 0)]:
+            starts, offsets = rng.integers(0, 100, strips), rng.integers(0, 100, 36)
+            weights, out = forms[:filters].copy(), np.full((filters, strips * vector.LANES + 5), 7, np.int32)
+            multiply(cells.astype(np.uint8).view(np.uint32).T.copy(), starts, offsets, weights, out)
+            windows = cells[(starts[:, None] + np.arange(vector.LANES)).reshape(-1, 1) + offsets]
+            assert np.array_equal(out[:, :-5], weights @ windows.reshape(-1, 1152).T)
+            assert (out[:, -5:] == 7).all()
 
 
 def test_dot(processor):

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace as with_changes
 from pathlib import Path
 from types import TracebackType
@@ -12,7 +12,7 @@ import numpy as np
 import platformdirs
 
 from sightdb.detect.settings import Settings
-from sightdb.errors import SightdbError
+from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.job import pin
 from sightdb.results import ClassInfo, Detection, Evaluation, Hit, Progress, Rows, Status, SweepReport
 from sightdb.store import catalog, history
@@ -64,7 +64,7 @@ class Library:
     def import_classes(
         self, paths: PathLike | Sequence[PathLike], *, name: str | None = None, replace: bool = False
     ) -> list[ClassInfo]:
-        """Register voc-release5 models, all or none. `replace` lets one become an existing class's new version."""
+        """Register voc-release5 models, all or none. `replace` makes new versions of existing classes."""
         from sightdb.indexer.importer import import_models
 
         return import_models(self._database, [Path(path) for path in _paths(paths)], name, replace)
@@ -94,34 +94,21 @@ class Library:
         settings: Settings = Settings(),
         min_confidence: float | None = None,
         min_score: float | None = None,
+        on_error: Callable[[UnreadableFileError], None] | None = None,
     ) -> list[Detection]:
         """Find objects in pictures, and store nothing. Each picture's come most confident first.
 
-        `min_score` is a threshold on raw scores, in place of the default confidence.
+        `min_score` is a threshold on raw scores, in place of the default confidence. An unreadable picture
+        raises, unless `on_error` is there to take its error.
         """
+        from sightdb.indexer.direct import detect_in
+
         if min_confidence is None:
             min_confidence = SHOWN_CONFIDENCE if min_score is None else 0
         job = pin(self._database, settings, _chosen(classes), _chance(min_confidence))
         if min_score is not None:
             job = with_changes(job, thresholds=np.fmax(job.thresholds, min_score))
-
-        from sightdb.indexer.pictures import read_picture
-        from sightdb.indexer.scorer import open_scorer
-
-        detections = []
-        with open_scorer(self._database, job) as scorer:
-            for path in _paths(paths):
-                found = scorer.score(read_picture(path, settings.max_pixels))
-                with self._database.transaction() as connection:
-                    names = catalog.class_names(connection, found["class_id"])
-                detections += [
-                    Detection(os.fspath(path), names[class_id], score, confidence, tuple(box.tolist()))
-                    for _, class_id, _, score, confidence, box in np.sort(
-                        found, order=["confidence", "score"]
-                    )[::-1].tolist()
-                    if class_id in names
-                ]
-        return detections
+        return detect_in(self._database, job, [os.fspath(path) for path in _paths(paths)], on_error)
 
     def index(
         self,
@@ -134,10 +121,7 @@ class Library:
         workers: int | None = None,
         progress: Progress = _no_progress,
     ) -> SweepReport:
-        """Sweep folders and files, and store what is found. Work that is already done is not repeated.
-
-        Workers are new processes, so a script must call this under `if __name__ == "__main__":`.
-        """
+        """Sweep folders and files, and store what is found. Work that is already done is not repeated."""
         from sightdb.indexer.sweep import sweep
         from sightdb.indexer.walk import resolve_roots
 
@@ -165,9 +149,9 @@ class Library:
         wanted = SHOWN_CONFIDENCE if min_confidence is None else _chance(min_confidence)
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [query])
-            if wanted < (floor := history.highest_floor(connection)):
+            if min_confidence is not None and (floor := history.floor_above(connection, class_id, wanted)):
                 log.warning(
-                    "Some sweeps stored only detections of confidence %.3g or more; "
+                    "Sweeps stored only detections of confidence %.3g or more; "
                     "index again with --min-confidence to go lower.",
                     floor,
                 )
@@ -187,7 +171,7 @@ class Library:
         workers: int | None = None,
         progress: Progress = _no_progress,
     ) -> Evaluation:
-        """Measure and store each class's AP on a VOC dataset. It starts workers, as `index` does."""
+        """Measure and store each class's AP on a VOC dataset."""
         from sightdb.indexer.evaluate import evaluate
 
         job = pin(self._database, settings, _chosen(classes), EVALUATED_CONFIDENCE)

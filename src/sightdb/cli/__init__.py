@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import sys
+import warnings
 
 import click
 
@@ -52,6 +53,7 @@ def run() -> None:
     gc.set_threshold(200_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here needs its pool of threads.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # Odd metadata is no news to a user.
     log = logging.getLogger("sightdb")
     log.setLevel(logging.INFO)
     log.addHandler(_ToStderr())

@@ -50,7 +50,7 @@ workers = click.option(
 )
 
 
-def min_confidence(help: str) -> Any:
+def min_confidence(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option("--min-confidence", type=click.FloatRange(0, 1), metavar="P", help=help)
 
 

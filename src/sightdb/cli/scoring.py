@@ -1,5 +1,6 @@
 """The commands that look at pictures: `detect`, `index` and `eval`."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,7 +11,7 @@ import click
 
 import sightdb
 from sightdb.cli import options
-from sightdb.cli.output import print_detections, print_json, print_rows, progress_bar
+from sightdb.cli.output import print_detections, print_json, print_rows, printable, progress_bar
 
 
 @click.command()
@@ -32,11 +33,16 @@ def detect(images: tuple[str, ...], draw: Path | None, form: str, **choices: Any
     \b
       sightdb detect street.jpg --classes car,person --draw boxes/
     """
+    errors: list[sightdb.UnreadableFileError] = []
     with sightdb.Library() as library:
-        detections = library.detect(images, **choices)
-    print_detections(form, detections)
-    if draw:
-        _save_drawings(images, detections, draw)
+        detections = library.detect(images, on_error=errors.append, **choices)
+    unreadable = {error.path for error in errors}
+    if readable := [image for image in images if image not in unreadable]:
+        print_detections(form, detections)
+        if draw:
+            _save_drawings(readable, detections, draw)
+    if errors:
+        sys.exit("\n".join(f"Error: {printable(str(error))}" for error in errors))
 
 
 def _save_drawings(images: Sequence[str], detections: Sequence[sightdb.Detection], folder: Path) -> None:

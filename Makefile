@@ -1,0 +1,40 @@
+# Every target sets itself up, in .venv, from a bare Python 3.11 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+
+# make demo MODELS='voc-release5/VOC2007/*_final.mat' [PHOTOS=folder] [QUERY=class]
+MODELS ?= $(wildcard ../shared/data/reference/models/*.mat)
+PHOTOS ?= demo/photos
+QUERY ?= person
+
+.PHONY: test lint demo
+
+test: .venv/has-test
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/has-test .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: export SIGHTDB_HOME := $(CURDIR)/demo/store
+demo: export SIGHTDB_DATABASE_URL :=
+demo: $(if $(MODELS),.venv/has-demo demo/photos)
+	$(if $(MODELS),,$(error The demo needs models: make demo MODELS='voc-release5/VOC2007/*_final.mat'))
+	$(BIN)/sightdb class import --replace $(MODELS)
+	$(BIN)/sightdb index "$(PHOTOS)"
+	$(BIN)/sightdb search "$(QUERY)" --sheet demo/sheet.png
+	$(BIN)/sightdb sql "select class, count(*) from detections where confidence > 0.5 group by 1 order by 2 desc"
+	@echo "The hits are drawn in demo/sheet.png."
+
+demo/photos: | .venv/has-demo
+	mkdir -p $@
+	for photo in astronaut.png camera.png chelsea.png coffee.png motorcycle_left.png rocket.jpg; do \
+		cp .venv/lib/python*/site-packages/skimage/data/$$photo $@; \
+	done
+
+.venv/has-%: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,82 @@
+"""Pixels to detections, in CPU seconds and as ratios to the baseline B, beside the detections kept.
+
+B is NumPy's float32 product, on one thread, of every 6x6 window of an unpadded pyramid (5 levels an octave,
+from 4-pixel cells) with every part filter, mirrors included.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from benchmarks.inputs import parser
+from sightdb import Library, Settings
+from sightdb.detect.geometry import Array, overlaps
+from sightdb.detect.pyramid import build_pyramid, feature_levels
+from sightdb.detect.vector import PROCESSOR
+from sightdb.indexer.job import pin
+from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.scorer import Scorer
+from sightdb.indexer.voc import read_split
+
+SURE = 0.5
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    start = time.process_time()
+    result = function(*arguments)
+    return time.process_time() - start, result
+
+
+def baseline_seconds(pixels: Array, filters: int) -> float:
+    levels = (features for _, _, features in feature_levels(pixels, 5) if min(features.shape[1:]) >= 6)
+    windows = np.concatenate([sliding_window_view(level, (32, 6, 6)).reshape(-1, 1152) for level in levels])
+    weights = np.random.default_rng(0).standard_normal((1152, filters), np.float32)
+    return timed(np.matmul, windows, weights, np.ones((len(windows), filters), np.float32))[0]
+
+
+def kept(sure: Array, found: Array) -> int:
+    """How many of these detections have one of the same class and box in `found`."""
+    same = (overlaps(sure["box"], found["box"]) > 0.99) & (sure["class_id"][:, None] == found["class_id"])
+    return int(same.any(axis=1).sum())
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--photos", type=int, default=20)
+    arguments, seconds, sure_found = options.parse_args(), defaultdict(list), np.zeros(2, int)
+    scratch = TemporaryDirectory(ignore_cleanup_errors=True)
+    with scratch as home, Library(home, database_url="") as library, threadpool_limits(1):
+        library.import_classes(arguments.models)
+        database, filters = library._database, 2 * sum(info.parts for info in library.classes())
+        scorers = {
+            mode: Scorer(database, pin(database, Settings(mode), None, None)) for mode in ("exact", "wta")
+        }
+        for scorer in scorers.values():
+            scorer.warm_up()
+        for entry in read_split(arguments.dataset, "test")[1][: arguments.photos]:
+            picture, found = read_picture(entry.path, Settings().max_pixels), {}
+            seconds["B"].append(baseline_seconds(picture.pixels, filters))
+            seconds["pyramid"].append(timed(build_pyramid, picture.pixels, 5)[0])
+            for mode, scorer in scorers.items():
+                spent, found[mode] = timed(scorer.score, picture)
+                seconds[mode].append(spent)
+            sure = found["exact"][found["exact"]["confidence"] >= SURE]
+            sure_found += len(sure), kept(sure, found["wta"])
+
+    blas = {pool.get("architecture") for pool in threadpool_info()}
+    print(f"{len(seconds['B'])} photos, {filters} part filters; int8 on {PROCESSOR.name}, BLAS kernel {blas}")
+    for name, spent in seconds.items():
+        ratios = np.divide(seconds["B"], spent)
+        spread = f"photos from B/{ratios.min():.1f} to B/{ratios.max():.1f}"
+        print(f"{name:8}{1000 * np.mean(spent):7.0f} ms  B/{sum(seconds['B']) / sum(spent):<5.1f} {spread}")
+    print(f"wta finds {sure_found[1]} of the {sure_found[0]} detections that exact is {SURE:.0%} sure of")
+
+
+if __name__ == "__main__":
+    main()

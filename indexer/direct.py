@@ -1,0 +1,48 @@
+"""Scores a few pictures on threads of this process, and stores nothing."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from sightdb.detect.geometry import Array
+from sightdb.errors import UnreadableFileError
+from sightdb.indexer.job import Job
+from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.scorer import Scorer
+from sightdb.results import Detection
+from sightdb.store import catalog
+from sightdb.store.database import Database
+
+
+def detect_in(
+    database: Database, job: Job, paths: Sequence[str], on_error: Callable[[UnreadableFileError], None] | None
+) -> list[Detection]:
+    """Each picture's detections in turn, most confident first."""
+    scorer = Scorer(database, job)
+    found: list[tuple[Any, ...]] = []
+
+    def score(path: str) -> Array:
+        records = scorer.score(read_picture(path, job.settings.max_pixels))
+        return records[np.lexsort((-records["score"], -records["confidence"]))]
+
+    threads = ThreadPoolExecutor(os.cpu_count())
+    try:
+        for path, future in [(path, threads.submit(score, path)) for path in paths]:
+            try:
+                found += [(path, *record) for record in future.result().tolist()]
+            except UnreadableFileError as error:
+                if on_error is None:
+                    raise
+                on_error(error)
+    finally:
+        threads.shutdown(cancel_futures=True)
+    with database.transaction() as connection:
+        names = catalog.class_names(connection, [*{class_id for _, _, class_id, *_ in found}])
+    return [
+        Detection(path, names[class_id], value, confidence, tuple(box.tolist()))
+        for path, _, class_id, _, value, confidence, box in found
+        if class_id in names
+    ]

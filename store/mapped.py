@@ -1,0 +1,78 @@
+"""Named byte strings in LMDB, read in place as NumPy arrays that cannot outlive their memory."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import lmdb
+import numpy as np
+
+from sightdb.detect.geometry import Array
+
+_PAGE_BYTES = 16_384  # LMDB aligns a value only if it is too large to share a page.
+
+
+class Environment:
+    """LMDB allows a process one handle on a folder, so get it from `environment`."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(0o700, exist_ok=True)
+        self._lmdb = lmdb.open(str(folder), map_size=1 << 40, mode=0o600, max_readers=1024, lib_version=0)
+
+    def read(self) -> "Transaction":
+        """A view of this moment, which lasts as long as any array that came from it."""
+        return Transaction(self, self._lmdb.begin(buffers=True))
+
+    @contextmanager
+    def write(self) -> Iterator["Transaction"]:
+        """One writer at a time, across processes. It reads copies."""
+        self._lmdb.reader_check()  # A killed reader would keep freed pages from being used again.
+        with self._lmdb.begin(write=True) as transaction:
+            yield Transaction(self, transaction)
+
+
+_open = WeakValueDictionary[Path, Environment]()
+_opening = threading.Lock()
+
+
+def environment(folder: Path) -> Environment:
+    with _opening:
+        opened = _open[folder] = _open.get(folder) or Environment(folder)
+    return opened
+
+
+class Transaction:
+    """Keys are `<group>/<name>`. A value is an array's bytes, padding, and their count in eight bytes."""
+
+    def __init__(self, owner: Environment, transaction: Any) -> None:
+        self._lmdb, self._owner = transaction, owner
+
+    def keys(self) -> list[str]:
+        return [bytes(key).decode() for key in self._lmdb.cursor().iternext(values=False)]
+
+    def get(self, group: str, names: Sequence[str]) -> list[Array]:
+        """Read-only uint8 arrays."""
+        return [np.asarray(_Value(self, self._lmdb.get(f"{group}/{name}".encode()))) for name in names]
+
+    def put(self, group: str, arrays: Mapping[str, Array]) -> None:
+        for name, array in arrays.items():
+            value = array.tobytes().ljust(_PAGE_BYTES) + array.nbytes.to_bytes(8, "little")
+            self._lmdb.put(f"{group}/{name}".encode(), value)
+
+    def delete(self, group: str) -> None:
+        """Drop a group and those inside it."""
+        for key in self.keys():
+            if key.startswith(f"{group}/"):
+                self._lmdb.delete(key.encode())
+
+
+class _Value:
+    """NumPy holds this as an array's base, and so keeps the transaction open."""
+
+    def __init__(self, transaction: Transaction, value: bytes | memoryview) -> None:
+        self._view = np.frombuffer(value, np.uint8, int.from_bytes(value[-8:], "little"))
+        self._transaction = transaction
+        self.__array_interface__ = self._view.__array_interface__

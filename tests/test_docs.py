@@ -1,0 +1,53 @@
+"""The manual and the package say what the code does."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from sightdb.cli import main
+from tests import made
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_manual_names_every_command_and_option():
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    for command in (*main.commands.values(), *main.commands["class"].commands.values()):
+        assert re.search(rf"sightdb (class )?{command.name}\b", manual)
+        assert [
+            flag
+            for option in command.params
+            for flag in option.opts
+            if flag[:2] == "--" and flag not in manual
+        ] == []
+
+
+def test_the_manual_s_queries_run(shapes, photos, no_cluster):
+    shapes.index(photos)
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "sql.md").read_text(), re.DOTALL)
+    assert len(queries) >= 3
+    assert all(shapes.sql(query).columns for query in queries)
+
+
+def test_the_manual_s_script_runs(library, tmp_path):
+    (tmp_path / "models").mkdir()
+    made.save_model(tmp_path / "models" / "bicycle.mat", "ring", **{"class": "bicycle"})
+    (tmp_path / "photos").mkdir()
+    made.scene("ring").save(tmp_path / "photos" / "street.jpg")
+    script = tmp_path / "script.py"
+    script.write_text(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)[1]
+    )
+    printed = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True, timeout=600)
+    assert printed.count("SweepReport(files=1,") == 1
+    assert str(tmp_path / "photos" / "street.jpg") in printed
+    assert (tmp_path / "bicycles.png").exists()
+
+
+def test_every_folder_of_source_goes_into_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    tops = (ROOT / "src" / "sightdb").iterdir()
+    folders = {path.parent.relative_to(ROOT / "src") for top in tops for path in top.rglob("*.py")}
+    assert {"sightdb", *(".".join(folder.parts) for folder in folders)} == set(listed)
