@@ -57,10 +57,7 @@ def _scan(
     """Every place on one root level where a chosen component reaches its threshold."""
     level, fine = pyramid.levels[index], pyramid.levels[index - pyramid.per_octave]
     # Score maps share one row length, so that moving a part is arithmetic on flat arrays.
-    stride = max(level.cols + 2 * OVERHANG_CELLS + SHIFT_CELLS, (fine.cols + _PART_MARGIN + _INSET + 1) // 2)
-    lines = (
-        max(level.rows + 2 * OVERHANG_CELLS + SHIFT_CELLS, (fine.rows + _PART_MARGIN + _INSET + 1) // 2) + 1
-    )
+    stride, lines = _extent(level.cols, fine.cols), _extent(level.rows, fine.rows) + 1
     phases, columns = np.empty((2, 2, lines * stride), np.float32), np.empty((2, lines * stride), np.float32)
     scores, costs = np.empty(lines * stride, np.float32), np.empty((2, _MOVES), np.float32)
     passed, count = np.empty(0, HYPOTHESIS), 0
@@ -69,10 +66,8 @@ def _scan(
         rows, cols = root_places(level, component)
         if rows == 0:
             continue
-        root, parts = (
-            root_filter(models, component, int64(0)),
-            part_filters(models, component, int64(0)),
-        )
+        root = root_filter(models, component, int64(0))
+        parts = part_filters(models, component, int64(0))
         root_halves = folded_products(folded[0], root, component.cols, rows)
         part_halves = folded_products(folded[1], parts, PART_CELLS, fine.rows + _PART_MARGIN)
         for side in range(component.sides):
@@ -96,6 +91,12 @@ def _scan(
                         place.y, place.x, place.score = FIRST_PLACE + y, FIRST_PLACE + x, line[x]
                         count += 1
     return passed[:count]
+
+
+@kernel
+def _extent(coarse_cells: int, fine_cells: int) -> int:
+    """Room along one axis for every move of every part, and for every window of the finer level."""
+    return max(coarse_cells + 2 * OVERHANG_CELLS + SHIFT_CELLS, (fine_cells + _PART_MARGIN + _INSET + 1) // 2)
 
 
 @kernel
@@ -133,10 +134,8 @@ def _add_best_moves(
     size, even, odd = len(scores), anchor_y % 2, 1 - anchor_y % 2
     for parity in range(2):
         columns[parity, : size + stride] = 0
-        first, second = (
-            phases[even, parity, anchor_y // 2 * stride :],
-            phases[odd, parity, (anchor_y + 1) // 2 * stride :],
-        )
+        first = phases[even, parity, anchor_y // 2 * stride :]
+        second = phases[odd, parity, (anchor_y + 1) // 2 * stride :]
         _add_best(first, second, stride, costs[0], columns[parity, :size])
     first, second = columns[anchor_x % 2, anchor_x // 2 :], columns[1 - anchor_x % 2, (anchor_x + 1) // 2 :]
     _add_best(first, second, int64(1), costs[1], scores)
@@ -149,16 +148,9 @@ def _add_best(even: Array, odd: Array, step: int, costs: Array, out: Array) -> N
     m1, m3, m5, m7 = odd, odd[step:], odd[2 * step :], odd[3 * step :]
     c0, c1, c2, c3, c4, c5, c6, c7, c8 = costs
     for i in range(len(out)):
-        best = m0[i] - c0
-        for value in (
-            m1[i] - c1,
-            m2[i] - c2,
-            m3[i] - c3,
-            m4[i] - c4,
-            m5[i] - c5,
-            m6[i] - c6,
-            m7[i] - c7,
-            m8[i] - c8,
-        ):
+        before = (m0[i] - c0, m1[i] - c1, m2[i] - c2, m3[i] - c3)
+        after = (m5[i] - c5, m6[i] - c6, m7[i] - c7, m8[i] - c8)
+        best = m4[i] - c4
+        for value in before + after:
             best = value if value > best else best
         out[i] += best

@@ -82,11 +82,9 @@ def _bin(magnitude: Array, direction: Array, cell_px: int, histograms: Array) ->
     rows, cols = histograms.shape[1] - 1, histograms.shape[2]
     width = cols * cell_px - 2
     # Where the cell grid runs past the picture, the last gradient repeats.
-    source, left, right_share = (
-        np.empty(width, np.uint32),
-        np.empty(width, np.uint32),
-        np.empty(width, np.float32),
-    )
+    source = np.empty(width, np.uint32)
+    left = np.empty(width, np.uint32)
+    right_share = np.empty(width, np.float32)
     for x in range(width):
         place = (x + 1.5) / cell_px + 0.5
         source[x], left[x], right_share[x] = min(x, magnitude.shape[1] - 1), int(place), place - int(place)

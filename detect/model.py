@@ -14,7 +14,7 @@ WEIGHT_MAX = 63
 FEATURE_GAINS = (FEATURE_MAX / np.array([0.4] * 27 + [0.71] * 4 + [1.0])).astype(np.float32)
 """What each channel is multiplied by before rounding. The divisors are the channels' highest values."""
 
-MAX_ROOT_CELLS = 64
+MAX_ROOT_CELLS = 48  # A larger root would not fit the pictures that calibrate it.
 MAX_PARTS = 64
 
 

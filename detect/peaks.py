@@ -19,7 +19,7 @@ from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, root_filter, window_product
 from sightdb.detect.proposer import HYPOTHESIS
-from sightdb.detect.pyramid import Pyramid, bias
+from sightdb.detect.pyramid import Pyramid, bias, cell_at
 from sightdb.detect.votes import Ballot, Shortlist, cast, empty_ballot
 
 # How many places pass each step, tuned on VOC2007 trainval. The first is for each side of a component.
@@ -113,12 +113,10 @@ def _add_roots(
         level, entry = levels[index], out[n]
         entry.component, entry.side, entry.level = c, side, index
         entry.y, entry.x = FIRST_PLACE + y, FIRST_PLACE + x
-        start = level.origin + entry.y * level.stride + entry.x
+        start = cell_at(level, entry.y, entry.x)
         product = window_product(cells, start, level.stride, root, rows, component.cols)
-        entry.rigid, entry.votes = (
-            bias(component, index, pyramid.per_octave) + component.root_scale * product,
-            votes[i],
-        )
+        entry.rigid = bias(component, index, pyramid.per_octave) + component.root_scale * product
+        entry.votes = votes[i]
         entry.score = entry.rigid + floors + entry.votes
     return len(best)
 
@@ -141,17 +139,10 @@ def _add_parts(pyramid: Pyramid, models: Models, candidates: Array, moves: Array
                 fine, best = levels[entry.level - pyramid.per_octave], -np.inf
                 for m in range(len(moves)):
                     dy, dx = moves[m, 0], moves[m, 1]
-                    start = (
-                        fine.origin
-                        + (2 * entry.y + anchor_y + dy) * fine.stride
-                        + 2 * entry.x
-                        + anchor_x
-                        + dx
-                    )
+                    start = cell_at(fine, 2 * entry.y + anchor_y + dy, 2 * entry.x + anchor_x + dx)
                     product = window_product(cells, start, fine.stride, weights, PART_CELLS, PART_CELLS)
-                    best = max(
-                        best, part.scale * product - costs[0, SHIFT_CELLS + dy] - costs[1, SHIFT_CELLS + dx]
-                    )
+                    cost = costs[0, SHIFT_CELLS + dy] + costs[1, SHIFT_CELLS + dx]
+                    best = max(best, part.scale * product - cost)
                 entry.score += best
 
 

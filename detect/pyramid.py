@@ -67,10 +67,16 @@ def build_pyramid(picture: Array, per_octave: int) -> Pyramid:
 
 
 @kernel
+def cell_at(level: Any, y: int, x: int) -> int:
+    """The index of a level's cell in `cells` and `quads`."""
+    return int(level.origin + y * level.stride + x)
+
+
+@kernel
 def _quantise(features: Array, level: Any, quads: Array) -> None:
     for quad in range(CHANNELS // 4):
         for y in range(level.rows):
-            row = quads[quad, level.origin + (y + 1) * level.stride + 1 :]
+            row = quads[quad, cell_at(level, y + 1, 1) :]
             for x in range(level.cols):
                 packed = np.int32(0)
                 for byte in range(4):

@@ -62,7 +62,7 @@ class Settings:
         _require("the working size in pixels", self.max_pixels, 10_000, 16_000_000)
 
     def hashes(self, parts: int) -> bool:
-        """Whether `wta` is the proposer that runs, for classes with so many stored parts in all."""
+        """Whether `wta` is the proposer that runs, in a store with so many parts in all."""
         return self.search == "wta" or (self.search == "auto" and parts > _PARTS_WORTH_HASHING)
 
     def identity(self) -> dict[str, Any]:

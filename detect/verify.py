@@ -8,7 +8,7 @@ from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, products, root_filter, spaced
 from sightdb.detect.proposer import HYPOTHESIS
-from sightdb.detect.pyramid import Pyramid, bias, root_places
+from sightdb.detect.pyramid import Pyramid, bias, cell_at, root_places
 from sightdb.detect.vector import LANES
 
 _MOVES = 2 * SHIFT_CELLS + 1
@@ -32,24 +32,16 @@ def _score(pyramid: Pyramid, models: Models, around: Array, reach: int) -> None:
     scores, columns = np.empty((span, span), np.float32), np.empty(LANES, np.float32)
     root = parts = np.empty((0, 0), np.int8)
     for i in range(0, len(around), span * span):
-        index, side, y, x = (
-            around[i].component,
-            int64(around[i].side),
-            around[i].y - reach,
-            around[i].x - reach,
-        )
+        index = around[i].component
+        side = int64(around[i].side)
+        y = around[i].y - reach
+        x = around[i].x - reach
         component, level = models.components[index], pyramid.levels[around[i].level]
         if i == 0 or index != around[i - 1].component or side != around[i - 1].side:
             root, parts = root_filter(models, component, side), part_filters(models, component, side)
 
         offsets = spaced(0, component.rows if component.root_cells else 0, level.stride, component.cols, 1)
-        products(
-            pyramid.quads,
-            spaced(level.origin + y * level.stride + x, span, level.stride, 1, 0),
-            offsets,
-            root,
-            out,
-        )
+        products(pyramid.quads, spaced(cell_at(level, y, x), span, level.stride, 1, 0), offsets, root, out)
         base = bias(component, int64(around[i].level), pyramid.per_octave)
         for dy in range(span):
             for dx in range(span):
@@ -60,9 +52,7 @@ def _score(pyramid: Pyramid, models: Models, around: Array, reach: int) -> None:
         for p in range(component.parts):
             part = models.parts[component.first_part + p]
             anchor_y, anchor_x = placement(part, component, side, costs)
-            corner = (
-                fine.origin + (2 * y + anchor_y - SHIFT_CELLS) * fine.stride + 2 * x + anchor_x - SHIFT_CELLS
-            )
+            corner = cell_at(fine, 2 * y + anchor_y - SHIFT_CELLS, 2 * x + anchor_x - SHIFT_CELLS)
             products(pyramid.quads, spaced(corner, lines, fine.stride, 1, 0), offsets, parts[p : p + 1], out)
             _add_best_moves(out[0], part.scale, costs, columns, scores)
 

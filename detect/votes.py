@@ -11,7 +11,7 @@ from sightdb.detect.geometry import FIRST_PLACE, OVERHANG_CELLS, PART_CELLS, SHI
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, window_product
-from sightdb.detect.pyramid import Pyramid, root_places
+from sightdb.detect.pyramid import Pyramid, cell_at, root_places
 
 WINDOW = np.dtype([("level", "i2"), ("y", "i2"), ("x", "i2")])
 
@@ -115,7 +115,7 @@ def _above_floor(pyramid: Pyramid, hits: Array, weights: Array, scale: float) ->
     total = squares = 0.0
     for i in range(len(hits)):
         fine = levels[hits[i].level]
-        start = fine.origin + hits[i].y * fine.stride + hits[i].x
+        start = cell_at(fine, hits[i].y, hits[i].x)
         scores[i] = scale * window_product(cells, start, fine.stride, weights, PART_CELLS, PART_CELLS)
         total, squares = total + scores[i], squares + scores[i] * scores[i]
     mean = total / max(1, len(hits))

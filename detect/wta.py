@@ -11,7 +11,7 @@ from sightdb.detect.hashing import contestants
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.peaks import find_peaks
-from sightdb.detect.pyramid import Pyramid
+from sightdb.detect.pyramid import Pyramid, cell_at
 from sightdb.detect.settings import WtaSettings
 from sightdb.detect.votes import WINDOW, group_by_part
 
@@ -81,8 +81,7 @@ def _side_by_side(pyramid: Pyramid, windows: Array, values: Array) -> None:
     corners, gathered = np.empty(count, np.uint32), np.empty(count, np.uint32)
     for y in range(PART_CELLS):
         for i in range(count):
-            level = pyramid.levels[windows[i].level]
-            corners[i] = level.origin + (windows[i].y + y) * level.stride + windows[i].x
+            corners[i] = cell_at(pyramid.levels[windows[i].level], windows[i].y + y, windows[i].x)
         for quad in range(CHANNELS // 4):
             for x in range(PART_CELLS):
                 plane = pyramid.quads[quad, x:]

@@ -20,7 +20,8 @@ from sightdb.indexer.voc import Labelled, read_split
 from sightdb.results import ClassScore, Evaluation, Progress
 from sightdb.store import catalog, history
 from sightdb.store.database import Database
-from sightdb.store.names import as_text, folded
+from sightdb.store.names import folded
+from sightdb.text import as_text
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from sightdb.indexer.voc5 import read_model
 from sightdb.results import ClassInfo
 from sightdb.store import catalog
 from sightdb.store.database import Database
-from sightdb.store.names import as_text
+from sightdb.text import as_text
 
 
 def import_models(

@@ -8,7 +8,7 @@ import numpy as np
 
 from sightdb.detect.calibration import default_floor, score_for
 from sightdb.detect.geometry import Array
-from sightdb.detect.settings import Settings
+from sightdb.detect.settings import Settings, WtaSettings
 from sightdb.errors import SightdbError
 from sightdb.store import catalog
 from sightdb.store.database import Database
@@ -18,6 +18,8 @@ from sightdb.store.versions import active_versions
 @dataclass(frozen=True)
 class Job:
     settings: Settings
+    wta: WtaSettings | None
+    """How to hash, or None to search exactly."""
     versions: Array
     """VERSION records, by id."""
     thresholds: Array
@@ -37,9 +39,10 @@ def pin(
         if not len(versions):
             raise SightdbError("this store has no classes yet; add some with `sightdb class import`")
         floor = default_floor(len(versions)) if min_confidence is None else min_confidence
+        wta = settings.wta if settings.hashes(int(versions["part_count"].sum())) else None
         if classes is not None:
             versions = versions[np.isin(versions["class_id"], catalog.class_ids(connection, classes))]
     if not len(versions):
         raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
     identity = settings.identity() | ({} if min_confidence is None else {"min_confidence": min_confidence})
-    return Job(settings, versions, score_for(versions, floor), floor, identity)
+    return Job(settings, wta, versions, score_for(versions, floor), floor, identity)

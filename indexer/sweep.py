@@ -6,17 +6,19 @@ import itertools
 import logging
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from sightdb.errors import UnreadableFileError
+from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.indexer import vanished
 from sightdb.indexer.job import Job
 from sightdb.indexer.pictures import decode, open_regular
-from sightdb.indexer.walk import stamp, walk
+from sightdb.indexer.walk import Walk, stamp
 from sightdb.results import Progress, SweepReport
 from sightdb.store import coverage, files, history, schema
 from sightdb.store.coverage import Scope
 from sightdb.store.database import Database
 from sightdb.store.detections import write_picture
+from sightdb.store.expressions import intern
 from sightdb.store.files import Seen
 from sightdb.store.names import MAX_PATH_BYTES
 
@@ -25,6 +27,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _BATCH_FILES = 2000
+
+
+class _Failure(NamedTuple):
+    cause: str
+    lasting: bool
+    """Whether it lies in the file's bytes. Any other may pass, so the next sweep tries again."""
 
 
 def sweep(
@@ -38,36 +46,35 @@ def sweep(
     """Bring the pictures under `roots` up to date with the job's model versions."""
     with database.transaction() as connection:
         scope = Scope(history.settings_id(connection, job.identity), coverage.as_ranges(job.versions["id"]))
-        label = coverage.intern(connection, schema.collection, name=collection) if collection else None
-    report = SweepReport()
-    pending = _survey(database, roots, scope, label, report)
+        label = intern(connection, schema.collection, name=collection) if collection else None
+    report, walk = SweepReport(), Walk(roots, database.home)
+    pending = _survey(database, walk, scope, label, report)
+    vanished.mark_unmet(database, walk)
     if not pending:
         return report
 
     from sightdb.indexer.cluster import spread  # A sweep with nothing to do loads neither Dask nor numba.
 
     with database.transaction() as connection:
-        history.record_sweep(connection, scope.settings_id, job.floor)
+        sweep_id = history.record_sweep(connection, scope.settings_id, job.floor)
     task = functools.partial(_index_file, scope=scope, label=label)
     for seen, outcome in spread(database, job, workers, task, pending, progress):
-        if outcome is None:
-            outcome = _fail(database, seen._replace(stamp=None), label, "reading it crashed the worker")
-        if isinstance(outcome, str):
-            log.warning("Cannot index %s: %s", seen.path, outcome)
-            report.failed += 1
-        else:
+        if isinstance(outcome, SweepReport):
             report.files += 1
             report.frames += outcome.frames
             report.detections += outcome.detections
+        else:
+            _record_failure(database, walk, seen, label, outcome or _Failure("it crashed the worker", False))
+            report.failed += 1
+    vanished.mark_moved(database, sweep_id)
     return report
 
 
 def _survey(
-    database: Database, roots: Sequence[str], scope: Scope, label: int | None, report: SweepReport
+    database: Database, walk: Walk, scope: Scope, label: int | None, report: SweepReport
 ) -> list[Seen]:
-    """Return the files that need work. Count the others, and mark those that have vanished."""
-    pending, still_unreadable = [], 0
-    found = walk(roots, database.home)
+    """Return the files that need work, and count the others."""
+    pending, still_unreadable, found = [], 0, iter(walk)
     while batch := list(itertools.islice(found, _BATCH_FILES)):
         with database.transaction() as connection:
             unchanged = files.settle_unchanged(connection, batch, scope, label)
@@ -75,39 +82,32 @@ def _survey(
         report.unchanged += len(unchanged)
         still_unreadable += sum(unchanged.values())
     if still_unreadable:
-        log.warning("%d unchanged files are still unreadable; `sightdb status` says why.", still_unreadable)
-    for root in roots:
-        if os.path.isdir(root):
-            _mark_vanished(database, root)
+        log.warning(
+            "Unchanged files that are still unreadable: %d; `sightdb status` says why.", still_unreadable
+        )
     return pending
 
 
-def _mark_vanished(database: Database, root: str) -> None:
-    if next(walk([root], database.home), None) is None:
-        # This is also how an unmounted share looks, so its rows are left alone.
-        log.warning("There are no pictures under %s; if it is a share or a drive, mount it.", root)
-        return
-    with database.transaction() as connection:
-        for paths in files.present_under(connection, root):
-            if vanished := [path for path in paths if _has_vanished(path)]:
-                files.mark_missing(connection, vanished)
-                log.warning("%d files under %s have vanished, and leave search results.", len(vanished), root)
-
-
-def _has_vanished(path: str) -> bool:
-    try:
-        os.lstat(path)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
+def _record_failure(database: Database, walk: Walk, seen: Seen, label: int | None, failure: _Failure) -> None:
+    if not os.path.lexists(seen.path):
+        for top in walk.tops:
+            if seen.path.startswith(os.path.join(top, "")) and vanished.looks_unmounted(database, top):
+                raise SightdbError(f"{top} went away during the sweep; mount it, and index again to resume")
+    log.warning("Cannot index %s: %s", seen.path, failure.cause)
+    if len(os.fsencode(seen.path)) <= MAX_PATH_BYTES:
+        with database.transaction() as connection:
+            if failure.lasting:
+                files.record(connection, seen, label, failure.cause)
+            elif not files.still_holds(connection, seen):
+                files.record(connection, seen._replace(stamp=None), label, failure.cause)
 
 
 def _index_file(
     database: Database, scorer: "Scorer", seen: Seen, scope: Scope, label: int | None
-) -> SweepReport | str:
-    """Runs on a worker. Returns what was written, or why the file cannot be read."""
+) -> SweepReport | _Failure:
+    """Runs on a worker."""
     if len(os.fsencode(seen.path)) > MAX_PATH_BYTES:
-        return f"its path is longer than {MAX_PATH_BYTES:,} bytes"
+        return _Failure(f"its path is longer than {MAX_PATH_BYTES:,} bytes", True)
     ids = scorer.job.versions["id"]
     try:
         with open_regular(seen.path) as file:
@@ -117,24 +117,18 @@ def _index_file(
                 wanted = ~coverage.within(ids, coverage.seen_by(connection, sha256, scope.settings_id))
             picture = decode(file, scorer.job.settings.max_pixels) if wanted.any() else None
             if stamp(os.fstat(file.fileno())) != opened:
-                raise OSError("it changed while it was being read")
+                return _Failure("it changed while it was being read", False)
     except UnreadableFileError as error:
-        return _fail(database, seen, label, error.cause)
-    except OSError as error:  # It may pass with no change to the file, so the next sweep tries again.
-        return _fail(database, seen._replace(stamp=None), label, error.strerror or str(error))
+        return _Failure(error.cause, True)
+    except OSError as error:
+        return _Failure(error.strerror or str(error), False)
 
     written = SweepReport(files=1, frames=int(picture is not None))
     found = scorer.score(picture, wanted) if picture else None
     with database.transaction() as connection:
-        content_id = coverage.intern(connection, schema.content, sha256=sha256)
+        content_id = intern(connection, schema.content, sha256=sha256)
         if picture and found is not None:
             scored = scope._replace(versions=coverage.as_ranges(ids[wanted]))
             written.detections = write_picture(connection, content_id, picture.size, scored, found)
         files.record(connection, seen, label, content_id)
     return written
-
-
-def _fail(database: Database, seen: Seen, label: int | None, cause: str) -> str:
-    with database.transaction() as connection:
-        files.record(connection, seen, label, cause)
-    return cause

@@ -24,37 +24,59 @@ def stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def walk(roots: Sequence[str], leave_out: Path) -> Iterator[Seen]:
-    """Yield each picture once, by its real path. Links are followed; hidden files and folders are not."""
-    folders = {str(leave_out)}
-    # A file that is named or linked waits until it is known that no walked folder holds it.
-    pointed_at = dict.fromkeys(root for root in roots if not os.path.isdir(root))
-    pending = [root for root in reversed(roots) if os.path.isdir(root)]
-    while pending:
-        folder = pending.pop()
-        if folder in folders:
-            continue
-        folders.add(folder)
+class Walk:
+    """Yields each picture once, by its real path. Links are followed; names with a leading dot are not."""
+
+    def __init__(self, roots: Sequence[str], leave_out: Path) -> None:
+        self.roots = roots
+        self.tops = [root for root in roots if os.path.isdir(root)]
+        """The named folders, and those that links have led to."""
+        self.dangling_targets: list[str] = []
+        self._folders = {str(leave_out)}
+        # A file that is named or linked waits until it is known that no walked folder holds it.
+        self._pointed_at = dict.fromkeys(root for root in roots if not os.path.isdir(root))
+
+    def __iter__(self) -> Iterator[Seen]:
+        for top in self.tops:  # It grows on the way.
+            pending = [top]
+            while pending:
+                folder = pending.pop()
+                if folder not in self._folders:
+                    self._folders.add(folder)
+                    pictures, below = self._list(folder)
+                    yield from map(_seen, pictures)
+                    pending += reversed(below)
+        for path in self._pointed_at:
+            folder, name = os.path.split(path)
+            if folder not in self._folders or not _is_picture(name) or os.path.islink(path):
+                yield _seen(path)
+
+    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+        """A folder's own pictures and folders."""
         try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
         except OSError as error:
             log.warning("Skipped the folder %s: %s", folder, error.strerror)
-            continue
-        below = []
-        for entry in entries:
-            if entry.name.startswith("."):
-                continue
-            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                below.append(os.path.realpath(entry) if entry.is_symlink() else entry.path)
-            elif _is_picture(entry.name) and not entry.is_symlink():
-                yield _seen(entry.path)
+            return [], []
+        pictures, below = [], []
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            if entry.is_symlink():
+                self._follow(entry.path)
+            elif entry.is_dir():
+                below.append(entry.path)
             elif _is_picture(entry.name):
-                pointed_at[os.path.realpath(entry) if os.path.exists(entry) else entry.path] = None
-        pending += reversed(below)
-    for path in pointed_at:
-        folder, name = os.path.split(path)
-        if folder not in folders or not _is_picture(name) or os.path.islink(path):
-            yield _seen(path)
+                pictures.append(entry.path)
+        return pictures, below
+
+    def _follow(self, link: str) -> None:
+        target = os.path.realpath(link)
+        if os.path.isdir(target):
+            if target not in self._folders:
+                self.tops.append(target)
+        elif _is_picture(os.path.basename(link)):
+            self._pointed_at[target if os.path.exists(target) else link] = None
+            if not os.path.lexists(target):
+                self.dangling_targets.append(target)
 
 
 def _is_picture(name: str) -> bool:

@@ -15,7 +15,7 @@ from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
 from sightdb.detect.proposer import Proposer
-from sightdb.detect.settings import Settings, WtaSettings
+from sightdb.detect.settings import WtaSettings
 from sightdb.detect.wta import WtaProposer
 from sightdb.errors import SightdbError
 from sightdb.store.database import Database
@@ -37,10 +37,12 @@ class Snapshot(NamedTuple):
     """For each of their models in turn, its index among the versions asked for, or -1."""
 
 
-def snapshot(database: Database, versions: Array, settings: Settings) -> Snapshot:
-    """Proposers for `versions`, sorted by id. What the bank lacks is built from Postgres first."""
+def snapshot(database: Database, versions: Array, wta: WtaSettings | None) -> Snapshot:
+    """Proposers for `versions`, which are sorted by id: hashed ones, or without `wta` exact ones.
+
+    What the bank lacks is built from Postgres first.
+    """
     folder, obtainable = database.home / f"bank-{FORMAT}", versions
-    wta = settings.wta if settings.hashes(int(versions["part_count"].sum())) else None
     try:
         bank = environment(folder)
         # It can take a second round: another writer may drop a retired version straight away.

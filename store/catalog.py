@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from sqlalchemy import ARRAY, ColumnElement, Connection, any_, delete, func, literal, select, update
+from sqlalchemy import Connection, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.detect.calibration import CALIBRATION
@@ -16,8 +15,9 @@ from sightdb.detect.model import Models
 from sightdb.errors import SightdbError
 from sightdb.results import ClassInfo
 from sightdb.store.database import CATALOG_LOCK
+from sightdb.store.expressions import is_in
 from sightdb.store.names import checked, folded
-from sightdb.store.schema import class_, class_ap, detection, model_version
+from sightdb.store.schema import class_, class_ap, detection, file_frame, model_version
 
 
 class NewModel(NamedTuple):
@@ -28,12 +28,6 @@ class NewModel(NamedTuple):
     method: str
     """How it was calibrated."""
     source: str
-
-
-def is_in(column: ColumnElement[Any], values: Sequence[Any] | Array) -> ColumnElement[bool]:
-    """Like IN, but with one parameter however many values there are."""
-    listed = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    return column == any_(literal(listed, ARRAY(column.type)))
 
 
 def check_names(connection: Connection, names: Sequence[str], replace: bool) -> None:
@@ -137,13 +131,20 @@ def describe(connection: Connection, ids: Sequence[int] | None = None) -> list[C
 
 
 def hold_versions(connection: Connection, ids: Sequence[int] | Array) -> Sequence[int]:
-    """Those of the versions whose class has not been removed. Now it cannot be, until the commit."""
-    alive = select(model_version.c.id).where(is_in(model_version.c.id, ids)).order_by("id")
-    return connection.scalars(alive.with_for_update(read=True, key_share=True)).all()
+    """Those of the versions that still exist. No class is removed until this transaction ends.
+
+    Call it before touching any row that a removal would, or the two can deadlock.
+    """
+    connection.execute(select(func.pg_advisory_xact_lock_shared(CATALOG_LOCK)))
+    return connection.scalars(select(model_version.c.id).where(is_in(model_version.c.id, ids))).all()
 
 
 def count_detections(connection: Connection, ids: Sequence[int]) -> int:
-    return connection.execute(select(func.count()).where(is_in(detection.c.class_id, ids))).scalar_one()
+    """Counted as the `detections` view does, but with those of missing files."""
+    shown = detection.join(file_frame, file_frame.c.frame_id == detection.c.frame_id)
+    return connection.execute(
+        select(func.count()).select_from(shown).where(is_in(detection.c.class_id, ids))
+    ).scalar_one()
 
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:

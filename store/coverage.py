@@ -4,13 +4,14 @@ A coverage row names a set of versions for one (content, chunk, settings). A cla
 detections on a frame, so a version that is added under some settings is taken out under all others.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Table, Text, cast, func, select, text
-from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, insert
+from sqlalchemy import Connection, Text, cast, func, select, text
+from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.detect.geometry import Array
+from sightdb.store.expressions import intern, multirange
 from sightdb.store.schema import SCHEMA, content, coverage, model_set
 
 
@@ -33,16 +34,6 @@ def within(ids: Array, ranges: str) -> Array:
     edges = np.array(ranges.translate(str.maketrans("{}[),", "     ")).split(), np.int64)
     inside: Array = np.searchsorted(edges, ids, side="right") % 2 == 1
     return inside
-
-
-def intern(connection: Connection, table: Table, **values: Any) -> int:
-    """The id of the row whose first given column, a unique one, has that value. It is added if need be."""
-    column, value = next(iter(values.items()))
-    existing = select(table.c.id).where(table.c[column] == value)
-    added = insert(table).values(values).on_conflict_do_nothing().returning(table.c.id)
-    return int(
-        connection.scalar(existing) or connection.scalar(added) or connection.execute(existing).scalar_one()
-    )
 
 
 def seen_by(connection: Connection, sha256: bytes, settings_id: int) -> str:
@@ -93,7 +84,7 @@ def claim(connection: Connection, content_id: int, chunk: int, scope: Scope) -> 
     where = {"content_id": content_id, "chunk": chunk, "settings_id": scope.settings_id}
     claimed: str = connection.execute(_CLAIM, {**where, "versions": scope.versions}).scalar_one()
     for settings_id, versions in connection.execute(_CHANGED_SETS, {**where, "versions": claimed}).all():
-        digest, ranges = func.sha256(versions.encode()), cast(cast(versions, Text), INT4MULTIRANGE)
+        digest, ranges = func.sha256(versions.encode()), multirange(versions)
         named = {"model_set_id": intern(connection, model_set, digest=digest, versions=ranges)}
         row = insert(coverage).values({**where, "settings_id": settings_id, **named})
         connection.execute(row.on_conflict_do_update(constraint=coverage.primary_key, set_=named))

@@ -23,8 +23,12 @@ class Database:
 
     def __init__(self, home: Path, url: str | None) -> None:
         self.home, self.url = home, url
-        home.mkdir(0o700, parents=True, exist_ok=True)
-        self._server = None if url else EmbeddedServer(home / "postgres")
+        try:
+            home.mkdir(0o700, parents=True, exist_ok=True)
+            self._server = None if url else EmbeddedServer(home / "postgres")
+        except OSError as error:
+            remedy = "set SIGHTDB_HOME to a folder that you can write to"
+            raise SightdbError(f"cannot keep a store in {home}: {error.strerror}; {remedy}") from None
         self._engine = create_engine("postgresql+psycopg://", creator=self.connect, pool_pre_ping=True)
         try:
             self._migrate()

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Text, and_, cast, delete, func, literal, select, update
-from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, insert
+from sqlalchemy import Connection, and_, delete, func, literal, select, update
+from sqlalchemy.dialects.postgresql import insert
 
-from sightdb.store.catalog import is_in
-from sightdb.store.coverage import Scope, intern
-from sightdb.store.names import as_text
-from sightdb.store.schema import collection, coverage, file, file_frame, frame, model_set
+from sightdb.store.coverage import Scope
+from sightdb.store.expressions import intern, is_in, multirange
+from sightdb.store.schema import collection, coverage, file, file_frame, frame, model_set, sweep
+from sightdb.text import as_text
 
 DEFAULT_COLLECTION = "default"
 
@@ -27,7 +27,7 @@ def settle_unchanged(
     connection: Connection, files: Sequence[Seen], scope: Scope, collection_id: int | None
 ) -> dict[str, bool]:
     """The paths that need no work, each with whether it is unreadable. They get their label and are found."""
-    versions = cast(cast(scope.versions, Text), INT4MULTIRANGE)
+    versions = multirange(scope.versions)
     covered = select(coverage).join(model_set).where(coverage.c.content_id == file.c.content_id)
     covered = covered.where(
         coverage.c.settings_id == scope.settings_id, model_set.c.versions.contains(versions)
@@ -53,7 +53,9 @@ def record(connection: Connection, seen: Seen, collection_id: int | None, outcom
 
     Without a `collection_id`, a known file keeps its label.
     """
-    content_id, error = (None, as_text(outcome)) if isinstance(outcome, str) else (outcome, None)
+    content_id, error = (
+        (None, as_text(outcome).replace("\0", "")) if isinstance(outcome, str) else (outcome, None)
+    )
     state = {
         "stamp": seen.stamp,
         "content_id": content_id,
@@ -73,6 +75,22 @@ def record(connection: Connection, seen: Seen, collection_id: int | None, outcom
     )
     links = insert(file_frame).from_select(["frame_id", "file_id"], own.add_columns(literal(file_id)))
     connection.execute(links.on_conflict_do_nothing())
+
+
+def still_holds(connection: Connection, seen: Seen) -> bool:
+    """Whether a file was indexed, and nothing shows that it has changed since."""
+    known = select(file.c.stamp).where(file.c.raw_path == os.fsencode(seen.path), file.c.error.is_(None))
+    return any(seen.stamp in (None, stamp) for stamp in connection.scalars(known))
+
+
+def older_copies(connection: Connection, sweep_id: int) -> list[str]:
+    """The paths that were indexed before a sweep began, and hold the same bytes as one indexed since."""
+    began, newer = select(sweep.c.started_at).where(sweep.c.id == sweep_id).scalar_subquery(), file.alias()
+    same_bytes = file.c.content_id.in_(select(newer.c.content_id).where(newer.c.indexed_at >= began))
+    paths = connection.scalars(
+        select(file.c.raw_path).where(same_bytes, file.c.indexed_at < began, ~file.c.missing)
+    )
+    return [os.fsdecode(path) for path in paths]
 
 
 def present_under(connection: Connection, folder: str) -> Iterator[list[str]]:

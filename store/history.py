@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.results import ClassScore
 from sightdb.store.catalog import hold_versions
-from sightdb.store.coverage import intern
+from sightdb.store.expressions import intern
 from sightdb.store.schema import class_ap, coverage, model_set, model_version, settings, sweep
 
 
@@ -16,9 +16,10 @@ def settings_id(connection: Connection, choices: Mapping[str, Any]) -> int:
     return intern(connection, settings, choices=choices)
 
 
-def record_sweep(connection: Connection, settings_id: int, floor: float) -> None:
-    """Note that detections of lower confidence than `floor` may be left out from now on."""
-    connection.execute(insert(sweep).values(settings_id=settings_id, floor=floor))
+def record_sweep(connection: Connection, settings_id: int, floor: float) -> int:
+    """Note that detections of lower confidence than `floor` may be left out from now on. Returns an id."""
+    row = insert(sweep).values(settings_id=settings_id, floor=floor)
+    return int(connection.execute(row.returning(sweep.c.id)).scalar_one())
 
 
 def floor_above(connection: Connection, class_id: int, wanted: float) -> float | None:

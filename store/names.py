@@ -1,6 +1,5 @@
-"""Names and paths as Postgres can hold them."""
+"""What may name a class, a collection or a file."""
 
-import os
 import unicodedata
 
 from sightdb.errors import SightdbError
@@ -23,10 +22,3 @@ def checked(name: str, of: str) -> str:
 def folded(name: str) -> str:
     """The form in which class names are compared, whatever their letter case or accents' encoding."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name.strip()).casefold())
-
-
-def as_text(path: str | os.PathLike[str]) -> str:
-    r"""A path, or a message that holds one, with bytes that are not UTF-8 written like \xe9."""
-    return (
-        os.fspath(path).encode(errors="surrogateescape").decode(errors="backslashreplace").replace("\0", "")
-    )

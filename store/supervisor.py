@@ -83,6 +83,7 @@ def supervise(binaries: Path, folder: Path, server_lock: int) -> None:
     # A socket's path must be short, and this folder's mode is what keeps other accounts out.
     with tempfile.TemporaryDirectory(prefix="sightdb-", dir="/tmp") as sockets:
         settings = ["listen_addresses=", "port=5432", "dynamic_shared_memory_type=mmap", "jit=off"]
+        settings.append("max_connections=600")  # Each worker holds one, and there is one a core.
         command = [str(binaries / "postgres"), "-D", str(data), "-k", sockets, *(f"--{s}" for s in settings)]
         with subprocess.Popen(_account_prefix(data) + command, pass_fds=[server_lock]) as server:
             try:

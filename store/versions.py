@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, select
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
-from sightdb.store.catalog import is_in
+from sightdb.store.expressions import is_in
 from sightdb.store.schema import model_version
 
 VERSION = np.dtype(

@@ -14,7 +14,8 @@ from tests import made
 
 
 def snapshot(database, settings=Settings("wta")):
-    return bank.snapshot(database, pin(database, settings, None, None).versions, settings)
+    job = pin(database, settings, None, None)
+    return bank.snapshot(database, job.versions, job.wta)
 
 
 def sizes(database):

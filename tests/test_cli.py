@@ -107,6 +107,7 @@ def test_text_stays_text(library):
         "'=1+1",
         "-1.5",
     ]
+    assert "0001-01-01 00:00:00" in invoke("sql", "select '0001-01-01'::timestamp").stdout
     assert r"\x1b[2J" in invoke("sql", query).stdout
     assert json.loads(invoke("sql", query, "--format", "json").stdout) == [
         {"a": "=1+1", "a_2": -1.5, "b": "\x1b[2J", "c": "nan", "d": None, "e": 12345678901234567890}

@@ -126,7 +126,7 @@ def test_a_tiny_picture_gives_nothing(propose):
         ({"anchors_cells": np.full((4, 2), 11)}, "anchored outside"),
         ({"bias": (np.nan, 0)}, "not finite"),
         ({"shape_cells": (8, 9)}, "differs in size"),
-        ({"shape_cells": (8, 65)}, "1 to 64 cells"),
+        ({"shape_cells": (8, 49)}, "1 to 48 cells"),
     ],
 )
 def test_unsafe_models_are_refused(change, message):

@@ -32,10 +32,8 @@ def sockets(library):
 
 
 def test_it_serves_several_commands_and_then_stops(home, tmp_path):
-    accounts, environment = (
-        pwd.getpwall(),
-        {**os.environ, "SIGHTDB_HOME": str(home), "PGPORT": "1", "PGUSER": "x"},
-    )
+    accounts = pwd.getpwall()
+    environment = {**os.environ, "SIGHTDB_HOME": str(home), "PGPORT": "1", "PGUSER": "x"}
     with ThreadPoolExecutor() as threads:
         results = list(threads.map(lambda _: made.run("sql", "select 7", env=environment), range(3)))
     assert [(result.returncode, result.stderr, result.stdout.split()[-1]) for result in results] == [
@@ -76,6 +74,12 @@ def test_it_is_private(home):
                     ["ls", path], user="nobody", capture_output=True, text=True, env={"LC_ALL": "C"}
                 )
                 assert "Permission denied" in listing.stderr
+
+
+def test_a_home_that_is_a_file_is_explained(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(SightdbError, match=r"cannot keep a store in .*file: File exists; set SIGHTDB_HOME"):
+        Library(tmp_path / "file")
 
 
 def test_another_postgres_version_is_refused(home):

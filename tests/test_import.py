@@ -59,10 +59,8 @@ def test_other_files_are_refused(tmp_path):
 
 
 def test_an_import_is_all_or_none(library, tmp_path):
-    ring, bad = (
-        made.save_model(tmp_path / "ring.mat", "ring"),
-        made.save_model(tmp_path / "b.mat", "cross", type="G"),
-    )
+    ring = made.save_model(tmp_path / "ring.mat", "ring")
+    bad = made.save_model(tmp_path / "b.mat", "cross", type="G")
     with pytest.raises(UnreadableFileError):
         library.import_classes([ring, bad])
     with pytest.raises(SightdbError, match="2 of these models are named 'ring'"):

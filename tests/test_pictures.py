@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from sightdb import UnreadableFileError
 from sightdb.indexer.pictures import EXTENSIONS, read_picture
-from sightdb.indexer.walk import walk
+from sightdb.indexer.walk import Walk
 from tests import made
 
 UPRIGHT = made.scene("ring", (20, 10, 84, 74))
@@ -125,7 +125,7 @@ def test_the_walk_meets_each_real_file_once(tmp_path):
     }
     for name, target in (links | {"dangling.jpg": root / "gone", "self.jpg": root / "self.jpg"}).items():
         (root / name).symlink_to(target)
-    met = [seen.path for seen in walk([str(root), str(root / "sub"), str(wanted[0])], root / "store")]
+    met = [seen.path for seen in Walk([str(root), str(root / "sub"), str(wanted[0])], root / "store")]
     assert sorted(met) == sorted(map(str, [*wanted, root / "dangling.jpg", root / "self.jpg"]))
 
 

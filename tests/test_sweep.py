@@ -2,17 +2,21 @@
 
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from sightdb import Settings, SightdbError, SweepReport
 from sightdb.detect.geometry import overlaps
+from sightdb.indexer import cluster
 from sightdb.indexer.job import pin
 from sightdb.indexer.sweep import sweep
+from sightdb.store import detections
 from sightdb.store.coverage import as_ranges, within
 from tests import made
 
@@ -39,7 +43,9 @@ def test_a_second_run_redoes_nothing(shapes, photos):
 
 
 def test_stored_rows_are_what_detect_finds_in_original_pixels(shapes, tmp_path):
-    made.scene("ring", (320, 160, 384, 224), (640, 480)).resize((2560, 1920)).save(tmp_path / "large.jpg")
+    made.scene("ring", (320, 160, 384, 224), (640, 480)).resize((2560, 1920), Image.Resampling.NEAREST).save(
+        tmp_path / "large.jpg"
+    )
     shapes.index(tmp_path / "large.jpg")
     (hit,) = shapes.search("ring")
     assert hit.detections == shapes.detect(tmp_path / "large.jpg")
@@ -74,6 +80,7 @@ def test_a_changed_file_loses_its_old_rows(shapes, photos):
     (photos / "cross.png").write_bytes(b"ruined")
     assert shapes.index(photos) == SweepReport(files=1, frames=1, detections=1, failed=1)
     assert stored(shapes) == [("ring.png", "cross")]
+    assert shapes.count_detections(["ring", "cross"]) == 1
 
 
 def test_a_copy_is_not_scored_again_and_joins_do_not_multiply(shapes, photos):
@@ -182,6 +189,68 @@ def test_an_unmounted_share_loses_nothing(shapes, photos, tmp_path, caplog):
     assert stored(shapes) == BOTH
     (tmp_path / "away").rename(photos)
     assert shapes.index(photos) == SweepReport(unchanged=2)
+
+
+def test_a_share_that_drops_during_a_sweep_loses_nothing(shapes, photos, tmp_path, monkeypatch):
+    shapes.index(photos)
+    before, spread = shapes.sql("table detections").rows, cluster.spread
+
+    def losing(path):
+        return lambda *details: (path.rename(tmp_path / "away"), spread(*details))[1]
+
+    monkeypatch.setattr(cluster, "spread", losing(photos))
+    with pytest.raises(SightdbError, match="went away during the sweep"):
+        shapes.index(photos, settings=EXACT)
+    (tmp_path / "away").rename(photos)
+    monkeypatch.setattr(cluster, "spread", losing(photos / "ring.png"))
+    assert shapes.index(photos, settings=EXACT).failed == 1
+    assert sorted(shapes.sql("table detections").rows) == sorted(before)
+
+
+def test_a_renamed_root_is_listed_once(shapes, photos, tmp_path):
+    shapes.index(photos)
+    assert shapes.index(photos.rename(tmp_path / "renamed")) == SweepReport(files=2)
+    assert [hit.path for hit in shapes.search("ring")] == [str(tmp_path / "renamed" / "ring.png")]
+
+
+def test_links_leave_no_stale_results(shapes, photos, tmp_path):
+    def present():
+        rows = shapes.sql("select path, status from files where status <> 'missing' order by 1").rows
+        return [(os.path.relpath(path, tmp_path), status) for path, status in rows]
+
+    root, loose = tmp_path / "root", tmp_path / "loose.png"
+    root.mkdir()
+    photos.rename(root / "album")
+    (root / "link.png").symlink_to(loose)
+    shapes.index(root)
+    (root / "album").rename(photos)
+    (root / "album").symlink_to(photos)
+    made.scene("nothing").save(loose)
+    shapes.index(root)
+    assert present() == [(path, "indexed") for path in ("loose.png", "photos/cross.png", "photos/ring.png")]
+    loose.unlink()
+    (photos / "ring.png").unlink()
+    shapes.index(root)
+    assert present() == [("photos/cross.png", "indexed"), ("root/link.png", "failed")]
+
+
+def test_removal_waits_for_a_write_instead_of_deadlocking(shapes, photos, monkeypatch):
+    shapes.index(photos)
+    threads, removals, within = ThreadPoolExecutor(), [], detections.within
+    waiting = "select from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
+
+    def remove_meanwhile(*arguments):
+        """Called once the old detections are deleted, and before the new ones are written."""
+        if not removals:
+            removals.append(threads.submit(shapes.remove_classes, ["ring", "cross"]))
+            while not (shapes.sql(waiting).rows or removals[0].done()):
+                time.sleep(0.01)
+        return within(*arguments)
+
+    monkeypatch.setattr(detections, "within", remove_meanwhile)
+    assert shapes.index(photos, settings=EXACT).files == 2
+    removals[0].result(60)
+    assert stored(shapes) == []
 
 
 def test_odd_names_are_found_again(shapes, tmp_path):

@@ -8,7 +8,7 @@ from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.results import ClassInfo, ClassScore, Detection, Evaluation, Hit, Rows, Status, SweepReport
 
 if TYPE_CHECKING:
-    from sightdb.drawing import contact_sheet, draw
+    from sightdb.drawing import contact_sheet, draw, save_drawings
     from sightdb.library import Library
 
 __all__ = [
@@ -27,10 +27,11 @@ __all__ = [
     "WtaSettings",
     "contact_sheet",
     "draw",
+    "save_drawings",
 ]
 
 # Loaded on first use, so that `sightdb --help` does not wait for NumPy and SQLAlchemy.
-_HEAVY = {"Library": "library", "contact_sheet": "drawing", "draw": "drawing"}
+_HEAVY = {"Library": "library", "contact_sheet": "drawing", "draw": "drawing", "save_drawings": "drawing"}
 
 if not TYPE_CHECKING:
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.pictures import read_picture
 from sightdb.results import Detection, Hit
-from sightdb.store.names import as_text
+from sightdb.text import as_text
 
 MAX_SHEET_HITS = 1000
 _DRAWN_PIXELS = 1600 * 1200
@@ -43,6 +44,22 @@ def draw(
         pen.rectangle((left, top, left + width + 4, top + height + 2), colour)
         pen.text((left + 2, top), label, "black", font)
     return image
+
+
+def save_drawings(paths: Sequence[str], detections: Sequence[Detection], folder: Path) -> None:
+    """Save each picture as <name>.boxes.png, numbered where it would replace an input or another drawing."""
+    by_path = defaultdict(list)
+    for detection in detections:
+        by_path[detection.path].append(detection)
+    folder.mkdir(parents=True, exist_ok=True)
+    taken = {Path(path).resolve() for path in paths}
+    for path in dict.fromkeys(paths):
+        target, number = folder.resolve() / f"{Path(path).stem}.boxes.png", 1
+        while target in taken:
+            number += 1
+            target = target.with_name(f"{Path(path).stem}-{number}.boxes.png")
+        taken.add(target)
+        draw(path, by_path[path]).save(target, compress_level=1)
 
 
 def contact_sheet(hits: Sequence[Hit]) -> Image.Image:

@@ -125,10 +125,8 @@ class Library:
         from sightdb.indexer.sweep import sweep
         from sightdb.indexer.walk import resolve_roots
 
-        roots, label = (
-            resolve_roots(_paths(paths)),
-            None if collection is None else checked(collection, "collection"),
-        )
+        roots = resolve_roots(_paths(paths))
+        label = None if collection is None else checked(collection, "collection")
         job = pin(
             self._database,
             settings,
@@ -149,7 +147,7 @@ class Library:
         wanted = SHOWN_CONFIDENCE if min_confidence is None else _chance(min_confidence)
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [query])
-            if min_confidence is not None and (floor := history.floor_above(connection, class_id, wanted)):
+            if floor := history.floor_above(connection, class_id, wanted):
                 log.warning(
                     "Sweeps stored only detections of confidence %.3g or more; "
                     "index again with --min-confidence to go lower.",

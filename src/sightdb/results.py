@@ -77,6 +77,10 @@ class Evaluation:
     def map(self) -> float:
         return sum(score.ap for score in self.classes.values()) / len(self.classes)
 
+    @property
+    def map_all_points(self) -> float:
+        return sum(score.ap_all_points for score in self.classes.values()) / len(self.classes)
+
 
 @dataclass(frozen=True)
 class Rows:

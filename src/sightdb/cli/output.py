@@ -16,6 +16,7 @@ from typing import Any
 import click
 
 from sightdb import Detection
+from sightdb.text import as_text
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -24,8 +25,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 def printable(text: str) -> str:
     r"""Text that cannot steer a terminal. A file name's undecodable bytes appear as \xe9."""
-    text = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], as_text(text))
 
 
 def print_json(value: Any) -> None:
@@ -101,7 +101,7 @@ def _csv_cell(value: Any) -> Any:
 
 def _table_cell(value: Any) -> str:
     if isinstance(value, datetime):
-        return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+        return value.isoformat(" ", "seconds")
     if isinstance(value, float):
         return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e12 else f"{value:.3g}"
     return "" if value is None else printable(str(_plain(value) if isinstance(value, bytes) else value))

@@ -1,8 +1,6 @@
 """The commands that look at pictures: `detect`, `index` and `eval`."""
 
 import sys
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -40,25 +38,9 @@ def detect(images: tuple[str, ...], draw: Path | None, form: str, **choices: Any
     if readable := [image for image in images if image not in unreadable]:
         print_detections(form, detections)
         if draw:
-            _save_drawings(readable, detections, draw)
+            sightdb.save_drawings(readable, detections, draw)
     if errors:
         sys.exit("\n".join(f"Error: {printable(str(error))}" for error in errors))
-
-
-def _save_drawings(images: Sequence[str], detections: Sequence[sightdb.Detection], folder: Path) -> None:
-    """Names end in .boxes.png, and are numbered where they would replace an input or one another."""
-    by_image = defaultdict(list)
-    for detection in detections:
-        by_image[detection.path].append(detection)
-    folder.mkdir(parents=True, exist_ok=True)
-    taken = {Path(image).resolve() for image in images}
-    for image in dict.fromkeys(images):
-        target, number = folder.resolve() / f"{Path(image).stem}.boxes.png", 1
-        while target in taken:
-            number += 1
-            target = target.with_name(f"{Path(image).stem}-{number}.boxes.png")
-        taken.add(target)
-        sightdb.draw(image, by_image[image]).save(target, compress_level=1)
 
 
 @click.command()
@@ -110,5 +92,5 @@ def evaluate(dataset: str, form: str, **choices: Any) -> None:
         )
     rows: list[list[Any]] = [[name, *asdict(score).values()] for name, score in result.classes.items()]
     if form == "table":
-        rows.append(["(mean)", result.map, sum(row[2] for row in rows) / len(rows), None])
+        rows.append(["(mean)", result.map, result.map_all_points, None])
     return print_rows(form, ["class", "ap", "ap_all_points", "objects"], rows)
