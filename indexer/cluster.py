@@ -2,12 +2,14 @@
 
 import itertools
 import logging
+import signal
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -122,22 +124,32 @@ def _main_not_rerun() -> Iterator[None]:
 
 
 @contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Threads and processes started here never see Ctrl-C, so that the caller alone handles it."""
+    resource_tracker.ensure_running()  # Starting it later would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
 def _local_client(workers: int) -> Iterator[Client]:
-    """One thread a process, so that a decoder's crash stays small; mapped pages must not count as memory."""
-    with (
-        _main_not_rerun(),
-        tempfile.TemporaryDirectory(prefix="sightdb-dask-") as scratch,
-        dask.config.set({**_CONFIG, "temporary-directory": scratch}),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=0,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            security=True,  # Whoever reaches a scheduler can run code, other local accounts included.
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sightdb-dask-"))
+        stack.enter_context(dask.config.set({**_CONFIG, "temporary-directory": scratch}))
+        stack.enter_context(_main_not_rerun())
+        with _interrupts_held():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,  # A decoder's crash then takes little with it.
+                memory_limit=0,  # Mapped pages would count as a worker's memory.
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                security=True,  # Whoever reaches a scheduler can run code, other local accounts included.
+                silence_logs=logging.CRITICAL,
+            )
+            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
         yield client

@@ -10,6 +10,7 @@ from sightdb.results import Detection, Hit
 from sightdb.store.names import checked
 from sightdb.store.schema import SCHEMA, collection
 
+# Widening the numbers gives the very floats that `detect` returns, not their shortest decimals.
 _BEST_FRAMES = text(f"""
     WITH matching AS NOT MATERIALIZED (
         SELECT * FROM {SCHEMA}.detection WHERE class_id = :class_id AND confidence >= CAST(:least AS real)
@@ -23,7 +24,8 @@ _BEST_FRAMES = text(f"""
         WHERE CAST(:label AS integer) IS NULL OR f.collection_id = :label
         ORDER BY best.confidence DESC, best.score DESC, f.raw_path LIMIT :limit
     )
-    SELECT page.raw_path, r.time_s, c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
+    SELECT page.raw_path, r.time_s, c.name, d.score::float8, d.confidence::float8,
+           d.x0::float8, d.y0::float8, d.x1::float8, d.y1::float8
     FROM page JOIN matching d USING (frame_id)
     JOIN {SCHEMA}.frame r ON r.id = frame_id JOIN {SCHEMA}.class c ON c.id = d.class_id
     ORDER BY page.confidence DESC, page.score DESC, page.raw_path, r.time_s, d.confidence DESC, d.score DESC

@@ -15,6 +15,7 @@ from sightdb.detect.model import Component
 from sightdb.detect.quantise import quantise
 from sightdb.store import catalog
 
+PROGRAM = Path(sys.executable).with_name("sightdb")
 SIZE = (200, 160)
 BOX = (96, 48, 160, 112)
 
@@ -140,7 +141,6 @@ def voc_dataset(folder, pictures):
 
 def run(*arguments, **options):
     """Run the installed program."""
-    program = Path(sys.executable).with_name("sightdb")
     return subprocess.run(
-        [program, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
+        [PROGRAM, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
     )

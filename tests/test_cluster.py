@@ -2,12 +2,15 @@
 
 import os
 import signal
+import subprocess
+import time
 
 import psutil
 
 from sightdb import Settings
 from sightdb.indexer.cluster import spread
 from sightdb.indexer.job import pin
+from tests import made
 
 
 def crash_on_three(database, scorer, item):
@@ -31,3 +34,19 @@ def test_a_crash_is_blamed_on_its_item_alone_and_nothing_listens_abroad(shapes, 
     assert results == {item: None if item == 3 else item * item for item in range(8)}
     assert steps == [(done, 8) for done in range(9)]
     assert addresses == {"127.0.0.1"}
+
+
+def test_ctrl_c_stops_quietly_and_keeps_finished_work(shapes, tmp_path):
+    for seed in range(60):
+        made.scene("ring", size=(640, 480), seed=seed).save(tmp_path / f"{seed}.jpg")
+    command = [made.PROGRAM, "index", tmp_path, "--levels", "20", "--workers", "1"]
+    # A shell starts background jobs, such as these tests, with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as sweep:
+        signal.signal(signal.SIGINT, before)
+        while sweep.poll() is None and not shapes.status().frames:
+            time.sleep(0.05)
+        os.killpg(sweep.pid, signal.SIGINT)
+        said = sweep.communicate(timeout=120)[1]
+    assert (sweep.returncode, said.split()[-1], "Traceback" in said) == (1, "Aborted!", False)
+    assert 0 < shapes.status().frames < 60

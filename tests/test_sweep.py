@@ -43,9 +43,8 @@ def test_a_second_run_redoes_nothing(shapes, photos):
 
 
 def test_stored_rows_are_what_detect_finds_in_original_pixels(shapes, tmp_path):
-    made.scene("ring", (320, 160, 384, 224), (640, 480)).resize((2560, 1920), Image.Resampling.NEAREST).save(
-        tmp_path / "large.jpg"
-    )
+    small = made.scene("ring", (320, 160, 384, 224), (640, 480))
+    small.resize((2560, 1920), Image.Resampling.NEAREST).save(tmp_path / "large.jpg")
     shapes.index(tmp_path / "large.jpg")
     (hit,) = shapes.search("ring")
     assert hit.detections == shapes.detect(tmp_path / "large.jpg")

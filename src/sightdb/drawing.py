@@ -34,7 +34,7 @@ def draw(
     font = ImageFont.load_default(max(12, max(image.size) // 50))
     for detection in sorted(detections, key=lambda detection: detection.confidence):
         x0, y0, x1, y1 = (edge * scale for edge in detection.box)
-        colour = ImageColor.getrgb(f"hsv({zlib.crc32(detection.class_name.encode()) % 360},70%,100%)")
+        colour = ImageColor.getrgb(f"hsv({zlib.crc32(detection.class_name.encode()) % 360},55%,100%)")
         pen.rectangle(
             (x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=colour, width=max(2, max(image.size) // 300)
         )

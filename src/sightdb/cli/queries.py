@@ -40,23 +40,19 @@ def search(query: str, sheet: Path | None, form: str, **choices: Any) -> None:
     """
     with sightdb.Library() as library:
         hits = library.search(query, **choices)
+    if sheet:  # First, since printing ends the process if a pipe has closed.
+        sightdb.contact_sheet(hits).save(sheet, compress_level=1, quality=90)
     if form == "json":
-        print_json(
-            [
-                vars(hit)
-                | {"score": round(hit.score, 6), "detections": [*map(detection_json, hit.detections)]}
-                for hit in hits
-            ]
-        )
+        print_json([*map(_hit_json, hits)])
     else:
         rows = [(hit.path, hit.time_s, hit.score, len(hit.detections)) for hit in hits]
         print_rows(form, ["path", "time_s", "score", "detections"], rows)
     if not hits:
-        click.echo(
-            "No matches. Try a lower --min-confidence, or `sightdb index` if the class is new.", err=True
-        )
-    if sheet:
-        sightdb.contact_sheet(hits).save(sheet, compress_level=1, quality=90)
+        click.echo("No matches. Lower --min-confidence, or run `sightdb index` for a new class.", err=True)
+
+
+def _hit_json(hit: sightdb.Hit) -> dict[str, Any]:
+    return vars(hit) | {"score": round(hit.score, 6), "detections": [*map(detection_json, hit.detections)]}
 
 
 @click.command()

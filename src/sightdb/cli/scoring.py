@@ -36,9 +36,9 @@ def detect(images: tuple[str, ...], draw: Path | None, form: str, **choices: Any
         detections = library.detect(images, on_error=errors.append, **choices)
     unreadable = {error.path for error in errors}
     if readable := [image for image in images if image not in unreadable]:
-        print_detections(form, detections)
         if draw:
             sightdb.save_drawings(readable, detections, draw)
+        print_detections(form, detections)
     if errors:
         sys.exit("\n".join(f"Error: {printable(str(error))}" for error in errors))
 
