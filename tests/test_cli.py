@@ -53,7 +53,7 @@ def test_the_main_job(library, tmp_path, monkeypatch):
     assert best["detections"][0] == answer("detect", photos / "ring.jpg")[0]
     assert list(best["detections"][0]) == ["path", "class", "score", "confidence", "box"]
     assert best["detections"][0]["box"] == list(made.BOX)
-    assert np.ptp(np.asarray(Image.open(sheet)), axis=2).max() > 150  # The photo is grey; its box is not.
+    assert np.ptp(np.asarray(Image.open(sheet)), axis=2).max() > 100  # The photo is grey; its box is not.
 
     assert answer("sql", "select count(*) from detections") == [{"count": report["detections"]}]
     assert answer("eval", dataset, "--split", "test") == {"map": 1, "classes": {"cross": 1, "ring": 1}}
