@@ -36,6 +36,8 @@ def read_split(dataset: Path, split: str | None) -> tuple[str, list[Labelled]]:
     else:
         known = ", ".join([*(name for name in listed if "_" not in name), "all"])
         raise SightdbError(f"{dataset} has no split {split!r}; it has {known}")
+    if not stems:
+        raise SightdbError(f"the split {split!r} of {dataset} lists no pictures")
     pictures = {path.stem: path for path in root.glob("JPEGImages/*") if path.suffix.lower() in EXTENSIONS}
     for stem in stems:
         for folder, found in (("JPEGImages", pictures), ("Annotations", labels)):

@@ -53,6 +53,9 @@ def test_lists_and_annotations_as_people_save_them(dataset):
 def test_errors_name_the_file_and_the_cause(shapes, dataset, tmp_path):
     with pytest.raises(SightdbError, match="no split 'train'; it has test, all"):
         shapes.evaluate(dataset, split="train")
+    (dataset / "ImageSets/Main/val.txt").touch()
+    with pytest.raises(SightdbError, match="lists no pictures"):
+        shapes.evaluate(dataset, split="val")
     with pytest.raises(SightdbError, match="not a VOC dataset"):
         shapes.evaluate(dataset / "Annotations")
     (dataset / "JPEGImages/c.jpg").write_text("no")
