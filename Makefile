@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# make demo MODELS='voc-release5/VOC2007/*_final.mat' [PHOTOS=folder] [QUERY=class]
+# make demo MODELS='voc-dpm/VOC2007/*_final.mat' [PHOTOS=folder] [QUERY=class]
 MODELS ?= $(wildcard ../shared/data/reference/models/*.mat)
 PHOTOS ?= demo/photos
 QUERY ?= person
@@ -21,7 +21,7 @@ lint: .venv/has-test .venv/has-lint
 demo: export SIGHTDB_HOME := $(CURDIR)/demo/store
 demo: export SIGHTDB_DATABASE_URL :=
 demo: $(if $(MODELS),.venv/has-demo demo/photos)
-	$(if $(MODELS),,$(error The demo needs models: make demo MODELS='voc-release5/VOC2007/*_final.mat'))
+	$(if $(MODELS),,$(error The demo needs models: make demo MODELS='voc-dpm/VOC2007/*_final.mat'))
 	$(BIN)/sightdb class import --replace $(MODELS)
 	$(BIN)/sightdb index "$(PHOTOS)"
 	$(BIN)/sightdb search "$(QUERY)" --sheet demo/sheet.png

@@ -60,8 +60,6 @@ def _star_model(saved: dict[str, Any]) -> Any:
         raise _OtherKindError("a grammar model")
     if (model.sbin, model.features.dim) != (ROOT_CELL_PX, CHANNELS):
         raise _OtherKindError(f"a model of {model.sbin}-pixel cells with {model.features.dim} channels")
-    if model.features.extra_octave:
-        raise _OtherKindError("a model with an extra octave")
     return model
 
 
@@ -74,8 +72,11 @@ def _block(model: Any, owner: Any) -> Array:
 
 
 def _bias(model: Any, rule: Any) -> Array:
-    """What a rule adds in each of the three ranges of octaves."""
-    return _block(model, rule.offset) * float(model.features.bias) + _block(model, rule.loc)
+    """What a rule adds in the octave of 4-pixel cells, in the next, and in any later one."""
+    by_octave = _block(model, rule.loc)
+    if model.features.extra_octave:  # Its entries start an octave finer than our pyramid does.
+        by_octave = by_octave[[1, 2, 2]]
+    return _block(model, rule.offset) * float(model.features.bias) + by_octave
 
 
 def _filter(model: Any, symbol: int) -> tuple[Array, Array, Array]:

@@ -16,6 +16,16 @@ def test_a_saved_component_is_read_back(tmp_path):
         assert np.array_equal(getattr(read, field), getattr(component, field))
 
 
+@pytest.mark.parametrize(("extra_octave", "bias"), [(0, (-3, -2)), (1, (-2, -2))])
+def test_the_bias_follows_the_root_s_octave(tmp_path, extra_octave, bias):
+    model = made.voc5_model("ring", made.template("ring"))
+    model["features"]["extra_octave"] = extra_octave
+    for field, weights in (("offset", [-0.5]), ("loc", [1, 2, 3])):
+        model["blocks"][model["rules"][0][field]["blocklabel"] - 1]["w"] = weights
+    scipy.io.savemat(tmp_path / "a.mat", {"model": model})
+    assert read_model(tmp_path / "a.mat")[1][0].bias == bias
+
+
 def test_the_reference_models_are_three_mirrored_pairs(shared):
     for path in (shared / "reference" / "models").glob("*.mat"):
         name, components = read_model(path)
@@ -30,7 +40,6 @@ def test_the_reference_models_are_three_mirrored_pairs(shared):
         ({"cascade": {"thresh": 0}}, "a cascade model"),
         ({"rootfilters": [1, 2]}, "voc-release3"),
         ({"sbin": 4}, "4-pixel cells"),
-        ({"features": {"dim": 32, "extra_octave": 1, "bias": 10}}, "an extra octave"),
         ({"filters": [1, 2]}, "cannot be used"),
     ],
 )
