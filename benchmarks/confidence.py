@@ -34,9 +34,7 @@ def main() -> None:
     for low, high in itertools.pairwise(BANDS):
         right = verdicts[(confidences > low) & (confidences <= high)] == RIGHT
         recall = (verdicts[confidences > low] == RIGHT).sum() / objects
-        print(
-            f"{low} to {high}: {len(right):5} detections, {right.mean():.0%} right; recall from here {recall:.0%}"
-        )
+        print(f"{low} to {high}: {len(right):5} found, {right.mean():.0%} right; recall {recall:.0%}")
 
 
 if __name__ == "__main__":
