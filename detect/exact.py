@@ -7,7 +7,15 @@ import numpy as np
 from numba import int64
 
 from sightdb.detect.fold import Folded, fold_level, folded_products, unfold
-from sightdb.detect.geometry import CHANNELS, FIRST_PLACE, OVERHANG_CELLS, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import (
+    CHANNELS,
+    FIRST_PLACE,
+    MOVES,
+    OVERHANG_CELLS,
+    PART_CELLS,
+    SHIFT_CELLS,
+    Array,
+)
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, root_filter, uniform_product
@@ -15,7 +23,6 @@ from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import Pyramid, bias, root_places
 from sightdb.detect.suppress import suppress
 
-_MOVES = 2 * SHIFT_CELLS + 1
 _MODELS_AT_ONCE = 32  # Bounds the memory for places that pass a low threshold.
 _PART_MARGIN = PART_CELLS - 1  # A window further into the padding holds no feature.
 _INSET = 1 - _PART_MARGIN - (2 * FIRST_PLACE - SHIFT_CELLS)
@@ -59,7 +66,7 @@ def _scan(
     # Score maps share one row length, so that moving a part is arithmetic on flat arrays.
     stride, lines = _extent(level.cols, fine.cols), _extent(level.rows, fine.rows) + 1
     phases, columns = np.empty((2, 2, lines * stride), np.float32), np.empty((2, lines * stride), np.float32)
-    scores, costs = np.empty(lines * stride, np.float32), np.empty((2, _MOVES), np.float32)
+    scores, costs = np.empty(lines * stride, np.float32), np.empty((2, MOVES), np.float32)
     passed, count = np.empty(0, HYPOTHESIS), 0
     for c in chosen:
         component = models.components[c]

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, Array
+from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, QUADS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import FEATURE_MAX, MAX_ROOT_CELLS
 from sightdb.detect.products import as_seen, products, spaced, uniform_product
 from sightdb.detect.pyramid import Pyramid, crop
 from sightdb.detect.vector import LANES
 
-_QUADS = CHANNELS // 4
 _LIFT = np.uint32(FEATURE_MAX * 0x01010101)  # Added to differences, which the kernel needs unsigned.
 
 
@@ -38,7 +37,7 @@ def fold_level(pyramid: Pyramid, level: int, margin_cells: int, widths: Array) -
         side.view(np.uint32).T.copy() for side in (cells, cells.take(MIRRORED_CHANNEL, axis=1))
     )
     count, lifted = len(cells) - MAX_ROOT_CELLS, plain + _LIFT
-    planes = np.empty((2, widths.max(), _QUADS, count), np.uint32)
+    planes = np.empty((2, widths.max(), QUADS, count), np.uint32)
     for distance in {distance for width in np.unique(widths) for distance in range(width - 1, -1, -2)}:
         right = mirrored[:, distance : distance + count]
         np.add(plain[:, :count], right, out=planes[0, distance])
@@ -65,7 +64,7 @@ def folded_products(folded: Folded, filters: Array, cols: int, lines: int) -> Ar
 
     # Narrow filters have more places in a row than a row has cells; the last ones run on into the next.
     starts = spaced(0, 1, 0, lines * folded.stride // LANES + 2, LANES)
-    plane = _QUADS * folded.planes.shape[2]
+    plane = QUADS * folded.planes.shape[2]
     offsets = spaced((cols - 1) * plane, rows, folded.stride, half, 1 - 2 * plane)
     halves = np.empty((2, count, len(starts) * LANES), np.int32)
     for i in range(2):

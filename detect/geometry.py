@@ -21,6 +21,9 @@ Array = NDArray[Any]
 CHANNELS = 32
 """18 signed orientations, 9 unsigned ones, 4 of texture and 1 that marks padding."""
 
+QUADS = CHANNELS // 4
+"""Kernels multiply a cell's channels four at a time."""
+
 MIRRORED_CHANNEL = np.array(
     [*range(9, -1, -1), *range(17, 9, -1), 18, *range(26, 18, -1), 29, 30, 27, 28, 31]
 )
@@ -29,6 +32,8 @@ MIRRORED_CHANNEL = np.array(
 ROOT_CELL_PX = 8
 PART_CELLS = 6
 SHIFT_CELLS = 4
+MOVES = 2 * SHIFT_CELLS + 1
+"""The positions open to a part on one axis."""
 
 OVERHANG_CELLS = 6
 """How far a root may reach into the padding, which is how cut-off objects are found."""

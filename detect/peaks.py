@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numba import int64
 
-from sightdb.detect.geometry import FIRST_PLACE, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import FIRST_PLACE, MOVES, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, root_filter, window_product
@@ -25,7 +25,7 @@ from sightdb.detect.votes import Ballot, Shortlist, cast, empty_ballot
 # How many places pass each step, tuned on VOC2007 trainval. The first is for each side of a component.
 _BY_VOTES, _BY_ROOT, _BY_ANCHORS = 1500, 3000, 600
 _VOTE_SHARE = 0.6
-_MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, 2), (1, -2), (-2, -1), (2, 1)])
+_PROBES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, 2), (1, -2), (-2, -1), (2, 1)])
 
 _CANDIDATE = np.dtype([*HYPOTHESIS.descr, ("rigid", "f4"), ("votes", "f4")])
 """`rigid` is the bias and the root's score."""
@@ -57,9 +57,9 @@ def _search(
             count += _add_roots(pyramid, models, c, side, ballot, places, floors, candidates[count:])
         if c + 1 == len(components) or components[c + 1].model != component.model:
             best = candidates[:count]
-            for wanted, moves, share in ((_BY_ROOT, 1, _VOTE_SHARE), (_BY_ANCHORS, len(_MOVES), 0.0)):
+            for wanted, moves, share in ((_BY_ROOT, 1, _VOTE_SHARE), (_BY_ANCHORS, len(_PROBES), 0.0)):
                 best = best[_highest(best["score"].copy(), wanted)]
-                _add_parts(pyramid, models, best, _MOVES[:moves], share)
+                _add_parts(pyramid, models, best, _PROBES[:moves], share)
             taken += _pick(best, thresholds[component.model], peaks, chosen[taken:])
             count = 0
     return chosen[:taken]
@@ -124,7 +124,7 @@ def _add_roots(
 @kernel
 def _add_parts(pyramid: Pyramid, models: Models, candidates: Array, moves: Array, vote_share: float) -> None:
     """Score candidates, which come grouped by component and side, with each part at its best of `moves`."""
-    costs, cells, levels = np.empty((2, 2 * SHIFT_CELLS + 1), np.float32), pyramid.cells, pyramid.levels
+    costs, cells, levels = np.empty((2, MOVES), np.float32), pyramid.cells, pyramid.levels
     end = 0
     while end < len(candidates):
         begin, c, side = end, candidates[end].component, int64(candidates[end].side)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import int64
 
-from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, MOVES, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import FEATURE_MAX, Models
 from sightdb.detect.vector import PROCESSOR, make_dot, make_tile
@@ -93,7 +93,7 @@ def part_filters(models: Models, component: Any, side: int) -> Array:
 def placement(part: Any, component: Any, side: int, costs: Array) -> tuple[int, int]:
     """Return a part's anchor (y, x), and fill `costs[axis, SHIFT_CELLS + d]` for a move of d cells."""
     for axis in range(2):
-        for i in range(2 * SHIFT_CELLS + 1):
+        for i in range(MOVES):
             d = SHIFT_CELLS - i if side and axis else i - SHIFT_CELLS
             costs[axis, i] = (part.deformation[axis, 0] * d + part.deformation[axis, 1]) * d
     x = 2 * component.cols - PART_CELLS - part.anchor[1] if side else part.anchor[1]

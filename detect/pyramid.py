@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sightdb.detect import hog
-from sightdb.detect.geometry import CHANNELS, OVERHANG_CELLS, PADDING_CELLS, ROOT_CELL_PX, Array
+from sightdb.detect.geometry import CHANNELS, OVERHANG_CELLS, PADDING_CELLS, QUADS, ROOT_CELL_PX, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import FEATURE_GAINS, FEATURE_MAX
 from sightdb.detect.resize import shrink
@@ -58,7 +58,7 @@ def build_pyramid(picture: Array, per_octave: int) -> Pyramid:
         stride = cols + PADDING_CELLS
         levels[level] = (size + PADDING_CELLS * (stride + 1), stride, rows, cols, cell_px)
         size += (rows + 2 * PADDING_CELLS + 2) * stride
-    quads = np.zeros((CHANNELS // 4, size), np.uint32)
+    quads = np.zeros((QUADS, size), np.uint32)
     quads[-1] = FEATURE_MAX << 24
     for level, _, features in computed:
         _quantise(features, levels[level], quads)
@@ -74,7 +74,7 @@ def cell_at(level: Any, y: int, x: int) -> int:
 
 @kernel
 def _quantise(features: Array, level: Any, quads: Array) -> None:
-    for quad in range(CHANNELS // 4):
+    for quad in range(QUADS):
         for y in range(level.rows):
             row = quads[quad, cell_at(level, y + 1, 1) :]
             for x in range(level.cols):

@@ -16,8 +16,9 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+from sightdb.detect.geometry import QUADS
+
 LANES = 16
-_QUADS = 8
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _BYTES, _SUMS = ir.VectorType(_I8, 4 * LANES), ir.VectorType(_I32, LANES)
@@ -155,8 +156,8 @@ def make_tile(strips: int, filters: int, processor: Processor = PROCESSOR) -> An
 
         def steps(cell: Any) -> Any:
             offset = _load(builder, offsets.data, cell, _I64)
-            own = [builder.gep(row, [builder.mul(cell, _I64(4 * _QUADS))]) for row in rows]
-            for quad in range(_QUADS):
+            own = [builder.gep(row, [builder.mul(cell, _I64(4 * QUADS))]) for row in rows]
+            for quad in range(QUADS):
                 features = [_load(builder, window, offset, _BYTES) for window in windows]
                 spread = [
                     builder.bitcast(_pick(builder, [0] * LANES, _load(builder, row, 4 * quad, one)), _BYTES)

@@ -3,15 +3,13 @@
 import numpy as np
 from numba import int64
 
-from sightdb.detect.geometry import FIRST_PLACE, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import FIRST_PLACE, MOVES, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, products, root_filter, spaced
 from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import Pyramid, bias, cell_at, root_places
 from sightdb.detect.vector import LANES
-
-_MOVES = 2 * SHIFT_CELLS + 1
 
 
 def verify(pyramid: Pyramid, models: Models, hypotheses: Array, reach_cells: int, thresholds: Array) -> Array:
@@ -27,8 +25,8 @@ def verify(pyramid: Pyramid, models: Models, hypotheses: Array, reach_cells: int
 def _score(pyramid: Pyramid, models: Models, around: Array, reach: int) -> None:
     """`around` holds each hypothesis once for each of its neighbours; move and score the copies."""
     span = 2 * reach + 1
-    lines = _MOVES + 4 * reach
-    out, costs = np.empty((1, lines * LANES), np.int32), np.empty((2, _MOVES), np.float32)
+    lines = MOVES + 4 * reach
+    out, costs = np.empty((1, lines * LANES), np.int32), np.empty((2, MOVES), np.float32)
     scores, columns = np.empty((span, span), np.float32), np.empty(LANES, np.float32)
     root = parts = np.empty((0, 0), np.int8)
     for i in range(0, len(around), span * span):
@@ -70,13 +68,13 @@ def _add_best_moves(responses: Array, scale: float, costs: Array, columns: Array
     """Add a part's best score to each of a few neighbouring roots, whose parts rest two cells apart."""
     for dy in range(len(scores)):
         columns[:] = -np.inf
-        for move in range(_MOVES):
+        for move in range(MOVES):
             line, cost = responses[(2 * dy + move) * LANES :], costs[0, move]
             for lane in range(LANES):
                 value, old = scale * np.float32(line[lane]) - cost, columns[lane]
                 columns[lane] = value if value > old else old
         for dx in range(len(scores)):
             best = np.float32(-np.inf)
-            for move in range(_MOVES):
+            for move in range(MOVES):
                 best = max(best, columns[2 * dx + move] - costs[1, move])
             scores[dy, dx] += best

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sightdb.detect.geometry import FIRST_PLACE, OVERHANG_CELLS, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import FIRST_PLACE, MOVES, OVERHANG_CELLS, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, window_product
@@ -69,7 +69,7 @@ def cast(
     pyramid: Pyramid, models: Models, component: Any, side: int, shortlist: Shortlist, ballot: Ballot
 ) -> tuple[Array, float]:
     """Let each part vote. Return the places that got a vote, and the sum of the parts' floors."""
-    filters, costs = part_filters(models, component, side), np.empty((2, 2 * SHIFT_CELLS + 1), np.float32)
+    filters, costs = part_filters(models, component, side), np.empty((2, MOVES), np.float32)
     first, widths, total, own, voters, touched = ballot
     count, floors = np.uint64(0), 0.0
     for p in range(component.parts):

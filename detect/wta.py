@@ -6,7 +6,7 @@ import numpy as np
 
 from sightdb.detect.buckets import Buckets, match
 from sightdb.detect.exact import ExactProposer
-from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array
+from sightdb.detect.geometry import CHANNELS, PART_CELLS, QUADS, Array
 from sightdb.detect.hashing import contestants
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
@@ -82,7 +82,7 @@ def _side_by_side(pyramid: Pyramid, windows: Array, values: Array) -> None:
     for y in range(PART_CELLS):
         for i in range(count):
             corners[i] = cell_at(pyramid.levels[windows[i].level], windows[i].y + y, windows[i].x)
-        for quad in range(CHANNELS // 4):
+        for quad in range(QUADS):
             for x in range(PART_CELLS):
                 plane = pyramid.quads[quad, x:]
                 for i in range(count):

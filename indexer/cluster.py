@@ -32,7 +32,7 @@ _CONFIG = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
-    # Dask's own setting has every large temporary array mapped afresh, which costs a fifth of the speed.
+    # Dask's own setting has every large temporary array mapped afresh, and spends time on page faults.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
 }
