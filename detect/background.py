@@ -1,33 +1,70 @@
-"""Calibrates models that come with no examples, from their scores on background alone."""
+"""Calibrates models from their scores on background alone."""
+
+import functools
 
 import numpy as np
 
-from sightdb.detect.calibration import CALIBRATION, PRIOR
+from sightdb.detect.calibration import CALIBRATION, FOUND_SHARE, rarity
 from sightdb.detect.clutter import clutter
-from sightdb.detect.detector import detect
-from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
+from sightdb.detect.peaks import Funnel
+from sightdb.detect.pyramid import Pyramid, build_pyramid
 from sightdb.detect.settings import Settings
+from sightdb.detect.sketch import SketchProposer
+from sightdb.detect.sketches import WindowSketches, sketch_filters, sketch_windows
+from sightdb.detect.suppress import suppress
+from sightdb.detect.verify import verify
 
 METHOD = "background tail on synthetic clutter"
-_PICTURES = 4
-_TAIL = 24
+FIRES_ON_EVERYTHING = "fires on everything: it scores background as high as its own objects"
+
+_PICTURES = 8
+_TAIL = 20
+_FUNNEL = Funnel(100, 40, 8, 8, 1.0)
+_FLAT = 1e-5
 
 
-def calibrate(models: Models) -> Array:
+@functools.cache
+def _backgrounds() -> list[tuple[Pyramid, WindowSketches]]:
+    pyramids = [build_pyramid(clutter(seed), Settings().levels_per_octave) for seed in range(_PICTURES)]
+    return [(pyramid, sketch_windows(pyramid)) for pyramid in pyramids]
+
+
+def calibrate(models: Models, prior: float) -> Array:
     """Fit an exponential to each model's best false alarms. No model's result depends on another's."""
-    proposers, everything = [ExactProposer(models)], np.full(models.size, -np.inf)
-    levels = Settings().levels_per_octave
-    found = np.concatenate(
-        [detect(clutter(seed), proposers, everything, levels) for seed in range(_PICTURES)]
+    proposer, everything = (
+        SketchProposer(models, sketch_filters(models), 250, _FUNNEL),
+        np.full(models.size, -np.inf, "f4"),
     )
-    found = found[np.lexsort((-found["score"], found["model"]))]
-    calibration = np.empty(models.size, CALIBRATION)
+    found = np.concatenate(
+        [
+            suppress(
+                pyramid,
+                models,
+                verify(pyramid, models, proposer.propose(pyramid, everything, windows), 1, everything),
+            )
+            for pyramid, windows in _backgrounds()
+        ]
+    )
+    owners = models.components["model"][found["component"]]
+    order, calibration = np.lexsort((-found["score"], owners)), np.empty(models.size, CALIBRATION)
     for model, scores in enumerate(
-        np.split(found["score"], np.searchsorted(found["model"], range(1, models.size)))
+        np.split(found["score"][order], np.searchsorted(owners[order], range(1, models.size)))
     ):
-        tail = scores[: _TAIL + 1]
-        scale = max(float(tail.mean() - tail[-1]), 1e-6)
-        calibration[model] = (tail[-1] + scale * np.log(len(tail) / _PICTURES), scale, PRIOR)
+        tail = scores[: _TAIL + 1] if len(scores) else np.zeros(1)
+        scale = max(float(tail.mean() - tail[-1]), _FLAT)
+        calibration[model] = (
+            tail[-1] + scale * np.log(len(tail) / _PICTURES),
+            scale,
+            np.log(FOUND_SHARE * prior),
+            1,
+        )
     return calibration
+
+
+def flag(calibration: Array, example_scores: Array) -> str | None:
+    """What is wrong with a model, if all background scores alike or hardly an example stands out from it."""
+    stand_out = rarity(calibration, example_scores) > 0
+    is_blind = calibration["tail_scale"] <= _FLAT or 10 * stand_out.sum() < len(stand_out)
+    return FIRES_ON_EVERYTHING if is_blind else None

@@ -1,41 +1,84 @@
 """From a model's scores to confidences that compare across classes.
 
 Background is taken to reach `tail_score` once a frame. With z = (score - tail_score) / tail_scale, it
-reaches a lower score exp(-z) times a frame, and a higher one (1 + z / 5)^-5 times: a generalised Pareto
-tail. True objects are taken to appear `prior` times a frame, and confidence is their share of the two.
+reaches a lower score exp(-z) times a frame, and a higher one (1 + z / 5)^-5 times: a generalised Pareto tail.
+A score's rarity is minus the logarithm of that rate. The log odds that it is right are
+`log_odds + slope * rarity`.
 """
 
 import numpy as np
 
 from sightdb.detect.geometry import Array
 
-CALIBRATION = np.dtype([("tail_score", "<f4"), ("tail_scale", "<f4"), ("prior", "<f4")])
+CALIBRATION = np.dtype([(name, "<f4") for name in ("tail_score", "tail_scale", "log_odds", "slope")])
 
-PRIOR = 0.05
-"""Findable objects of one class in a frame of an ordinary library: about the median class of VOC2007."""
+FOUND_SHARE = 0.12
+"""With no examples, the odds at a rarity of 0 are this much of the prior, as on VOC2007 trainval."""
 
 _TAIL_POWER = 5  # An exponential tail gave far too few strong false alarms on VOC2007 trainval.
 _FALSE_ALARMS_A_FRAME = 40
 _FALSE_ALARMS_A_CLASS = 4
+_SPREADS = np.array([1.5, 0.3])
+"""How far `log_odds` and `slope` are expected to lie from their defaults."""
+_FITTED_RARITY = -1.5
+
+
+def rarity(calibration: Array, scores: Array) -> Array:
+    """Takes a CALIBRATION record for each score, or one for all."""
+    z = (scores.astype(np.float64) - calibration["tail_score"]) / calibration["tail_scale"]
+    rarities: Array = z.clip(None, 0) + _TAIL_POWER * np.log1p(z.clip(0) / _TAIL_POWER)
+    return rarities
 
 
 def confidence(calibration: Array, scores: Array) -> Array:
-    """Takes a CALIBRATION record for each score."""
-    z = (scores.astype(np.float64) - calibration["tail_score"]) / calibration["tail_scale"]
-    false_alarms = np.exp(-z.clip(-80, 0)) * (1 + z.clip(0) / _TAIL_POWER) ** -_TAIL_POWER
-    chance: Array = calibration["prior"] / (calibration["prior"] + false_alarms)
-    return chance.astype(np.float32)
+    return _chance(calibration["log_odds"] + calibration["slope"] * rarity(calibration, scores)).astype(
+        np.float32
+    )
 
 
-def score_for(calibration: Array, wanted: float) -> Array:
+def _chance(log_odds: Array) -> Array:
+    chance: Array = 1 / (1 + np.exp(-log_odds.clip(-80, 80)))
+    return chance
+
+
+def score_at_rate(calibration: Array, false_alarms: float) -> Array:
+    """Each model's score that background reaches so many times a frame."""
+    return _score(calibration, np.full(calibration.shape, -np.log(false_alarms)))
+
+
+def score_for(calibration: Array, wanted: float | Array) -> Array:
     """Each model's score at the wanted confidence."""
     with np.errstate(divide="ignore"):
-        rarity = wanted / (calibration["prior"].astype(np.float64) * (1 - wanted))  # Frames a false alarm.
-        z = np.where(rarity < 1, np.log(rarity), _TAIL_POWER * (rarity ** (1 / _TAIL_POWER) - 1))
+        log_odds = np.log(wanted) - np.log1p(-np.float64(wanted))
+    return _score(calibration, (log_odds - calibration["log_odds"]) / calibration["slope"])
+
+
+def _score(calibration: Array, rarities: Array) -> Array:
+    z = np.where(rarities < 0, rarities, _TAIL_POWER * np.expm1(rarities / _TAIL_POWER))
     scores: Array = calibration["tail_score"] + calibration["tail_scale"] * z
     return scores.astype(np.float32)
 
 
-def default_floor(classes: int) -> float:
-    """The confidence at which so many classes together keep to the budget of false alarms."""
-    return PRIOR / (PRIOR + min(_FALSE_ALARMS_A_CLASS, _FALSE_ALARMS_A_FRAME / classes))
+def stored_false_alarms(classes: int) -> float:
+    """What a sweep lets through by default, for each class in a frame."""
+    return min(_FALSE_ALARMS_A_CLASS, _FALSE_ALARMS_A_FRAME / classes)
+
+
+def fit_odds(
+    default: Array, rarities: Array, right: Array, touching: Array, commonness: float
+) -> tuple[float, float]:
+    """Logistic regression on held-out detections, drawn toward the default `log_odds` and `slope`.
+
+    The class is `commonness` times as frequent in those pictures as its prior says. So are the wrong
+    detections that are `touching` its objects.
+    """
+    kept, shift = rarities > _FITTED_RARITY, np.array([np.log(commonness), 0])
+    inputs, right = np.column_stack([np.ones(kept.sum()), rarities[kept]]), right[kept]
+    weights = np.where(touching[kept] & ~right, 1 / max(commonness, 1), 1)
+    fitted = expected = np.array([default["log_odds"], default["slope"]]) + shift
+    for _ in range(50):
+        chances = _chance(inputs @ fitted)
+        gradient = inputs.T @ (weights * (chances - right)) + (fitted - expected) / _SPREADS**2
+        curvature = inputs.T * (weights * chances * (1 - chances)) @ inputs + np.diag(_SPREADS**-2)
+        fitted = fitted - np.linalg.solve(curvature, gradient).clip(-0.5, 0.5)
+    return float(fitted[0] - shift[0]), max(float(fitted[1]), 0.2)

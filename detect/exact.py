@@ -23,7 +23,7 @@ from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import Pyramid, bias, root_places
 from sightdb.detect.suppress import suppress
 
-_MODELS_AT_ONCE = 32  # Bounds the memory for places that pass a low threshold.
+MODELS_AT_ONCE = 32  # Bounds the memory for places that pass a low threshold.
 _PART_MARGIN = PART_CELLS - 1  # A window further into the padding holds no feature.
 _INSET = 1 - _PART_MARGIN - (2 * FIRST_PLACE - SHIFT_CELLS)
 """From the first place that a part can take to the first window that holds a feature."""
@@ -40,15 +40,15 @@ class ExactProposer:
         owners = self.models.components["model"]
         wanted = np.flatnonzero(thresholds < np.inf)
         survivors = [np.empty(0, HYPOTHESIS)]
-        for first in range(0, len(wanted), _MODELS_AT_ONCE):
-            components = np.flatnonzero(np.isin(owners, wanted[first : first + _MODELS_AT_ONCE]))
+        for first in range(0, len(wanted), MODELS_AT_ONCE):
+            components = np.flatnonzero(np.isin(owners, wanted[first : first + MODELS_AT_ONCE]))
             passed = [np.empty(0, HYPOTHESIS)]
             widths = self.models.components["cols"][components]
             for level in range(pyramid.per_octave, len(pyramid.levels)):
                 coarse = fold_level(pyramid, level, OVERHANG_CELLS, widths)
                 fine = fold_level(pyramid, level - pyramid.per_octave, _PART_MARGIN, np.array([PART_CELLS]))
                 passed.append(_scan(pyramid, level, (coarse, fine), self.models, components, thresholds))
-            survivors.append(suppress(pyramid, self.models, np.concatenate(passed))[0])
+            survivors.append(suppress(pyramid, self.models, np.concatenate(passed)))
         return np.concatenate(survivors)
 
 

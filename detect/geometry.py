@@ -50,11 +50,28 @@ def mirror(cells: Array) -> Array:
     return cells[..., ::-1, MIRRORED_CHANNEL]
 
 
-def overlaps(boxes: Array, others: Array) -> Array:
-    """Intersection over union of (n, 4) and (m, 4) boxes, shaped (n, m)."""
+def mirror_edges(shifts: Array) -> Array:
+    """Flip left to right what is added to boxes, shaped (..., 4)."""
+    flipped: Array = shifts[..., [2, 1, 0, 3]] * [-1, 1, -1, 1]
+    return flipped
+
+
+def areas(boxes: Array) -> Array:
+    """Of (..., 4) boxes."""
+    sizes: Array = (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+    return sizes
+
+
+def intersections(boxes: Array, others: Array) -> Array:
+    """The areas that (n, 4) and (m, 4) boxes share, shaped (n, m)."""
     corner = np.maximum(boxes[:, None, :2], others[None, :, :2])
     opposite = np.minimum(boxes[:, None, 2:], others[None, :, 2:])
-    shared = np.clip(opposite - corner, 0, None).prod(axis=2)
-    areas, other_areas = ((group[:, 2:] - group[:, :2]).prod(axis=1) for group in (boxes, others))
-    ratio: Array = shared / np.maximum(areas[:, None] + other_areas[None] - shared, 1e-9)
+    shared: Array = np.maximum(opposite - corner, 0).prod(axis=2)
+    return shared
+
+
+def overlaps(boxes: Array, others: Array) -> Array:
+    """Intersection over union of (n, 4) and (m, 4) boxes, shaped (n, m)."""
+    shared = intersections(boxes, others)
+    ratio: Array = shared / np.maximum(areas(boxes)[:, None] + areas(others)[None] - shared, 1e-9)
     return ratio

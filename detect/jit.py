@@ -1,8 +1,10 @@
 """How kernels are compiled, and where the machine code is kept."""
 
+import functools
 import hashlib
 import logging
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,14 +19,20 @@ from numba.core.runtime import rtsys
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _cache_folder() -> str:
-    """A folder for this exact source, since numba misses an edit to a callee in another file."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("sightdb")
-    return os.path.join(root, "kernels-" + hashlib.sha256(sources).hexdigest()[:16])
+_CACHE_ROOT = numba.config.CACHE_DIR or platformdirs.user_cache_dir("sightdb")
+_IMPORT = re.compile(rb"^from (sightdb\.detect\S*) import (\w*)", re.MULTILINE)
 
 
-_CACHE_FOLDER = _cache_folder()
+@functools.cache
+def _digest(module: str) -> str:
+    """Covers what the module imports from `detect`: numba misses an edit to a callee in another file."""
+    source = Path(__file__).parent.joinpath(*module.split(".")[2:]).with_suffix(".py").read_bytes()
+    imported = (
+        owner + b"." + name if owner == b"sightdb.detect" else owner
+        for owner, name in _IMPORT.findall(source)
+    )
+    digests = "".join(_digest(name.decode()) for name in imported)
+    return hashlib.sha256(source + digests.encode()).hexdigest()[:16]
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]
@@ -42,7 +50,8 @@ def kernel(function: Function) -> Function:
     """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     # numba reads this setting once for each function, so other code in the process keeps its own.
-    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    folder = os.path.join(_CACHE_ROOT, "kernels", _digest(function.__module__))
+    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     with suppress(RuntimeError):  # No folder is writable: every process compiles for itself.
         compiled._cache = _QuickCache(function)
     numba.config.CACHE_DIR = others

@@ -1,11 +1,12 @@
 """Deformable part models: in floats as they are made, and in flat integer arrays as they are searched."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array, mirror
+from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array, mirror, mirror_edges
 
 FEATURE_MAX = 63
 WEIGHT_MAX = 63
@@ -35,6 +36,10 @@ class Component:
     """For roots in the finest octave, and in any other."""
     mirrored: bool
     """Whether its mirror image is searched as well."""
+    edges_cells: Array = field(default_factory=lambda: np.zeros(4))
+    """What is added to the root's box to give the object's."""
+    pulls: Array = field(default_factory=lambda: np.zeros((1, 2, 4)))
+    """(n, 2, 4), or one for all: what a part's move of one cell in y, and in x, adds to `edges_cells`."""
 
     def mirror_image(self) -> "Component":
         return replace(
@@ -43,6 +48,8 @@ class Component:
             parts=mirror(self.parts),
             anchors_cells=self.anchors_cells * [1, -1] + [0, 2 * self.shape_cells[1] - PART_CELLS],
             deformations=self.deformations * [[1, 1], [1, -1]],
+            edges_cells=mirror_edges(self.edges_cells),
+            pulls=mirror_edges(self.pulls) * [[1], [-1]],
         )
 
     def same_as(self, other: "Component") -> bool:
@@ -52,11 +59,13 @@ class Component:
 COMPONENT = np.dtype(
     [("model", "<i4"), ("rows", "<i4"), ("cols", "<i4"), ("sides", "<i4"), ("parts", "<i4"),
      ("first_part", "<i4"), ("root_cells", "<i4"), ("first_root_cell", "<i4"), ("root_scale", "<f4"),
-     ("bias", "<f4", (2,))]
+     ("bias", "<f4", (2,)), ("edges", "<f4", (4,))]
 )  # fmt: skip
 """`sides` is 2 if the mirror image is searched too, and `root_cells` is 0 if there is no root."""
 
-PART = np.dtype([("anchor", "<i4", (2,)), ("deformation", "<f4", (2, 2)), ("scale", "<f4")])
+PART = np.dtype(
+    [("anchor", "<i4", (2,)), ("deformation", "<f4", (2, 2)), ("scale", "<f4"), ("pull", "<f4", (2, 4))]
+)
 """A filter's score is its `scale` times the integer product of its weights and a window."""
 
 
@@ -89,6 +98,14 @@ class Models(NamedTuple):
         components["first_part"] = np.cumsum(components["parts"]) - components["parts"]
         components["first_root_cell"] = np.cumsum(components["root_cells"]) - components["root_cells"]
         return cls.from_buffers(components.tobytes(), *buffers[1:])
+
+    @classmethod
+    def concatenate(cls, singles: Sequence["Models"]) -> "Models":
+        """Number models that come one by one."""
+        counts = np.array([len(single.components) for single in singles])
+        return cls.join(
+            counts, *(b"".join(map(np.ndarray.tobytes, arrays)) for arrays in zip(*singles, strict=True))
+        )
 
     @property
     def size(self) -> int:

@@ -1,7 +1,7 @@
 """From votes to the few peaks that are verified.
 
-Dean et al. report the peaks of the vote as they are. Hashes miss most of an object's parts, though, and
-know nothing of its root, so the best places are narrowed down by ever dearer estimates of their score:
+Dean et al. report the peaks of the vote as they are. Votes only estimate an object's parts, though, and know
+nothing of its root, so the best places are narrowed down by ever dearer estimates of their score:
 
 1. the votes;
 2. the votes and the exact root;
@@ -9,64 +9,81 @@ know nothing of its root, so the best places are narrowed down by ever dearer es
 4. the root, and each part at the best of nine of its 81 moves.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
-from sightdb.detect.geometry import FIRST_PLACE, MOVES, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.exact import MODELS_AT_ONCE, ExactProposer
+from sightdb.detect.geometry import MOVES, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, root_filter, window_product
 from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import Pyramid, bias, cell_at
-from sightdb.detect.votes import Ballot, Shortlist, cast, empty_ballot
 
-# How many places pass each step, tuned on VOC2007 trainval. The first is for each side of a component.
-_BY_VOTES, _BY_ROOT, _BY_ANCHORS = 1500, 3000, 600
-_VOTE_SHARE = 0.6
+CANDIDATE = np.dtype([*HYPOTHESIS.descr, ("votes", "f4"), ("rigid", "f4")])
+"""A voter sets `score` to its estimate of the parts' sum; `votes` is what this place has over others.
+
+`rigid` will hold the bias and the root's score.
+"""
+
 _PROBES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, 2), (1, -2), (-2, -1), (2, 1)])
 
-_CANDIDATE = np.dtype([*HYPOTHESIS.descr, ("rigid", "f4"), ("votes", "f4")])
-"""`rigid` is the bias and the root's score."""
+
+class Funnel(NamedTuple):
+    """How many of a model's places pass each step, and the share of the votes that counts in the third."""
+
+    by_root: int
+    by_anchors: int
+    peaks: int
+    most_peaks: int
+    """With those whose estimate already reaches the threshold."""
+    vote_share: float
 
 
 def find_peaks(
-    pyramid: Pyramid, models: Models, shortlist: Shortlist, thresholds: Array, peaks: int
+    pyramid: Pyramid, models: Models, vote: Callable[[Array], Array], thresholds: Array, funnel: Funnel
 ) -> Array:
-    """Each model's best `peaks` places, and any others whose estimate already reaches its threshold."""
-    found = _search(pyramid, models, shortlist, empty_ballot(pyramid), thresholds, peaks)
-    return found[list(HYPOTHESIS.names or ())].astype(HYPOTHESIS)
+    """Each model's best few places, and any others whose estimate already reaches its threshold.
+
+    `vote` takes the indices of some models' components, and returns their CANDIDATE records.
+    """
+    # A component with no parts can get no vote, so its model is scanned instead.
+    owners, rigid = models.components["model"], np.zeros(len(thresholds), bool)
+    rigid[owners[models.components["parts"] == 0]] = True
+    found = [ExactProposer(models).propose(pyramid, np.where(rigid, thresholds, np.inf))]
+    wanted = np.flatnonzero(~rigid & (thresholds < np.inf))
+    for first in range(0, len(wanted), MODELS_AT_ONCE):
+        candidates = vote(np.flatnonzero(np.isin(owners, wanted[first : first + MODELS_AT_ONCE])))
+        peaks = _narrow(pyramid, models, candidates, thresholds, funnel)
+        found.append(peaks[list(HYPOTHESIS.names or ())].astype(HYPOTHESIS))
+    return np.concatenate(found)
 
 
 @kernel
-def _search(
-    pyramid: Pyramid, models: Models, shortlist: Shortlist, ballot: Ballot, thresholds: Array, peaks: int
-) -> Array:
-    components = models.components
-    chosen, taken = np.empty(len(thresholds) * _BY_ANCHORS, _CANDIDATE), 0
-    candidates, count = np.empty(0, _CANDIDATE), 0
-    for c in range(len(components)):
-        component = components[c]
-        if thresholds[component.model] == np.inf:
-            continue
-        if count + 2 * _BY_VOTES > len(candidates):
-            candidates = np.concatenate((candidates, np.empty(2 * _BY_VOTES, _CANDIDATE)))
-        for side in range(component.sides):
-            places, floors = cast(pyramid, models, component, side, shortlist, ballot)
-            count += _add_roots(pyramid, models, c, side, ballot, places, floors, candidates[count:])
-        if c + 1 == len(components) or components[c + 1].model != component.model:
-            best = candidates[:count]
-            for wanted, moves, share in ((_BY_ROOT, 1, _VOTE_SHARE), (_BY_ANCHORS, len(_PROBES), 0.0)):
-                best = best[_highest(best["score"].copy(), wanted)]
-                _add_parts(pyramid, models, best, _PROBES[:moves], share)
-            taken += _pick(best, thresholds[component.model], peaks, chosen[taken:])
-            count = 0
+def _narrow(pyramid: Pyramid, models: Models, candidates: Array, thresholds: Array, funnel: Funnel) -> Array:
+    """Candidates come grouped by component and side."""
+    _add_roots(pyramid, models, candidates)
+    chosen, taken, end = np.empty(len(candidates), CANDIDATE), 0, 0
+    while end < len(candidates):
+        begin, model = end, models.components[candidates[end].component].model
+        while end < len(candidates) and models.components[candidates[end].component].model == model:
+            end += 1
+        best = candidates[begin:end]
+        for wanted, moves, share in (
+            (funnel.by_root, 1, funnel.vote_share),
+            (funnel.by_anchors, len(_PROBES), 0.0),
+        ):
+            best = best[highest(best["score"].copy(), wanted)]
+            _add_parts(pyramid, models, best, _PROBES[:moves], share)
+        taken += _pick(best, thresholds[model], funnel, chosen[taken:])
     return chosen[:taken]
 
 
 @kernel
-def _highest(values: Array, wanted: int) -> Array:
+def highest(values: Array, wanted: int) -> Array:
     """The ascending indices of about the `wanted` highest values, and no more. Sorting would cost more."""
     low, high = np.float32(np.inf), np.float32(-np.inf)
     for value in values:
@@ -74,7 +91,7 @@ def _highest(values: Array, wanted: int) -> Array:
     gain = 1023 / (high - low + 1e-12)
     steps, counts = np.empty(len(values), np.uint16), np.zeros(1024, np.int64)
     for i in range(len(values)):
-        steps[i] = (values[i] - low) * gain
+        steps[i] = min(np.uint16((values[i] - low) * gain), np.uint16(1023))
         counts[steps[i]] += 1
     border, room = 1023, wanted
     while border > 0 and counts[border] <= room:
@@ -89,49 +106,46 @@ def _highest(values: Array, wanted: int) -> Array:
 
 
 @kernel
-def _add_roots(
-    pyramid: Pyramid,
-    models: Models,
-    c: int,
-    side: int,
-    ballot: Ballot,
-    places: Array,
-    floors: float,
-    out: Array,
-) -> int:
-    """Make candidates of the places with most votes, and clear the ballot. Returns how many."""
-    component, votes = models.components[c], np.empty(len(places), np.float32)
-    for i in range(len(places)):
-        votes[i], ballot.total[places[i]] = ballot.total[places[i]], 0
-    root, rows = root_filter(models, component, side)[0], component.root_cells // component.cols
-    best, cells, levels, first = _highest(votes, _BY_VOTES), pyramid.cells, pyramid.levels, ballot.first
-    for n, i in enumerate(best):
-        index = pyramid.per_octave
-        while first[index + 1] <= places[i]:
-            index += 1
-        y, x = divmod(places[i] - first[index], ballot.cols[index])
-        level, entry = levels[index], out[n]
-        entry.component, entry.side, entry.level = c, side, index
-        entry.y, entry.x = FIRST_PLACE + y, FIRST_PLACE + x
-        start = cell_at(level, entry.y, entry.x)
-        product = window_product(cells, start, level.stride, root, rows, component.cols)
-        entry.rigid = bias(component, index, pyramid.per_octave) + component.root_scale * product
-        entry.votes = votes[i]
-        entry.score = entry.rigid + floors + entry.votes
-    return len(best)
+def _side_end(candidates: Array, begin: int) -> int:
+    """Where the candidates of one side of a component end."""
+    first, end = candidates[begin], begin
+    while (
+        end < len(candidates)
+        and candidates[end].component == first.component
+        and candidates[end].side == first.side
+    ):
+        end += 1
+    return end
+
+
+@kernel
+def _add_roots(pyramid: Pyramid, models: Models, candidates: Array) -> None:
+    cells, levels, end = pyramid.cells, pyramid.levels, int64(0)
+    while end < len(candidates):
+        begin, end = end, _side_end(candidates, end)
+        component = models.components[candidates[begin].component]
+        root = root_filter(models, component, int64(candidates[begin].side))[0]
+        rows = component.root_cells // component.cols
+        for entry in candidates[begin:end]:
+            level = levels[entry.level]
+            start = cell_at(level, entry.y, entry.x)
+            product = window_product(cells, start, level.stride, root, rows, component.cols)
+            entry.rigid = (
+                bias(component, int64(entry.level), pyramid.per_octave) + component.root_scale * product
+            )
+            entry.score += entry.rigid
 
 
 @kernel
 def _add_parts(pyramid: Pyramid, models: Models, candidates: Array, moves: Array, vote_share: float) -> None:
-    """Score candidates, which come grouped by component and side, with each part at its best of `moves`."""
+    """Score candidates with each part at its best of `moves`."""
     costs, cells, levels = np.empty((2, MOVES), np.float32), pyramid.cells, pyramid.levels
-    end = 0
+    for entry in candidates:
+        entry.score = entry.rigid + vote_share * entry.votes
+    end = int64(0)
     while end < len(candidates):
-        begin, c, side = end, candidates[end].component, int64(candidates[end].side)
-        while end < len(candidates) and candidates[end].component == c and candidates[end].side == side:
-            candidates[end].score = candidates[end].rigid + vote_share * candidates[end].votes
-            end += 1
-        component = models.components[c]
+        begin, end = end, _side_end(candidates, end)
+        component, side = models.components[candidates[begin].component], int64(candidates[begin].side)
         for p, weights in enumerate(part_filters(models, component, side)):
             part = models.parts[component.first_part + p]
             anchor_y, anchor_x = placement(part, component, side, costs)
@@ -147,14 +161,14 @@ def _add_parts(pyramid: Pyramid, models: Models, candidates: Array, moves: Array
 
 
 @kernel
-def _pick(candidates: Array, threshold: float, peaks: int, out: Array) -> int:
+def _pick(candidates: Array, threshold: float, funnel: Funnel, out: Array) -> int:
     """Take candidates best first, less those that the verifier will reach from one already taken."""
     count = 0
-    while len(candidates):
+    while len(candidates) and count < funnel.most_peaks:
         best = candidates[0]
         for other in candidates:
             best = other if other.score > best.score else best
-        if best.score == -np.inf or (count >= peaks and best.score < threshold):
+        if not best.score > -np.inf or (count >= funnel.peaks and best.score < threshold):
             break
         out[count] = best
         count += 1

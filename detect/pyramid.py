@@ -4,7 +4,7 @@ All levels lie in one run of cells. Cell (y, x) of a level is at `origin + y * s
 PADDING_CELLS of padding surround its features; neighbouring rows share theirs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from sightdb.detect.model import FEATURE_GAINS, FEATURE_MAX
 from sightdb.detect.resize import shrink
 
 LEVEL = np.dtype([("origin", "i8"), ("stride", "i8"), ("rows", "i8"), ("cols", "i8"), ("cell_px", "f8")])
-_SMALLEST_SIDE_CELLS = 5
+SMALLEST_SIDE_CELLS = 5
 
 
 class Pyramid(NamedTuple):
@@ -32,25 +32,44 @@ class Pyramid(NamedTuple):
     width: int
 
 
-def feature_levels(picture: Array, per_octave: int) -> Iterator[tuple[int, float, Array]]:
-    """Yield (level, cell_px, float features) of a uint8 (height, width, 3) picture, in no fixed order."""
+def feature_levels(
+    picture: Array, per_octave: int, only: Container[int] | None = None, phase: float = 0
+) -> Iterator[tuple[int, float, Array]]:
+    """Yield (level, cell_px, float features) of a uint8 (height, width, 3) picture, in no fixed order.
+
+    Training asks for `only` some levels, and for a `phase`: a fraction of a level by which all are coarser.
+    """
     planes = np.ascontiguousarray(picture.transpose(2, 0, 1), np.float32)
-    octaves = np.log2(min(picture.shape[:2]) / (_SMALLEST_SIDE_CELLS * ROOT_CELL_PX))
-    root_levels = int(np.floor(octaves * per_octave)) + 1
-    for step in range(min(per_octave, root_levels)):
-        scaled = planes
-        for level in range(step, root_levels, per_octave):
-            scaled = shrink(scaled, 2 ** (-step / per_octave) if level == step else 0.5)
-            slopes = hog.gradients(scaled)
-            cell_px = ROOT_CELL_PX * 2 ** (level / per_octave)
-            if level == step:
+    octaves = np.log2(min(picture.shape[:2]) / (SMALLEST_SIDE_CELLS * ROOT_CELL_PX))
+    root_levels = int(np.floor(octaves * per_octave - phase)) + 1
+    wanted = [level for level in range(root_levels + per_octave) if only is None or level in only]
+    for step in sorted({level % per_octave for level in wanted if level % per_octave < root_levels}):
+        own, scaled = [level for level in wanted if level % per_octave == step], planes
+        for level in range(step, max(own[-1], step + 1), per_octave):
+            scaled = shrink(scaled, 2 ** (-(step + phase) / per_octave) if level == step else 0.5)
+            cell_px = ROOT_CELL_PX * 2 ** ((level + phase) / per_octave)
+            finest, ordinary = level == step and level in own, level + per_octave in own
+            if finest or ordinary:
+                slopes = hog.gradients(scaled)
+            if finest:
                 yield level, cell_px / 2, hog.features(slopes, ROOT_CELL_PX // 2)
-            yield level + per_octave, cell_px, hog.features(slopes, ROOT_CELL_PX)
+            if ordinary:
+                yield level + per_octave, cell_px, hog.features(slopes, ROOT_CELL_PX)
 
 
 def build_pyramid(picture: Array, per_octave: int) -> Pyramid:
     """Take a uint8 (height, width, 3) picture. One too small for any root gives no levels."""
-    computed = list(feature_levels(picture, per_octave))
+    return lay_out(feature_levels(picture, per_octave), per_octave, picture.shape[:2], FEATURE_GAINS)
+
+
+def lay_out(
+    features_by_level: Iterable[tuple[int, float, Array]],
+    per_octave: int,
+    shape_px: tuple[int, ...],
+    gains: Array,
+) -> Pyramid:
+    """Multiply features by their channels' float32 `gains`, round and pad them. Absent levels are empty."""
+    computed = list(features_by_level)
     levels = np.zeros(max((level + 1 for level, _, _ in computed), default=0), LEVEL)
     size = 0
     for level, cell_px, features in computed:
@@ -61,9 +80,9 @@ def build_pyramid(picture: Array, per_octave: int) -> Pyramid:
     quads = np.zeros((QUADS, size), np.uint32)
     quads[-1] = FEATURE_MAX << 24
     for level, _, features in computed:
-        _quantise(features, levels[level], quads)
+        _quantise(features, gains, levels[level], quads)
     cells = np.ascontiguousarray(quads.T).view(np.uint8)
-    return Pyramid(cells, quads, levels, per_octave, picture.shape[0], picture.shape[1])
+    return Pyramid(cells, quads, levels, per_octave, shape_px[0], shape_px[1])
 
 
 @kernel
@@ -73,14 +92,14 @@ def cell_at(level: Any, y: int, x: int) -> int:
 
 
 @kernel
-def _quantise(features: Array, level: Any, quads: Array) -> None:
+def _quantise(features: Array, gains: Array, level: Any, quads: Array) -> None:
     for quad in range(QUADS):
         for y in range(level.rows):
             row = quads[quad, cell_at(level, y + 1, 1) :]
             for x in range(level.cols):
                 packed = np.int32(0)
                 for byte in range(4):
-                    scaled = features[4 * quad + byte, y, x] * FEATURE_GAINS[4 * quad + byte]
+                    scaled = features[4 * quad + byte, y, x] * gains[4 * quad + byte]
                     packed |= np.int32(scaled + np.float32(0.5)) << (8 * byte)
                 row[x] = packed
 

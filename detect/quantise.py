@@ -17,6 +17,10 @@ from sightdb.detect.model import (
     Models,
 )
 
+_RUN_WEIGHT = np.iinfo(np.int16).max // (2 * FEATURE_MAX)  # Folded features have twice the range.
+_RUNS = np.eye(2)[np.arange(CHANNELS) // 2 % 2]
+"""Which of a lane's two 16-bit sums each channel goes to."""
+
 
 def quantise(models: Sequence[Sequence[Component]]) -> Models:
     """Raises ValueError for a model that the kernels could not search safely."""
@@ -27,17 +31,67 @@ def quantise(models: Sequence[Sequence[Component]]) -> Models:
         check(component)
         row["rows"], row["cols"] = component.shape_cells
         row["sides"], row["parts"], row["bias"] = 1 + component.mirrored, len(component.parts), component.bias
+        row["edges"] = component.edges_cells
         if component.root is not None:
-            weights, scales = _round(component.root[None])
+            weights, scales = round_filters(component.root[None] / FEATURE_GAINS)
             row["root_cells"], row["root_scale"] = row["rows"] * row["cols"], scales[0]
             root_weights.append(weights.tobytes())
         own = np.zeros(len(component.parts), PART)
-        weights, own["scale"] = _round(component.parts)
+        weights, own["scale"] = round_filters(component.parts / FEATURE_GAINS)
         own["anchor"], own["deformation"] = component.anchors_cells, component.deformations
+        own["pull"] = component.pulls
         parts.append(own.tobytes())
         part_weights.append(weights.tobytes())
     counts = np.array([len(model) for model in models])
     return Models.join(counts, table.tobytes(), *map(b"".join, (parts, part_weights, root_weights)))
+
+
+def as_floats(models: Models) -> list[Component]:
+    """The components that the integers stand for."""
+    components = []
+    for row in models.components:
+        shape = int(row["rows"]), int(row["cols"])
+        own = np.s_[row["first_part"] : row["first_part"] + row["parts"]]
+        parts, weights = (
+            models.parts[own],
+            models.part_weights[own].reshape(-1, PART_CELLS, PART_CELLS, CHANNELS),
+        )
+        root = models.root_weights[row["first_root_cell"] :][: row["root_cells"]]
+        components.append(
+            Component(
+                shape,
+                root.reshape(*shape, CHANNELS) * FEATURE_GAINS * row["root_scale"] if len(root) else None,
+                weights * FEATURE_GAINS * parts["scale"][:, None, None, None],
+                parts["anchor"],
+                parts["deformation"],
+                tuple(row["bias"].tolist()),
+                bool(row["sides"] == 2),
+                row["edges"],
+                parts["pull"],
+            )
+        )
+    return components
+
+
+def check_integers(models: Models) -> None:
+    """Raise ValueError unless models from elsewhere are as safe to search as those that `quantise` makes."""
+    table = models.components
+    counts = np.stack([table[name].astype(np.int64) for name in ("parts", "parts", "root_cells")])
+    if (counts < 0).any() or counts.sum(axis=1).tolist() != [len(array) for array in models[1:]]:
+        raise ValueError("its arrays differ in length")
+    if not len(table) or not np.isin(table["sides"], (1, 2)).all():
+        raise ValueError("a component is missing or has no side")
+    for component, row in zip(as_floats(models), table, strict=True):
+        check(component)
+        root = models.root_weights[row["first_root_cell"] :][: row["root_cells"]].reshape(
+            1, -1, row["cols"], CHANNELS
+        )
+        parts = models.part_weights[row["first_part"] :][: row["parts"]].reshape(component.parts.shape)
+        for filters in (root.astype(np.int32), parts.astype(np.int32)):
+            if filters.size and (
+                np.abs(filters).max() > WEIGHT_MAX or _heaviest(filters).max() > _RUN_WEIGHT
+            ):
+                raise ValueError("some weights are out of range")
 
 
 def check(component: Component) -> None:
@@ -51,25 +105,26 @@ def check(component: Component) -> None:
         raise ValueError(f"a component may have up to {MAX_PARTS} parts of {PART_CELLS}x{PART_CELLS} cells")
     if ((component.anchors_cells < 0) | (component.anchors_cells > 2 * shape - PART_CELLS)).any():
         raise ValueError("a part is anchored outside its root")
-    numbers = (component.root, component.parts, component.deformations, component.bias)
-    if not all(np.isfinite(values).all() for values in numbers if values is not None):
+    if not all(np.isfinite(values).all() for values in vars(component).values() if values is not None):
         raise ValueError("some weights are not finite numbers")
+    if (shape[::-1] + component.edges_cells[2:] <= component.edges_cells[:2]).any():
+        raise ValueError("a component's box has no area")
 
 
-def _round(filters: Array) -> tuple[Array, Array]:
-    """Round (n, rows, cols, CHANNELS) filters, each on its own scale.
+def round_filters(weights: Array) -> tuple[Array, Array]:
+    """Round (n, rows, cols, CHANNELS) filters to int8, each on its own scale. Returns the scales too."""
+    allowed = _RUN_WEIGHT - 16  # Rounding can add one to each of a sum's 16 weights.
+    scales = np.maximum(np.abs(weights).max(axis=(1, 2, 3)) / WEIGHT_MAX, _heaviest(weights) / allowed)
+    return np.rint(weights / scales[:, None, None, None]).astype(np.int8), scales
 
-    The scale keeps the promise that `vector.py` needs, for each filter as it is, mirrored, and added to or
-    taken from its mirror image; `fold.py` meets them with features of twice the range. Rounding can add one
-    to each of a sum's 16 weights.
+
+def _heaviest(weights: Array) -> Array:
+    """For each filter, the largest sum of weights of one sign that `vector.py` gathers in 16 bits.
+
+    That is for the filter as it is, mirrored, and added to or taken from its mirror image.
     """
-    weights = filters / FEATURE_GAINS
     flipped = mirror(weights)
     forms = np.stack([weights, flipped, weights + flipped, weights - flipped], axis=1)
-    lanes = (
-        np.stack([forms, -forms], axis=1).clip(0).reshape(len(filters), -1 if len(filters) else 0, 8, 2, 2)
-    )
-    heaviest = lanes.sum(axis=(2, 4)).max(axis=(1, 2), initial=1e-30)
-    allowed = np.iinfo(np.int16).max // (2 * FEATURE_MAX) - 16
-    scales = np.maximum(np.abs(weights).max(axis=(1, 2, 3)) / WEIGHT_MAX, heaviest / allowed)
-    return np.rint(weights / scales[:, None, None, None]).astype(np.int8), scales
+    cells = forms.reshape(len(weights), 4 * weights.shape[1] * weights.shape[2], CHANNELS)
+    heaviest: Array = (np.abs(cells) @ _RUNS + np.abs(cells @ _RUNS)).max(axis=(1, 2), initial=1e-30) / 2
+    return heaviest

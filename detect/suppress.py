@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sightdb.detect.boxes import rigid_boxes
 from sightdb.detect.geometry import Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
@@ -13,8 +14,8 @@ MAX_DETECTIONS = 200
 _HALF = 0.4999
 
 
-def suppress(pyramid: Pyramid, models: Models, hypotheses: Array) -> tuple[Array, Array]:
-    """The surviving hypotheses, by model and then best first, and their float32 boxes cut to the picture.
+def suppress(pyramid: Pyramid, models: Models, hypotheses: Array) -> Array:
+    """The surviving hypotheses, by model and then best first.
 
     As in voc-release5, only a model's best component counts at each place, and a box goes when a better
     one of its model covers half of it. Boxes half an octave apart tie at exactly half, which the reference
@@ -26,14 +27,8 @@ def suppress(pyramid: Pyramid, models: Models, hypotheses: Array) -> tuple[Array
     place += (hypotheses["y"].astype(np.int64) << 16) + hypotheses["x"]
     order = order[np.sort(np.unique(place[order], return_index=True)[1])]
     ranked = hypotheses[order]
-    x, y, component = ranked["x"], ranked["y"], ranked["component"]
-    cells = np.stack(
-        [x, y, x + models.components["cols"][component], y + models.components["rows"][component]], 1
-    )
-    boxes = cells * pyramid.levels["cell_px"][ranked["level"], None]
-    boxes = boxes.clip(0, [pyramid.width, pyramid.height] * 2).astype(np.float32)
-    kept = _survivors(model[order], boxes)
-    return ranked[kept], boxes[kept]
+    kept: Array = ranked[_survivors(model[order], rigid_boxes(pyramid, models, ranked))]
+    return kept
 
 
 @kernel

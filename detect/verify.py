@@ -5,31 +5,34 @@ from numba import int64
 
 from sightdb.detect.geometry import FIRST_PLACE, MOVES, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
-from sightdb.detect.model import Models
+from sightdb.detect.model import MAX_PARTS, Models
 from sightdb.detect.products import part_filters, placement, products, root_filter, spaced
 from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import Pyramid, bias, cell_at, root_places
 from sightdb.detect.vector import LANES
 
+PLACED = np.dtype([*HYPOTHESIS.descr, ("moves", "i1", (MAX_PARTS, 2))])
+"""A hypothesis with its exact score, and each part's move (y, x) as the stored side sees it."""
+
 
 def verify(pyramid: Pyramid, models: Models, hypotheses: Array, reach_cells: int, thresholds: Array) -> Array:
-    """Score every place within `reach_cells` of a hypothesis; keep those that reach their threshold."""
+    """Score every place within `reach_cells` of a hypothesis; those that reach their threshold are PLACED."""
     grouped = hypotheses[np.lexsort((hypotheses["side"], hypotheses["component"]))]
-    around = np.repeat(grouped, (2 * reach_cells + 1) ** 2).astype(HYPOTHESIS)
-    _score(pyramid, models, around, reach_cells)
-    passed: Array = around[around["score"] >= thresholds[models.components["model"][around["component"]]]]
-    return passed
+    passed = np.empty(len(grouped) * (2 * reach_cells + 1) ** 2, PLACED)  # Unwritten pages cost nothing.
+    return passed[: _score(pyramid, models, grouped, reach_cells, thresholds, passed)]
 
 
 @kernel
-def _score(pyramid: Pyramid, models: Models, around: Array, reach: int) -> None:
-    """`around` holds each hypothesis once for each of its neighbours; move and score the copies."""
-    span = 2 * reach + 1
+def _score(
+    pyramid: Pyramid, models: Models, around: Array, reach: int, thresholds: Array, passed: Array
+) -> int:
+    span, count = 2 * reach + 1, 0
+    moves = np.zeros((MAX_PARTS, span, span, 2), np.int8)
     lines = MOVES + 4 * reach
     out, costs = np.empty((1, lines * LANES), np.int32), np.empty((2, MOVES), np.float32)
     scores, columns = np.empty((span, span), np.float32), np.empty(LANES, np.float32)
     root = parts = np.empty((0, 0), np.int8)
-    for i in range(0, len(around), span * span):
+    for i in range(len(around)):
         index = around[i].component
         side = int64(around[i].side)
         y = around[i].y - reach
@@ -52,19 +55,26 @@ def _score(pyramid: Pyramid, models: Models, around: Array, reach: int) -> None:
             anchor_y, anchor_x = placement(part, component, side, costs)
             corner = cell_at(fine, 2 * y + anchor_y - SHIFT_CELLS, 2 * x + anchor_x - SHIFT_CELLS)
             products(pyramid.quads, spaced(corner, lines, fine.stride, 1, 0), offsets, parts[p : p + 1], out)
-            _add_best_moves(out[0], part.scale, costs, columns, scores)
+            _add_best_moves(out[0], part.scale, costs, columns, scores, moves[p])
 
         rows, cols = root_places(level, component)
         for dy in range(span):
             for dx in range(span):
-                place = around[i + dy * span + dx]
-                place.y, place.x = y + dy, x + dx
-                allowed = 0 <= place.y - FIRST_PLACE < rows and 0 <= place.x - FIRST_PLACE < cols
-                place.score = scores[dy, dx] if allowed else np.nan
+                allowed = 0 <= y + dy - FIRST_PLACE < rows and 0 <= x + dx - FIRST_PLACE < cols
+                if allowed and scores[dy, dx] >= thresholds[component.model]:
+                    place, count = passed[count], count + 1
+                    place.component, place.side, place.level = index, side, around[i].level
+                    place.y, place.x, place.score = y + dy, x + dx, scores[dy, dx]
+                    for p in range(MAX_PARTS):
+                        place.moves[p, 0] = moves[p, dy, dx, 0] * (p < component.parts)
+                        place.moves[p, 1] = moves[p, dy, dx, 1] * (p < component.parts) * (1 - 2 * side)
+    return count
 
 
 @kernel
-def _add_best_moves(responses: Array, scale: float, costs: Array, columns: Array, scores: Array) -> None:
+def _add_best_moves(
+    responses: Array, scale: float, costs: Array, columns: Array, scores: Array, moves: Array
+) -> None:
     """Add a part's best score to each of a few neighbouring roots, whose parts rest two cells apart."""
     for dy in range(len(scores)):
         columns[:] = -np.inf
@@ -74,7 +84,19 @@ def _add_best_moves(responses: Array, scale: float, costs: Array, columns: Array
                 value, old = scale * np.float32(line[lane]) - cost, columns[lane]
                 columns[lane] = value if value > old else old
         for dx in range(len(scores)):
-            best = np.float32(-np.inf)
+            best, right, down = (
+                columns[2 * dx + SHIFT_CELLS] - costs[1, SHIFT_CELLS],
+                SHIFT_CELLS,
+                SHIFT_CELLS,
+            )
             for move in range(MOVES):
-                best = max(best, columns[2 * dx + move] - costs[1, move])
+                value = columns[2 * dx + move] - costs[1, move]
+                best, right = (value, move) if value > best else (best, right)
             scores[dy, dx] += best
+            best = scale * np.float32(responses[(2 * dy + down) * LANES + 2 * dx + right]) - costs[0, down]
+            for move in range(MOVES):
+                value = (
+                    scale * np.float32(responses[(2 * dy + move) * LANES + 2 * dx + right]) - costs[0, move]
+                )
+                best, down = (value, move) if value > best else (best, down)
+            moves[dy, dx, 0], moves[dy, dx, 1] = down - SHIFT_CELLS, right - SHIFT_CELLS

@@ -6,10 +6,12 @@ A part's score is known only where it was shortlisted; elsewhere a floor stands 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from sightdb.detect.geometry import FIRST_PLACE, MOVES, OVERHANG_CELLS, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
+from sightdb.detect.peaks import CANDIDATE, highest
 from sightdb.detect.products import part_filters, placement, window_product
 from sightdb.detect.pyramid import Pyramid, cell_at, root_places
 
@@ -17,6 +19,7 @@ WINDOW = np.dtype([("level", "i2"), ("y", "i2"), ("x", "i2")])
 
 _FLOOR_DEVIATIONS = 0.7
 """A part's floor lies this many standard deviations above the mean of its hits in the picture."""
+_PLACES_A_SIDE = 1500
 
 
 class Shortlist(NamedTuple):
@@ -62,6 +65,30 @@ def empty_ballot(pyramid: Pyramid) -> Ballot:
     first = np.append(0, np.cumsum(rows * cols))
     total, own = np.zeros((2, first[-1]), np.float32)
     return Ballot(first, cols, total, own, np.full(len(own), -1, np.int32), np.empty(len(own) + 1, np.uint32))
+
+
+@kernel
+def best_voted(
+    pyramid: Pyramid, models: Models, shortlist: Shortlist, ballot: Ballot, chosen: Array
+) -> Array:
+    """The CANDIDATE records with most votes, for each side of the chosen components."""
+    candidates, count = np.empty(2 * len(chosen) * _PLACES_A_SIDE, CANDIDATE), 0
+    for c in chosen:
+        for side in range(models.components[c].sides):
+            places, floors = cast(pyramid, models, models.components[c], side, shortlist, ballot)
+            votes = np.empty(len(places), np.float32)
+            for i in range(len(places)):
+                votes[i], ballot.total[places[i]] = ballot.total[places[i]], 0
+            for i in highest(votes, int64(_PLACES_A_SIDE)):
+                index = pyramid.per_octave
+                while ballot.first[index + 1] <= places[i]:
+                    index += 1
+                y, x = divmod(places[i] - ballot.first[index], ballot.cols[index])
+                entry, count = candidates[count], count + 1
+                entry.component, entry.side, entry.level = c, side, index
+                entry.y, entry.x = FIRST_PLACE + y, FIRST_PLACE + x
+                entry.votes, entry.score = votes[i], floors + votes[i]
+    return candidates[:count]
 
 
 @kernel

@@ -1,19 +1,19 @@
 """The `wta` proposer: Dean et al. 2013."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from sightdb.detect.buckets import Buckets, match
-from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import CHANNELS, PART_CELLS, QUADS, Array
 from sightdb.detect.hashing import contestants
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
-from sightdb.detect.peaks import find_peaks
+from sightdb.detect.peaks import Funnel, find_peaks
 from sightdb.detect.pyramid import Pyramid, cell_at
 from sightdb.detect.settings import WtaSettings
-from sightdb.detect.votes import WINDOW, group_by_part
+from sightdb.detect.votes import WINDOW, best_voted, empty_ballot, group_by_part
 
 _MARGIN_CELLS = 2  # Windows further into the padding would hash mostly zeros.
 _BLOCK_WINDOWS = 4096 + 64  # Not a power of two, whose rows would compete for the same cache sets.
@@ -30,13 +30,6 @@ class WtaProposer:
     reach_cells: int = 1
 
     def propose(self, pyramid: Pyramid, thresholds: Array) -> Array:
-        # A component with no parts can get no vote, so its model is scanned instead.
-        components, rigid = self.models.components, np.zeros(len(thresholds), bool)
-        rigid[components["model"][components["parts"] == 0]] = True
-        scanned = ExactProposer(self.models).propose(pyramid, np.where(rigid, thresholds, np.inf))
-        return np.concatenate([scanned, self._by_votes(pyramid, np.where(rigid, np.inf, thresholds))])
-
-    def _by_votes(self, pyramid: Pyramid, thresholds: Array) -> Array:
         components, settings = self.models.components, self.settings
         wanted = np.repeat(thresholds[components["model"]] < np.inf, 2 * components["parts"])
         windows = _windows(pyramid, settings.step)
@@ -50,7 +43,8 @@ class WtaProposer:
             pairs.append(match(self.buckets, values.ravel(), offsets, len(some), wanted, settings.matches))
             pairs[-1][:, 0] += first
         shortlist = group_by_part(np.concatenate(pairs), windows, len(wanted))
-        return find_peaks(pyramid, self.models, shortlist, thresholds, settings.peaks)
+        vote = functools.partial(best_voted, pyramid, self.models, shortlist, empty_ballot(pyramid))
+        return find_peaks(pyramid, self.models, vote, thresholds, Funnel(3000, 600, settings.peaks, 600, 0.6))
 
 
 def _windows(pyramid: Pyramid, step: int) -> Array:

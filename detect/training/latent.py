@@ -1,0 +1,71 @@
+"""Latent positives: for each example, the component, side, place and moves that score best on it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sightdb.detect.boxes import rigid_boxes
+from sightdb.detect.geometry import Array, mirror_edges, overlaps
+from sightdb.detect.model import Component
+from sightdb.detect.pyramid import Pyramid
+from sightdb.detect.quantise import quantise
+from sightdb.detect.training.examples import View
+from sightdb.detect.training.patches import Patches, cut_patches
+from sightdb.detect.verify import verify
+
+MIN_OVERLAP = 0.7
+_LOOSE_OVERLAP = 0.55
+_ANY_SCORE = np.full(1, -np.inf, np.float32)
+
+
+class Aligned(NamedTuple):
+    """What the examples say about one component."""
+
+    patches: Patches
+    moves: Array
+    """(n, parts, 2), at the best places that overlap at least loosely: those that detection would report."""
+    errors: Array
+    """(n, 4): what those places' edges lack, in cells, and NaN for an edge that the picture cuts off."""
+
+
+class Alignment(NamedTuple):
+    components: list[Aligned]
+    scores: Array
+    """Of each view, or minus infinity where no place overlaps its box."""
+
+
+def align(model: Sequence[Component], views: Iterable[View], free: bool) -> Alignment:
+    """Unless `free`, an example stays with the component of its aspect."""
+    models, scores = quantise([model]), []
+    patches = [[Patches.none(component)] for component in model]
+    moves, errors = [[own[0].moves[:, 0]] for own in patches], [[np.empty((0, 4))] for _ in model]
+    for view in views:
+        pyramid = view.pyramid()
+        near = view.near if free else view.near[view.near["component"] == view.outline]
+        placed = verify(pyramid, models, near, 1, _ANY_SCORE)
+        boxes = rigid_boxes(pyramid, models, placed)
+        overlap = overlaps(boxes, view.box[None])[:, 0]
+        if overlap.max(initial=0) < 0.5:
+            scores.append(-np.inf)
+            continue
+        tight, loose = (
+            np.where(overlap >= min(least, overlap.max()), placed["score"], -np.inf).argmax()
+            for least in (MIN_OVERLAP, _LOOSE_OVERLAP)
+        )
+        patches[placed["component"][tight]].append(cut_patches(pyramid, models, placed[tight : tight + 1]))
+        scores.append(placed["score"][tight])
+        component = placed["component"][loose]
+        moves[component].append(placed["moves"][None, loose, : len(model[component].parts)].copy())
+        errors[component].append(_error(pyramid, placed[loose], boxes[loose], view.box))
+    components = [
+        Aligned(Patches.join(own), np.concatenate(moved), np.concatenate(missed))
+        for own, moved, missed in zip(patches, moves, errors, strict=True)
+    ]
+    return Alignment(components, np.array(scores))
+
+
+def _error(pyramid: Pyramid, place: Array, found: Array, true: Array) -> Array:
+    error = (true - found) / pyramid.levels["cell_px"][place["level"]]
+    error[found == [0, 0, pyramid.width, pyramid.height]] = np.nan
+    return (mirror_edges(error) if place["side"] else error)[None]

@@ -1,0 +1,83 @@
+"""Hard negatives: the places that score highest away from their class's objects."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from sightdb.detect.boxes import rigid_boxes
+from sightdb.detect.geometry import Array, overlaps
+from sightdb.detect.model import Component
+from sightdb.detect.peaks import Funnel
+from sightdb.detect.precision import CROWD, inside
+from sightdb.detect.pyramid import build_pyramid
+from sightdb.detect.quantise import quantise
+from sightdb.detect.sketch import SketchProposer
+from sightdb.detect.sketches import sketch_filters
+from sightdb.detect.training.examples import PER_OCTAVE
+from sightdb.detect.training.patches import Patches, cut_patches
+from sightdb.detect.verify import verify
+
+MARGIN = -1.05
+"""A negative that scores less is no support vector, and will hardly become one."""
+_SURELY_HARD = -0.85
+"""Places whose estimate reaches this are verified even beyond a picture's few best."""
+_MOST_OVERLAP, _MOST_INSIDE = 0.3, 0.5
+_EARLY_ROUNDS = 7
+_FUNNEL = Funnel(200, 60, 6, 20, 1.0)
+
+Truth = tuple[Array, Array, Array]
+"""A picture's objects: each one's class as an index into the models, its box, and its kind."""
+
+
+def mine(
+    classes: Sequence[Sequence[Component]], pictures: Iterable[tuple[Array, Truth]], most: int, round_: int
+) -> list[list[Patches]]:
+    """Up to `most` of the hardest negatives for each component of each class. One pyramid serves all classes.
+
+    In early rounds each component is searched on its own. Otherwise the worst would take all of its class's
+    places, and the others would go astray in turn. In round 0 scores have no margin yet.
+    """
+    components, is_early = [component for model in classes for component in model], round_ < _EARLY_ROUNDS
+    owners = np.repeat(np.arange(len(classes)), [*map(len, classes)])
+    models = quantise([[component] for component in components] if is_early else classes)
+    proposer = SketchProposer(models, sketch_filters(models), 500, _FUNNEL)
+    thresholds = np.full(models.size, MARGIN if round_ else -np.inf, np.float32)
+    found = [[Patches.none(component)] for component in components]
+    for pixels, truth in pictures:
+        pyramid = build_pyramid(pixels, PER_OCTAVE)
+        hypotheses = proposer.propose(pyramid, np.full(models.size, _SURELY_HARD, np.float32))
+        placed = _spread_out(verify(pyramid, models, hypotheses, 1, thresholds))
+        placed = placed[_is_clear(rigid_boxes(pyramid, models, placed), owners[placed["component"]], truth)]
+        for component in np.unique(placed["component"]):
+            found[component].append(cut_patches(pyramid, models, placed[placed["component"] == component]))
+    return [
+        [hardest(Patches.join(found[c]), most) for c in np.flatnonzero(owners == owner)]
+        for owner in range(len(classes))
+    ]
+
+
+def hardest(patches: Patches, most: int) -> Patches:
+    return patches.pick(np.sort(np.argsort(-patches.scores, kind="stable")[:most]))
+
+
+def _spread_out(placed: Array) -> Array:
+    """Drop the places that have a better one next to them on their level, of the same component."""
+    order = np.lexsort((-placed["score"], placed["level"], placed["component"]))
+    y, x, level, component = (placed[name][order] for name in ("y", "x", "level", "component"))
+    beaten = np.zeros(len(order), bool)
+    for gap in range(1, len(order)):
+        same = (component[gap:] == component[:-gap]) & (level[gap:] == level[:-gap])
+        if not same.any():
+            break
+        beaten[gap:] |= same & (np.abs(y[gap:] - y[:-gap]) <= 1) & (np.abs(x[gap:] - x[:-gap]) <= 1)
+    kept: Array = placed[order[~beaten]]
+    return kept
+
+
+def _is_clear(boxes: Array, owners: Array, truth: Truth) -> Array:
+    classes, true, kinds = truth
+    touching = (overlaps(boxes, true) > _MOST_OVERLAP) | (
+        (inside(boxes, true) > _MOST_INSIDE) & (kinds == CROWD)
+    )
+    clear: Array = ~(touching & (owners[:, None] == classes)).any(axis=1)
+    return clear

@@ -1,0 +1,42 @@
+"""The choices that change what training makes."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from sightdb.detect.settings import Settings, require
+from sightdb.errors import SightdbError
+
+PRIOR = 0.05
+"""Objects of one class in a frame of an ordinary library: about the median class of VOC2007."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How classes are trained. The same recipe and pictures give the same model."""
+
+    EFFORTS: ClassVar = ("quick", "full")
+
+    effort: str = "quick"
+    components: int | None = None
+    """Aspects of a class, each with its mirror image. By default up to three, as far as the examples go."""
+    parts: int = 8
+    """For each component; a small one gets fewer."""
+    root: bool = True
+    """Without one, parts tile the box, as in Dean et al. 2013."""
+    held_out: float = 0.2
+    """The share of the pictures that measure a class before they are trained on as well."""
+    prior: float | Literal["dataset"] = PRIOR
+    """Objects of a class in a frame of the library that it is for, or as many as in the training pictures."""
+    max_pixels: int = Settings().max_pixels
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.effort not in self.EFFORTS:
+            raise SightdbError(f"there is no effort {self.effort!r}; choose from {', '.join(self.EFFORTS)}")
+        require("components", 1 if self.components is None else self.components, 1, 8)
+        require("parts", self.parts, 1, 16)
+        require("the held-out share", self.held_out, 0, 0.5)
+        require("the seed", self.seed, 0, 2**32)
+        if self.prior != "dataset":
+            require("the prior", self.prior, 1e-9, 100)
+        Settings(max_pixels=self.max_pixels)
