@@ -1,7 +1,8 @@
-"""The filter bank: models and their hash buckets in LMDB, read in place and shared between processes.
+"""The filter bank: models, hash buckets and sketches in LMDB, read in place and shared by processes.
 
 It is a cache of Postgres, in immutable segments. The group `<segment>` holds the arrays of `Models` and
-`members`, the id and fingerprint of each model version. `<segment>/wta-K-W-M` holds those of `Buckets`.
+`members`, the id and fingerprint of each model version. `<segment>/wta-K-W-M` holds those of `Buckets`,
+and `<segment>/sketch` those of `FilterSketches`.
 """
 
 import uuid
@@ -15,7 +16,9 @@ from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
 from sightdb.detect.proposer import Proposer
-from sightdb.detect.settings import WtaSettings
+from sightdb.detect.settings import Settings
+from sightdb.detect.sketch import SketchProposer
+from sightdb.detect.sketches import FilterSketches, sketch_filters
 from sightdb.detect.wta import WtaProposer
 from sightdb.errors import SightdbError
 from sightdb.store.database import Database
@@ -23,7 +26,7 @@ from sightdb.store.mapped import Transaction, environment
 from sightdb.store.versions import active_versions, load_models
 
 FORMAT = 1
-"""Part of the folder's name. Raise it when an array's layout or the hash changes."""
+"""Part of the folder's name. Raise it when an array's layout, the hash or the shipped statistics change."""
 
 SEGMENT_PARTS = 16_384
 _MEMBER = np.dtype([("id", "<i4"), ("fingerprint", "<i8")])
@@ -37,8 +40,8 @@ class Snapshot(NamedTuple):
     """For each of their models in turn, its index among the versions asked for, or -1."""
 
 
-def snapshot(database: Database, versions: Array, wta: WtaSettings | None) -> Snapshot:
-    """Proposers for `versions`, which are sorted by id: hashed ones, or without `wta` exact ones.
+def snapshot(database: Database, versions: Array, settings: Settings) -> Snapshot:
+    """Proposers for `versions`, which are sorted by id.
 
     What the bank lacks is built from Postgres first.
     """
@@ -46,15 +49,14 @@ def snapshot(database: Database, versions: Array, wta: WtaSettings | None) -> Sn
     try:
         bank = environment(folder)
         # It can take a second round: another writer may drop a retired version straight away.
-        while not _is_ready(reader := bank.read(), obtainable, wta):
+        while not _is_ready(reader := bank.read(), obtainable, settings):
             with bank.write() as writer:
                 obtainable = obtainable[
                     ~np.isin(obtainable["id"], _add_segments(writer, database, obtainable))
                 ]
-                if wta:
-                    _add_buckets(writer, versions, wta)
+                _add_tables(writer, versions, settings)
         needed = _needed(reader, versions)
-        proposers = [_proposer(reader, segment, wta) for segment in needed]
+        proposers = [_proposer(reader, segment, settings) for segment in needed]
     except lmdb.Error as error:
         remedy = f"delete {folder} and it will be rebuilt"
         raise SightdbError(f"the filter bank failed: {error}; {remedy}") from error
@@ -65,15 +67,18 @@ def _models(bank: Transaction, segment: str) -> Models:
     return Models.from_buffers(*bank.get(segment, Models._fields))
 
 
-def _bucket_group(segment: str, wta: WtaSettings) -> str:
-    return f"{segment}/wta-{wta.k}-{wta.w}-{wta.m}"
+def _tables_group(segment: str, settings: Settings) -> str:
+    wta = settings.wta
+    return f"{segment}/wta-{wta.k}-{wta.w}-{wta.m}" if settings.proposer == "wta" else f"{segment}/sketch"
 
 
-def _proposer(bank: Transaction, segment: str, wta: WtaSettings | None) -> Proposer:
-    if wta is None:
-        return ExactProposer(_models(bank, segment))
-    buckets = Buckets.from_buffers(*bank.get(_bucket_group(segment, wta), Buckets._fields))
-    return WtaProposer(_models(bank, segment), buckets, wta)
+def _proposer(bank: Transaction, segment: str, settings: Settings) -> Proposer:
+    models, group = _models(bank, segment), _tables_group(segment, settings)
+    if settings.proposer == "wta":
+        return WtaProposer(models, Buckets.from_buffers(*bank.get(group, Buckets._fields)), settings.wta)
+    if settings.proposer == "sketch":
+        return SketchProposer(models, FilterSketches.from_buffers(*bank.get(group, FilterSketches._fields)))
+    return ExactProposer(models)
 
 
 def _locate(bank: Transaction, versions: Array) -> dict[str, Array]:
@@ -98,22 +103,28 @@ def _needed(bank: Transaction, versions: Array) -> dict[str, Array]:
     return {segment: index for segment, index in _locate(bank, versions).items() if (index >= 0).any()}
 
 
-def _without_buckets(bank: Transaction, versions: Array, wta: WtaSettings) -> list[str]:
-    keys = set(bank.keys())
-    return [name for name in _needed(bank, versions) if f"{_bucket_group(name, wta)}/starts" not in keys]
+def _without_tables(bank: Transaction, versions: Array, settings: Settings) -> list[str]:
+    groups, needed = {key.rpartition("/")[0] for key in bank.keys()}, _needed(bank, versions)  # noqa: SIM118
+    return [
+        name
+        for name in needed
+        if settings.proposer != "exact" and _tables_group(name, settings) not in groups
+    ]
 
 
-def _add_buckets(writer: Transaction, versions: Array, wta: WtaSettings) -> None:
-    for segment in _without_buckets(writer, versions, wta):
-        writer.put(_bucket_group(segment, wta), build_buckets(_models(writer, segment), wta)._asdict())
+def _add_tables(writer: Transaction, versions: Array, settings: Settings) -> None:
+    for segment in _without_tables(writer, versions, settings):
+        models = _models(writer, segment)
+        tables = build_buckets(models, settings.wta) if settings.proposer == "wta" else sketch_filters(models)
+        writer.put(_tables_group(segment, settings), tables._asdict())
 
 
 def _holds(bank: Transaction, versions: Array) -> bool:
     return sum(int((index >= 0).sum()) for index in _locate(bank, versions).values()) == len(versions)
 
 
-def _is_ready(bank: Transaction, versions: Array, wta: WtaSettings | None) -> bool:
-    return _holds(bank, versions) and not (wta and _without_buckets(bank, versions, wta))
+def _is_ready(bank: Transaction, versions: Array, settings: Settings) -> bool:
+    return _holds(bank, versions) and not _without_tables(bank, versions, settings)
 
 
 def _add_segments(writer: Transaction, database: Database, versions: Array) -> list[int]:

@@ -3,21 +3,25 @@
 import difflib
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, column, delete, exists, func, select, table, update
 from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
 from sightdb.errors import SightdbError
-from sightdb.results import ClassInfo
+from sightdb.results import ClassInfo, Crop
 from sightdb.store.database import CATALOG_LOCK
 from sightdb.store.expressions import is_in
+from sightdb.store.grades import Grade, record_grades
 from sightdb.store.names import checked, folded
-from sightdb.store.schema import class_, class_ap, detection, file_frame, model_version
+from sightdb.store.schema import class_, detection, example, file_frame, milestone, model_version
+
+_HAD_A_CLASS = "had a class"
 
 
 class NewModel(NamedTuple):
@@ -27,7 +31,18 @@ class NewModel(NamedTuple):
     """One CALIBRATION record."""
     method: str
     """How it was calibrated."""
+    prior: float
     source: str
+    mid: str | None = None
+    """Without one, a class that exists keeps its own."""
+    flag: str | None = None
+    recall: float | None = None
+    examples: Sequence[Crop] = ()
+    """Best fitting first."""
+    grades: Sequence[Grade] = ()
+    training_run_id: int | None = None
+    lesson: bytes | None = None
+    """A digest of what it was trained on and how, by which a run that is repeated knows its finished work."""
 
 
 def check_names(connection: Connection, names: Sequence[str], replace: bool) -> None:
@@ -35,9 +50,7 @@ def check_names(connection: Connection, names: Sequence[str], replace: bool) -> 
     keys = [folded(checked(name, "class")) for name in names]
     for key, times in Counter(keys).most_common(1):
         if times > 1:
-            raise SightdbError(
-                f"{times} of these models are named {key!r}; import them one by one with --name"
-            )
+            raise SightdbError(f"{times} of these models are named {key!r}; give each its own name or MID")
     taken = connection.scalars(select(class_.c.name).where(is_in(class_.c.folded_name, keys))).all()
     if taken and not replace:
         more = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
@@ -51,8 +64,11 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
     check_names(connection, [new.name for new in models], replace)
     keys = [folded(new.name) for new in models]
-    named = [{"name": new.name.strip(), "folded_name": folded(new.name), "engine": "dpm"} for new in models]
-    connection.execute(insert(class_).on_conflict_do_nothing(), named)
+    named = [{"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models]
+    added = insert(class_).values(engine="dpm")
+    linked = {"mid": func.coalesce(added.excluded.mid, class_.c.mid)}
+    connection.execute(added.on_conflict_do_update(index_elements=["folded_name"], set_=linked), named)
+    connection.execute(insert(milestone).values(name=_HAD_A_CLASS).on_conflict_do_nothing())
     ids = _ids_by_key(connection, keys)
     retire = update(model_version).where(
         model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
@@ -71,6 +87,32 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
         for key, new in zip(keys, models, strict=True)
     ]
     connection.execute(insert(model_version), rows)
+    active = select(model_version.c.class_id, model_version.c.id).where(
+        model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
+    )
+    versions: dict[int, int] = dict(connection.execute(active).all())
+    by_version = {versions[ids[key]]: new for key, new in zip(keys, models, strict=True)}
+    crops = [
+        {"model_version_id": version, "rank": rank, **vars(crop)}
+        for version, new in by_version.items()
+        for rank, crop in enumerate(new.examples)
+    ]
+    if crops:
+        connection.execute(insert(example), crops)
+    record_grades(
+        connection, [(version, grade) for version, new in by_version.items() for grade in new.grades]
+    )
+
+
+def register_if_first(connection: Connection, models: Callable[[], Sequence[NewModel]]) -> int:
+    """Add the models if the store has never had a class. Returns how many."""
+    had_a_class = select(exists().where(milestone.c.name == _HAD_A_CLASS))
+    if not connection.scalar(had_a_class):
+        connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
+        if not connection.scalar(had_a_class):
+            register(connection, first := models(), replace=False)
+            return len(first)
+    return 0
 
 
 def _version_columns(new: NewModel) -> dict[str, Any]:
@@ -80,7 +122,10 @@ def _version_columns(new: NewModel) -> dict[str, Any]:
         **buffers,
         **dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
         "calibration": new.method,
-        "source": new.source,
+        **{
+            name: getattr(new, name)
+            for name in ("prior", "source", "flag", "recall", "training_run_id", "lesson")
+        },
         "fingerprint": int.from_bytes(digest[:8], signed=True),
         "component_count": len(new.model.components),
         "part_count": len(new.model.parts),
@@ -90,6 +135,12 @@ def _version_columns(new: NewModel) -> dict[str, Any]:
 def _ids_by_key(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
     found = select(class_.c.folded_name, class_.c.id).where(is_in(class_.c.folded_name, keys))
     return dict(connection.execute(found).all())
+
+
+def existing(connection: Connection, names: Sequence[str]) -> list[str]:
+    """Those of the names that a class has."""
+    ids = _ids_by_key(connection, [*map(folded, names)])
+    return [name for name in names if folded(name) in ids]
 
 
 def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
@@ -111,23 +162,20 @@ def class_names(connection: Connection, ids: Sequence[int] | Array) -> dict[int,
 
 def describe(connection: Connection, ids: Sequence[int] | None = None) -> list[ClassInfo]:
     """The given classes, or all, by name."""
-    v = model_version.c
-    ap = (
-        select(class_ap.c.ap)
-        .where(class_ap.c.model_version_id == v.id)
-        .order_by(class_ap.c.evaluated_at.desc())
-    )
-    query = select(
-        *class_.c["name", "mid", "engine"],
-        *v["number", "component_count", "part_count"],
-        ap.limit(1).scalar_subquery(),
-        *v["calibration", "prior", "source", "created_at"],
-    )
-    query = query.join_from(class_, model_version).where(v.active).order_by(class_.c.folded_name)
+    view = table("classes", *(column(field.name) for field in fields(ClassInfo)), schema="public")
+    query = select(view).join(class_, class_.c.name == view.c.name).order_by(class_.c.folded_name)
     return [
         ClassInfo(*row)
         for row in connection.execute(query if ids is None else query.where(is_in(class_.c.id, ids)))
     ]
+
+
+def mids(connection: Connection, ids: Sequence[int] | Array) -> dict[int, str | None]:
+    return dict(connection.execute(select(class_.c.id, class_.c.mid).where(is_in(class_.c.id, ids))).all())
+
+
+def link(connection: Connection, class_id: int, mid: str | None) -> None:
+    connection.execute(update(class_).where(class_.c.id == class_id).values(mid=mid))
 
 
 def hold_versions(connection: Connection, ids: Sequence[int] | Array) -> Sequence[int]:

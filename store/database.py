@@ -14,8 +14,8 @@ from sightdb.store.embedded import EmbeddedServer
 from sightdb.store.schema import REVISION, SCHEMA
 
 _OLDEST_SERVER = 15
-_SCHEMA_LOCK, CATALOG_LOCK = 0x5167_0001, 0x5167_0002
-"""Keys of advisory locks."""
+_SCHEMA_LOCK, CATALOG_LOCK, RUN_LOCK, ENTITY_LOCK = range(0x5167_0001, 0x5167_0005)
+"""Keys of advisory locks. The view `training_runs` looks for the third."""
 
 
 class Database:

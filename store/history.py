@@ -1,42 +1,34 @@
-"""Records of sweeps and evaluations."""
+"""Records of sweeps, and of the settings that they and evaluations ran with."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, true
 from sqlalchemy.dialects.postgresql import insert
 
-from sightdb.results import ClassScore
-from sightdb.store.catalog import hold_versions
 from sightdb.store.expressions import intern
-from sightdb.store.schema import class_ap, coverage, model_set, model_version, settings, sweep
+from sightdb.store.schema import coverage, model_set, model_version, settings, sweep
 
 
 def settings_id(connection: Connection, choices: Mapping[str, Any]) -> int:
     return intern(connection, settings, choices=choices)
 
 
-def record_sweep(connection: Connection, settings_id: int, floor: float) -> int:
-    """Note that detections of lower confidence than `floor` may be left out from now on. Returns an id."""
-    row = insert(sweep).values(settings_id=settings_id, floor=floor)
+def record_sweep(connection: Connection, settings_id: int, floor: Mapping[str, float]) -> int:
+    """Note what may be left out from now on: below a confidence `floor`, or past so many `false_alarms`."""
+    row = insert(sweep).values(settings_id=settings_id, **floor)
     return int(connection.execute(row.returning(sweep.c.id)).scalar_one())
 
 
 def floor_above(connection: Connection, class_id: int, wanted: float) -> float | None:
-    """The highest floor above `wanted` under whose settings some of a class's rows were stored."""
-    active = select(model_version.c.id).where(model_version.c.class_id == class_id, model_version.c.active)
+    """The highest confidence above `wanted` below which some of a class's rows were left out."""
+    v = model_version.c
     in_use = select(coverage).join(model_set).where(coverage.c.settings_id == sweep.c.settings_id)
-    in_use = in_use.where(model_set.c.versions.contains(active.scalar_subquery()))
-    query = select(func.max(sweep.c.floor)).where(sweep.c.floor > func.float4(wanted), in_use.exists())
-    floor: float | None = connection.scalar(query)
-    return floor
-
-
-def record_ap(connection: Connection, scores: Mapping[int, ClassScore], **run: Any) -> None:
-    """Store each version's score. `run` gives `dataset`, `split`, `settings_id` and `pictures`."""
-    ids = hold_versions(connection, [*scores])
-    row = insert(class_ap)
-    latest = {column.name: column for column in row.excluded if not class_ap.c[column.name].primary_key}
-    if ids:
-        rows = [{"model_version_id": version, **vars(scores[version]), **run} for version in ids]
-        connection.execute(row.on_conflict_do_update(constraint=class_ap.primary_key, set_=latest), rows)
+    odds_against = func.exp(func.least(v.slope * func.ln(sweep.c.false_alarms) - v.log_odds, 80))
+    floor = func.coalesce(sweep.c.floor, 1 / (1 + odds_against))
+    query = select(func.max(floor)).select_from(sweep.join(model_version, true()))
+    query = query.where(v.class_id == class_id, v.active, floor > func.float4(wanted))
+    highest: float | None = connection.scalar(
+        query.where(in_use.where(model_set.c.versions.contains(v.id)).exists())
+    )
+    return highest

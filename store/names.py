@@ -1,5 +1,6 @@
-"""What may name a class, a collection or a file."""
+"""What may name a class, an entity, a collection or a file."""
 
+import re
 import unicodedata
 
 from sightdb.errors import SightdbError
@@ -7,6 +8,22 @@ from sightdb.errors import SightdbError
 MAX_NAME_LENGTH = 200
 MAX_PATH_BYTES = 2000
 """Longer keys do not fit a Postgres index."""
+
+_MID = re.compile(r"/?([mg])[/.]([0-9a-z_]{2,32})", re.IGNORECASE | re.ASCII)
+
+
+def as_mid(text: str) -> str | None:
+    """A Freebase id as /m/0bt9lr, given that or the dump's m.0bt9lr; None for other text."""
+    match = _MID.fullmatch(text.strip())
+    return f"/{match[1]}/{match[2]}".lower() if match else None
+
+
+def checked_mid(text: str) -> str:
+    if (mid := as_mid(text)) is None:
+        raise SightdbError(
+            f"{text[:50]!r} is not a MID like /m/0bt9lr; `sightdb entities find NAME` looks one up"
+        )
+    return mid
 
 
 def checked(name: str, of: str) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sqlalchemy import (
+    ARRAY,
     REAL,
     BigInteger,
     Boolean,
@@ -48,13 +49,56 @@ def _moment(name: str) -> Column[Any]:
     return _required(name, DateTime(timezone=True), server_default=func.now())
 
 
+def _mid(name: str, **options: Any) -> Column[Any]:
+    return _required(name, Text(collation="C"), **options)
+
+
+milestone = Table("milestone", metadata, _required("name", Text, primary_key=True))
+
+# A class may name an entity that has not been loaded, and so may an entity, so MIDs are not foreign keys.
+entity = Table(
+    "entity",
+    metadata,
+    _mid("mid", primary_key=True),
+    *(Column(name, Text) for name in ("name", "description", "notable_type")),
+    _required("types", ARRAY(Text)),
+)
+
+entity_name = Table(
+    "entity_name",
+    metadata,
+    _mid("mid", primary_key=True),
+    _required("folded_name", Text(collation="C"), primary_key=True, index=True),
+    _required("name", Text),
+    Index("entity_words", text("to_tsvector('simple'::regconfig, folded_name)"), postgresql_using="gin"),
+)
+
+entity_parent = Table(
+    "entity_parent", metadata, _mid("mid", primary_key=True), _mid("parent", primary_key=True, index=True)
+)
+
+training_run = Table(
+    "training_run",
+    metadata,
+    _key(),
+    _required("recipe", JSONB),
+    _required("dataset", Text),
+    Column("split", Text),
+    *(_required(name, Integer) for name in ("classes", "pictures", "objects")),
+    _moment("started_at"),
+    _moment("seen_at"),
+    Column("outcome", Text),
+    Column("error", Text),
+    CheckConstraint("outcome IN ('done', 'failed', 'interrupted')", "outcome_is_known"),
+)
+
 class_ = Table(
     "class",
     metadata,
     _key(),
-    _required("name", Text),
+    _required("name", Text, unique=True),
     _required("folded_name", Text, unique=True),
-    Column("mid", Text),
+    Column("mid", Text(collation="C"), index=True),
     _required("engine", Text),
     CheckConstraint("name <> ''", "class_is_named"),
 )
@@ -70,15 +114,28 @@ model_version = Table(
     _moment("created_at"),
     _required("fingerprint", BigInteger),
     _required("calibration", Text),
-    *(_required(name, REAL) for name in ("tail_score", "tail_scale", "prior")),
+    *(_required(name, REAL) for name in ("tail_score", "tail_scale", "log_odds", "slope", "prior")),
+    Column("flag", Text),
+    Column("recall", REAL),
+    Column("training_run_id", ForeignKey("training_run.id"), index=True),
+    Column("lesson", LargeBinary),
     _required("component_count", Integer),
     _required("part_count", Integer),
     *(_required(name, LargeBinary) for name in ("components", "parts", "part_weights", "root_weights")),
     UniqueConstraint("class_id", "number"),
     Index("one_active_version", "class_id", unique=True, postgresql_where=text("active")),
     Index("retired_versions", "id", postgresql_where=text("NOT active")),
-    CheckConstraint("tail_scale > 0 AND prior > 0", "calibration_rises"),
+    CheckConstraint("tail_scale > 0 AND slope > 0 AND prior > 0", "calibration_rises"),
     CheckConstraint("component_count > 0", "model_has_components"),
+)
+
+example = Table(
+    "example",
+    metadata,
+    _owned_by("model_version", primary_key=True),
+    _required("rank", Integer, primary_key=True),
+    _required("jpeg", LargeBinary),
+    _required("box", ARRAY(REAL)),
 )
 
 class_ap = Table(
@@ -90,7 +147,11 @@ class_ap = Table(
     _required("ap", Double),
     _required("ap_all_points", Double),
     _required("objects", Integer),
+    _required("false_alarms", Double),
+    Column("coco_ap", Double),
+    *(_required(name, ARRAY(Double)) for name in ("precisions", "confidences")),
     _required("pictures", Integer),
+    _required("level", Text),
     _moment("evaluated_at"),
     CheckConstraint("ap BETWEEN 0 AND 1 AND ap_all_points BETWEEN 0 AND 1", "ap_is_a_share"),
 )
@@ -181,5 +242,7 @@ sweep = Table(
     _key(),
     _owned_by("settings"),
     _moment("started_at"),
-    _required("floor", REAL),
+    Column("floor", REAL),
+    Column("false_alarms", REAL),
+    CheckConstraint("(floor IS NULL) <> (false_alarms IS NULL)", "sweep_has_one_floor"),
 )

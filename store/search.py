@@ -22,7 +22,7 @@ _BEST_FRAMES = text(f"""
         JOIN {SCHEMA}.file_frame ff USING (frame_id)
         JOIN {SCHEMA}.file f ON f.id = ff.file_id AND NOT f.missing
         WHERE CAST(:label AS integer) IS NULL OR f.collection_id = :label
-        ORDER BY best.confidence DESC, best.score DESC, f.raw_path LIMIT :limit
+        ORDER BY best.confidence * :sign DESC, best.score DESC, f.raw_path LIMIT :limit
     )
     SELECT page.raw_path, r.time_s, c.name, d.score::float8, d.confidence::float8,
            d.x0::float8, d.y0::float8, d.x1::float8, d.y1::float8
@@ -33,12 +33,13 @@ _BEST_FRAMES = text(f"""
 
 
 def best_frames(
-    connection: Connection, class_id: int, label: str | None, least: float, limit: int
+    connection: Connection, class_id: int, label: str | None, least: float, limit: int, worst: bool = False
 ) -> list[Hit]:
-    """The frames with a class's most confident detections, down to a confidence of `least`."""
+    """The best, or `worst`, of the frames where a class has a confidence of at least `least`."""
     label_id = None if label is None else _collection_id(connection, label)
     rows = connection.execute(
-        _BEST_FRAMES, {"class_id": class_id, "least": least, "label": label_id, "limit": limit}
+        _BEST_FRAMES,
+        {"class_id": class_id, "least": least, "label": label_id, "limit": limit, "sign": -1 if worst else 1},
     )
     hits = []
     for (path, time_s), own in itertools.groupby(rows, lambda row: (os.fsdecode(row.raw_path), row.time_s)):

@@ -37,5 +37,7 @@ def _explain(error: psycopg.Error) -> str:
     place = f" (at character {error.diag.statement_position})" if error.diag.statement_position else ""
     hint = error.diag.message_hint
     if isinstance(error, psycopg.errors.UndefinedTable):
-        hint = "The views are detections, frames, files, classes, class_ap and frame_classes."
+        hint = (
+            "The views: detections, frames, frame_classes, files, classes, class_ap, entities, training_runs."
+        )
     return first_line(error) + place + (f". {hint}" if hint else "")

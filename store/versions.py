@@ -16,13 +16,16 @@ VERSION = np.dtype(
 _NETWORK_ORDER = VERSION.newbyteorder(">")
 
 
-def active_versions(connection: Connection) -> Array:
-    """A VERSION record for each class, by id. They travel as one value, with no Python object each."""
+def active_versions(connection: Connection, class_id: int | None = None) -> Array:
+    """A VERSION record for one class or for each, by id. They travel as one value."""
     senders = {"<i4": func.int4send, "<i8": func.int8send, "<f4": func.float4send}
     first, *rest = (senders[str(kind)](model_version.c[name]) for name, kind, *_ in VERSION.descr)
     for field in rest:
         first = first.op("||")(field)  # type: ignore[assignment]
-    packed = connection.scalar(select(func.string_agg(first, b"")).where(model_version.c.active))
+    query = select(func.string_agg(first, b"")).where(model_version.c.active)
+    packed = connection.scalar(
+        query if class_id is None else query.where(model_version.c.class_id == class_id)
+    )
     versions = np.frombuffer(packed or b"", _NETWORK_ORDER).astype(VERSION)
     return versions[np.argsort(versions["id"])]
 

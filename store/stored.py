@@ -1,0 +1,40 @@
+"""Reads classes back whole, as they were registered: for packs and for drawing."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from sightdb.detect.calibration import CALIBRATION
+from sightdb.detect.model import Models
+from sightdb.results import Crop
+from sightdb.store.catalog import NewModel
+from sightdb.store.expressions import is_in
+from sightdb.store.grades import grades_of
+from sightdb.store.schema import class_, example, model_version
+
+_CLASSES_AT_ONCE = 200
+
+
+def stored_models(connection: Connection, class_ids: Sequence[int], examples: bool) -> Iterator[NewModel]:
+    """The classes' active versions."""
+    for first in range(0, len(class_ids), _CLASSES_AT_ONCE):
+        chosen = is_in(class_.c.id, class_ids[first : first + _CLASSES_AT_ONCE])
+        query = (
+            select(model_version, *class_.c["name", "mid"]).join(class_).where(model_version.c.active, chosen)
+        )
+        rows = connection.execute(query.order_by(class_.c.folded_name)).mappings().all()
+        grades, crops = grades_of(connection, [row["id"] for row in rows]), defaultdict(list)
+        own = is_in(example.c.model_version_id, [row["id"] for row in rows if examples])
+        for version, _, jpeg, box in connection.execute(select(example).where(own).order_by(example.c.rank)):
+            crops[version].append(Crop(jpeg, box))
+        for row in rows:
+            yield NewModel(
+                model=Models.from_buffers(*(row[name] for name in Models._fields)),
+                calibration=np.array(tuple(row[name] for name in CALIBRATION.names or ()), CALIBRATION),
+                method=row["calibration"],
+                examples=crops[row["id"]],
+                grades=grades[row["id"]],
+                **{name: row[name] for name in ("name", "prior", "source", "mid", "flag", "recall")},
+            )
