@@ -1,22 +1,25 @@
-"""Spreads work over Dask. A task is a plain function of a worker's database, its scorer and one item."""
+"""Spreads work over Dask. A task is a function of one item, or of a worker's database and scorer too."""
 
+import functools
 import itertools
 import logging
 import signal
 import sys
 import tempfile
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask.config
 import dask.system
 from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
 
+from sightdb.errors import SightdbError
 from sightdb.indexer.job import Job
 from sightdb.indexer.scorer import Scorer
 from sightdb.results import Progress
@@ -26,6 +29,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _IN_FLIGHT_A_WORKER = 4
+_CRASHED = object()
 _CONFIG = {
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.http.routes": [],
@@ -49,7 +53,6 @@ class _Session(WorkerPlugin):
 
     def opened(self) -> tuple[Database, Scorer]:
         if self._opened is None:
-            warnings.filterwarnings("ignore", module=r"PIL\.")
             database = Database(self._home, self._url)
             self._opened = database, Scorer(database, self._job)
         return self._opened
@@ -70,46 +73,72 @@ def spread(
     progress: Progress,
 ) -> Iterator[tuple[Item, Result | None]]:
     """Yield items with their results as they finish. The result is None if the item crashes a worker."""
-    count = min(len(items), workers or dask.system.CPU_COUNT)
     Scorer(database, job).warm_up()
-    with _local_client(count) as client:
-        client.register_plugin(_Session(database.home, database.url, job))
+    with local_pool(workers, len(items)) as pool:
+        pool.client.register_plugin(_Session(database.home, database.url, job))
         progress(0, len(items))
-        for done, finished in enumerate(_map_fairly(client, task, items, count * _IN_FLIGHT_A_WORKER), 1):
-            yield finished
+        for done, (index, result) in enumerate(pool.as_finished(functools.partial(_run, task), items), 1):
+            yield items[index], None if result is _CRASHED else result
             progress(done, len(items))
 
 
-def _map_fairly(
-    client: Client, task: Any, items: Sequence[Item], in_flight: int
-) -> Iterator[tuple[Item, Any]]:
-    """A crash takes a worker's other tasks with it, so each is tried alone before it is blamed."""
-    suspects = []
-    for item, result in _map(client, task, items, in_flight):
-        if result is None:
-            suspects.append(item)
-        else:
-            yield item, result
-    yield from _map(client, task, suspects, 1)
+class Pool(NamedTuple):
+    client: Client
+    in_flight: int
+
+    def as_finished(self, task: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[tuple[int, Any]]:
+        """A crash takes a worker's other tasks with it, so each is tried alone before it is blamed."""
+        suspects = []
+        for index, result in self._map(task, enumerate(items), self.in_flight):
+            if result is _CRASHED:
+                suspects.append((index, items[index]))
+            else:
+                yield index, result
+        yield from self._map(task, iter(suspects), 1)
+
+    def in_order(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Like `map`, for work that cannot go on without any of its results."""
+        early, due = {}, 0
+        for index, result in self.as_finished(task, items):
+            if result is _CRASHED:
+                raise SightdbError(
+                    "a worker crashed twice, perhaps for lack of memory; try again with --workers 1"
+                )
+            early[index] = result
+            while due in early:
+                yield early.pop(due)
+                due += 1
+
+    def _map(
+        self, task: Any, waiting: Iterator[tuple[int, Item]], in_flight: int
+    ) -> Iterator[tuple[int, Any]]:
+        running, sent = as_completed(loop=self.client.loop), {}
+
+        def send(count: int) -> None:
+            for index, item in itertools.islice(waiting, count):
+                future = self.client.submit(_Call(task, item), key=uuid.uuid4().hex)
+                sent[future] = index
+                running.add(future)
+
+        send(in_flight)
+        for future in running:
+            try:
+                result = future.result()
+            except KilledWorker:
+                result = _CRASHED
+            send(1)
+            yield sent.pop(future), result
 
 
-def _map(client: Client, task: Any, items: Sequence[Item], in_flight: int) -> Iterator[tuple[Item, Any]]:
-    waiting, running, sent = iter(items), as_completed(loop=client.loop), {}
+class _Call:
+    """Hides a task and its item from Dask, which would search lists and tuples for work of its own."""
 
-    def send(count: int) -> None:
-        for item in itertools.islice(waiting, count):
-            future = client.submit(_run, task, item, pure=False)
-            sent[future] = item
-            running.add(future)
+    def __init__(self, task: Callable[[Item], Any], item: Item) -> None:
+        self._task, self._item = task, item
 
-    send(in_flight)
-    for future in running:
-        try:
-            result = future.result()
-        except KilledWorker:
-            result = None
-        send(1)
-        yield sent.pop(future), result
+    def __call__(self) -> Any:
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        return self._task(self._item)
 
 
 @contextmanager
@@ -135,7 +164,9 @@ def _interrupts_held() -> Iterator[None]:
 
 
 @contextmanager
-def _local_client(workers: int) -> Iterator[Client]:
+def local_pool(workers: int | None, items: int) -> Iterator[Pool]:
+    """By default one worker a core, and no more than there are items."""
+    workers = max(1, min(items, workers or dask.system.CPU_COUNT))
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sightdb-dask-"))
         stack.enter_context(dask.config.set({**_CONFIG, "temporary-directory": scratch}))
@@ -152,4 +183,4 @@ def _local_client(workers: int) -> Iterator[Client]:
                 silence_logs=logging.CRITICAL,
             )
             client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
-        yield client
+        yield Pool(client, workers * _IN_FLIGHT_A_WORKER)

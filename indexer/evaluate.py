@@ -1,25 +1,25 @@
 """Measures each class's average precision on labelled pictures."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from textwrap import shorten
 
 import numpy as np
 
-from sightdb.detect.geometry import Array
-from sightdb.detect.precision import average_precision, judge
+from sightdb.detect.calibration import confidence, score_at_rate
+from sightdb.detect.precision import PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.cluster import spread
+from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.job import Job
+from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
 from sightdb.indexer.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
-from sightdb.indexer.voc import Labelled, read_split
-from sightdb.results import ClassScore, Evaluation, Progress
-from sightdb.store import catalog, history
+from sightdb.results import Evaluation, Progress
+from sightdb.store import catalog
 from sightdb.store.database import Database
+from sightdb.store.grades import Grade, record_grades
 from sightdb.store.names import folded
 from sightdb.text import as_text
 
@@ -27,76 +27,70 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    database: Database, job: Job, dataset: Path, split: str | None, workers: int | None, progress: Progress
+    database: Database,
+    job: Job,
+    path: Path,
+    dataset: Dataset,
+    coco: bool,
+    workers: int | None,
+    progress: Progress,
 ) -> Evaluation:
     """Score the classes that the split has objects of, and store their APs."""
-    split, pictures = read_split(dataset, split)
-    objects = count_objects(pictures)
+    if coco and not dataset.boxed:
+        raise SightdbError(f"COCO AP needs boxes, and {path} has none")
     with database.transaction() as connection:
         names = catalog.class_names(connection, job.versions["class_id"])
-    labelled = np.array([folded(names.get(class_id, "")) in objects for class_id in job.versions["class_id"]])
-    if not labelled.any():
+        labels = _labels(dataset, names, catalog.mids(connection, [*names]))
+    if not labels:
         raise SightdbError(
-            f"the split {split!r} of {dataset} has no objects of these classes; check their names"
+            f"the split {dataset.split!r} of {path} has no objects of these classes; check their names"
         )
-    if unmatched := sorted(objects.keys() - map(folded, names.values())):
-        log.info("Labels that no searched class is named after: %s", shorten(", ".join(unmatched), 200))
-    job = replace(job, versions=job.versions[labelled], thresholds=job.thresholds[labelled])
+    versions = job.versions[np.isin(job.versions["class_id"], [*labels])]
+    job = replace(job, versions=versions, thresholds=score_at_rate(versions, EVALUATED_FALSE_ALARMS))
 
-    found = {}
-    for path, records in spread(
-        database, job, workers, _score_file, [entry.path for entry in pictures], progress
-    ):
-        if records is None:
-            raise UnreadableFileError(path, "reading it crashed the worker")
-        found[path] = records
-    in_order = [found[entry.path] for entry in pictures]
-    scores = score_classes(pictures, [(f["class_id"], f["score"], f["box"]) for f in in_order], names)
+    found, paths = {}, [entry.path for entry in dataset.pictures]
+    for picture, seen in spread(database, job, workers, _score_file, paths, progress):
+        if seen is None:
+            raise UnreadableFileError(picture, "reading it crashed the worker")
+        found[picture] = seen
+    rankings = rank(dataset.pictures, [found[picture] for picture in paths], labels, dataset.boxed, coco)
 
-    by_version = {
-        version: scores[class_id] for version, class_id in job.versions[["id", "class_id"]].tolist()
-    }
+    level, scores, grades = "boxes" if dataset.boxed else "pictures", {}, {}
+    for version in versions:
+        ranking = rankings[version["class_id"]]
+        score = scores[names[version["class_id"]]] = ranking.score(
+            confidence(version, ranking.judged["score"]), coco
+        )
+        grades[int(version["id"])] = Grade(
+            as_text(path.resolve()), dataset.split, len(paths), level, job.identity, score
+        )
     with database.transaction() as connection:
-        run = {"dataset": as_text(dataset.resolve()), "split": split, "pictures": len(pictures)}
-        history.record_ap(
-            connection, by_version, settings_id=history.settings_id(connection, job.identity), **run
+        record_grades(
+            connection, [(alive, grades[alive]) for alive in catalog.hold_versions(connection, [*grades])]
         )
-    return Evaluation(
-        split, len(pictures), dict(sorted((names[key], score) for key, score in scores.items()))
-    )
+    return Evaluation(dataset.split, len(paths), level, dict(sorted(scores.items())))
 
 
-def _score_file(database: Database, scorer: Scorer, path: Path) -> Array:
-    return scorer.score(read_picture(path, scorer.job.settings.max_pixels))
-
-
-def count_objects(pictures: Sequence[Labelled]) -> Counter[str]:
-    """By folded name, leaving out difficult ones."""
-    return Counter(
+def _labels(dataset: Dataset, names: dict[int, str], mids: dict[int, str | None]) -> dict[int, str]:
+    """The folded label of each class that has objects: its name, or else its MID."""
+    used = {
         folded(name)
-        for entry in pictures
-        for name, hard in zip(entry.names, entry.difficult, strict=True)
-        if not hard
-    )
+        for entry in dataset.pictures
+        for name, kind in zip(entry.names, entry.kinds, strict=True)
+        if kind == PLAIN
+    }
+    labels = {
+        key: label
+        for key in names
+        for label in (mids.get(key), folded(names[key]))
+        if label and label in used
+    }
+    if labels and (unmatched := sorted(used - {*labels.values()})):
+        log.info("Labels that no searched class is named after: %s", shorten(", ".join(unmatched), 200))
+    return labels
 
 
-def score_classes(
-    pictures: Sequence[Labelled], detections: Sequence[tuple[Array, Array, Array]], names: dict[int, str]
-) -> dict[int, ClassScore]:
-    """Take each picture's (keys of `names`, scores, boxes), best first within a class.
-
-    Classes with no objects in the pictures have no AP.
-    """
-    objects, keys = count_objects(pictures), {key: folded(name) for key, name in names.items()}
-    judged = defaultdict[int, list[tuple[Array, Array]]](lambda: [(np.empty(0), np.empty(0))])
-    for entry, (classes, scores, boxes) in zip(pictures, detections, strict=True):
-        truths = np.array([folded(name) for name in entry.names], str)
-        for key in np.unique(classes).tolist():
-            own, true = classes == key, truths == keys[key]
-            judged[key].append((scores[own], judge(boxes[own], entry.boxes[true], entry.difficult[true])))
-    results = {}
-    for key, name in keys.items():
-        if objects[name]:
-            scores, verdicts = map(np.concatenate, zip(*judged[key], strict=True))
-            results[key] = ClassScore(*average_precision(scores, verdicts, objects[name]), objects[name])
-    return results
+def _score_file(database: Database, scorer: Scorer, path: Path) -> Seen:
+    picture = read_picture(path, scorer.job.settings.max_pixels)
+    found = scorer.score(picture)
+    return Seen(picture.size, found["class_id"], found["score"], found["box"])

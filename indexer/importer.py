@@ -1,33 +1,58 @@
-"""Registers classes from model files."""
+"""Registers classes from packs and model files."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from sightdb.detect import background
 from sightdb.detect.quantise import quantise
+from sightdb.detect.training.recipe import PRIOR
 from sightdb.errors import SightdbError
+from sightdb.indexer import packs
+from sightdb.indexer.links import link_by_name
 from sightdb.indexer.voc5 import read_model
 from sightdb.results import ClassInfo
 from sightdb.store import catalog
+from sightdb.store.catalog import NewModel
 from sightdb.store.database import Database
 from sightdb.text import as_text
+
+log = logging.getLogger(__name__)
 
 
 def import_models(
     database: Database, paths: Sequence[Path], name: str | None, replace: bool
 ) -> list[ClassInfo]:
     """Register all of the files or none."""
-    if not paths or (name is not None and len(paths) > 1):
-        raise SightdbError("give one or more model files, and exactly one if you name the class")
-    names, models = zip(*map(read_model, paths), strict=True)
-    names = names if name is None else (name,)
-    with database.transaction() as connection:
-        catalog.check_names(connection, names, replace)  # Before the seconds that calibration takes.
-    calibrations = background.calibrate(quantise(models))
-    new = [
-        catalog.NewModel(own_name, quantise([model]), calibration, background.METHOD, as_text(path.resolve()))
-        for own_name, model, calibration, path in zip(names, models, calibrations, paths, strict=True)
+    models = [
+        new
+        for path in paths
+        for new in (packs.read_pack(path) if packs.is_pack(path) else [_from_matlab(path)])
     ]
+    if not models or (name is not None and len(models) > 1):
+        raise SightdbError("give one or more classes to import, and exactly one if you name it")
+    models = models if name is None else [models[0]._replace(name=name)]
     with database.transaction() as connection:
-        catalog.register(connection, new, replace)
-        return catalog.describe(connection, catalog.class_ids(connection, names))
+        mids = link_by_name(connection, [new.name for new in models if not new.mid])
+        catalog.register(
+            connection, [new._replace(mid=new.mid or mids.get(new.name)) for new in models], replace
+        )
+        registered = catalog.describe(connection, catalog.class_ids(connection, [new.name for new in models]))
+    warn_of_flags(registered)
+    return registered
+
+
+def warn_of_flags(classes: Sequence[ClassInfo]) -> None:
+    for info in classes:
+        if info.flag:
+            log.warning("The class %r %s", info.name, info.flag)
+
+
+def _from_matlab(path: Path) -> NewModel:
+    name, components = read_model(path)
+    model = quantise([components])
+    (calibration,) = background.calibrate(model, PRIOR)
+    flag = background.flag(calibration, np.empty(0))
+    return NewModel(name, model, calibration, background.METHOD, PRIOR, as_text(path.resolve()), flag=flag)

@@ -1,31 +1,35 @@
 """What a sweep, an evaluation or `detect` searches for, fixed when it starts."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
 
-from sightdb.detect.calibration import default_floor, score_for
+from sightdb.detect.calibration import score_at_rate, score_for, stored_false_alarms
 from sightdb.detect.geometry import Array
-from sightdb.detect.settings import Settings, WtaSettings
+from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
+from sightdb.starter import STARTER_PACK
 from sightdb.store import catalog
 from sightdb.store.database import Database
+from sightdb.store.grades import confidences_for
 from sightdb.store.versions import active_versions
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Job:
     settings: Settings
-    wta: WtaSettings | None
-    """How to hash, or None to search exactly."""
     versions: Array
     """VERSION records, by id."""
     thresholds: Array
     """The lowest score that is wanted of each."""
-    floor: float
-    """The confidence at those scores."""
+    floor: dict[str, float]
+    """What those scores stand for: a confidence as `floor`, or so many `false_alarms` a class and frame."""
     identity: dict[str, Any]
     """Equal for jobs whose results stand in for each other."""
 
@@ -33,16 +37,46 @@ class Job:
 def pin(
     database: Database, settings: Settings, classes: Sequence[str] | None, min_confidence: float | None
 ) -> Job:
-    """Take the active versions of the named classes, or of all."""
+    """Take the active versions of the named classes, or of all. A new store gets the starter pack first."""
+    with database.transaction() as connection:
+        if installed := catalog.register_if_first(connection, _starter):
+            log.info(
+                "This store had no classes, so it now has the %d of the starter pack.",
+                installed,
+            )
     with database.transaction() as connection:
         versions = active_versions(connection)
         if not len(versions):
-            raise SightdbError("this store has no classes yet; add some with `sightdb class import`")
-        floor = default_floor(len(versions)) if min_confidence is None else min_confidence
-        wta = settings.wta if settings.hashes(int(versions["part_count"].sum())) else None
+            raise SightdbError(
+                "this store has no classes left; use `sightdb class add` or `class import --starter`"
+            )
+        rate = stored_false_alarms(len(versions))
         if classes is not None:
             versions = versions[np.isin(versions["class_id"], catalog.class_ids(connection, classes))]
     if not len(versions):
         raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
-    identity = settings.identity() | ({} if min_confidence is None else {"min_confidence": min_confidence})
-    return Job(settings, wta, versions, score_for(versions, floor), floor, identity)
+    if min_confidence is None:
+        return Job(
+            settings, versions, score_at_rate(versions, rate), {"false_alarms": rate}, settings.identity()
+        )
+    identity = settings.identity() | {"min_confidence": min_confidence}
+    return Job(settings, versions, score_for(versions, min_confidence), {"floor": min_confidence}, identity)
+
+
+def for_precision(database: Database, versions: Array, precision: float) -> Array:
+    """The confidence from which each version meets a precision: 1, with a warning, if it never has."""
+    with database.transaction() as connection:
+        wanted = confidences_for(connection, versions["id"].tolist(), precision)
+        names = catalog.class_names(connection, versions["class_id"][[own is None for own in wanted]])
+    if names:
+        log.warning(
+            "Not this precise when last measured, and so left out: %s",
+            shorten(", ".join(sorted(names.values())), 200),
+        )
+    return np.array([1 if own is None else own for own in wanted], np.float64)
+
+
+def _starter() -> list[catalog.NewModel]:
+    from sightdb.indexer.packs import read_pack
+
+    return read_pack(STARTER_PACK)

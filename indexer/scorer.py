@@ -17,7 +17,7 @@ class Scorer:
 
     def __init__(self, database: Database, job: Job) -> None:
         self.job = job
-        self._proposers, self._pinned = bank.snapshot(database, job.versions, job.wta)
+        self._proposers, self._pinned = bank.snapshot(database, job.versions, job.settings)
 
     def score(self, picture: Picture, wanted: Array | None = None) -> Array:
         """FOUND records in the original's pixels, best first within a class. `wanted` flags versions."""

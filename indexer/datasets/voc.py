@@ -1,86 +1,80 @@
-"""Reads labelled pictures in the layout of PASCAL VOC."""
+"""PASCAL VOC: an XML file for each picture, and perhaps lists of splits in ImageSets/Main."""
 
+import functools
+from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
-import numpy as np
 from defusedxml import ElementTree
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.precision import DIFFICULT, PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.pictures import EXTENSIONS
+from sightdb.indexer.datasets.files import Pictures, with_suffix
+from sightdb.indexer.datasets.labelled import Labelled, Split, labelled, split_of_folder
+from sightdb.indexer.tables import read_text, reading
+
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
-class Labelled(NamedTuple):
-    """A picture and its true objects."""
-
-    path: Path
-    names: list[str]
-    boxes: Array
-    difficult: Array
-
-
-def read_split(dataset: Path, split: str | None) -> tuple[str, list[Labelled]]:
-    """The split's name and pictures. By default that is `test`, or else `val`, or else everything."""
-    root = _root(dataset)
-    listed = {path.stem.lower(): path for path in sorted(root.glob("ImageSets/Main/*.txt"))}
-    split = split.lower() if split else next((name for name in ("test", "val") if name in listed), "all")
-    labels = {
-        path.stem: path for path in sorted(root.glob("Annotations/*.[xX][mM][lL]")) if path.name[0] != "."
-    }
-    if split in listed:
-        stems = _stems(listed[split])
-    elif split == "all":
-        stems = [*labels]
-    else:
-        known = ", ".join([*(name for name in listed if "_" not in name), "all"])
-        raise SightdbError(f"{dataset} has no split {split!r}; it has {known}")
-    if not stems:
-        raise SightdbError(f"the split {split!r} of {dataset} lists no pictures")
-    pictures = {path.stem: path for path in root.glob("JPEGImages/*") if path.suffix.lower() in EXTENSIONS}
-    for stem in stems:
-        for folder, found in (("JPEGImages", pictures), ("Annotations", labels)):
-            if stem not in found:
-                raise SightdbError(f"the split {split!r} names {stem!r}, which is not in {root / folder}")
-    return split, [_labelled(pictures[stem], labels[stem]) for stem in stems]
+def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
+    annotations, by_folder = with_suffix(files, [".xml"]), defaultdict(list)
+    for path in annotations:
+        by_folder[split_of_folder(path, root)].append(path)
+    if len(annotations) < 3 and not any(
+        b"<annotation" in path.read_bytes()[:4096].lower() for path in annotations
+    ):
+        return []
+    lists = [path for path in with_suffix(files, [".txt"]) if path.parent.name.lower() == "main"]
+    if len({path.parent for path in lists}) > 1:
+        raise SightdbError(f"{root} holds several VOC datasets; name one, such as {lists[0].parents[2]}")
+    return [
+        Split("all", functools.partial(_read, root, annotations, pictures)),
+        *(Split(path.stem, functools.partial(_read_listed, path, annotations, pictures)) for path in lists),
+        *(
+            Split(name, functools.partial(_read, root, own, pictures))
+            for name, own in by_folder.items()
+            if name
+        ),
+    ]
 
 
-def _root(dataset: Path) -> Path:
-    if not dataset.exists():
-        raise SightdbError(f"{dataset} does not exist")
-    found = [*dataset.glob("JPEGImages")] or [*dataset.glob("*/JPEGImages")]
-    if len(found) != 1 or not found[0].with_name("Annotations").is_dir():
-        raise SightdbError(
-            f"{dataset} is not a VOC dataset; name one folder that has JPEGImages and Annotations"
-        )
-    return found[0].parent
-
-
-def _stems(listing: Path) -> list[str]:
-    try:
-        lines = listing.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise UnreadableFileError(listing, "it is not UTF-8 text; save it as that") from None
+def _read_listed(listing: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
     # A class's own list, such as dog_test.txt, has 1, 0 or -1 after each name.
-    rows = [line.split() for line in lines if line.strip()]
+    rows = [line.split() for line in read_text(listing).splitlines() if line.strip()]
     flagged = all(len(row) == 2 and row[1] in ("1", "0", "-1") for row in rows)
-    return list(dict.fromkeys(row[0] if flagged else " ".join(row) for row in rows))
+    stems = dict.fromkeys(row[0] if flagged else " ".join(row) for row in rows)
+    by_stem = {path.stem: path for path in annotations}
+    for stem in stems:
+        if stem not in by_stem:
+            raise SightdbError(f"{listing} names {stem!r}, which has no annotation")
+    return _read(listing, [by_stem[stem] for stem in stems], pictures)
 
 
-def _labelled(picture: Path, annotation: Path) -> Labelled:
-    try:
-        objects = ElementTree.parse(annotation).findall("object")
-        corners = [
-            [float(_text(entry, f"bndbox/{edge}")) for edge in ("xmin", "ymin", "xmax", "ymax")]
-            for entry in objects
-        ]
-        names = [_text(entry, "name") for entry in objects]
-    except (ParseError, ValueError, LookupError) as error:
-        raise UnreadableFileError(annotation, f"not a VOC annotation: {error}") from None
-    difficult = [entry.findtext("difficult", "").strip().lower() in ("1", "true") for entry in objects]
-    boxes = np.reshape(corners, (-1, 4)) - [1, 1, 0, 0]  # VOC counts from 1 and includes the far edges.
-    return Labelled(picture, names, boxes, np.array(difficult, bool))
+def _read(source: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
+    found, absent = [], []
+    for path in annotations:
+        try:
+            with reading(path):
+                tree = ElementTree.parse(path)
+            for element in tree.iter():
+                element.tag = element.tag.lower()
+            objects = [_object(entry) for entry in tree.findall("object")]
+        except (ParseError, ValueError, LookupError) as error:
+            raise UnreadableFileError(path, f"not a VOC annotation: {error}") from None
+        # The file's own name comes first, since <filename> is often left over from before a renaming.
+        if picture := pictures.find(path.stem, path) or pictures.find(tree.findtext("filename", ""), path):
+            found.append(labelled(path, picture, objects))
+        else:
+            absent.append(path.stem)
+    pictures.report_absent(source, absent, len(found))
+    return found
+
+
+def _object(entry: Element) -> tuple[str, list[float], int]:
+    x0, y0, x1, y1 = (float(_text(entry, f"bndbox/{edge}").replace(",", ".")) for edge in _EDGES)
+    difficult = entry.findtext("difficult", "").strip().lower() in ("1", "true")
+    corners = [min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1)]  # From 1, with the far edges.
+    return _text(entry, "name"), corners, DIFFICULT if difficult else PLAIN
 
 
 def _text(entry: Element, path: str) -> str:

@@ -4,34 +4,57 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from sightdb.detect.settings import Settings, WtaSettings
+from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.results import ClassInfo, ClassScore, Detection, Evaluation, Hit, Rows, Status, SweepReport
+from sightdb.requests import NewClass
+from sightdb.results import (
+    ClassInfo,
+    ClassScore,
+    Detection,
+    Entity,
+    Evaluation,
+    Hit,
+    Rows,
+    Status,
+    SweepReport,
+    TrainingReport,
+)
+from sightdb.starter import STARTER_PACK
 
 if TYPE_CHECKING:
+    from sightdb.curves import plot_curves
     from sightdb.drawing import contact_sheet, draw, save_drawings
     from sightdb.library import Library
 
 __all__ = [
+    "STARTER_PACK",
     "ClassInfo",
     "ClassScore",
     "Detection",
+    "Entity",
     "Evaluation",
     "Hit",
     "Library",
+    "NewClass",
+    "Recipe",
     "Rows",
     "Settings",
     "SightdbError",
     "Status",
     "SweepReport",
+    "TrainingReport",
     "UnreadableFileError",
     "WtaSettings",
     "contact_sheet",
     "draw",
+    "plot_curves",
     "save_drawings",
 ]
 
 # Loaded on first use, so that `sightdb --help` does not wait for NumPy and SQLAlchemy.
-_HEAVY = {"Library": "library", "contact_sheet": "drawing", "draw": "drawing", "save_drawings": "drawing"}
+_HEAVY = {"Library": "library", "plot_curves": "curves"} | dict.fromkeys(
+    ("contact_sheet", "draw", "save_drawings"), "drawing"
+)
 
 if not TYPE_CHECKING:
 

@@ -18,7 +18,7 @@ MAX_SHEET_HITS = 1000
 _DRAWN_PIXELS = 1600 * 1200
 _TILE_PX = (320, 240)
 _CAPTION_PX, _GAP_PX, _COLUMNS = 20, 6, 5
-_BACKGROUND = "#1c1c1e"
+BACKGROUND = "#1c1c1e"
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
         raise SightdbError(f"a sheet holds up to {MAX_SHEET_HITS:,} pictures; lower the limit")
     step_x, step_y = _TILE_PX[0] + _GAP_PX, _TILE_PX[1] + _CAPTION_PX + _GAP_PX
     columns, rows = min(_COLUMNS, max(1, len(hits))), max(1, -(-len(hits) // _COLUMNS))
-    sheet = Image.new("RGB", (columns * step_x + _GAP_PX, rows * step_y + _GAP_PX), _BACKGROUND)
+    sheet = Image.new("RGB", (columns * step_x + _GAP_PX, rows * step_y + _GAP_PX), BACKGROUND)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
     if not hits:
         pen.text((sheet.width / 2, sheet.height / 2), "no matches", "white", font, "mm")

@@ -6,28 +6,41 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace as with_changes
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import platformdirs
 
+from sightdb.detect.calibration import score_for
 from sightdb.detect.settings import Settings
+from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.job import pin
-from sightdb.results import ClassInfo, Detection, Evaluation, Hit, Progress, Rows, Status, SweepReport
-from sightdb.store import catalog, history
+from sightdb.indexer.job import for_precision, pin
+from sightdb.indexer.links import one_entity
+from sightdb.requests import NewClass, PathLike
+from sightdb.results import (
+    SHOWN_CONFIDENCE,
+    ClassInfo,
+    Detection,
+    Entity,
+    Evaluation,
+    Hit,
+    Progress,
+    Rows,
+    Status,
+    SweepReport,
+    TrainingReport,
+)
+from sightdb.store import catalog, entities, history
 from sightdb.store.database import Database
 from sightdb.store.names import checked
 from sightdb.store.search import best_frames
 from sightdb.store.sql import run_query
 from sightdb.store.status import summarise
+from sightdb.store.versions import active_versions
 
-PathLike = str | os.PathLike[str]
-
-SHOWN_CONFIDENCE = 0.3
-"""What `search` and `detect` show by default."""
-EVALUATED_CONFIDENCE = 0.002
-"""How far down `evaluate` follows each class's ranking: about 25 false alarms a picture."""
+if TYPE_CHECKING:
+    from PIL import Image
 
 log = logging.getLogger(__name__)
 
@@ -64,10 +77,104 @@ class Library:
     def import_classes(
         self, paths: PathLike | Sequence[PathLike], *, name: str | None = None, replace: bool = False
     ) -> list[ClassInfo]:
-        """Register voc-release5 models, all or none. `replace` makes new versions of existing classes."""
+        """Register packs and voc-release5 models, all or none. `replace` makes new versions of classes."""
         from sightdb.indexer.importer import import_models
 
         return import_models(self._database, [Path(path) for path in _paths(paths)], name, replace)
+
+    def export_classes(
+        self, path: PathLike, names: str | Sequence[str] | None = None, *, examples: bool = False
+    ) -> int:
+        """Write the named classes, or all, as a pack, and count them. `examples` adds picture crops."""
+        from sightdb.indexer.packs import write_pack
+        from sightdb.store.stored import stored_models
+
+        with self._database.transaction() as connection:
+            chosen = _chosen(names) or [info.name for info in catalog.describe(connection)]
+            if not chosen:
+                raise SightdbError("this store has no classes to export")
+            ids = [*dict.fromkeys(catalog.class_ids(connection, chosen))]
+            return write_pack(Path(path), stored_models(connection, ids, examples))
+
+    def add_classes(
+        self,
+        classes: NewClass | Sequence[NewClass] | PathLike,
+        *,
+        recipe: Recipe = Recipe(),
+        replace: bool = False,
+        workers: int | None = None,
+        progress: Progress = _no_progress,
+    ) -> TrainingReport:
+        """Train classes that each have their own pictures. A path is that of a manifest."""
+        from sightdb.indexer.training import manifest, requests, run
+
+        if isinstance(classes, str | os.PathLike):
+            classes = manifest.read_manifest(Path(classes))
+        with self._database.transaction() as connection:
+            courses = requests.for_classes(
+                connection, [classes] if isinstance(classes, NewClass) else classes, recipe
+            )
+        return run.train(self._database, courses, recipe, replace, workers, progress)
+
+    def train(
+        self,
+        dataset: PathLike,
+        *,
+        split: str | None = None,
+        images: PathLike | None = None,
+        classes: str | Sequence[str] | None = None,
+        recipe: Recipe = Recipe(),
+        replace: bool = False,
+        workers: int | None = None,
+        progress: Progress = _no_progress,
+    ) -> TrainingReport:
+        """Train a class for each label of a dataset, or for those named. Call it again to resume."""
+        from sightdb.indexer.datasets import TO_TRAIN, read_dataset
+        from sightdb.indexer.training import requests, run
+
+        read = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
+        with self._database.transaction() as connection:
+            course = requests.for_dataset(connection, Path(dataset), read, _chosen(classes), recipe)
+        return run.train(self._database, [course], recipe, replace, workers, progress)
+
+    def link_class(self, name: str, entity: str | None) -> None:
+        """Tie a class to a MID or to the one entity of that name, or with None to nothing."""
+        with self._database.transaction() as connection:
+            (class_id,) = catalog.class_ids(connection, [name])
+            catalog.link(connection, class_id, None if entity is None else one_entity(connection, entity))
+
+    def draw_class(self, name: str) -> "Image.Image":
+        """A class's filters, its best and worst stored hits, and its best and worst fitting examples."""
+        from sightdb.portrait import portrait
+        from sightdb.store.stored import stored_models
+
+        with self._database.transaction() as connection:
+            (class_id,) = catalog.class_ids(connection, [name])
+            (stored,) = stored_models(connection, [class_id], examples=True)
+            hits = [
+                best_frames(connection, class_id, None, SHOWN_CONFIDENCE, 8, worst) for worst in (False, True)
+            ]
+        return portrait(stored, *hits)
+
+    def load_entities(
+        self, path: PathLike, *, language: str = "en", progress: Progress = _no_progress
+    ) -> int:
+        """Merge a Freebase, Open Images or FB15k file into the entities. Returns how many facts it had."""
+        from sightdb.indexer.freebase import load
+
+        return load(self._database, Path(path), language, progress)
+
+    def find_entities(self, words: str, *, limit: int = 20) -> list[Entity]:
+        """By MID, name or alias: exact matches first, and then those that have all of the words."""
+        with self._database.transaction() as connection:
+            return entities.find(connection, checked(words, "entity"), limit)
+
+    def entity(self, name: str) -> Entity:
+        """The entity with this MID, or the only one with this name."""
+        with self._database.transaction() as connection:
+            for found in entities.describe(connection, [one_entity(connection, name)]):
+                return found
+        raise SightdbError(f"no entity {name} has been loaded; see `sightdb entities load`")
 
     def classes(self, names: str | Sequence[str] | None = None) -> list[ClassInfo]:
         """The named classes, or all, in alphabetical order."""
@@ -94,20 +201,25 @@ class Library:
         settings: Settings = Settings(),
         min_confidence: float | None = None,
         min_score: float | None = None,
+        precision: float | None = None,
         on_error: Callable[[UnreadableFileError], None] | None = None,
     ) -> list[Detection]:
         """Find objects in pictures, and store nothing. Each picture's come most confident first.
 
-        `min_score` is a threshold on raw scores, in place of the default confidence. An unreadable picture
-        raises, unless `on_error` is there to take its error.
+        `min_score` is a threshold on raw scores, and `precision` the share that should be right; either
+        takes the place of the default confidence. An unreadable picture raises, unless `on_error` is there to
+        take its error.
         """
         from sightdb.indexer.direct import detect_in
 
         if min_confidence is None:
-            min_confidence = SHOWN_CONFIDENCE if min_score is None else 0
+            min_confidence = SHOWN_CONFIDENCE if min_score is None and precision is None else 0
         job = pin(self._database, settings, _chosen(classes), _chance(min_confidence))
         if min_score is not None:
             job = with_changes(job, thresholds=np.fmax(job.thresholds, min_score))
+        if precision is not None:
+            wanted = for_precision(self._database, job.versions, _chance(precision, "precision"))
+            job = with_changes(job, thresholds=np.fmax(job.thresholds, score_for(job.versions, wanted)))
         return detect_in(self._database, job, [os.fspath(path) for path in _paths(paths)], on_error)
 
     def index(
@@ -141,12 +253,22 @@ class Library:
         *,
         collection: str | None = None,
         min_confidence: float | None = None,
+        precision: float | None = None,
         limit: int = 20,
     ) -> list[Hit]:
-        """The frames that most surely show the class named by `query`."""
-        wanted = SHOWN_CONFIDENCE if min_confidence is None else _chance(min_confidence)
+        """The frames that most surely show the class named by `query`.
+
+        `precision` goes as far down as that share was right when the class was last measured.
+        """
+        default = SHOWN_CONFIDENCE if precision is None else 0
+        wanted = default if min_confidence is None else _chance(min_confidence)
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [query])
+            if precision is not None:
+                version = active_versions(connection, class_id)
+                wanted = max(
+                    wanted, *for_precision(self._database, version, _chance(precision, "precision")).tolist()
+                )
             if floor := history.floor_above(connection, class_id, wanted):
                 log.warning(
                     "Sweeps stored only detections of confidence %.3g or more; "
@@ -164,16 +286,20 @@ class Library:
         dataset: PathLike,
         *,
         split: str | None = None,
+        images: PathLike | None = None,
         classes: str | Sequence[str] | None = None,
         settings: Settings = Settings(),
+        coco: bool = False,
         workers: int | None = None,
         progress: Progress = _no_progress,
     ) -> Evaluation:
-        """Measure and store each class's AP on a VOC dataset."""
+        """Measure and store each class's AP on a dataset, and with `coco` its AP by COCO's rules too."""
+        from sightdb.indexer.datasets import TO_EVALUATE, read_dataset
         from sightdb.indexer.evaluate import evaluate
 
-        job = pin(self._database, settings, _chosen(classes), EVALUATED_CONFIDENCE)
-        return evaluate(self._database, job, Path(dataset), split, workers, progress)
+        read = read_dataset(Path(dataset), split, TO_EVALUATE, None if images is None else Path(images))
+        job = pin(self._database, settings, _chosen(classes), None)
+        return evaluate(self._database, job, Path(dataset), read, coco, workers, progress)
 
     def status(self) -> Status:
         with self._database.transaction() as connection:
@@ -194,7 +320,7 @@ def _chosen(classes: str | Sequence[str] | None) -> Sequence[str] | None:
     return None if classes is None else _names(classes)
 
 
-def _chance(confidence: float) -> float:
-    if not 0 <= confidence <= 1:
-        raise SightdbError(f"a confidence is from 0 to 1, not {confidence}")
-    return confidence
+def _chance(value: float, what: str = "confidence") -> float:
+    if not 0 <= value <= 1:
+        raise SightdbError(f"a {what} is from 0 to 1, not {value}")
+    return value

@@ -8,8 +8,11 @@ from typing import Any
 Box = tuple[float, float, float, float]
 """(x0, y0, x1, y1) in pixels of the upright original, from 0, with exclusive right and bottom edges."""
 
+SHOWN_CONFIDENCE = 0.3
+"""What `search` and `detect` show by default."""
+
 Progress = Callable[[int, int], None]
-"""Called with the files done so far and their total."""
+"""Called with the work done so far and its total."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,46 @@ class ClassInfo:
     components: int
     parts: int
     ap: float | None
+    recall: float | None
+    """The share of its held-out objects that were found with the confidence that a search shows."""
+    flag: str | None
+    """What is wrong with it."""
     calibration: str
     prior: float
     source: str
+    run_id: int | None
     created_at: datetime
+
+
+@dataclass(frozen=True)
+class Crop:
+    """An example that a model was trained on, with some of its surroundings."""
+
+    jpeg: bytes
+    box: list[float]
+
+
+@dataclass(frozen=True)
+class TrainingReport:
+    """`failed` gives the cause for each class that could not be trained."""
+
+    run_id: int
+    classes: list[ClassInfo]
+    failed: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Entity:
+    """A Freebase entity. `parents` are MIDs, and `classes` the names of those that are linked to it."""
+
+    mid: str
+    name: str | None
+    aliases: list[str]
+    description: str | None
+    types: list[str]
+    notable_type: str | None
+    parents: list[str]
+    classes: list[str]
 
 
 @dataclass
@@ -65,12 +104,26 @@ class ClassScore:
     """VOC2007's 11-point average precision."""
     ap_all_points: float
     objects: int
+    false_alarms: float
+    """Wrong detections a picture, at the confidence that a search shows."""
+    coco_ap: float | None
+    precisions: list[float]
+    """Where recall reaches 1%, 2% and so on, as far as it gets."""
+    confidences: list[float]
+    """At the same points."""
+
+    def at_precision(self, wanted: float) -> tuple[float, float] | None:
+        """The lowest confidence at which so many detections were right, and the recall there."""
+        reached = [step for step, precision in enumerate(self.precisions) if precision >= wanted]
+        return (self.confidences[reached[-1]], (reached[-1] + 1) / 100) if reached else None
 
 
 @dataclass(frozen=True)
 class Evaluation:
     split: str
     pictures: int
+    level: str
+    """`boxes`, or `pictures` for a dataset that says only which pictures show a class."""
     classes: dict[str, ClassScore]
 
     @property
@@ -80,6 +133,11 @@ class Evaluation:
     @property
     def map_all_points(self) -> float:
         return sum(score.ap_all_points for score in self.classes.values()) / len(self.classes)
+
+    @property
+    def coco_map(self) -> float | None:
+        aps = [score.coco_ap for score in self.classes.values() if score.coco_ap is not None]
+        return sum(aps) / len(aps) if aps else None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import warnings
 import click
 
 from sightdb import SightdbError
-from sightdb.cli import classes, queries, scoring
+from sightdb.cli import classes, entities, queries, scoring
 from sightdb.cli.output import printable
 
 
@@ -19,9 +19,9 @@ def main() -> None:
     """Turn photos into a database of the objects in them.
 
     \b
-      sightdb class import models/*.mat
       sightdb index ~/Pictures
       sightdb search bicycle --sheet bicycles.png
+      sightdb class add raccoon --images raccoons/
 
     The store lives in SIGHTDB_HOME, by default your user data folder. Set SIGHTDB_DATABASE_URL to use a
     Postgres server instead of the embedded one.
@@ -30,6 +30,8 @@ def main() -> None:
 
 for command in (
     classes.group,
+    classes.train,
+    entities.group,
     scoring.detect,
     scoring.index,
     scoring.evaluate,

@@ -1,41 +1,137 @@
-"""`sightdb class ...`"""
+"""`sightdb class ...` and `sightdb train`."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 import sightdb
 from sightdb.cli import options
-from sightdb.cli.output import print_json, print_rows, printable
+from sightdb.cli.output import print_facts, print_rows, printable, progress_bar
 
-_LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap")
+_LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "recall", "flag")
 
 
 @click.group("class")
 def group() -> None:
-    """Import, list, show and remove classes."""
+    """Add, import, export, list, show, link and remove classes."""
 
 
 def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo]) -> None:
     print_rows(form, _LISTED, [[getattr(info, column) for column in _LISTED] for info in classes])
 
 
-@group.command("import")
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
-@click.option("--name", help="The class's name, if not the one in the file.")
-@click.option("--replace", is_flag=True, help="Make a new version of a class that exists.")
+def _print_report(form: str, report: sightdb.TrainingReport) -> None:
+    _print_classes(form, report.classes)
+    if unmeasured := sum(info.recall is None for info in report.classes):
+        click.echo(
+            f"Classes with too few pictures to hold any out, and so with no AP: {unmeasured:,}.", err=True
+        )
+    if any(info.ap is None and info.recall is not None for info in report.classes):
+        click.echo("AP needs boxes, or pictures without the class as --negatives.", err=True)
+    if report.failed:
+        sys.exit(
+            "\n".join(
+                printable(f"Error: cannot train {name!r}: {cause}") for name, cause in report.failed.items()
+            )
+        )
+
+
+@group.command()
+@click.argument("name", required=False)
+@click.option("--images", metavar="DIR", help="Example pictures, with or without boxes among them.")
+@click.option("--annotations", metavar="PATH", help="Their boxes: VOC XML, COCO JSON, YOLO or CSV.")
+@click.option("--label", help="Which of the annotations' labels.  [default: NAME, or the only one]")
+@click.option("--negatives", metavar="DIR", help="Pictures without the class, to measure it against.")
+@click.option("--mid", help="Its Freebase id.  [default: that of the one entity named NAME]")
+@click.option(
+    "--manifest", type=Path, metavar="FILE.csv", help="In place of the above, a row for each of many classes."
+)
+@options.replace
+@options.recipe
+@options.workers
 @options.output_format
-def import_(files: tuple[Path, ...], name: str | None, replace: bool, form: str) -> None:
-    """Register voc-release5 star models (.mat), all or none.
+def add(name: str | None, manifest: Path | None, form: str, **choices: Any) -> None:
+    """Train a class from example pictures, and say how good it is.
 
     \b
-      sightdb class import VOC2007/*_final.mat
+      sightdb class add raccoon --images raccoons/
+      sightdb class add raccoon --images photos/ --annotations boxes.json --effort full
+      sightdb class add --manifest classes.csv
+    """
+    own = {field: choices.pop(field) for field in ("images", "annotations", "label", "negatives", "mid")}
+    if (name is None) == (manifest is None) or (manifest and any(own.values())):
+        raise click.UsageError("give either a NAME with its pictures, or --manifest")
+    with sightdb.Library() as library, progress_bar("Training", "steps") as progress:
+        report = library.add_classes(
+            manifest or sightdb.NewClass(name or "", **own), progress=progress, **choices
+        )
+    _print_report(form, report)
+
+
+@click.command()
+@click.argument("dataset")
+@click.option(
+    "--split",
+    metavar="NAME",
+    help="One of the dataset's own, or all.  [default: trainval, train, val or all]",
+)
+@options.images
+@options.classes
+@options.replace
+@options.recipe
+@options.workers
+@options.output_format
+def train(dataset: str, form: str, **choices: Any) -> None:
+    """Train a class for each label of a dataset. After an interruption, run it again to resume.
+
+    DATASET is VOC XML, COCO JSON, YOLO, a CSV of boxes, or a folder for each class.
+
+    \b
+      sightdb train VOCdevkit/VOC2007 --split trainval --effort full
+    """
+    with sightdb.Library() as library, progress_bar("Training", "steps") as progress:
+        report = library.train(dataset, progress=progress, **choices)
+    _print_report(form, report)
+
+
+@group.command("import")
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@click.option("--starter", is_flag=True, help="The twenty everyday classes that come with sightdb.")
+@click.option("--name", help="The class's name, if not the one in the file.")
+@options.replace
+@options.output_format
+def import_(files: tuple[Path, ...], starter: bool, name: str | None, replace: bool, form: str) -> None:
+    """Register packs and voc-release5 star models (.mat), all or none.
+
+    \b
+      sightdb class import animals.pack
       sightdb class import car_final.mat --name automobile
     """
+    if not (paths := [*files, *[sightdb.STARTER_PACK] * starter]):
+        raise click.UsageError("give one or more FILES, or --starter")
     with sightdb.Library() as library:
-        _print_classes(form, library.import_classes(files, name=name, replace=replace))
+        _print_classes(form, library.import_classes(paths, name=name, replace=replace))
+
+
+@group.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@options.classes
+@click.option("--with-examples", is_flag=True, help="Include the crops of your pictures that trained them.")
+def export(file: Path, classes: list[str] | None, with_examples: bool) -> None:
+    """Write classes as a pack, for another store.
+
+    \b
+      sightdb class export animals.pack --classes raccoon,fox
+    """
+    if file.suffix.lower() != ".pack":
+        raise click.BadParameter("its name must end in .pack", param_hint="FILE")
+    with sightdb.Library() as library:
+        count = library.export_classes(file, classes, examples=with_examples)
+    click.echo(printable(f"Classes written to {file}: {count:,}."), err=True)
 
 
 @group.command("list")
@@ -43,22 +139,42 @@ def import_(files: tuple[Path, ...], name: str | None, replace: bool, form: str)
 def list_(form: str) -> None:
     """List the classes, each with its latest AP."""
     with sightdb.Library() as library:
-        _print_classes(form, library.classes())
+        _print_classes(form, classes := library.classes())
+    if not classes:
+        click.echo("No classes yet. Use `sightdb class add`, or `sightdb class import --starter`.", err=True)
 
 
 @group.command()
 @click.argument("name")
+@options.picture_file("--draw", "Draw its filters, and its best and worst hits and examples.")
 @options.output_format
-def show(name: str, form: str) -> None:
-    """Show one class."""
+def show(name: str, draw: Path | None, form: str) -> None:
+    """Show one class.
+
+    \b
+      sightdb class show bicycle --draw bicycle.png
+    """
     with sightdb.Library() as library:
         facts = asdict(library.classes(name)[0]) | {"detections": library.count_detections(name)}
-    if form == "json":
-        print_json(facts)
-    elif form == "csv":
-        print_rows(form, [*facts], [[*facts.values()]])
-    else:
-        print_rows(form, ["fact", "value"], [*facts.items()])
+        if draw:
+            library.draw_class(name).save(draw, compress_level=1, quality=90)
+    print_facts(form, facts)
+
+
+@group.command()
+@click.argument("name")
+@click.argument("entity", required=False)
+@click.option("--none", is_flag=True, help="Take its MID away.")
+@options.output_format
+def link(name: str, entity: str | None, none: bool, form: str) -> None:
+    """Tie a class to a Freebase entity: a MID, or a name that only one has. The default is its own name.
+
+    \b
+      sightdb class link jaguar /m/0449p
+    """
+    with sightdb.Library() as library:
+        library.link_class(name, None if none else entity or name)
+        _print_classes(form, library.classes(name))
 
 
 @group.command()

@@ -3,11 +3,12 @@
 import csv
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from sightdb import Settings, SightdbError, WtaSettings
+from sightdb import Recipe, Settings, SightdbError, WtaSettings
 
 _DEFAULT = Settings()
 _WTA_DEFAULTS = ",".join(f"{name}={value}" for name, value in vars(_DEFAULT.wta).items())
@@ -50,6 +51,34 @@ workers = click.option(
 )
 
 
+images = click.option("--images", metavar="DIR", help="The pictures, if they lie apart from the annotations.")
+replace = click.option("--replace", is_flag=True, help="Make a new version of a class that exists.")
+_max_pixels = click.option(
+    "--max-pixels",
+    default=_DEFAULT.max_pixels,
+    metavar="N",
+    show_default=True,
+    help="Shrink larger pictures to this area; raise it for smaller objects.",
+)
+
+
+def picture_file(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def check(context: click.Context, option: click.Parameter, value: Path | None) -> Path | None:
+        if value and value.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+            raise click.BadParameter("its name must end in .png or .jpg")
+        if value and not value.parent.is_dir():
+            raise click.BadParameter(f"there is no folder {value.parent}")
+        return value
+
+    return click.option(
+        name, type=click.Path(dir_okay=False, path_type=Path), callback=check, metavar="FILE.png", help=help
+    )
+
+
+def precision(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--precision", type=click.FloatRange(0, 1), metavar="P", help=help)
+
+
 def min_confidence(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option("--min-confidence", type=click.FloatRange(0, 1), metavar="P", help=help)
 
@@ -62,7 +91,7 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         type=click.Choice(Settings.MODES, case_sensitive=False),
         default=_DEFAULT.search,
         show_default=True,
-        help="How to propose places: every filter everywhere, or by hashing.",
+        help="How to propose places: every filter everywhere, by sketches, or by hashing.",
     )
     @click.option(
         "--levels",
@@ -71,13 +100,7 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         show_default=True,
         help="Pyramid levels an octave.",
     )
-    @click.option(
-        "--max-pixels",
-        default=_DEFAULT.max_pixels,
-        metavar="N",
-        show_default=True,
-        help="Shrink larger pictures to this area; raise it to find smaller objects.",
-    )
+    @_max_pixels
     @click.option("--wta", metavar="k=K,w=W,m=M", callback=_wta, help=f"Hashing.  [default: {_WTA_DEFAULTS}]")
     @functools.wraps(command)
     def gathered(search: str, levels: int, max_pixels: int, wta: WtaSettings, **others: Any) -> None:
@@ -86,5 +109,50 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         except SightdbError as error:
             raise click.UsageError(str(error)) from None
         command(settings=chosen, **others)
+
+    return gathered
+
+
+def _prior(context: click.Context, option: click.Parameter, value: str) -> float | str:
+    return "dataset" if value.lower() == "dataset" else float(click.FLOAT(value, option, context))
+
+
+def recipe(command: Callable[..., None]) -> Callable[..., None]:
+    """Gather the options that say how classes are trained into one `recipe` argument."""
+    option, default = functools.partial(click.option, show_default=True), Recipe()
+
+    @option(
+        "--effort",
+        type=click.Choice(Recipe.EFFORTS, case_sensitive=False),
+        default=default.effort,
+        help="Closed form in seconds, or a latent SVM with hard negatives.",
+    )
+    @option(
+        "--engine", type=click.Choice(["dpm"]), default="dpm", expose_value=False, help="The kind of model."
+    )
+    @option(
+        "--components", type=int, metavar="N", help="Aspects of a class.  [default: up to 3, by its examples]"
+    )
+    @option("--parts", default=default.parts, metavar="N", help="Parts of a component.")
+    @option("--root/--no-root", default=default.root, help="With no root filter, parts tile the box.")
+    @option(
+        "--held-out", default=default.held_out, metavar="SHARE", help="Pictures that measure a class first."
+    )
+    @option(
+        "--prior",
+        default=str(default.prior),
+        callback=_prior,
+        metavar="N|dataset",
+        help="Objects of a class in a frame of your library.",
+    )
+    @_max_pixels
+    @option("--seed", default=default.seed, metavar="N", help="Of every random choice.")
+    @functools.wraps(command)
+    def gathered(**choices: Any) -> None:
+        try:
+            chosen = Recipe(**{name: choices.pop(name) for name in vars(default)})
+        except SightdbError as error:
+            raise click.UsageError(str(error)) from None
+        command(recipe=chosen, **choices)
 
     return gathered

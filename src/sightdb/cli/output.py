@@ -42,6 +42,16 @@ def print_rows(form: str, columns: Sequence[str], rows: Sequence[Sequence[Any]])
         _print_table(columns, rows)
 
 
+def print_facts(form: str, facts: dict[str, Any]) -> None:
+    """One thing: an object, one row, or a table with a fact on each line."""
+    if form == "json":
+        print_json(facts)
+    elif form == "csv":
+        print_rows(form, [*facts], [[*facts.values()]])
+    else:
+        print_rows(form, ["fact", "value"], [*facts.items()])
+
+
 def detection_json(detection: Detection) -> dict[str, Any]:
     return {
         "path": detection.path,
@@ -102,6 +112,8 @@ def _csv_cell(value: Any) -> Any:
 def _table_cell(value: Any) -> str:
     if isinstance(value, datetime):
         return value.isoformat(" ", "seconds")
+    if isinstance(value, list):
+        return ", ".join(map(_table_cell, value))
     if isinstance(value, float):
         return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e12 else f"{value:.3g}"
     return "" if value is None else printable(str(_plain(value) if isinstance(value, bytes) else value))
@@ -117,7 +129,8 @@ def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """Plain columns, never wrapped or cut, so that paths survive copying and grep."""
     cells = [[_table_cell(value) for value in row] for row in (columns, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    numeric = [any(type(row[i]) in (int, float, Decimal) for row in rows) for i in range(len(columns))]
+    kinds = [{type(row[i]) for row in rows} for i in range(len(columns))]
+    numeric = [bool(own & {int, float, Decimal}) and str not in own for own in kinds]
     for number, row in enumerate(cells):
         gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
         padded = (
@@ -127,7 +140,7 @@ def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
 
 @contextmanager
-def progress_bar(verb: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(verb: str, unit: str = "files") -> Iterator[Callable[[int, int], None]]:
     """A bar with the rate and the time left. Where stderr is no terminal, a line every few seconds."""
     from rich import progress as rich
     from rich.console import Console
@@ -140,7 +153,7 @@ def progress_bar(verb: str) -> Iterator[Callable[[int, int], None]]:
         def advance(done: int, total: int) -> None:
             nonlocal last_line
             bar.update(task, completed=done, total=total)
-            state, rate, left = f"{done:,}/{total:,} files", bar.tasks[0].speed, bar.tasks[0].time_remaining
+            state, rate, left = f"{done:,}/{total:,} {unit}", bar.tasks[0].speed, bar.tasks[0].time_remaining
             if rate and left is not None:
                 state += f", {rate:.1f}/s, {left // 3600:.0f}:{left // 60 % 60:02.0f}:{left % 60:02.0f} left"
             bar.update(task, state=state)

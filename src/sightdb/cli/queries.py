@@ -11,26 +11,15 @@ from sightdb.cli import options
 from sightdb.cli.output import detection_json, print_json, print_rows, printable
 
 
-def _sheet(context: click.Context, option: click.Parameter, value: Path | None) -> Path | None:
-    if value and value.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise click.BadParameter("its name must end in .png or .jpg")
-    return value
-
-
 @click.command()
 @click.argument("query")
 @click.option("--collection", metavar="NAME", help="Only files with this label.")
 @options.min_confidence("Only detections this sure or more.  [default: 0.3]")
+@options.precision("Go as far down as this share was right when the class was last measured.")
 @click.option(
     "--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", show_default=True, help="Most frames."
 )
-@click.option(
-    "--sheet",
-    type=click.Path(dir_okay=False, path_type=Path),
-    callback=_sheet,
-    metavar="FILE.png",
-    help="Draw the hits.",
-)
+@options.picture_file("--sheet", "Draw the hits.")
 @options.output_format
 def search(query: str, sheet: Path | None, form: str, **choices: Any) -> None:
     """Find the pictures that show a class, best first.
@@ -61,7 +50,7 @@ def _hit_json(hit: sightdb.Hit) -> dict[str, Any]:
 def sql(statement: str, form: str) -> None:
     """Run a read-only query.
 
-    The views are detections, frames, files, classes, class_ap and frame_classes.
+    The views are detections, frames, frame_classes, files, classes, class_ap, entities and training_runs.
 
     \b
       sightdb sql "select class, count(*) from detections group by 1 order by 2 desc"

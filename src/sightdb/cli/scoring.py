@@ -17,6 +17,7 @@ from sightdb.cli.output import print_detections, print_json, print_rows, printab
 @options.classes
 @options.min_confidence("Show detections this sure or more.  [default: 0.3]")
 @click.option("--min-score", type=float, metavar="S", help="Go by the model's raw score instead.")
+@options.precision("Go as far down as this share was right when each class was last measured.")
 @click.option(
     "--draw",
     type=click.Path(file_okay=False, path_type=Path),
@@ -72,25 +73,50 @@ def index(paths: tuple[str, ...], form: str, **choices: Any) -> None:
 @click.command("eval")
 @click.argument("dataset")
 @click.option(
-    "--split", metavar="NAME", help="A list in ImageSets/Main, or all.  [default: test, val or all]"
+    "--split", metavar="NAME", help="One of the dataset's own, or all.  [default: test, val or all]"
 )
+@options.images
 @options.classes
+@click.option("--coco", is_flag=True, help="Also give AP by COCO's rules.")
+@options.precision("Also give the confidence and the recall at this precision.")
+@options.picture_file("--curves", "Draw the precision-recall curves.")
 @options.workers
 @options.settings
 @options.output_format
-def evaluate(dataset: str, form: str, **choices: Any) -> None:
-    """Measure and store each class's AP on a VOC dataset.
+def evaluate(dataset: str, precision: float | None, curves: Path | None, form: str, **choices: Any) -> None:
+    """Measure and store each class's AP on a dataset.
 
     \b
-      sightdb eval VOCdevkit/VOC2007 --split test
+      sightdb eval VOCdevkit/VOC2007 --split test --curves curves.png
     """
     with sightdb.Library() as library, progress_bar("Evaluating") as progress:
         result = library.evaluate(dataset, progress=progress, **choices)
+    if curves:
+        sightdb.plot_curves(result).savefig(curves)
+    scores = result.classes
+    extra: dict[str, dict[str, Any]] = {}
+    if result.coco_map is not None:
+        extra["coco_ap"] = {name: score.coco_ap for name, score in scores.items()}
+    if precision is not None:
+        points = {name: score.at_precision(precision) or (None, 0.0) for name, score in scores.items()}
+        extra |= {
+            key: {name: points[name][i] for name in scores}
+            for i, key in enumerate(("min_confidence", "recall"))
+        }
     if form == "json":
-        return print_json(
-            {"map": result.map, "classes": {name: score.ap for name, score in result.classes.items()}}
-        )
-    rows: list[list[Any]] = [[name, *asdict(score).values()] for name, score in result.classes.items()]
+        means = {"map": result.map} | ({} if result.coco_map is None else {"coco_map": result.coco_map})
+        return print_json(means | {"classes": {name: score.ap for name, score in scores.items()}} | extra)
+    columns = ["class", "ap", "ap_all_points", "objects", *extra]
+    rows: list[list[Any]] = [
+        [name, score.ap, score.ap_all_points, score.objects, *(own[name] for own in extra.values())]
+        for name, score in scores.items()
+    ]
     if form == "table":
-        rows.append(["(mean)", result.map, result.map_all_points, None])
-    return print_rows(form, ["class", "ap", "ap_all_points", "objects"], rows)
+        mean = {
+            "class": "(mean)",
+            "ap": result.map,
+            "ap_all_points": result.map_all_points,
+            "coco_ap": result.coco_map,
+        }
+        rows.append([*map(mean.get, columns)])
+    return print_rows(form, columns, rows)

@@ -1,0 +1,158 @@
+"""Packs: classes in a ZIP file, as JSON and raw little-endian arrays. docs/classes.md gives the layout."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sightdb.detect.calibration import CALIBRATION
+from sightdb.detect.model import Models
+from sightdb.detect.quantise import check_integers
+from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.results import ClassScore, Crop
+from sightdb.store.catalog import NewModel
+from sightdb.store.grades import Grade
+from sightdb.store.names import checked, checked_mid
+
+FORMAT = 1
+
+_INDEX = "sightdb-pack.json"
+_MOST_BYTES = 1 << 26
+"""For one member. No class comes near it."""
+_MOST_GROWTH = 200
+"""How much larger than the file its members may be."""
+_FACTS = ("name", "mid", "method", "prior", "source", "flag", "recall")
+
+
+def is_pack(path: Path) -> bool:
+    return path.suffix.lower() == ".pack" or zipfile.is_zipfile(path)
+
+
+def write_pack(path: Path, models: Iterable[NewModel]) -> int:
+    """Replace `path` only once the pack is whole. Of local paths, only their last names go in."""
+    partial, count = path.with_name(f".{path.name}.{os.getpid()}"), 0
+    try:
+        with zipfile.ZipFile(partial, "w") as pack:
+
+            def put(name: str, content: bytes | str) -> None:
+                pack.writestr(
+                    zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1
+                )  # With no date, to be repeatable.
+
+            for count, new in enumerate(models, 1):
+                put(f"{count}/class.json", json.dumps(_facts(new)))
+                for name, array in new.model._asdict().items():
+                    put(f"{count}/{name}", array.tobytes())
+                for rank, crop in enumerate(new.examples):
+                    put(f"{count}/{rank}.jpg", crop.jpeg)
+            put(_INDEX, json.dumps({"format": FORMAT, "classes": count}))
+        partial.replace(path)
+    except OSError as error:
+        raise SightdbError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return count
+
+
+def _facts(new: NewModel) -> dict[str, Any]:
+    grades = [grade._replace(dataset=Path(grade.dataset).name) for grade in new.grades]
+    return {
+        **{name: getattr(new, name) for name in _FACTS},
+        "source": Path(new.source).name,
+        "engine": "dpm",
+        "calibration": dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
+        "grades": [grade._asdict() | {"score": vars(grade.score)} for grade in grades],
+        "examples": [crop.box for crop in new.examples],
+    }
+
+
+def read_pack(path: Path) -> list[NewModel]:
+    """Kernels trust their arrays, so everything is checked here."""
+    try:
+        with zipfile.ZipFile(path) as pack:
+            sizes = [member.file_size for member in pack.infolist()]
+            if max(sizes, default=0) > _MOST_BYTES or sum(sizes) > _MOST_GROWTH * path.stat().st_size:
+                raise ValueError("it would unpack to too much")
+            index = json.loads(pack.read(_INDEX))
+            if index["format"] != FORMAT:
+                raise UnreadableFileError(
+                    path, f"this pack has format {index['format']}; upgrade sightdb to read it"
+                )
+            return [_read_class(pack, number) for number in range(1, index["classes"] + 1)]
+    except UnreadableFileError:
+        raise
+    except OSError as error:
+        raise UnreadableFileError(path, error.strerror or str(error)) from None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        SightdbError,
+    ) as error:
+        raise UnreadableFileError(path, f"not a whole sightdb pack: {error}") from None
+
+
+def _read_class(pack: zipfile.ZipFile, number: int) -> NewModel:
+    facts = json.loads(pack.read(f"{number}/class.json"))
+    if facts["engine"] != "dpm":
+        raise ValueError(f"the engine {facts['engine']!r} is unknown")
+    components, *arrays = (pack.read(f"{number}/{name}") for name in Models._fields)
+    model = Models.join(
+        np.array([len(Models.from_buffers(components, *arrays).components)]), components, *arrays
+    )
+    check_integers(model)
+    calibration = np.array(
+        tuple(_number(facts["calibration"][name]) for name in CALIBRATION.names or ()), CALIBRATION
+    )
+    if min(calibration["tail_scale"], calibration["slope"], _number(facts["prior"])) <= 0:
+        raise ValueError("a calibration does not rise")
+    return NewModel(
+        checked(_text(facts["name"]), "class"),
+        model,
+        calibration,
+        _text(facts["method"]),
+        facts["prior"],
+        _text(facts["source"]),
+        facts["mid"] and checked_mid(_text(facts["mid"])),
+        facts["flag"] and _text(facts["flag"]),
+        facts["recall"] and _number(facts["recall"]),
+        [
+            Crop(pack.read(f"{number}/{rank}.jpg"), [*map(_number, (x0, y0, x1, y1))])
+            for rank, (x0, y0, x1, y1) in enumerate(facts["examples"])
+        ],
+        [*map(_grade, facts["grades"])],
+    )
+
+
+def _grade(facts: dict[str, Any]) -> Grade:
+    given = [facts["score"][field.name] for field in fields(ClassScore)]
+    score: list[Any] = [
+        [*map(_number, value)] if isinstance(value, list) else value and _number(value) for value in given
+    ]
+    if len(score[-1]) != len(score[-2]):
+        raise ValueError("a curve is cut off")
+    dataset, split, level = (_text(facts[name]) for name in ("dataset", "split", "level"))
+    return Grade(dataset, split, int(facts["pictures"]), level, dict(facts["settings"]), ClassScore(*score))
+
+
+def _number(value: Any) -> Any:
+    if not math.isfinite(value) or abs(value) > 1e9:
+        raise ValueError("a number is out of range")
+    return value
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or "\0" in value or len(value.encode()) > 2000:
+        raise ValueError("some text is not text")
+    return value

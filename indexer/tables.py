@@ -1,0 +1,105 @@
+"""Delimited text as people and spreadsheets save it: any common separator, empty rows, a title on top."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sightdb.errors import UnreadableFileError
+
+Row = tuple[int, list[str]]
+"""A line's number and its cells."""
+
+_SEPARATORS = "\t;,|"
+_FIRST_LINES = 50
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Names the file in what goes wrong with it as text."""
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise UnreadableFileError(path, "it is not UTF-8 text; save it as that") from None
+    except (OSError, EOFError, csv.Error) as error:
+        raise UnreadableFileError(path, getattr(error, "strerror", None) or str(error)) from None
+
+
+def read_text(path: Path) -> str:
+    with reading(path):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    with reading(path), path.open(encoding="utf-8-sig", newline="") as lines:
+        yield from split_rows(lines)
+
+
+def split_rows(lines: Iterable[str]) -> Iterator[Row]:
+    """The rows that are not empty, without the space around cells. It holds only a few lines at a time."""
+    lines = iter(lines)
+    first = list(itertools.islice(lines, _FIRST_LINES))
+    separator = max(_SEPARATORS, key=lambda candidate: _regular_rows(first, candidate))
+    if separator == "\t":
+        rows: Iterable[Row] = enumerate(map(_split_at_tabs, itertools.chain(first, lines)), 1)
+    else:
+        reader = csv.reader(itertools.chain(first, lines), delimiter=separator, skipinitialspace=True)
+        rows = ((reader.line_num, cells) for cells in reader)
+    for number, cells in rows:
+        if any(cells := [cell.strip() for cell in cells]):
+            yield number, cells
+
+
+def _regular_rows(lines: list[str], separator: str) -> int:
+    widths = Counter(len(cells) for cells in csv.reader(lines, delimiter=separator) if len(cells) > 1)
+    return max(widths.values(), default=0)
+
+
+def _split_at_tabs(line: str) -> list[str]:
+    """Spreadsheets quote such cells, and programs do not: to them a leading quote is part of the text."""
+    try:
+        return next(csv.reader([line], delimiter="\t", strict=True), [])
+    except csv.Error:
+        return line.split("\t")
+
+
+def headings(cells: Sequence[str], known: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """The column of each field that has one of its `known` headings; earlier ones are preferred."""
+    plain = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
+    columns = {
+        field: [plain.index(name) for name in names if name in plain] for field, names in known.items()
+    }
+    return {field: found[0] for field, found in columns.items() if found}
+
+
+def records(
+    rows: Iterable[Row], header: Sequence[str], columns: Mapping[str, int]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Rows by field. Files that were joined end to end repeat their header, which is left out."""
+    for number, cells in rows:
+        if cells != header:
+            yield (
+                number,
+                {field: cells[column] if column < len(cells) else "" for field, column in columns.items()},
+            )
+
+
+def numbers(path: Path, cells: Sequence[tuple[int, str]]) -> list[float]:
+    """Read (line, text) with a decimal point or comma. All of them are needed to tell 1,234 from 1.234."""
+    for mark in ".,":
+        marked = [(line, text) for line, text in cells if mark in text]
+        if marked and all(_MAYBE_THOUSANDS.fullmatch(text) for _, text in marked):
+            line, text = marked[0]
+            raise UnreadableFileError(
+                path, f"line {line}: {text} may be a decimal or thousands; save plain numbers"
+            )
+    values = []
+    for line, text in cells:
+        if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?", text):
+            raise UnreadableFileError(path, f"line {line}: {text!r} is not a plain number")
+        values.append(float(text.replace(",", ".")))
+    return values

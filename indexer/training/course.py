@@ -1,0 +1,115 @@
+"""What a run trains: classes, the pictures that teach them, and those that are held out to measure them."""
+
+import hashlib
+import itertools
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from typing import NamedTuple
+
+import numpy as np
+
+from sightdb.detect.precision import PLAIN
+from sightdb.detect.training.recipe import Recipe
+from sightdb.indexer.datasets import Dataset
+from sightdb.indexer.datasets.labelled import Labelled
+from sightdb.indexer.walk import stamp
+from sightdb.store.names import folded
+
+_VERSION = version("sightdb")
+_AUGMENTED = re.compile(r"\.rf\.[0-9a-f]{32}$")  # Roboflow exports several altered copies of a picture.
+
+
+class Subject(NamedTuple):
+    """A class, with the pictures that show it. They list its own objects only."""
+
+    name: str
+    mid: str | None
+    label: str
+    """Folded."""
+    taught: list[Labelled]
+    held_out: list[Labelled]
+
+    @property
+    def objects(self) -> int:
+        return sum(len(entry.names) for entry in (*self.taught, *self.held_out))
+
+    def rng(self, recipe: Recipe, stream: int) -> np.random.Generator:
+        """What a class draws does not depend on its company, or on where a run was resumed."""
+        return np.random.default_rng([recipe.seed, stream, *self.label.encode(errors="replace")])
+
+
+class Course(NamedTuple):
+    """Classes that learn from one dataset. Pictures are in a seeded random order."""
+
+    source: str
+    split: str
+    boxed: bool
+    taught: list[Labelled]
+    held_out: list[Labelled]
+    subjects: list[Subject]
+
+    def digest(self, recipe: Recipe) -> bytes:
+        """Changes with the recipe, the labels or any picture's file."""
+        digest = hashlib.sha256(repr((_VERSION, recipe, self.boxed, len(self.held_out))).encode())
+        for entry in (*self.taught, *self.held_out):
+            digest.update(repr((os.path.abspath(entry.path), entry.names)).encode())
+            digest.update(entry.corners.tobytes() + entry.kinds.tobytes())
+            with suppress(OSError):
+                digest.update(stamp(entry.path.stat()).encode())
+        return digest.digest()
+
+
+def labels_in(pictures: Sequence[Labelled]) -> dict[str, str]:
+    """The folded labels that have an object to train on, each with its commonest spelling."""
+    counts = Counter(
+        name
+        for entry in pictures
+        for name, kind in zip(entry.names, entry.kinds, strict=True)
+        if kind == PLAIN
+    )
+    return dict(sorted({folded(name): name for name, _ in counts.most_common()[::-1]}.items()))
+
+
+def plan(
+    source: str, dataset: Dataset, classes: Sequence[tuple[str, str | None, str]], recipe: Recipe
+) -> Course:
+    """`classes` has each one's name, MID and folded label."""
+    taught, held_out = _hold_out(dataset.pictures, recipe)
+    own = [*map(_by_label, (taught, held_out))]
+    subjects = [Subject(name, mid, label, own[0][label], own[1][label]) for name, mid, label in classes]
+    return Course(source, dataset.split, dataset.boxed, taught, held_out, subjects)
+
+
+def _hold_out(pictures: Sequence[Labelled], recipe: Recipe) -> tuple[list[Labelled], list[Labelled]]:
+    """By default every fifth of those with the same rarest label, and never the first."""
+    copies = defaultdict(list)
+    for entry in sorted(pictures, key=lambda entry: entry.path):
+        copies[entry.path.parent, _AUGMENTED.sub("", entry.path.stem)].append(entry)
+    groups = [*copies.values()]
+    labels = [labels_in(group).keys() for group in groups]
+    counts, met = Counter(itertools.chain(*labels)), Counter[str]()
+    taught, held_out = list[Labelled](), list[Labelled]()
+    for index in np.random.default_rng(recipe.seed).permutation(len(groups)):
+        rarest = min(labels[index], key=counts.__getitem__, default="")
+        met[rarest] += 1
+        is_due = int(met[rarest] * recipe.held_out) > int((met[rarest] - 1) * recipe.held_out)
+        (held_out if is_due else taught).extend(groups[index])
+    return taught, held_out
+
+
+def _by_label(pictures: Sequence[Labelled]) -> defaultdict[str, list[Labelled]]:
+    found = defaultdict(list)
+    for entry in pictures:
+        indices = defaultdict(list)
+        for index in np.flatnonzero(entry.kinds == PLAIN):
+            indices[folded(entry.names[index])].append(index)
+        for label, own in indices.items():
+            names = [entry.names[index] for index in own]
+            found[label].append(
+                entry._replace(names=names, corners=entry.corners[own], kinds=entry.kinds[own])
+            )
+    return found

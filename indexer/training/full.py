@@ -1,0 +1,181 @@
+"""`--effort full`: rounds of one mining sweep for all classes, and a latent SVM for each.
+
+Every task leaves its result in the cache and does nothing if that is there, which is how a run resumes.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from sightdb.detect.clutter import clutter
+from sightdb.detect.geometry import Array
+from sightdb.detect.model import Component
+from sightdb.detect.precision import CROWD
+from sightdb.detect.training import svm
+from sightdb.detect.training.latent import align
+from sightdb.detect.training.mining import Truth, hardest, mine
+from sightdb.detect.training.patches import Patches
+from sightdb.detect.training.quick import first_model
+from sightdb.detect.training.recipe import Recipe
+from sightdb.errors import UnreadableFileError
+from sightdb.indexer.datasets.labelled import Labelled
+from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.training.cache import Cache
+from sightdb.indexer.training.course import Course, Subject
+from sightdb.indexer.training.learned import Calibrated, Learned, calibrated, learned
+from sightdb.indexer.training.material import Map, Material, NothingToLearnError, prepare
+from sightdb.store.names import folded
+
+_PICTURES = (16, 16, 16, 20, 32, 60, 120, 330, 900, 2500, 4000)
+"""Mined in each round. A model changes most at first, and a small dataset is gone through again."""
+_FEWEST_ROUNDS = 7
+_FIRST_CLUTTER = 100  # Seeds past those of the pictures that calibrate.
+_NEW_NEGATIVES, _KEPT_NEGATIVES = 3000, 3000
+"""For each component."""
+
+
+class Round(NamedTuple):
+    number: int
+    chunks: list[list[Labelled | int]]
+    """Pictures to mine. A number is a seed of synthetic clutter."""
+    all_grids: bool
+    held_out: bool
+    """Whether the held-out pictures have joined in."""
+
+
+def rounds(course: Course) -> list[Round]:
+    count = max(_FEWEST_ROUNDS, int(np.searchsorted(np.cumsum(_PICTURES), len(course.taught))) + 1)
+    endless, sweeps = itertools.cycle(course.taught), list[list[Labelled | int]]()
+    for number, size in enumerate(_PICTURES[:count]):
+        left = len(course.taught) - sum(_PICTURES[:number])
+        real = itertools.islice(endless, min(size, len(course.taught), max(left, 200)))
+        sweeps.append([*real, *range(_FIRST_CLUTTER + 2 * number, _FIRST_CLUTTER + 2 * number + 2)])
+    sweeps += [[*course.held_out[: _PICTURES[-1]]]] if course.held_out else []
+    most = int(np.clip(1000 // len(course.subjects), 4, 50))
+    planned = []
+    for number, pictures in enumerate(sweeps):
+        pieces = 2 * -(-len(pictures) // (2 * most))
+        chunks = [pictures[first::pieces] for first in range(min(pieces, len(pictures)))]
+        is_last = bool(course.held_out) and number == len(sweeps) - 1
+        planned.append(Round(number, chunks, number >= len(sweeps) - 1 - bool(course.held_out), is_last))
+    return planned
+
+
+def steps(course: Course) -> int:
+    """How many items `learn_fully` gives to `each`."""
+    return 2 * len(course.subjects) + sum(len(course.subjects) + len(own.chunks) for own in rounds(course))
+
+
+def learn_fully(course: Course, recipe: Recipe, cache: Cache, each: Map) -> list[Learned | str]:
+    """For each subject the result, or why there is none."""
+    # The largest classes go first, so that the workers finish together.
+    subjects = dict(sorted(enumerate(course.subjects), key=lambda item: -item[1].objects))
+    prepared = each(functools.partial(_prepare, cache, course.boxed, recipe), [*subjects.items()])
+    results: dict[int, Learned | str] = {
+        key: cause for key, cause in zip(subjects, prepared, strict=True) if cause
+    }
+    labels, planned = {key: own.label for key, own in subjects.items() if key not in results}, rounds(course)
+    for own in planned if labels else ():
+        bare = own._replace(chunks=[[] for _ in own.chunks])
+        [*each(functools.partial(_mine, cache, bare, labels, course.boxed, recipe), [*enumerate(own.chunks)])]
+        [*each(functools.partial(_fit, cache, bare, recipe), [*labels])]
+    results |= zip(
+        labels, each(functools.partial(_finish, cache, planned[-1].number + 1), [*labels]), strict=True
+    )
+    return [results[key] for key in range(len(subjects))]
+
+
+def _prepare(cache: Cache, boxed: bool, recipe: Recipe, item: tuple[int, Subject]) -> str | None:
+    key, subject = item
+    if not cache.has(f"model-0-{key}"):
+        try:
+            material = prepare(subject, boxed, recipe)
+        except NothingToLearnError as error:
+            return str(error)
+        for grid, views in enumerate(zip(material.taught, material.held_out, strict=True)):
+            cache.put(f"views-{key}-{grid}", views)
+        cache.put(f"material-{key}", material._replace(taught=[[] for _ in material.taught], held_out=[]))
+        model = first_model(material.outlines, material.taught[0], recipe.parts, recipe.root)[0]
+        cache.put(
+            f"negatives-0-{key}",
+            svm.Fitted(model, [*map(Patches.none, model)], np.ones(len(model)) / len(model)),
+        )
+        cache.put(f"model-0-{key}", model)
+    return None
+
+
+def _mine(
+    cache: Cache,
+    own: Round,
+    labels: dict[int, str],
+    boxed: bool,
+    recipe: Recipe,
+    item: tuple[int, list[Labelled | int]],
+) -> None:
+    number, chunk = item
+    if not cache.has(f"swept-{own.number}-{number}"):
+        models = [cache.get(f"model-{own.number}-{key}") for key in labels]
+        pictures = _with_truths(chunk, [*labels.values()], boxed, recipe)
+        found = mine(models, pictures, 2 * _NEW_NEGATIVES // len(own.chunks), own.number)
+        for key, patches in zip(labels, found, strict=True):
+            cache.put(f"mined-{own.number}-{key}-{number}", patches)
+        cache.put(f"swept-{own.number}-{number}", None)
+
+
+def _with_truths(
+    chunk: Sequence[Labelled | int], labels: list[str], boxed: bool, recipe: Recipe
+) -> Iterator[tuple[Array, Truth]]:
+    """With no boxes, all of a picture is left alone by its own class, as a crowd is."""
+    indices = {label: index for index, label in enumerate(labels)}
+    for entry in chunk:
+        if isinstance(entry, int):
+            yield clutter(entry), (np.empty(0), np.empty((0, 4)), np.empty(0))
+            continue
+        with suppress(UnreadableFileError):  # Reported with the examples, if it has any.
+            picture = read_picture(entry.path, recipe.max_pixels)
+            owners = np.array([indices.get(folded(name), -1) for name in entry.names])
+            kinds = entry.kinds if boxed else np.full(len(owners), CROWD)
+            yield picture.pixels, (owners, entry.boxes(picture.size) / picture.to_original, kinds)
+
+
+def _fit(cache: Cache, own: Round, recipe: Recipe, key: int) -> None:
+    if not cache.has(f"model-{own.number + 1}-{key}"):
+        start: svm.Fitted = cache.get(f"negatives-{own.number}-{key}")
+        count = len(cache.get(f"material-{key}").taught)
+        grids = range(count) if own.all_grids else [own.number % count]
+        views = (
+            view
+            for grid in grids
+            for group in cache.get(f"views-{key}-{grid}")[: 1 + own.held_out]
+            for view in group
+        )
+        alignment = align(start.model, views, free=svm.frees_components(own.number))
+        if own.held_out:
+            cache.put(f"trial-{key}", _calibrated(cache, key, start.model, held_out=False)[0])
+        mined = (cache.get(f"mined-{own.number}-{key}-{number}") for number in range(len(own.chunks)))
+        new = [hardest(Patches.join(groups), _NEW_NEGATIVES) for groups in zip(*mined, strict=True)]
+        start = start._replace(negatives=[*map(Patches.join, zip(start.negatives, new, strict=True))])
+        positives = [aligned.patches for aligned in alignment.components]
+        fitted = svm.fit(start, positives, len(grids), own.number, recipe.seed)
+        cache.put(
+            f"negatives-{own.number + 1}-{key}",
+            fitted._replace(negatives=[hardest(group, _KEPT_NEGATIVES) for group in fitted.negatives]),
+        )
+        cache.put(f"model-{own.number + 1}-{key}", fitted.model)
+    cache.drop(f"negatives-{own.number}-{key}")
+    cache.drop(f"mined-{own.number}-{key}-*")
+
+
+def _calibrated(cache: Cache, key: int, model: list[Component], held_out: bool) -> tuple[Calibrated, Array]:
+    alignment = align(model, itertools.chain(*cache.get(f"views-{key}-0")[: 1 + held_out]), free=True)
+    return calibrated(model, alignment.components, 1), alignment.scores
+
+
+def _finish(cache: Cache, last: int, key: int) -> Learned:
+    material: Material = cache.get(f"material-{key}")
+    trial = cache.get(f"trial-{key}") if cache.has(f"trial-{key}") else None
+    return learned(trial, *_calibrated(cache, key, cache.get(f"model-{last}-{key}"), held_out=True), material)

@@ -1,0 +1,139 @@
+"""Measures trial models on the held-out pictures, and fits the final models' confidence to the result."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from sightdb.detect import background
+from sightdb.detect.calibration import confidence, fit_odds, rarity, score_at_rate
+from sightdb.detect.detector import detect
+from sightdb.detect.geometry import Array
+from sightdb.detect.model import Models
+from sightdb.detect.precision import IGNORED, RIGHT
+from sightdb.detect.settings import Settings
+from sightdb.detect.sketch import SketchProposer
+from sightdb.detect.sketches import sketch_filters
+from sightdb.detect.training.recipe import PRIOR, Recipe
+from sightdb.errors import UnreadableFileError
+from sightdb.indexer.datasets.labelled import Labelled
+from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Ranking, Seen, rank
+from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.training.course import Course, Subject
+from sightdb.indexer.training.learned import Calibrated, Learned
+from sightdb.indexer.training.material import Map
+from sightdb.results import SHOWN_CONFIDENCE
+from sightdb.store.catalog import NewModel
+from sightdb.store.grades import Grade
+
+_MOST_PICTURES = {"quick": 100, "full": 2000}
+"""That show a class; the same again in all may show none."""
+_MOST_OTHERS = 200
+_PICTURES_A_TASK = 8
+
+
+def held_out_chunks(course: Course, subjects: Sequence[Subject], recipe: Recipe) -> list[list[Labelled]]:
+    """The pictures on which these classes are measured: their own, and some more."""
+    own = {entry.path for subject in subjects for entry in subject.held_out[: _MOST_PICTURES[recipe.effort]]}
+    others = (
+        {*[entry.path for entry in course.held_out if entry.path not in own][:_MOST_OTHERS]} if own else set()
+    )
+    pictures = [entry for entry in course.held_out if entry.path in own or entry.path in others]
+    return [pictures[first : first + _PICTURES_A_TASK] for first in range(0, len(pictures), _PICTURES_A_TASK)]
+
+
+def grade(
+    course: Course, results: Sequence[tuple[Subject, Learned]], recipe: Recipe, each: Map
+) -> list[NewModel]:
+    trials = {key: own.trial for key, (_, own) in enumerate(results) if own.trial}
+    chunks = held_out_chunks(course, [results[key][0] for key in trials], recipe)
+    swept = each(functools.partial(_sweep, trials, recipe), chunks)
+    read = [
+        (entry, seen)
+        for chunk, found in zip(chunks, swept, strict=True)
+        for entry, seen in zip(chunk, found, strict=True)
+        if seen
+    ]
+    labels = {key: results[key][0].label for key in trials}
+    rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, course.boxed)
+    return [_new_model(course, *result, rankings.get(key), recipe) for key, result in enumerate(results)]
+
+
+def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled]) -> list[Seen | None]:
+    models = Models.concatenate([trial.model for trial in trials.values()])
+    thresholds = score_at_rate(
+        np.array([trial.calibration for trial in trials.values()]), EVALUATED_FALSE_ALARMS
+    )
+    proposers, keys, swept = (
+        [SketchProposer(models, sketch_filters(models))],
+        np.array([*trials]),
+        list[Seen | None](),
+    )
+    for entry in chunk:
+        try:
+            picture = read_picture(entry.path, recipe.max_pixels)
+        except UnreadableFileError:  # Reported with the examples, if it has any.
+            swept.append(None)
+            continue
+        found = detect(picture.pixels, proposers, thresholds, Settings().levels_per_octave)
+        swept.append(
+            Seen(picture.size, keys[found["model"]], found["score"], found["box"] * picture.to_original)
+        )
+    return swept
+
+
+def _new_model(
+    course: Course, subject: Subject, learned: Learned, ranking: Ranking | None, recipe: Recipe
+) -> NewModel:
+    """Rarity means the same for the trial and the final model, so odds that fit the one serve the other."""
+    in_dataset = subject.objects / (len(course.taught) + len(course.held_out))
+    prior = in_dataset if recipe.prior == "dataset" else recipe.prior
+    calibration = _with_odds(
+        learned.final.calibration, learned.final.calibration["log_odds"] + np.log(prior / PRIOR), 1
+    )
+    new = NewModel(
+        subject.name, learned.final.model, calibration, background.METHOD, prior, course.source,
+        mid=subject.mid, flag=learned.flag, examples=learned.crops,
+    )  # fmt: skip
+    if not (ranking and learned.trial):
+        return new
+    judged, odds = (
+        ranking.judged[ranking.judged["verdict"] != IGNORED],
+        calibration[["log_odds", "slope"]].item(),
+    )
+    # Where every picture shows the class and has no box, no detection can be wrong.
+    can_be_wrong = course.boxed or ranking.objects < ranking.pictures
+    if can_be_wrong:
+        rarities, commonness = (
+            rarity(learned.trial.calibration, judged["score"]),
+            ranking.objects / ranking.pictures / prior,
+        )
+        odds = fit_odds(calibration, rarities, judged["verdict"] == RIGHT, judged["touching"], commonness)
+    confidences = confidence(_with_odds(learned.trial.calibration, *odds), ranking.judged["score"])
+    new = new._replace(
+        recall=float(
+            (confidences[ranking.judged["verdict"] == RIGHT] >= SHOWN_CONFIDENCE).sum() / ranking.objects
+        )
+    )
+    if not can_be_wrong:
+        return new
+    settings, level = (
+        Settings(max_pixels=recipe.max_pixels).identity(),
+        "boxes" if course.boxed else "pictures",
+    )
+    own = Grade(
+        course.source,
+        f"held out of {course.split}",
+        ranking.pictures,
+        level,
+        settings,
+        ranking.score(confidences),
+    )
+    method = f"{background.METHOD}, and {ranking.objects} held-out objects"
+    return new._replace(calibration=_with_odds(calibration, *odds), method=method, grades=[own])
+
+
+def _with_odds(calibration: Array, log_odds: float, slope: float) -> Array:
+    return np.array(
+        (calibration["tail_score"], calibration["tail_scale"], log_odds, slope), calibration.dtype
+    )

@@ -1,0 +1,142 @@
+"""Reads a class's pictures into the examples and views that training takes, and the crops that are kept."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from sightdb.detect.geometry import ROOT_CELL_PX, Array
+from sightdb.detect.training import layout
+from sightdb.detect.training.bootstrap import bootstrap
+from sightdb.detect.training.examples import Example, View, cut, view
+from sightdb.detect.training.layout import Outline
+from sightdb.detect.training.recipe import Recipe
+from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.indexer.datasets.labelled import Labelled
+from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.training.course import Subject
+from sightdb.results import Crop
+
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
+"""Like `map`, perhaps on threads or on workers."""
+
+
+class Effort(NamedTuple):
+    most_pictures: int
+    most_objects: int
+    views_wanted: int
+    """Examples get more than one view each until there are about so many."""
+    objects_a_component: int
+
+
+EFFORTS = {"quick": Effort(400, 600, 150, 40), "full": Effort(4000, 5000, 1500, 10)}
+
+_MOST_VIEWS = 4
+UNBOXED_PIXELS, _MOST_UNBOXED = 320 * 240, 400
+_TINY_PX = 2 * ROOT_CELL_PX
+_KEPT_CROPS, _KEPT_CELL_PX = 500, 16
+
+
+class Material(NamedTuple):
+    outlines: list[Outline]
+    taught: list[list[View]]
+    """One list for each grid."""
+    held_out: list[list[View]]
+    crops: list[Crop]
+    """Of the first views on the first grid, taught and then held out."""
+    notes: list[str]
+
+
+class NothingToLearnError(SightdbError):
+    """No example of a class can be used."""
+
+
+def prepare(subject: Subject, boxed: bool, recipe: Recipe, each: Map = map) -> Material:
+    effort, rng, notes = EFFORTS[recipe.effort], subject.rng(recipe, 0), list[str]()
+    most_pictures = effort.most_pictures if boxed else _MOST_UNBOXED
+    share = min(
+        1,
+        most_pictures / (len(subject.taught) + len(subject.held_out)),
+        effort.most_objects / subject.objects,
+    )
+    groups = [
+        pictures[: int(np.ceil(share * len(pictures)))] for pictures in (subject.taught, subject.held_out)
+    ]
+    taught, held_out = (
+        _boxed(groups, recipe, each, notes) if boxed else _unboxed(groups, recipe, each, notes, rng)
+    )
+    if not taught:
+        taught, held_out = held_out, []
+    if not taught:
+        raise NothingToLearnError(f"it has no usable example; {notes[0]}")
+
+    components = recipe.components or int(np.clip(len(taught) // effort.objects_a_component, 1, 3))
+    outlines = layout.outlines(np.array([example.box for example in taught]), components)
+    count = len(taught) + len(held_out)
+    grids = int(np.clip(effort.views_wanted // count, 1, min(_MOST_VIEWS, count + 1)))
+    views = [[_views(examples, outlines, rng, each) for _ in range(grids)] for examples in (taught, held_out)]
+    usable = [pair for pair in zip(taught + held_out, views[0][0] + views[1][0], strict=True) if pair[1]]
+    if not all(map(any, views[0])):
+        raise NothingToLearnError(
+            f"its objects are too small in pictures of {recipe.max_pixels:,} pixels; raise --max-pixels"
+        )
+    crops = [_crop(example, outlines[own.outline]) for example, own in usable[:_KEPT_CROPS] if own]
+    seen, unseen = ([[*filter(None, grid)] for grid in own] for own in views)
+    return Material(outlines, seen, unseen, crops, notes)
+
+
+def _views(
+    examples: list[Example], outlines: list[Outline], rng: np.random.Generator, each: Map
+) -> list[View | None]:
+    return [
+        *each(
+            lambda pair: view(pair[0], outlines, pair[1]),
+            [*zip(examples, rng.spawn(len(examples)), strict=True)],
+        )
+    ]
+
+
+def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[str]) -> list[list[Example]]:
+    def examples(entry: Labelled) -> tuple[list[Example], list[str]]:
+        try:
+            picture = read_picture(entry.path, recipe.max_pixels)
+        except UnreadableFileError as error:
+            return [], [f"skipped {error}"]
+        given = entry.boxes(picture.size)
+        boxes = given.clip(0, picture.size * 2) / picture.to_original
+        sides = boxes[:, 2:] - boxes[:, :2]
+        usable = (sides.max(axis=1) >= _TINY_PX) & (sides.min(axis=1) >= 1)
+        skipped = [
+            f"skipped the box {box.round().astype(int).tolist()} in {entry.path}: it is too small or outside"
+            for box in given[~usable]
+        ]
+        return [cut(picture.pixels, box) for box in boxes[usable]], skipped
+
+    read = [[*each(examples, pictures)] for pictures in groups]
+    notes += [note for group in read for _, skipped in group for note in skipped]
+    return [[example for own, _ in group for example in own] for group in read]
+
+
+def _unboxed(
+    groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[str], rng: np.random.Generator
+) -> list[list[Example]]:
+    def pixels(entry: Labelled) -> Array | str:
+        try:
+            return read_picture(entry.path, min(recipe.max_pixels, UNBOXED_PIXELS)).pixels
+        except UnreadableFileError as error:
+            return f"skipped {error}"
+
+    read = [[*each(pixels, pictures)] for pictures in groups]
+    notes += [note for group in read for note in group if isinstance(note, str)]
+    taught, held_out = ([own for own in group if not isinstance(own, str)] for group in read)
+    examples = [*map(cut, taught + held_out, bootstrap(taught + held_out, len(taught), rng))]
+    return [examples[: len(taught)], examples[len(taught) :]]
+
+
+def _crop(example: Example, outline: Outline) -> Crop:
+    image, file = Image.fromarray(example.pixels), io.BytesIO()
+    size = np.ceil(np.multiply(image.size, min(1, _KEPT_CELL_PX / outline.cell_px(example.box))))
+    image.resize((int(size[0]), int(size[1])), Image.Resampling.BOX).save(file, "JPEG", quality=88)
+    return Crop(file.getvalue(), (example.box * np.tile(size / image.size, 2)).round(2).tolist())

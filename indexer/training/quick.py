@@ -1,0 +1,30 @@
+"""`--effort quick`: one class from its own pictures."""
+
+import itertools
+
+from sightdb.detect.training.latent import align
+from sightdb.detect.training.quick import averaged, first_model
+from sightdb.detect.training.recipe import Recipe
+from sightdb.indexer.training.course import Subject
+from sightdb.indexer.training.learned import Learned, calibrated, learned
+from sightdb.indexer.training.material import Map, NothingToLearnError, prepare
+
+
+def learn_quickly(subject: Subject, boxed: bool, recipe: Recipe, each: Map = map) -> Learned | str:
+    """The result, or why there is none."""
+    try:
+        material = prepare(subject, boxed, recipe, each)
+    except NothingToLearnError as error:
+        return str(error)
+    grids, trial = len(material.taught), None
+    model, alignment = first_model(
+        material.outlines, [*itertools.chain(*material.taught)], recipe.parts, recipe.root
+    )
+    if material.held_out[0]:
+        trial = calibrated(model, alignment.components, grids)
+        alignment = align(
+            model, itertools.chain(*map(list.__add__, material.taught, material.held_out)), free=False
+        )
+        model = [*map(averaged, model, alignment.components)]
+    scores = alignment.scores[: len(material.taught[0]) + len(material.held_out[0])]
+    return learned(trial, calibrated(model, alignment.components, grids), scores, material)

@@ -1,0 +1,37 @@
+"""Precision-recall curves."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from sightdb.results import Evaluation
+
+MAX_CURVES = 100
+
+
+def plot_curves(evaluation: Evaluation) -> Figure:
+    """A panel for each class, or for the MAX_CURVES with most objects."""
+    shown = sorted(
+        sorted(evaluation.classes, key=lambda name: -evaluation.classes[name].objects)[:MAX_CURVES]
+    )
+    columns = int(np.ceil(np.sqrt(len(shown))))
+    rows, side = -(-len(shown) // columns), max(2.4, 5 / columns)
+    figure = Figure((side * columns + 0.4, side * rows + 0.6), layout="constrained")
+    for number, name in enumerate(shown, 1):
+        score, panel = (
+            evaluation.classes[name],
+            figure.add_subplot(rows, columns, number, xlim=(0, 1), ylim=(0, 1.02)),
+        )
+        recalls, precisions = (
+            np.arange(len(score.precisions) + 1) / 100,
+            [*(score.precisions[:1] or [0]), *score.precisions],
+        )
+        panel.step(recalls, precisions)
+        panel.fill_between(recalls, precisions, step="pre", alpha=0.15)
+        panel.set_title(f"{name[:24]}: AP {score.ap:.3f}", fontsize=10, parse_math=False)
+        panel.set(xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
+        panel.grid(alpha=0.3)
+    title = f"{evaluation.split}: mAP {evaluation.map:.3f} on {evaluation.pictures:,} pictures"
+    figure.suptitle(title, parse_math=False)
+    figure.supxlabel("recall")
+    figure.supylabel("precision")
+    return figure

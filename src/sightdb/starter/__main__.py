@@ -1,0 +1,53 @@
+"""Rebuilds what the package ships, from the trainval split of PASCAL VOC2007."""
+
+import os
+from pathlib import Path
+
+import click
+import numpy as np
+
+from sightdb import STARTER_PACK, Library, Recipe, Settings
+from sightdb.cli.output import progress_bar
+from sightdb.detect import statistics
+from sightdb.detect.training.survey import survey
+from sightdb.indexer.datasets import read_dataset
+from sightdb.indexer.pictures import read_picture
+
+MIDS = {
+    "aeroplane": "/m/0cmf2", "bicycle": "/m/0199g", "bird": "/m/015p6", "boat": "/m/019jd",
+    "bottle": "/m/04dr76w", "bus": "/m/01bjv", "car": "/m/0k4j", "cat": "/m/01yrx", "chair": "/m/01mzpv",
+    "cow": "/m/01xq0k1", "diningtable": "/m/0h8n5zk", "dog": "/m/0bt9lr", "horse": "/m/03k3r",
+    "motorbike": "/m/04_sv", "person": "/m/01g317", "pottedplant": "/m/03fp41", "sheep": "/m/07bgp",
+    "sofa": "/m/02crq1", "train": "/m/07jdr", "tvmonitor": "/m/07c52",
+}  # fmt: skip
+"""The nearest of Open Images' boxable classes."""
+
+_SURVEYED_EVERY = 10
+
+
+@click.command()
+@click.argument("voc", type=Path)
+@click.option("--statistics", "only_statistics", is_flag=True, help="Fit the background statistics instead.")
+def rebuild(voc: Path, only_statistics: bool) -> None:
+    """Train the starter pack on VOC's trainval, in the store SIGHTDB_HOME. Run it again to resume."""
+    if only_statistics:
+        sample = read_dataset(voc, "trainval", ()).pictures[::_SURVEYED_EVERY]
+        fitted = survey(read_picture(entry.path, Settings().max_pixels).pixels for entry in sample)
+        np.savez_compressed(
+            statistics.PATH, **{name: own.astype(np.float32) for name, own in fitted._asdict().items()}
+        )
+        return
+    if not os.environ.get("SIGHTDB_HOME") or os.environ.get("SIGHTDB_DATABASE_URL"):
+        raise click.UsageError(
+            "this replaces classes, so set SIGHTDB_HOME to a scratch folder, and no database URL"
+        )
+    with Library() as library, progress_bar("Training", "steps") as progress:
+        recipe = Recipe("full", prior="dataset")  # These are everyday photos.
+        library.train(voc, split="trainval", classes=[*MIDS], recipe=recipe, replace=True, progress=progress)
+        for name, mid in MIDS.items():
+            library.link_class(name, mid)
+        library.export_classes(STARTER_PACK, [*MIDS])
+
+
+if __name__ == "__main__":
+    rebuild()
