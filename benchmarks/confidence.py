@@ -1,40 +1,41 @@
-"""How often detections of each confidence are right, and what they recall, at default settings."""
+"""A default sweep of the test photos with the starter pack: how often its rows are right, and their mAP."""
 
 import itertools
 from collections import defaultdict
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.inputs import parser
-from sightdb import Library
-from sightdb.detect.precision import IGNORED, RIGHT, judge
-from sightdb.indexer.evaluate import count_objects
-from sightdb.indexer.voc import read_split
+from benchmarks.inputs import parser, photos, scratch_library
+from sightdb.detect.precision import IGNORED, RIGHT
+from sightdb.indexer.judging import Seen, rank
 
 BANDS = (0.1, 0.3, 0.5, 0.8, 1.0)
 
 
 def main() -> None:
-    arguments = parser(__doc__).parse_args()
-    pictures = {str(entry.path): entry for entry in read_split(arguments.dataset, "test")[1]}
-    groups, judged = defaultdict(list), []
-    with TemporaryDirectory(ignore_cleanup_errors=True) as home, Library(home, database_url="") as library:
-        library.import_classes(arguments.models)
-        for found in library.detect([*pictures], min_confidence=BANDS[0]):
-            groups[found.path, found.class_name].append(found)
-    for (path, name), group in groups.items():
-        entry = pictures[path]
-        true = np.array(entry.names, str) == name
-        verdicts = judge(np.array([found.box for found in group]), entry.boxes[true], entry.difficult[true])
-        judged += zip((found.confidence for found in group), verdicts, strict=True)
+    pictures, rows = photos(parser(__doc__, models=False).parse_args().dataset), defaultdict(list)
+    with scratch_library() as library:
+        report = library.index([entry.path for entry in pictures])
+        keys = {info.name: key for key, info in enumerate(library.classes())}
+        query = "select path, class, confidence, x0, y0, x1, y1 from detections order by score desc"
+        for path, name, *numbers in library.sql(query).rows:
+            rows[path].append((keys[name], *numbers))
+    tables = (np.reshape(rows[str(entry.path.resolve())], (-1, 6)) for entry in pictures)
+    found = [Seen((0, 0), table[:, 0].astype(int), table[:, 1], table[:, 2:]) for table in tables]
+    rankings = rank(pictures, found, dict(enumerate(keys)), boxed=True).values()
 
-    confidences, verdicts = np.array([pair for pair in judged if pair[1] != IGNORED]).T
-    objects = count_objects([*pictures.values()]).total()
+    stored_map = np.mean([ranking.score(ranking.judged["score"]).ap for ranking in rankings])
+    fewest = min(len(ranking.judged) for ranking in rankings)
+    print(
+        f"{report.detections / len(pictures):.0f} rows a photo, at least {fewest} a class; their mAP is {stored_map:.4f}"
+    )
+    judged, objects = np.concatenate([own.judged for own in rankings]), sum(own.objects for own in rankings)
+    judged = judged[judged["verdict"] != IGNORED]
     for low, high in itertools.pairwise(BANDS):
-        right = verdicts[(confidences > low) & (confidences <= high)] == RIGHT
-        recall = (verdicts[confidences > low] == RIGHT).sum() / objects
-        print(f"{low} to {high}: {len(right):5} found, {right.mean():.0%} right; recall {recall:.0%}")
+        above = judged[judged["score"] >= low]
+        right = above["verdict"][above["score"] <= high] == RIGHT
+        recall = (above["verdict"] == RIGHT).sum() / objects
+        print(f"{low} to {high}: {len(right):5} found, {right.mean():.0%} right; recall {recall:.1%}")
 
 
 if __name__ == "__main__":

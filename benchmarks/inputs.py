@@ -1,11 +1,50 @@
-"""The arguments that the benchmarks share: a VOC dataset and voc-release5 models."""
+"""What the benchmarks share: their arguments, and a store that is thrown away."""
 
 import argparse
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sightdb import Library
+from sightdb.indexer.datasets import read_dataset
+from sightdb.indexer.datasets.labelled import Labelled
+
+PROGRAM = str(Path(sys.executable).with_name("sightdb"))
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
+def parser(description: str | None, models: bool = True) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("dataset", type=Path, help="a VOC folder with a test split")
-    arguments.add_argument("models", type=Path, nargs="+", help="voc-release5 .mat files")
+    if models:
+        arguments.add_argument("models", type=Path, nargs="+", help="voc-release5 .mat files")
     return arguments
+
+
+def photos(dataset: Path, split: str = "test") -> list[Labelled]:
+    return read_dataset(dataset, split, ()).pictures
+
+
+@contextmanager
+def scratch_home() -> Iterator[Path]:
+    """Commands and libraries that are started in this block use it."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        os.environ.update(SIGHTDB_HOME=home, SIGHTDB_DATABASE_URL="")
+        yield Path(home)
+
+
+@contextmanager
+def scratch_library() -> Iterator[Library]:
+    with scratch_home(), Library() as library:
+        yield library
+
+
+def timed_command(*command: str | Path) -> float:
+    """Seconds by the clock for a whole `sightdb` process."""
+    start = time.perf_counter()
+    subprocess.run([PROGRAM, *command], check=True, capture_output=True)
+    return time.perf_counter() - start

@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from benchmarks.inputs import parser
+from benchmarks.inputs import parser, photos
 from sightdb import Settings
 from sightdb.detect.background import calibrate
-from sightdb.detect.calibration import score_for
+from sightdb.detect.calibration import score_at_rate
 from sightdb.detect.detector import detect
 from sightdb.detect.exact import ExactProposer
 from sightdb.detect.pyramid import feature_levels
 from sightdb.detect.quantise import quantise
-from sightdb.indexer.evaluate import score_classes
+from sightdb.detect.training.recipe import PRIOR
+from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
 from sightdb.indexer.pictures import read_picture
-from sightdb.indexer.voc import read_split
 from sightdb.indexer.voc5 import read_model
-from sightdb.library import EVALUATED_CONFIDENCE
 from tests import naive
 
 
@@ -22,13 +21,13 @@ def main() -> None:
     arguments, settings = parser(__doc__).parse_args(), Settings()
     names, floats = zip(*map(read_model, arguments.models), strict=True)
     models, per_octave = quantise(floats), settings.levels_per_octave
-    thresholds = score_for(calibrate(models), EVALUATED_CONFIDENCE)
-    _, pictures = read_split(arguments.dataset, "test")
+    thresholds = score_at_rate(calibrate(models, PRIOR), EVALUATED_FALSE_ALARMS)
+    pictures = photos(arguments.dataset)
     in_int8, in_float = [], []
     for entry in pictures:
         picture = read_picture(entry.path, settings.max_pixels)
         found = detect(picture.pixels, [ExactProposer(models)], thresholds, per_octave)
-        in_int8.append((found["model"], found["score"], found["box"] * picture.to_original))
+        in_int8.append(Seen(picture.size, found["model"], found["score"], found["box"] * picture.to_original))
 
         computed = sorted(feature_levels(picture.pixels, per_octave), key=lambda level: level[0])
         levels = [(cell_px, features.transpose(1, 2, 0)) for _, cell_px, features in computed]
@@ -36,10 +35,13 @@ def main() -> None:
             *naive.detect(levels, picture.pixels.shape[1::-1], floats, thresholds, per_octave), strict=True
         )
         owners = np.repeat(range(len(names)), [len(own) for own in scores])
-        in_float.append((owners, np.concatenate(scores), np.concatenate(boxes) * picture.to_original))
+        in_float.append(
+            Seen(picture.size, owners, np.concatenate(scores), np.concatenate(boxes) * picture.to_original)
+        )
 
     for label, detections in (("int8", in_int8), ("float", in_float)):
-        results = score_classes(pictures, detections, dict(enumerate(names))).values()
+        rankings = rank(pictures, detections, dict(enumerate(names)), boxed=True).values()
+        results = [ranking.score(ranking.judged["score"]) for ranking in rankings]
         eleven, every = np.mean([(score.ap, score.ap_all_points) for score in results], axis=0)
         print(f"{label:5}  mAP {eleven:.4f}  all-point {every:.4f}  ({len(pictures)} photos)")
 

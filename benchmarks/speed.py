@@ -5,24 +5,22 @@ from 4-pixel cells) with every part filter, mirrors included.
 """
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.inputs import parser
-from sightdb import Library, Settings
+from benchmarks.inputs import parser, photos, scratch_library
+from sightdb import STARTER_PACK, Settings
 from sightdb.detect.geometry import Array, overlaps
 from sightdb.detect.pyramid import build_pyramid, feature_levels
 from sightdb.detect.vector import PROCESSOR
 from sightdb.indexer.job import pin
 from sightdb.indexer.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
-from sightdb.indexer.voc import read_split
 
 SURE = 0.5
 
@@ -47,19 +45,19 @@ def kept(sure: Array, found: Array) -> int:
 
 
 def main() -> None:
-    options = parser(__doc__)
+    options = parser(__doc__, models=False)
     options.add_argument("--photos", type=int, default=20)
-    arguments, seconds, sure_found = options.parse_args(), defaultdict(list), np.zeros(2, int)
-    scratch = TemporaryDirectory(ignore_cleanup_errors=True)
-    with scratch as home, Library(home, database_url="") as library, threadpool_limits(1):
-        library.import_classes(arguments.models)
+    arguments, seconds, sure_found = options.parse_args(), defaultdict(list), Counter()
+    with scratch_library() as library, threadpool_limits(1):
+        library.import_classes(STARTER_PACK)
         database, filters = library._database, 2 * sum(info.parts for info in library.classes())
         scorers = {
-            mode: Scorer(database, pin(database, Settings(mode), None, None)) for mode in ("exact", "wta")
+            mode: Scorer(database, pin(database, Settings(mode), None, None))
+            for mode in ("exact", "sketch", "wta")
         }
         for scorer in scorers.values():
             scorer.warm_up()
-        for entry in read_split(arguments.dataset, "test")[1][: arguments.photos]:
+        for entry in photos(arguments.dataset)[: arguments.photos]:
             picture, found = read_picture(entry.path, Settings().max_pixels), {}
             seconds["B"].append(baseline_seconds(picture.pixels, filters))
             seconds["pyramid"].append(timed(build_pyramid, picture.pixels, 5)[0])
@@ -67,7 +65,7 @@ def main() -> None:
                 spent, found[mode] = timed(scorer.score, picture)
                 seconds[mode].append(spent)
             sure = found["exact"][found["exact"]["confidence"] >= SURE]
-            sure_found += len(sure), kept(sure, found["wta"])
+            sure_found.update({mode: kept(sure, own) for mode, own in found.items()})
 
     blas = {pool.get("architecture") for pool in threadpool_info()}
     print(f"{len(seconds['B'])} photos, {filters} part filters; int8 on {PROCESSOR.name}, BLAS kernel {blas}")
@@ -75,7 +73,7 @@ def main() -> None:
         ratios = np.divide(seconds["B"], spent)
         spread = f"photos from B/{ratios.min():.1f} to B/{ratios.max():.1f}"
         print(f"{name:8}{1000 * np.mean(spent):7.0f} ms  B/{sum(seconds['B']) / sum(spent):<5.1f} {spread}")
-    print(f"wta finds {sure_found[1]} of the {sure_found[0]} detections that exact is {SURE:.0%} sure of")
+    print(f"Found, of the detections that exact is {SURE:.0%} sure of: {dict(sure_found)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 import os
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -86,5 +88,6 @@ def no_cluster(monkeypatch):
         scorer = cluster.Scorer(database, job)
         return ((item, task(database, scorer, item)) for item in items)
 
+    monkeypatch.setattr(cluster, "local_pool", lambda *_: nullcontext(SimpleNamespace(in_order=map)))
     monkeypatch.setattr(cluster, "spread", spread)
     monkeypatch.setattr(evaluate, "spread", spread)

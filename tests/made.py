@@ -56,9 +56,9 @@ def template(shape):
 
 def register(database, *shapes, names=None, replace=False):
     """Register templates, with a calibration that stores scores from about 0.7."""
-    calibration = np.array((0.72, 0.02, 0.05), CALIBRATION)
+    calibration = np.array((0.72, 0.02, -3, 1), CALIBRATION)
     models = [
-        catalog.NewModel(name, quantise([[template(shape)]]), calibration, "chosen", "tests")
+        catalog.NewModel(name, quantise([[template(shape)]]), calibration, "chosen", 0.05, "tests")
         for name, shape in zip(names or shapes, shapes, strict=True)
     ]
     with database.transaction() as connection:
@@ -144,3 +144,24 @@ def run(*arguments, **options):
     return subprocess.run(
         [PROGRAM, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
     )
+
+
+def scattered(shape, count, seed=0):
+    """Pictures of a shape at random places and sizes, with their boxes."""
+    rng = np.random.default_rng([seed, len(shape)])
+    for number in range(count):
+        side = int(rng.integers(56, 100))
+        x, y = int(rng.integers(0, SIZE[0] - side)), int(rng.integers(0, SIZE[1] - side))
+        yield scene(shape, (x, y, x + side, y + side), seed=seed + number), (x, y, x + side, y + side)
+
+
+def box_table(folder, counts, seed=0):
+    """A dataset with so many pictures of each shape, and `boxes.csv`."""
+    folder.mkdir(parents=True)
+    rows = ["filename,class,xmin,ymin,xmax,ymax"]
+    for shape, count in counts.items():
+        for number, (picture, box) in enumerate(scattered(shape, count, seed)):
+            picture.save(folder / f"{shape}-{number}.png")
+            rows.append(f"{shape}-{number}.png,{shape},{','.join(map(str, box))}")
+    (folder / "boxes.csv").write_text("\n".join(rows) + "\n")
+    return folder

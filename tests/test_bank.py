@@ -7,6 +7,7 @@ from sqlalchemy import event, text
 from sightdb import Settings, SightdbError, WtaSettings
 from sightdb.detect.exact import ExactProposer
 from sightdb.detect.quantise import quantise
+from sightdb.detect.sketch import SketchProposer
 from sightdb.detect.wta import WtaProposer
 from sightdb.indexer.job import pin
 from sightdb.store import bank
@@ -15,7 +16,7 @@ from tests import made
 
 def snapshot(database, settings=Settings("wta")):
     job = pin(database, settings, None, None)
-    return bank.snapshot(database, job.versions, job.wta)
+    return bank.snapshot(database, job.versions, job.settings)
 
 
 def sizes(database):
@@ -42,10 +43,9 @@ def test_each_hash_setting_gets_its_own_buckets(shapes, photos):
     assert len(found[0]) == 1
 
 
-def test_auto_hashes_only_when_there_are_enough_parts(shapes, database):
-    assert [type(proposer) for proposer in snapshot(database, Settings()).proposers] == [ExactProposer]
-    made.register(database, *["ring"] * 20, names=[f"ring {n}" for n in range(20)])
-    assert [type(proposer) for proposer in snapshot(database, Settings()).proposers] == [WtaProposer]
+def test_the_proposer_that_is_named_is_the_one_that_runs(shapes, database):
+    kinds = {"auto": SketchProposer, "sketch": SketchProposer, "wta": WtaProposer, "exact": ExactProposer}
+    assert {mode: type(snapshot(database, Settings(mode)).proposers[0]) for mode in kinds} == kinds
 
 
 def test_small_segments_merge_and_large_ones_stay(library, database, monkeypatch):

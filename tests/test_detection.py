@@ -6,14 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sightdb.detect.boxes import refined_boxes
 from sightdb.detect.buckets import build_buckets
 from sightdb.detect.detector import detect
 from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import overlaps
 from sightdb.detect.model import FEATURE_GAINS
+from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import build_pyramid
 from sightdb.detect.quantise import quantise
 from sightdb.detect.settings import WtaSettings
+from sightdb.detect.sketch import SketchProposer
+from sightdb.detect.sketches import sketch_filters
 from sightdb.detect.verify import verify
 from sightdb.detect.wta import WtaProposer
 from sightdb.indexer.pictures import read_picture
@@ -24,6 +28,10 @@ from tests import made, naive
 def wta(models, **choices):
     settings = WtaSettings(**choices)
     return WtaProposer(models, build_buckets(models, settings), settings)
+
+
+def sketch(models):
+    return SketchProposer(models, sketch_filters(models))
 
 
 def as_quantised(component):
@@ -74,15 +82,41 @@ def test_every_proposer_reports_the_same_score_for_a_place(seed):
     models, everything = quantise(odd_models(rng)), np.full(3, -np.inf, np.float32)
     pyramid = build_pyramid(rng.integers(0, 256, (90, 70, 3), np.uint8), 2)
     dense = np.sort(ExactProposer(models).propose(pyramid, everything))
-    assert np.array_equal(np.sort(verify(pyramid, models, dense, 0, everything)), dense)
-    around = verify(pyramid, models, wta(models, m=20).propose(pyramid, everything), 1, everything)
-    assert len(around)
-    assert np.array_equal(verify(pyramid, models, around, 0, everything), around)
+    assert (
+        sorted(verify(pyramid, models, dense, 0, everything)[[*dense.dtype.names]].tolist()) == dense.tolist()
+    )
+    for proposer in (wta(models, m=20), sketch(models)):
+        around = verify(pyramid, models, proposer.propose(pyramid, everything), 1, everything)
+        assert len(around)
+        places = around[[*dense.dtype.names]].astype(dense.dtype)
+        assert np.array_equal(verify(pyramid, models, places, 0, everything), around)
 
 
-@pytest.fixture(params=["exact", "wta"])
+def test_boxes_follow_the_parts_and_mirror_with_them():
+    rng = np.random.default_rng(3)
+    plain = made.random_component(rng, (5, 7), 4, mirrored=False)
+    pulled = replace(plain, edges_cells=np.array([1, 0.5, -0.25, 0]), pulls=rng.normal(0, 0.05, (4, 2, 4)))
+    pyramid, anything = (
+        build_pyramid(rng.integers(0, 256, (120, 160, 3), np.uint8), 1),
+        np.full(1, -np.inf, "f4"),
+    )
+
+    def placed(component, side):
+        models = quantise([[replace(component, mirrored=True)]])
+        place = verify(pyramid, models, np.array([(0, side, 1, 4, 6, 0)], HYPOTHESIS), 0, anything)
+        return place["moves"][0, :4], refined_boxes(pyramid, models, place)[0]
+
+    moves, box = placed(pulled, 0)
+    assert moves.any()
+    assert placed(plain, 0)[1].tolist() == [48, 32, 104, 72]
+    shifts = pulled.edges_cells + (moves[:, :, None] * pulled.pulls).sum(axis=(0, 1))
+    np.testing.assert_allclose(box, [48, 32, 104, 72] + 8 * shifts, atol=1e-3)
+    np.testing.assert_allclose(placed(pulled.mirror_image(), 1)[1], box, atol=1e-3)
+
+
+@pytest.fixture(params=["exact", "sketch", "wta"])
 def propose(request):
-    return {"exact": ExactProposer, "wta": wta}[request.param]
+    return {"exact": ExactProposer, "sketch": sketch, "wta": wta}[request.param]
 
 
 @pytest.mark.parametrize(("box", "size"), [((30, 20, 158, 148), (220, 170)), ((0, 0, 96, 96), (96, 96))])

@@ -14,8 +14,9 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_manual_names_every_command_and_option():
     manual = (ROOT / "docs" / "commands.md").read_text()
-    for command in (*main.commands.values(), *main.commands["class"].commands.values()):
-        assert re.search(rf"sightdb (class )?{command.name}\b", manual)
+    inner = [own for group in ("class", "entities") for own in main.commands[group].commands.values()]
+    for command in (*main.commands.values(), *inner):
+        assert re.search(rf"sightdb (class |entities )?{command.name}\b", manual)
         assert [
             flag
             for option in command.params

@@ -1,16 +1,35 @@
 """Average precision and confidence."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sightdb.detect.background import calibrate
-from sightdb.detect.calibration import CALIBRATION, PRIOR, confidence, default_floor, score_for
+from sightdb.detect.background import FIRES_ON_EVERYTHING, calibrate, flag
+from sightdb.detect.calibration import (
+    CALIBRATION,
+    confidence,
+    fit_odds,
+    score_at_rate,
+    score_for,
+    stored_false_alarms,
+)
 from sightdb.detect.clutter import clutter
 from sightdb.detect.detector import detect
 from sightdb.detect.exact import ExactProposer
-from sightdb.detect.precision import IGNORED, RIGHT, WRONG, average_precision, judge
+from sightdb.detect.precision import (
+    CROWD,
+    DIFFICULT,
+    IGNORED,
+    PLAIN,
+    RIGHT,
+    WRONG,
+    average_precision,
+    curve,
+    judge,
+)
 from sightdb.detect.quantise import quantise
 from tests import made
 
@@ -18,8 +37,27 @@ from tests import made
 def test_duplicates_are_wrong_and_difficult_objects_are_ignored():
     truths = np.array([[0, 0, 10, 10], [20, 0, 30, 10]])
     boxes = np.array([[0, 0, 10, 4.9], [0, 0, 10, 5], [0, 0, 10, 10], [20, 0, 30, 10], [21, 0, 30, 10]])
-    assert judge(boxes, truths, np.array([False, True])).tolist() == [WRONG, RIGHT, WRONG, IGNORED, IGNORED]
-    assert judge(boxes, truths[:0], np.empty(0, bool)).tolist() == [WRONG] * 5
+    assert judge(boxes, truths, np.array([PLAIN, DIFFICULT])).tolist() == [
+        WRONG,
+        RIGHT,
+        WRONG,
+        IGNORED,
+        IGNORED,
+    ]
+    assert judge(boxes, truths[:0], np.empty(0)).tolist() == [WRONG] * 5
+
+
+def test_what_lies_in_a_crowd_is_ignored_unless_it_is_right():
+    truths, boxes = (
+        np.array([[0, 0, 100, 50], [0, 0, 10, 10]]),
+        np.array([[0, 0, 10, 10], [50, 0, 60, 10], [0, 46, 10, 56]]),
+    )
+    assert judge(boxes, truths, np.array([CROWD, PLAIN])).tolist() == [RIGHT, IGNORED, WRONG]
+
+
+def test_the_curve_has_a_point_for_each_percent_of_recall():
+    precisions, scores = curve(np.array([1, 4, 2, 3]), np.array([RIGHT, RIGHT, WRONG, IGNORED]), 4)
+    assert (precisions.tolist(), scores.tolist()) == ([1] * 25 + [2 / 3] * 25, [4] * 25 + [1] * 25)
 
 
 def test_a_worked_example():
@@ -31,10 +69,10 @@ def test_a_worked_example():
 @given(st.lists(st.sampled_from([RIGHT, WRONG, IGNORED]), max_size=30), st.integers(1, 10))
 def test_average_precision_follows_its_definition(verdicts, missed):
     objects, counted = verdicts.count(RIGHT) + missed, [v for v in verdicts if v != IGNORED]
-    curve = [(counted[:n].count(RIGHT), counted[:n].count(RIGHT) / n) for n in range(1, len(counted) + 1)]
+    points = [(counted[:n].count(RIGHT), counted[:n].count(RIGHT) / n) for n in range(1, len(counted) + 1)]
 
     def best(found):
-        return max((precision for right, precision in curve if right >= found), default=0)
+        return max((precision for right, precision in points if right >= found), default=0)
 
     expected = (
         np.mean([best(t * objects / 10) for t in range(11)]),
@@ -47,28 +85,45 @@ def test_average_precision_follows_its_definition(verdicts, missed):
 
 @given(st.floats(0.001, 0.999))
 def test_confidence_and_score_are_inverses(wanted):
-    calibration = np.array([(-1, 0.02, 0.05), (3, 2, 0.5)], CALIBRATION)
+    calibration = np.array([(-1, 0.02, -3, 1), (3, 2, 0.5, 0.6)], CALIBRATION)
     assert confidence(calibration, score_for(calibration, wanted)) == pytest.approx(wanted, rel=1e-4)
 
 
 def test_the_ends_of_confidence():
-    calibration = np.array([(-1, 1e-6, 0.05)], CALIBRATION)
+    calibration = np.array([(-1, 1e-6, -3, 1)], CALIBRATION)
     assert (score_for(calibration, 0)[0], score_for(calibration, 1)[0]) == (-np.inf, np.inf)
     assert confidence(calibration, np.array([-1e9, 1e9])) == pytest.approx([0, 1])
 
 
 def test_classes_share_one_budget_of_false_alarms():
-    totals = [classes * PRIOR * (1 / default_floor(classes) - 1) for classes in (1, 20, 100_000)]
+    totals = [classes * stored_false_alarms(classes) for classes in (1, 20, 100_000)]
     assert totals == pytest.approx([4, 40, 40])
 
 
 def test_the_fit_predicts_false_alarms_on_other_background():
     floats = [[made.template("ring")], [made.template("cross")]]
     models = quantise(floats)
-    calibration = calibrate(models)
-    assert calibration[1] == calibrate(quantise(floats[1:]))[0]
-    three_a_frame = score_for(calibration, PRIOR / (PRIOR + 3))
+    calibration = calibrate(models, 0.05)
+    assert calibration[1] == calibrate(quantise(floats[1:]), 0.05)[0]
+    three_a_frame = score_at_rate(calibration, 3)
     counts = [
-        len(detect(clutter(seed), [ExactProposer(models)], three_a_frame, 5)) for seed in range(100, 104)
+        len(detect(clutter(seed), [ExactProposer(models)], three_a_frame, 5)) for seed in range(100, 108)
     ]
-    assert 3 <= np.mean(counts) <= 12
+    assert 3 <= np.median(counts) <= 12
+
+
+def test_a_model_is_flagged_if_background_scores_as_its_examples_do():
+    ring = made.template("ring")
+    constant = replace(ring, root=ring.root * 0, parts=ring.parts * 0)
+    sound, flat = calibrate(quantise([[ring], [constant]]), 0.05)
+    assert (flag(sound, np.ones(5)), flag(sound, np.empty(0))) == (None, None)
+    assert flag(sound, np.zeros(5)) == flag(flat, np.empty(0)) == FIRES_ON_EVERYTHING
+
+
+def test_odds_are_fitted_to_held_out_detections_and_carried_to_the_prior():
+    rng, default = np.random.default_rng(0), np.array((0, 1, -4, 1), CALIBRATION)
+    rarities = rng.uniform(-1, 6, 5000)
+    right, apart = rng.uniform(size=5000) < 1 / (1 + np.exp(2 - 0.7 * rarities)), np.zeros(5000, bool)
+    assert fit_odds(default, rarities, right, apart, 1) == pytest.approx((-2, 0.7), abs=0.2)
+    assert fit_odds(default, rarities, right, apart, 20) == pytest.approx((-2 - np.log(20), 0.7), abs=0.2)
+    assert fit_odds(default, rarities[:0], right[:0], apart[:0], 20) == pytest.approx((-4, 1))
