@@ -2,8 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# make demo MODELS='voc-dpm/VOC2007/*_final.mat' [PHOTOS=folder] [QUERY=class]
-MODELS ?= $(wildcard ../shared/data/reference/models/*.mat)
+# make demo [PHOTOS=folder] [QUERY=class]
 PHOTOS ?= demo/photos
 QUERY ?= person
 
@@ -20,9 +19,7 @@ lint: .venv/has-test .venv/has-lint
 
 demo: export SIGHTDB_HOME := $(CURDIR)/demo/store
 demo: export SIGHTDB_DATABASE_URL :=
-demo: $(if $(MODELS),.venv/has-demo demo/photos)
-	$(if $(MODELS),,$(error The demo needs models: make demo MODELS='voc-dpm/VOC2007/*_final.mat'))
-	$(BIN)/sightdb class import --replace $(MODELS)
+demo: .venv/has-demo demo/photos
 	$(BIN)/sightdb index "$(PHOTOS)"
 	$(BIN)/sightdb search "$(QUERY)" --sheet demo/sheet.png
 	$(BIN)/sightdb sql "select class, count(*) from detections where confidence > 0.5 group by 1 order by 2 desc"

@@ -1,4 +1,4 @@
-"""Bootstrapping on pictures whose boxes are hidden: how well its first guess and its result overlap an object."""
+"""Bootstrapping with the boxes hidden: how well its first guess and its result overlap an object."""
 
 import argparse
 from pathlib import Path

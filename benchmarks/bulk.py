@@ -56,16 +56,13 @@ def main() -> None:
             [PROGRAM, "class", "add", "--manifest", str(home / "all.csv"), "--replace"], quiet=True
         )
         each = [1000 * seconds / len(rows) for seconds in (spent.seconds, spent.cpu_seconds)]
-        print(
-            f"{len(rows)} classes: {spent}; a class, {each[0]:.0f} ms by the clock and {each[1]:.0f} CPU ms"
-        )
+        print(f"{len(rows)} classes: {spent}; a class, {each[0]:.0f} ms and {each[1]:.0f} CPU ms")
     for count in arguments.triples:
         with scratch_home() as home:
             with gzip.open(home / "dump.gz", "wt", compresslevel=1) as dump:
                 dump.writelines(itertools.islice(triples(), count))
-            print(
-                f"{count:,} triples: {measure([PROGRAM, 'entities', 'load', str(home / 'dump.gz')], quiet=True)}"
-            )
+            spent = measure([PROGRAM, "entities", "load", str(home / "dump.gz")], quiet=True)
+            print(f"{count:,} triples: {spent}")
 
 
 if __name__ == "__main__":

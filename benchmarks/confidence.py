@@ -26,9 +26,7 @@ def main() -> None:
 
     stored_map = np.mean([ranking.score(ranking.judged["score"]).ap for ranking in rankings])
     fewest = min(len(ranking.judged) for ranking in rankings)
-    print(
-        f"{report.detections / len(pictures):.0f} rows a photo, at least {fewest} a class; their mAP is {stored_map:.4f}"
-    )
+    print(f"{report.detections / len(pictures):.0f} rows a photo, {fewest}+ a class; mAP {stored_map:.4f}")
     judged, objects = np.concatenate([own.judged for own in rankings]), sum(own.objects for own in rankings)
     judged = judged[judged["verdict"] != IGNORED]
     for low, high in itertools.pairwise(BANDS):

@@ -18,7 +18,7 @@ class Footprint(NamedTuple):
     peak_bytes: int
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s by the clock, {self.cpu_seconds:.0f} CPU s, {self.peak_bytes / 1e9:.2f} GB at most"
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.0f} CPU s, {self.peak_bytes / 1e9:.2f} GB"
 
 
 def measure(command: list[str], every_seconds: float = 0.5, quiet: bool = False) -> Footprint:

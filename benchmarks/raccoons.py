@@ -15,7 +15,7 @@ from sightdb.indexer.pictures import read_picture
 
 
 def train_dlib(pictures: list[Labelled], c: float, max_pixels: int) -> dlib.simple_object_detector:
-    """dlib has one window shape and refuses boxes of any other, so each is reshaped to the median, keeping its area."""
+    """dlib refuses boxes that are not of its window's shape, so each gets the median aspect."""
     read = [read_picture(entry.path, max_pixels) for entry in pictures]
     boxes = [
         entry.boxes(picture.size) / picture.to_original for entry, picture in zip(pictures, read, strict=True)
@@ -69,9 +69,7 @@ def main() -> None:
                 "class", "add", "raccoon", "--annotations", table, "--effort", effort, "--replace"
             )
             with Library() as library:
-                print(
-                    f"sightdb, {effort}: {seconds:.1f} s, AP {library.evaluate(arguments.dataset, split='test').map:.3f}"
-                )
+                print(f"sightdb, {effort}: {seconds:.1f} s, AP {library.evaluate(arguments.dataset).map:.3f}")
     for c in arguments.c:
         start = time.perf_counter()
         detector = train_dlib(photos(arguments.dataset, "train"), c, Settings().max_pixels)

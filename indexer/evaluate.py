@@ -12,12 +12,13 @@ from sightdb.detect.precision import PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.cluster import spread
 from sightdb.indexer.datasets import Dataset
+from sightdb.indexer.datasets.splits import plain
 from sightdb.indexer.job import Job
 from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
 from sightdb.indexer.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
 from sightdb.results import Evaluation, Progress
-from sightdb.store import catalog
+from sightdb.store import catalog, runs
 from sightdb.store.database import Database
 from sightdb.store.grades import Grade, record_grades
 from sightdb.store.names import folded
@@ -48,27 +49,45 @@ def evaluate(
     versions = job.versions[np.isin(job.versions["class_id"], [*labels])]
     job = replace(job, versions=versions, thresholds=score_at_rate(versions, EVALUATED_FALSE_ALARMS))
 
-    found, paths = {}, [entry.path for entry in dataset.pictures]
-    for picture, seen in spread(database, job, workers, _score_file, paths, progress):
-        if seen is None:
-            raise UnreadableFileError(picture, "reading it crashed the worker")
-        found[picture] = seen
-    rankings = rank(dataset.pictures, [found[picture] for picture in paths], labels, dataset.boxed, coco)
+    _say_what_is_measured(database, versions["id"].tolist(), path, dataset)
+
+    found = dict(
+        spread(database, job, workers, _score_file, [entry.path for entry in dataset.pictures], progress)
+    )
+    read = [(entry, seen) for entry in dataset.pictures if isinstance(seen := found[entry.path], Seen)]
+    for picture, cause in found.items():
+        if not isinstance(cause, Seen):
+            log.warning("Left out %s: %s", picture, cause or "reading it crashed the worker")
+    rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, dataset.boxed, coco)
+    if not rankings:
+        raise SightdbError(f"no picture of these classes in {path} could be read")
 
     level, scores, grades = "boxes" if dataset.boxed else "pictures", {}, {}
-    for version in versions:
+    for version in versions[np.isin(versions["class_id"], [*rankings])]:
         ranking = rankings[version["class_id"]]
         score = scores[names[version["class_id"]]] = ranking.score(
             confidence(version, ranking.judged["score"]), coco
         )
         grades[int(version["id"])] = Grade(
-            as_text(path.resolve()), dataset.split, len(paths), level, job.identity, score
+            as_text(path.resolve()), dataset.split, len(read), level, job.identity, score
         )
     with database.transaction() as connection:
         record_grades(
             connection, [(alive, grades[alive]) for alive in catalog.hold_versions(connection, [*grades])]
         )
-    return Evaluation(dataset.split, len(paths), level, dict(sorted(scores.items())))
+    return Evaluation(dataset.split, len(read), level, dict(sorted(scores.items())))
+
+
+def _say_what_is_measured(database: Database, versions: list[int], path: Path, dataset: Dataset) -> None:
+    log.info("Measuring on the split %r: %d pictures.", dataset.split, len(dataset.pictures))
+    with database.transaction() as connection:
+        trained = runs.splits_trained_on(connection, versions, as_text(path.resolve()))
+    for split in trained:
+        pair = {plain(split), plain(dataset.split)}
+        if len(pair) == 1 or "all" in pair or ("trainval" in pair and pair & {"train", "val"}):
+            log.warning(
+                "Classes were trained on the split %r of the same pictures, so their AP is too high.", split
+            )
 
 
 def _labels(dataset: Dataset, names: dict[int, str], mids: dict[int, str | None]) -> dict[int, str]:
@@ -90,7 +109,10 @@ def _labels(dataset: Dataset, names: dict[int, str], mids: dict[int, str | None]
     return labels
 
 
-def _score_file(database: Database, scorer: Scorer, path: Path) -> Seen:
-    picture = read_picture(path, scorer.job.settings.max_pixels)
+def _score_file(database: Database, scorer: Scorer, path: Path) -> Seen | str:
+    try:
+        picture = read_picture(path, scorer.job.settings.max_pixels)
+    except UnreadableFileError as error:
+        return error.cause
     found = scorer.score(picture)
     return Seen(picture.size, found["class_id"], found["score"], found["box"])

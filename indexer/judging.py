@@ -1,6 +1,6 @@
 """Compares detections with labelled pictures, class by class."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -64,27 +64,29 @@ def rank(
 
     Without boxes, only a class's best detection in a picture counts, and is right if the label says so.
     """
-    judged, objects = {key: [np.empty(0, JUDGED)] for key in labels}, defaultdict[str, int](int)
+    keys_of, objects = defaultdict(list), Counter[str]()
+    for key, label in labels.items():
+        keys_of[label].append(key)
+    all_keys, judged = [np.empty(0, np.int64)], [np.empty(0, JUDGED)]
     for entry, seen in zip(pictures, found, strict=True):
         names, truths = np.array([*map(folded, entry.names)], str), entry.boxes(seen.size)
-        for name in names[entry.kinds == PLAIN].tolist():
-            objects[name] += 1
-        for key in set(seen.keys.tolist()) & labels.keys():
-            own, true = np.flatnonzero(seen.keys == key)[: None if boxed else 1], names == labels[key]
-            records = np.zeros(len(own), JUDGED)
-            records["score"] = seen.scores[own]
-            if true.any() and boxed:
-                against = seen.boxes[own].astype(np.float64), truths[true], entry.kinds[true]
-                records["verdict"], records["touching"] = (
-                    precision.judge(*against),
-                    overlaps(*against[:2]).any(axis=1),
-                )
-                records["coco"] = precision.judge_as_coco(*against) if coco else WRONG
-            elif true.any():
-                records["verdict"] = RIGHT
-            judged[key].append(records)
+        objects.update(names[entry.kinds == PLAIN].tolist())
+        counted = np.arange(len(seen.keys)) if boxed else np.unique(seen.keys, return_index=True)[1]
+        keys, records = seen.keys[counted], np.zeros(len(counted), JUDGED)  # WRONG is 0.
+        records["score"] = seen.scores[counted]
+        for key in [key for name in set(names.tolist()) for key in keys_of[name]]:
+            own, true = keys == key, names == labels[key]
+            against = seen.boxes[counted[own]].astype(np.float64), truths[true], entry.kinds[true]
+            records["verdict"][own] = precision.judge(*against) if boxed else RIGHT
+            records["touching"][own] = overlaps(*against[:2]).any(axis=1) & boxed
+            if coco:
+                records["coco"][own] = precision.judge_as_coco(*against)
+        all_keys.append(keys)
+        judged.append(records)
+    order = np.argsort(keys := np.concatenate(all_keys), kind="stable")
+    keys, records = keys[order], np.concatenate(judged)[order]
     return {
-        key: Ranking(np.concatenate(judged[key]), objects[label], len(pictures))
+        key: Ranking(records[slice(*np.searchsorted(keys, [key, key + 1]))], objects[label], len(pictures))
         for key, label in labels.items()
         if objects[label]
     }

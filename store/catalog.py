@@ -137,10 +137,13 @@ def _ids_by_key(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
     return dict(connection.execute(found).all())
 
 
-def existing(connection: Connection, names: Sequence[str]) -> list[str]:
-    """Those of the names that a class has."""
-    ids = _ids_by_key(connection, [*map(folded, names)])
-    return [name for name in names if folded(name) in ids]
+def existing(connection: Connection, names: Sequence[str]) -> dict[str, str | None]:
+    """Those of the names that a class has, each with its MID."""
+    query = select(class_.c.folded_name, class_.c.mid).where(
+        is_in(class_.c.folded_name, [*map(folded, names)])
+    )
+    found = dict(connection.execute(query).all())
+    return {name: found[folded(name)] for name in names if folded(name) in found}
 
 
 def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:

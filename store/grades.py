@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.detect.geometry import Array
@@ -40,7 +40,9 @@ def record_grades(connection: Connection, grades: Sequence[tuple[int, Grade]]) -
         }
         for version, grade in grades
     ]
-    row = insert(class_ap)
+    row = insert(class_ap).values(
+        evaluated_at=func.clock_timestamp()
+    )  # So that a later one here is the later.
     latest = {column.name: column for column in row.excluded if not class_ap.c[column.name].primary_key}
     if rows:
         connection.execute(row.on_conflict_do_update(constraint=class_ap.primary_key, set_=latest), rows)

@@ -9,7 +9,7 @@ MAX_NAME_LENGTH = 200
 MAX_PATH_BYTES = 2000
 """Longer keys do not fit a Postgres index."""
 
-_MID = re.compile(r"/?([mg])[/.]([0-9a-z_]{2,32})", re.IGNORECASE | re.ASCII)
+_MID = re.compile(r"/?([mg])(?:/|\.(?=\d))([0-9a-z_]{2,32})", re.IGNORECASE | re.ASCII)
 
 
 def as_mid(text: str) -> str | None:

@@ -1,7 +1,7 @@
 """Records of training runs."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -72,3 +72,10 @@ def already_learned(connection: Connection, lessons: Mapping[str, bytes]) -> set
         connection.execute(query.where(is_in(class_.c.folded_name, [*map(folded, lessons)]))).all()
     )
     return {name for name, lesson in lessons.items() if learned.get(folded(name)) == lesson}
+
+
+def splits_trained_on(connection: Connection, versions: Sequence[int], dataset: str) -> Sequence[str]:
+    query = select(training_run.c.split).join(model_version).where(training_run.c.split.is_not(None))
+    return connection.scalars(
+        query.where(is_in(model_version.c.id, versions), model_version.c.source == dataset).distinct()
+    ).all()

@@ -26,7 +26,7 @@ def write(root, files):
 
 def labels(path, split=None, images=None):
     return {
-        entry.path.stem: [
+        entry.path.stem.lower(): [
             *zip(entry.names, entry.boxes(made.SIZE).round(3).tolist(), entry.kinds.tolist(), strict=True)
         ]
         for entry in read_dataset(path, split, TO_EVALUATE, images).pictures
@@ -54,10 +54,14 @@ BESIDE, APART = {"a.jpg": "", "b.jpg": ""}, {"images/a.jpg": "", "images/b.JPG":
 HEADER, YOLO = "filename,class,xmin,ymin,xmax,ymax", "0 0.3 0.3 0.4 0.4"
 LAYOUTS = {
     "xml beside": BESIDE | {"a.xml": xml(), "b.xml": "<annotation/>"},
-    "xml with a wrong name": APART | {"annotations/a.xml": xml(more="<filename>b.jpg</filename>"), "annotations/b.XML": "<annotation/>"},
-    "xml renamed": APART | {"xmls/1.xml": xml("100 80,0 21.0 17", "<filename>A.png</filename>"), "xmls/b.xml": "<annotation/>"},
-    "coco": BESIDE | {"_annotations.coco.json": "\ufeff" + coco({"bbox": [20, 16, 80, 64], "segmentation": []})},
-    "coco polygon": APART | {"annotations/x.json": coco({"bbox": [], "segmentation": [[20, 16, 100, 30, 50, 80]]})},
+    "xml with a wrong name": APART
+    | {"annotations/a.xml": xml(more="<filename>b.jpg</filename>"), "annotations/b.XML": "<annotation/>"},
+    "xml renamed": APART
+    | {"xmls/1.xml": xml("100 80,0 21.0 17", "<filename>A.png</filename>"), "xmls/b.xml": "<annotation/>"},
+    "coco": BESIDE
+    | {"_annotations.coco.json": "\ufeff" + coco({"bbox": [20, 16, 80, 64], "segmentation": []})},
+    "coco polygon": APART
+    | {"annotations/x.json": coco({"bbox": [], "segmentation": [[20, 16, 100, 30, 50, 80]]})},
     "coco, two years": {
         **{f"{split}/{name}.jpg": "" for split in ("train2017", "val2017") for name in "ab"},
         "annotations/instances_val2017.json": coco({"bbox": ["20", "16", "80", "64"]}),
@@ -71,20 +75,64 @@ LAYOUTS = {
     },
     "yolo from another machine": {
         "set.yml": "path: C:\\Users\\me\\set\nval: images/val\nnames:\n  0: ring\n  1: no",
-        "images/val/a.jpg": "", "images/val/b.jpg": "", "labels/val/b.txt": "",
+        "images/val/a.jpg": "",
+        "images/val/b.jpg": "",
+        "labels/val/b.txt": "",
         "labels/val/a.txt": "0 0.1 0.1 0.5 0.2 0.3 0.5 0.2 0.4 0.15 0.3",
     },
     "yolo with key points": BESIDE | {"classes.txt": "ring\n", "a.txt": YOLO + " 0.9 0.9 2 0 0 0"},
     "csv": APART | {"data/labels.csv": f"{HEADER}\na.jpg,ring,20,16,100,80\nb.jpg,,,,,"},
-    "csv from a spreadsheet": BESIDE | {
-        "boxes.CSV": "\ufeffMy boxes, checked;;\r\n;;\r\nFile Name;Class;XMin;YMin;XMax;YMax\r\n\r\n A.JPG ;ring;20,0;16;100;80\r\nb.jpg\r\n"
+    "csv from a spreadsheet": BESIDE
+    | {
+        "boxes.CSV": "\ufeffMy boxes, checked;;\r\n;;\r\nFile Name;Class;XMin;YMin;XMax;YMax\r\n\r\n"
+        " A.JPG ;ring;20,0;16;100;80\r\nb.jpg\r\n"
     },
-    "csv with sizes": BESIDE | {"x.tsv": "label\tx\ty\tw\th\timage\nring\t20\t16\t80\t64\tC:\\p\\a.jpg\n\t\t\t\t\tb"},
-    "open images": APART | {
+    "csv with sizes": BESIDE
+    | {"x.tsv": "label\tx\ty\tw\th\timage\nring\t20\t16\t80\t64\tC:\\p\\a.jpg\n\t\t\t\t\tb"},
+    "open images": APART
+    | {
         "sub-annotations-bbox.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf,ClassName\n"
         "a,/m/01,0.1,0.5,0.1,0.5,0,ring\nb,,,,,,,\nnot-fetched,/m/01,0,1,0,1,0,ring"
     },
-}  # fmt: skip
+    "a file for each class": BESIDE
+    | {"ring.csv": f"{HEADER}\na,ring,20,16,100,80", "x.csv": f"{HEADER}\na\nb"},
+    "csv with splits": BESIDE
+    | {"c.jpg": "", "x.csv": f"split,{HEADER}\nTEST,a,ring,20,16,100,80\ntest,b\ntrain,c"},
+    "csv of which some were fetched": {
+        "one/a.jpg": "",
+        "one/b.jpg": "",
+        "x.csv": f"{HEADER}\none/a.jpg,ring,20,16,100,80\ntwo/a.jpg,ring,1,1,9,9\none/b.jpg",
+    },
+    "xml of pictures since shrunk": BESIDE
+    | {
+        "a.xml": xml("41 33 200 160", "<size><width>400</width><height>320</height></size>"),
+        "b.xml": "<annotation/>",
+        "orphan.xml": xml("1 1 9 9", "<filename>a.jpg</filename>"),
+    },
+    "xml with a list": APART | {"Annotations/s/a.xml": xml(), "ImageSets/Main/val.txt": "s/a\nb"},
+    "darknet": {
+        "obj/A.jpg": "",
+        "obj/b.jpg": "",
+        "obj/c.jpg": "",
+        "obj/a.txt": "1.0" + YOLO[1:],
+        "obj/c.txt": YOLO,
+        "obj.names": "other\nring",
+        "train.txt": "data/obj/c.jpg",
+        "test.txt": "data/obj/a.jpg\ndata/obj/b.jpg",
+    },
+    "yolo with a list in each folder": {
+        "x/a.jpg": "",
+        "x/a.txt": YOLO,
+        "x/classes.txt": "ring",
+        "cat/b.jpg": "",
+        "cat/classes.txt": "cat",
+    },
+    "yolo pose, with no test folder": {
+        "data.yaml": "Validation: images\ntest: gone/x\nkpt_shape: [1, 2]\nnames: [ring]",
+        "labels/a.txt": YOLO + " 0.9 0.9",
+        **APART,
+    },
+}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -132,7 +180,9 @@ def test_crowds_difficult_objects_and_boxes_over_the_edge(tmp_path):
 
 
 def test_splits_go_by_the_dataset_s_own_names(tmp_path):
-    dataset = made.voc_dataset(tmp_path / "VOC", {stem: ("nothing", []) for stem in ("a", "b b", "c")})
+    dataset = made.voc_dataset(
+        tmp_path / "VOC", {stem: ("nothing", [("ring", made.BOX, 0)]) for stem in ("a", "b b", "c")}
+    )
     write(
         dataset,
         {
@@ -151,6 +201,38 @@ def test_splits_go_by_the_dataset_s_own_names(tmp_path):
         "test",
     ]
     assert read_dataset(dataset, "val", ()).pictures[0].path == dataset / "JPEGImages/a.jpg"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["bus/a.jpg", "train/b.jpg"],
+        ["images/bus/a.jpg", "images/train/b.jpg", "cover.jpg"],
+        ["data/train/bus/a.jpg", "data/train/train/b.jpg", "data/test/bus/c.jpg"],
+        [
+            "seg_train/seg_train/bus/a.jpg",
+            "seg_train/seg_train/train/b.jpg",
+            "seg_test/bus/c.jpg",
+            "seg_pred/d.jpg",
+        ],
+    ],
+)
+def test_class_folders_however_they_are_wrapped(tmp_path, files):
+    strays = {
+        "a.txt": "A bus.",
+        "1.xml": "<x/>",
+        "2.xml": "<x/>",
+        "3.xml": "<x/>",
+        "data.yaml": b"names: \xff",
+    }
+    write(tmp_path, dict.fromkeys(files, "") | strays | {"meta.json": '{"categories": []}'})
+    pictures = read_dataset(tmp_path, None, TO_TRAIN).pictures
+    assert [(entry.path.stem, entry.names) for entry in pictures] == [("a", ["bus"]), ("b", ["train"])]
+
+
+def test_a_split_s_picture_is_not_taken_from_another(tmp_path):
+    write(tmp_path, {"train/a.jpg": "", "val/b.jpg": "", "instances_val.json": coco({"bbox": [1, 1, 9, 9]})})
+    assert labels(tmp_path, "val") == {"b": []}
 
 
 def test_class_folders(tmp_path):
@@ -180,7 +262,6 @@ def test_class_folders(tmp_path):
         ("x.json", coco({"bbox": [1, 2, 3, float("inf")]}), "not a number"),
         ("x.json", coco()[:-9], "not COCO JSON"),
         ("a.txt", "0 20 16 80 64", "line 1 is not a YOLO label: .* from 0 to 1"),
-        ("data.yaml", "names: [a", "not a YOLO dataset's settings"),
         ("a.xml", xml("1 2 x 4"), "not a VOC annotation"),
     ],
 )
@@ -221,5 +302,11 @@ def test_public_datasets(shared):
     ]
     assert [counted("annotated/chess_coco", split)[0] for split in ("valid", "test")] == [58, 29]
     assert counted("caltech", "val") == (272, 272)
-    from_xml, from_csv = (labels(shared / "annotated/raccoon_voc", split) for split in ("all", "raccoon"))
-    assert all(np.allclose(from_xml[stem][0][1], own[0][1], atol=1) for stem, own in from_csv.items())
+    from_xml, from_csv = (
+        {
+            entry.path: entry.corners
+            for entry in read_dataset(shared / "annotated/raccoon_voc", split, ()).pictures
+        }
+        for split in ("all", "raccoon")
+    )
+    assert all(np.allclose(from_xml[path], corners, atol=1) for path, corners in from_csv.items())

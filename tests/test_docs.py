@@ -33,8 +33,7 @@ def test_the_manual_s_queries_run(shapes, photos, no_cluster):
 
 
 def test_the_manual_s_script_runs(library, tmp_path):
-    (tmp_path / "models").mkdir()
-    made.save_model(tmp_path / "models" / "bicycle.mat", "ring", **{"class": "bicycle"})
+    made.box_table(tmp_path / "wheels", {"ring": 5})
     (tmp_path / "photos").mkdir()
     made.scene("ring").save(tmp_path / "photos" / "street.jpg")
     script = tmp_path / "script.py"
@@ -44,7 +43,7 @@ def test_the_manual_s_script_runs(library, tmp_path):
     printed = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True, timeout=600)
     assert printed.count("SweepReport(files=1,") == 1
     assert str(tmp_path / "photos" / "street.jpg") in printed
-    assert (tmp_path / "bicycles.png").exists()
+    assert (tmp_path / "wheels.png").exists()
 
 
 def test_every_folder_of_source_goes_into_the_wheel():

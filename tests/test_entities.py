@@ -56,7 +56,7 @@ def test_broken_triples_are_skipped_by_line(library, load, caplog):
     load(
         DUMP.encode()
         .replace(b"onca", b"\xd1?")
-        .replace("г".encode(), b"\xd1?")
+        .replace(b'"@ru', b'\xd1?"@ru')
         .replace(b'"Organism"@en\t.', b'"Org')
     )
     assert "skipped 2 broken triples, the first on line 3" in caplog.text
@@ -76,7 +76,8 @@ def test_a_later_name_keeps_the_earlier_as_an_alias(library, load):
     "table",
     [
         '/m/01,"Salt, pepper"\n/m/02,Sprenger\'s tulip\n',
-        "\ufeffLabels of 2024\r\n\r\nDisplayName;LabelName\r\nSalt, pepper;/M/01\r\n;\r\nSprenger's tulip;/m/02\r\n",
+        "\ufeffLabels of 2024\r\n\r\nDisplayName;LabelName\r\n"
+        "Salt, pepper;/M/01\r\n;\r\nSprenger's tulip;/m/02\r\n",
         "/m/01\tSalt,_pepper\n/m/02\tSprenger's_tulip\n",
     ],
 )

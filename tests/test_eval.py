@@ -45,7 +45,7 @@ def test_ap_is_measured_and_stored_once(shapes, database, dataset):
     assert [info.ap for info in shapes.classes()] == [1, pytest.approx(6 / 11), None]
 
 
-def test_errors_name_the_file_and_the_cause(shapes, dataset, tmp_path):
+def test_errors_name_the_file_and_the_cause(shapes, dataset, caplog):
     with pytest.raises(SightdbError, match="no split 'train'; it has all, test"):
         shapes.evaluate(dataset, split="train")
     (dataset / "ImageSets/Main/val.txt").touch()
@@ -54,16 +54,17 @@ def test_errors_name_the_file_and_the_cause(shapes, dataset, tmp_path):
     with pytest.raises(SightdbError, match="not a dataset that sightdb knows"):
         shapes.evaluate(dataset / "JPEGImages")
     (dataset / "JPEGImages/c.jpg").write_text("no")
-    with pytest.raises(UnreadableFileError, match=r"c\.jpg: not a picture"):
-        shapes.evaluate(dataset)
-    for text, cause in [
+    assert shapes.evaluate(dataset).pictures == 2
+    assert "c.jpg: not a picture" in caplog.text
+    for content, cause in [
         ("<annotation>", "no element found"),
         ("<a><object/></a>", "an object has no bndbox/xmin"),
     ]:
-        (dataset / "Annotations/a.xml").write_text(text)
+        (dataset / "Annotations/a.xml").write_text(content)
         with pytest.raises(UnreadableFileError, match=rf"a\.xml: .*{cause}"):
             shapes.evaluate(dataset)
     (dataset / "Annotations/a.xml").unlink()
+    (dataset / "JPEGImages/a.jpg").unlink()
     with pytest.raises(SightdbError, match="names 'a', which has no annotation"):
         shapes.evaluate(dataset)
 

@@ -59,6 +59,11 @@ class TestInThisProcess:
             ("held out of all", 4, report.run_id)
         ]
 
+    def test_measuring_on_the_training_pictures_is_pointed_out(self, library, dataset, caplog):
+        library.train(dataset, classes="ring")
+        library.evaluate(dataset)
+        assert "trained on the split 'all' of the same pictures" in caplog.text
+
     def test_one_box_is_enough(self, library, dataset, photos):
         box = next(made.scattered("ring", 1))[1]
         (info,) = library.add_classes(NewClass("hoop", dataset / "ring-0.png", box=box)).classes
@@ -69,7 +74,7 @@ class TestInThisProcess:
             made.box_table(tmp_path / "set" / shape, {shape: 10}).joinpath("boxes.csv").unlink()
         (alone,) = library.add_classes(NewClass("ring", tmp_path / "set/ring")).classes
         (against,) = library.add_classes(
-            NewClass("cross", tmp_path / "set/cross", negatives=tmp_path / "set/ring")
+            NewClass("cross", tmp_path / "set", negatives=tmp_path / "set/ring")
         ).classes
         assert [(alone.ap, alone.recall), (against.ap, against.recall)] == [(None, 1), (1, 1)]
         assert finds(library, photos, ring="ring", cross="cross")
@@ -123,9 +128,8 @@ class TestInThisProcess:
 
     def test_useless_boxes_are_skipped_by_name(self, library, dataset, caplog):
         with (dataset / "boxes.csv").open("a") as table:
-            table.write(
-                "ring-0.png,ring,5,5,5,90\nring-1.png,ring,5,5,9,9\nring-2.png,ring,300,5,400,90\nring-3.png,dot,1,1,4,4\n"
-            )
+            table.write("ring-0.png,ring,5,5,5,90\nring-1.png,ring,5,5,25,25\n")
+            table.write("ring-2.png,ring,300,5,400,90\nring-3.png,dot,1,1,4,4\n")
         report = library.train(dataset, classes=["ring", "dot"])
         assert ([info.name for info in report.classes], [*report.failed]) == (["ring"], ["dot"])
         assert all(f"ring-{number}.png: it is too small" in caplog.text for number in range(3))
@@ -164,10 +168,12 @@ class TestInThisProcess:
         assert [*library.add_classes(tmp_path / "classes.csv").failed] == ["dot"]
         (tmp_path / "classes.csv").write_text("\r\n".join(rows).replace("1;1;3;3", box))
         report = library.add_classes(tmp_path / "classes.csv")
-        assert [(info.name, info.mid, info.version, info.run_id == report.run_id) for info in report.classes] == [
+        assert [(own.name, own.mid, own.version, own.run_id == report.run_id) for own in report.classes] == [
             ("dot", None, 1, True), ("Jaguar (/m/01)", "/m/01", 1, False),
             ("jaguar (/m/02)", "/m/02", 1, False), ("wheel", "/m/03", 1, False),
         ]  # fmt: skip
+        later = library.add_classes([NewClass("Wheel", dataset, label="ring", mid="/m/04")], replace=True)
+        assert [info.name for info in later.classes] == ["Wheel (/m/04)"]
 
     def test_mistakes_are_named_before_any_work(self, library, dataset, tmp_path):
         for new, message in [

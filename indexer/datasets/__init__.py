@@ -1,20 +1,20 @@
 """Labelled pictures as people have them. The format is recognised from the files."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets import box_table, coco, folders, voc, yolo
 from sightdb.indexer.datasets.files import Pictures, files_under
-from sightdb.indexer.datasets.labelled import Labelled, Split
+from sightdb.indexer.datasets.labelled import Labelled, joined
+from sightdb.indexer.datasets.splits import AbsentSplitError, Split, plain
 
 TO_TRAIN, TO_EVALUATE = ("trainval", "train", "val"), ("test", "val")
 """The splits that are taken when none is named, best first. With none of them, it is the whole dataset."""
 
 BOX_FORMATS = "VOC XML, COCO JSON, YOLO or a CSV of boxes"
-
-_SYNONYMS = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
 
 
 class Dataset(NamedTuple):
@@ -36,7 +36,7 @@ def read_dataset(
         raise SightdbError(
             f"{path} is not a dataset that sightdb knows: {BOX_FORMATS}, or a folder for each class"
         )
-    return choose(path, formats, split, defaults)
+    return _read(path, formats, split) if split else first_of(path, formats, defaults)
 
 
 def boxed_formats(path: Path, files: list[Path], images: Path | None) -> list[list[Split]]:
@@ -47,26 +47,34 @@ def boxed_formats(path: Path, files: list[Path], images: Path | None) -> list[li
     return [*found, tables] if tables else found
 
 
-def choose(path: Path, formats: list[list[Split]], name: str | None, defaults: Sequence[str]) -> Dataset:
+def first_of(path: Path, formats: list[list[Split]], defaults: Sequence[str]) -> Dataset:
+    """The first of the default splits that is there and has objects, or else everything."""
+    names = [split.name for splits in formats for split in splits]
+    for name in dict.fromkeys(
+        name for start in defaults for name in names if plain(name).rstrip("0123456789") == start
+    ):
+        with suppress(AbsentSplitError):
+            dataset = _read(path, formats, name)
+            if any(entry.names for entry in dataset.pictures):
+                return dataset
+    return _read(path, formats, "all")
+
+
+def _read(path: Path, formats: list[list[Split]], name: str) -> Dataset:
     """A dataset may hold its labels twice. The first format that has the split is read."""
-    known = {_plain(split.name): split.name for splits in formats[::-1] for split in splits if split.name}
-    wanted = (
-        _plain(name)
-        if name
-        else next((key for start in defaults for key in known if key.rstrip("0123456789") == start), "all")
-    )
     matching = [
-        own for splits in formats if (own := [split for split in splits if _plain(split.name) == wanted])
+        own for splits in formats if (own := [split for split in splits if plain(split.name) == plain(name)])
     ]
-    if not matching and wanted != "all":
-        listed = sorted({own for own in known.values() if "_" not in own or len(known) < 10} | {"all"})
+    if not matching and plain(name) != "all":
+        known = {split.name for splits in formats for split in splits if split.name}
+        listed = sorted({own for own in known if "_" not in own or len(known) < 10} | {"all"})
         raise SightdbError(f"{path} has no split {name!r}; it has {', '.join(listed)}")
-    chosen = matching[0] if matching else formats[0]
-    pictures = {entry.path: entry for split in chosen for entry in split.read()}
+    chosen, pictures, absent = matching[0] if matching else formats[0], [], []
+    for split in chosen:
+        try:
+            pictures += split.read()
+        except AbsentSplitError as error:
+            absent.append(error)
     if not pictures:
-        raise SightdbError(f"the split {known.get(wanted, wanted)!r} of {path} lists no pictures")
-    return Dataset(known.get(wanted, wanted), [*pictures.values()], chosen[0].boxed)
-
-
-def _plain(split: str) -> str:
-    return _SYNONYMS.get(split.strip().casefold(), split.strip().casefold())
+        raise absent[0] if absent else AbsentSplitError(f"the split {name!r} of {path} lists no pictures")
+    return Dataset(chosen[0].name if matching else "all", joined(pictures), chosen[0].boxed)

@@ -9,26 +9,19 @@ from typing import Any
 
 from sightdb.detect.precision import CROWD, PLAIN
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.datasets.files import Pictures, with_suffix
-from sightdb.indexer.datasets.labelled import Labelled, Split, around, labelled, split_of_file
-from sightdb.indexer.tables import read_text, reading
+from sightdb.indexer.datasets.files import Pictures, head, with_suffix
+from sightdb.indexer.datasets.labelled import Frame, Labelled, around, labelled
+from sightdb.indexer.datasets.splits import Split, of_file
+from sightdb.indexer.tables import read_text
 
-_OWN_KEY = re.compile(rb'"(images|annotations|categories)"\s*:')
+_OWN_KEY = re.compile(r'"(file_name|category_id)"\s*:')
 
 
 def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
-    return [
-        Split(split_of_file(path, root), functools.partial(_read, path, pictures))
-        for path in with_suffix(files, [".json"])
-        if len(files) == 1 or _holds_boxes(path)
-    ]
-
-
-def _holds_boxes(path: Path) -> bool:
-    with reading(path), path.open("rb") as file:
-        return not path.name.startswith(("captions_", "person_keypoints_")) and bool(
-            _OWN_KEY.search(file.read(1 << 20))
-        )
+    """COCO itself has captions, key points and more beside its `instances_`."""
+    found = [path for path in with_suffix(files, [".json"]) if len(files) == 1 or _OWN_KEY.search(head(path))]
+    found = [path for path in found if path.name.startswith("instances_")] or found
+    return [Split(of_file(path, root), functools.partial(_read, path, pictures)) for path in found]
 
 
 def _read(path: Path, pictures: Pictures) -> list[Labelled]:
@@ -36,6 +29,7 @@ def _read(path: Path, pictures: Pictures) -> list[Labelled]:
         document = json.loads(read_text(path))
         names = {str(category["id"]): str(category["name"]).strip() for category in document["categories"]}
         files = {str(image["id"]): str(image["file_name"]) for image in document["images"]}
+        frames = {str(image["id"]): _frame(image) for image in document["images"]}
         objects = defaultdict(list)
         for entry in document.get("annotations", []):
             for field, known in (("category_id", names), ("image_id", files)):
@@ -47,10 +41,18 @@ def _read(path: Path, pictures: Pictures) -> list[Labelled]:
         raise UnreadableFileError(path, f"not COCO JSON: {error} is missing") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise UnreadableFileError(path, f"not COCO JSON: {error}") from None
-    located = {key: pictures.find(name, path) for key, name in files.items()}
-    found = [labelled(path, picture, objects[key]) for key, picture in located.items() if picture]
-    pictures.report_absent(path, [files[key] for key, picture in located.items() if not picture], len(found))
-    return found
+    located = pictures.locate(files.values(), path)
+    pictures.present(located, path)
+    return [
+        labelled(path, picture, objects[key], frames[key])
+        for key, name in files.items()
+        if (picture := located[name])
+    ]
+
+
+def _frame(image: dict[str, Any]) -> Frame:
+    width, height = (float(image.get(side) or 0) for side in ("width", "height"))
+    return (width, height) if min(width, height) > 1 else None
 
 
 def _corners(entry: dict[str, Any]) -> list[float]:

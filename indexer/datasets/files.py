@@ -6,12 +6,13 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from sightdb.errors import SightdbError
-from sightdb.indexer.datasets.labelled import SPLIT_NAME
+from sightdb.indexer.datasets.splits import AbsentSplitError, named_in, plain
 from sightdb.indexer.pictures import EXTENSIONS
+from sightdb.indexer.tables import reading
 from sightdb.store.names import folded
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,12 @@ def with_suffix(files: Sequence[Path], suffixes: Collection[str]) -> list[Path]:
     return [path for path in files if path.suffix.lower() in suffixes]
 
 
+def head(path: Path) -> str:
+    """Enough of a file to tell its format by, whatever its encoding."""
+    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1 << 20).replace("\0", "")
+
+
 class Pictures:
     """Finds pictures by name, whatever their letter case or extension, and however their path was written."""
 
@@ -59,22 +66,41 @@ class Pictures:
         return next(filter(None, (with_suffix(files_under(root), EXTENSIONS) for root in self._roots)), [])
 
     @functools.cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
+    def _index(self) -> dict[tuple[str | None, str], list[Path]]:
+        """By stem, alone and with the folder's name."""
+        index = defaultdict[tuple[str | None, str], list[Path]](list)
         for path in self.all:
-            index[folded(path.stem)].append(path)
+            for folder in (None, folded(path.parent.name)):
+                index[folder, folded(path.stem)].append(path)
         return dict(index)
+
+    @functools.cached_property
+    def _split_folders(self) -> set[str]:
+        found = _splits({folder for path in self.all for folder in self._folders(path)})
+        return found if len(found) > 1 else set()
+
+    def _folders(self, path: Path) -> tuple[str, ...]:
+        """Those above a file that lie within the dataset, or else its own."""
+        root = next((root for root in self._roots[::-1] if path.is_relative_to(root)), None)
+        return path.relative_to(root).parts[:-1] if root else path.parts[-2:-1]
 
     def find(self, name: str, source: Path) -> Path | None:
         """The picture that the annotation file `source` calls `name`."""
-        *folders, last = parts = [folded(part) for part in re.split(r"[/\\]", name)]
+        *folders, last = _parts(name)
         stem, suffix = os.path.splitext(last)
-        candidates = self._by_stem.get(stem if suffix in EXTENSIONS else last, [])
+        direct, stem = source.parent / name.replace("\\", "/"), stem if suffix in EXTENSIONS else last
+        if folders and suffix in EXTENSIONS and not self._given and os.path.isfile(direct):
+            return Path(os.path.normpath(direct))
+        near = folders[-1] if folders else folded(source.parent.name)
+        candidates = self._index.get((near, stem)) or self._index.get((None, stem), [])
+        # Where each split has its own folder, a picture is not looked for in another's.
+        wanted = _splits(
+            [*folders[-2:], *self._folders(source), source.stem if last != folded(source.stem) else ""]
+        )
+        if wanted & self._split_folders:
+            candidates = [path for path in candidates if _splits(self._folders(path)) & wanted]
         if len(candidates) < 2:
-            direct = source.parent / name.replace("\\", "/")
-            if folders and not self._given and direct.suffix.lower() in EXTENSIONS and os.path.isfile(direct):
-                return direct
-            return candidates[0] if candidates and not _of_other_split(candidates[0], parts) else None
+            return candidates[0] if candidates else None
         around = {*map(folded, source.parts[:-1]), *re.split(r"[-_. ]+", folded(source.stem))}
 
         def likeness(path: Path) -> tuple[int, ...]:
@@ -93,10 +119,26 @@ class Pictures:
             raise SightdbError(f"{source} names {name!r}, which could be {best} or {second}; give --images")
         return best
 
+    def locate(self, names: Iterable[str], source: Path) -> dict[str, Path | None]:
+        """As `find`, but `two/a.jpg` is absent if the only such picture is also called `one/a.jpg`."""
+        located, claims = {name: self.find(name, source) for name in names}, defaultdict(set)
+        for name, picture in located.items():
+            claims[picture].update(_parts(name)[-2:-1])
+        for name, picture in located.items():
+            if picture and len(claims[picture]) > 1 and _parts(name)[-2:-1] != [folded(picture.parent.name)]:
+                located[name] = None
+        return located
+
+    def present(self, located: dict[str, Path | None], source: Path) -> dict[Path, None]:
+        """The distinct pictures that were found, in order. The others are reported."""
+        found = dict.fromkeys(filter(None, located.values()))
+        self.report_absent(source, [name for name, picture in located.items() if not picture], len(found))
+        return found
+
     def report_absent(self, source: Path, absent: Sequence[str], found: int) -> None:
         """People often fetch only some of a dataset's pictures."""
         if absent and not found:
-            raise SightdbError(
+            raise AbsentSplitError(
                 f"none of the pictures that {source} names, such as {absent[0]!r}, "
                 f"is in {self._roots[-1]}; give their folder with --images"
             )
@@ -109,11 +151,9 @@ class Pictures:
             )
 
 
-def _of_other_split(path: Path, named: list[str]) -> bool:
-    """Whether `train/1.jpg` is named, and only `test/1.jpg` is there."""
-    own, wanted = ({*_splits(parts)} for parts in (path.parts[-3:-1], named[-3:-1]))
-    return bool(own and wanted and not own & wanted)
+def _parts(name: str) -> list[str]:
+    return [folded(part) for part in re.split(r"[/\\]", name) if part != "."] or [""]
 
 
-def _splits(parts: Sequence[str]) -> Iterator[str]:
-    return (part[:3].lower() for part in parts if SPLIT_NAME.fullmatch(part))
+def _splits(names: Iterable[str]) -> set[str]:
+    return {plain(split).rstrip("0123456789") for split in map(named_in, names) if split}

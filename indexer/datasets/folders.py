@@ -5,20 +5,44 @@ from collections import defaultdict
 from pathlib import Path
 
 from sightdb.indexer.datasets.files import with_suffix
-from sightdb.indexer.datasets.labelled import SPLIT_NAME, Labelled, Split, whole
+from sightdb.indexer.datasets.labelled import Labelled, whole
+from sightdb.indexer.datasets.splits import Split, named_in
 from sightdb.indexer.pictures import EXTENSIONS
+
+Nested = list[tuple[Path, tuple[str, ...]]]
+"""Pictures, each with the folders that are left above it."""
 
 
 def splits(root: Path, files: list[Path]) -> list[Split]:
     """A picture that lies in no class's folder has no label, and is left out."""
-    by_split = defaultdict(list)
-    for path in with_suffix(files, EXTENSIONS):
-        folders = path.relative_to(root).parts[:-1]
-        split, *names = folders if folders and SPLIT_NAME.fullmatch(folders[0]) else ("", *folders)
-        if names:
-            by_split[split].append((path, names[0]))
-    return [Split(name, functools.partial(_read, own), boxed=False) for name, own in by_split.items()]
+    pictures = _unwrapped(
+        [(path, path.relative_to(root).parts[:-1]) for path in with_suffix(files, EXTENSIONS)]
+    )
+    tops = defaultdict[str, Nested](list)
+    for path, folders in pictures:
+        tops[folders[0]].append((path, folders[1:]))
+    # A split has folders in it and others like it; a class named `train` does not.
+    found = [
+        (named_in(top), inner) for top, own in tops.items() if named_in(top) and (inner := _unwrapped(own))
+    ]
+    if 2 * len(found) < len(tops):
+        found = [("", pictures)]
+    return [Split(name, functools.partial(_read, own), boxed=False) for name, own in found]
 
 
-def _read(pictures: list[tuple[Path, str]]) -> list[Labelled]:
-    return [whole(path, name) for path, name in pictures]
+def _unwrapped(pictures: Nested) -> Nested:
+    """Without the folders that hold all others, such as `images`."""
+    pictures = [(path, folders) for path, folders in pictures if folders]
+    while len({folders[0] for _, folders in pictures}) == 1 and not named_in(pictures[0][1][0]):
+        if not all(len(folders) > 1 for _, folders in pictures):
+            break
+        pictures = [(path, folders[1:]) for path, folders in pictures]
+    return pictures
+
+
+def _read(pictures: Nested) -> list[Labelled]:
+    """A split's folder may hold another of its own name."""
+    repeated = len({folders[0] for _, folders in pictures}) == 1 and all(
+        len(folders) > 1 for _, folders in pictures
+    )
+    return [whole(path, folders[repeated]) for path, folders in pictures]

@@ -1,7 +1,7 @@
 """What every dataset format is read into."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +11,12 @@ from sightdb.detect.geometry import Array
 from sightdb.detect.precision import PLAIN
 from sightdb.errors import UnreadableFileError
 
-SPLIT_NAME = re.compile(
-    r"(train(ing|val)?|val(id(ation)?)?|test(ing)?|dev|eval)([-_ ]?(\d+|set|data|images))?", re.IGNORECASE
-)
-_FILLER = re.compile(r"instances|annotations?|labels?|coco|bbox(es)?|boxes", re.IGNORECASE)
+RELATIVE = (1.0, 1.0)
+"""The `frame` of boxes that are shares of the picture's sides."""
+
+Frame = tuple[float, float] | None
+Object = tuple[str, Sequence[float], int]
+"""A name, corners and a kind."""
 
 
 class Labelled(NamedTuple):
@@ -23,36 +25,42 @@ class Labelled(NamedTuple):
     path: Path
     names: list[str]
     corners: Array
-    """(n, 4), in pixels or with `relative` in shares of the picture's sides."""
+    """(n, 4)"""
     kinds: Array
     """PLAIN, DIFFICULT or CROWD. Only the first are trained on."""
-    relative: bool = False
+    frame: Frame = None
+    """The (width, height) that the annotation gives the picture."""
 
     def boxes(self, size: tuple[int, int]) -> Array:
-        """In pixels of the upright picture, given its (width, height)."""
-        boxes: Array = self.corners.clip(0, 1) * (size * 2) if self.relative else self.corners
+        """In pixels of the upright picture, given its (width, height).
+
+        A frame of the same shape that holds the boxes means that the picture was resized after labelling.
+        Any other is taken to be a mistake.
+        """
+        boxes = self.corners
+        if self.frame == RELATIVE:
+            boxes = boxes.clip(0, 1) * (size * 2)
+        elif self.frame and self.frame != size and min(self.frame) > 0:
+            scales = np.divide(size, self.frame)
+            if scales.max() < 1.02 * scales.min() and (boxes <= np.tile(self.frame, 2) + 1).all():
+                boxes = boxes * np.tile(scales, 2)
         return boxes
 
-
-class Split(NamedTuple):
-    """Part of a dataset, not yet read."""
-
-    name: str
-    read: Callable[[], list[Labelled]]
-    boxed: bool = True
+    def only(self, chosen: Sequence[int], name: str | None = None) -> "Labelled":
+        """With some of its objects, perhaps renamed."""
+        names = [name or self.names[index] for index in chosen]
+        return self._replace(names=names, corners=self.corners[[*chosen]], kinds=self.kinds[[*chosen]])
 
 
-def labelled(
-    source: Path, picture: Path, objects: Iterable[tuple[str, Sequence[float], int]], relative: bool = False
-) -> Labelled:
-    """From the (name, corners, kind) of each object, as the file `source` has them."""
+def labelled(source: Path, picture: Path, objects: Iterable[Object], frame: Frame = None) -> Labelled:
+    """From the objects as the file `source` has them."""
     names, boxes, kinds = [*zip(*objects, strict=True)] or [(), (), ()]
     corners = np.array(boxes, np.float64).reshape(len(names), 2, 2)
     if not np.isfinite(corners).all():
         raise UnreadableFileError(source, f"a box in {picture.name} has an edge that is not a number")
     # A box that was dragged from its far corner has its edges the other way round.
     return Labelled(
-        picture, [*names], np.sort(corners, axis=1).reshape(-1, 4), np.array(kinds, np.int8), relative
+        picture, [*names], np.sort(corners, axis=1).reshape(-1, 4), np.array(kinds, np.int8), frame
     )
 
 
@@ -63,15 +71,26 @@ def around(polygon: Sequence[float]) -> list[float]:
 
 def whole(picture: Path, name: str) -> Labelled:
     """A picture that shows an object somewhere."""
-    return labelled(picture, picture, [(name, (0, 0, 1, 1), PLAIN)], relative=True)
+    return labelled(picture, picture, [(name, (0, 0, 1, 1), PLAIN)], RELATIVE)
 
 
-def split_of_folder(path: Path, root: Path) -> str:
-    """The name of the split whose folder a file lies in, or ''."""
-    return next((part for part in path.relative_to(root).parts[:-1] if SPLIT_NAME.fullmatch(part)), "")
+def joined(pictures: Iterable[Labelled]) -> list[Labelled]:
+    """One entry for each picture, with the distinct objects of all of its entries."""
+    by_path = defaultdict(list)
+    for entry in pictures:
+        by_path[entry.path].append(entry)
+    return [entries[0] if len(entries) == 1 else _join(path, entries) for path, entries in by_path.items()]
 
 
-def split_of_file(path: Path, root: Path) -> str:
-    """The split that one annotation file holds: `instances_val2017.json`, or `valid/_annotations.csv`."""
-    words = [word for word in re.split(r"[-_. ]+", path.stem) if word and not _FILLER.fullmatch(word)]
-    return next(filter(SPLIT_NAME.fullmatch, words), None) or split_of_folder(path, root) or "_".join(words)
+def _join(path: Path, entries: list[Labelled]) -> Labelled:
+    frames = [entry.frame for entry in entries if entry.names] or [None]
+    if len({frame == RELATIVE for frame in frames}) > 1:
+        raise UnreadableFileError(
+            path, "one file labels it in pixels and another in shares; name one of them"
+        )
+    objects = {
+        (name, tuple(box), kind): None
+        for entry in entries
+        for name, box, kind in zip(entry.names, entry.corners.tolist(), entry.kinds.tolist(), strict=True)
+    }
+    return labelled(path, path, objects, frames[0])

@@ -1,7 +1,9 @@
 """PASCAL VOC: an XML file for each picture, and perhaps lists of splits in ImageSets/Main."""
 
 import functools
-from collections import defaultdict
+import logging
+import re
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
@@ -9,49 +11,61 @@ from defusedxml import ElementTree
 
 from sightdb.detect.precision import DIFFICULT, PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.datasets.files import Pictures, with_suffix
-from sightdb.indexer.datasets.labelled import Labelled, Split, labelled, split_of_folder
+from sightdb.indexer.datasets.files import Pictures, head, with_suffix
+from sightdb.indexer.datasets.labelled import Labelled, Object, labelled
+from sightdb.indexer.datasets.splits import Split, by_folder
 from sightdb.indexer.tables import read_text, reading
 
+log = logging.getLogger(__name__)
+
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
+_SAMPLED = 20
 
 
 def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
-    annotations, by_folder = with_suffix(files, [".xml"]), defaultdict(list)
-    for path in annotations:
-        by_folder[split_of_folder(path, root)].append(path)
-    if len(annotations) < 3 and not any(
-        b"<annotation" in path.read_bytes()[:4096].lower() for path in annotations
+    annotations = with_suffix(files, [".xml"])
+    if not any(
+        re.search(r"(?i)<annotation\b", head(path))
+        for path in annotations[:: len(annotations) // _SAMPLED + 1]
     ):
         return []
     lists = [path for path in with_suffix(files, [".txt"]) if path.parent.name.lower() == "main"]
     if len({path.parent for path in lists}) > 1:
         raise SightdbError(f"{root} holds several VOC datasets; name one, such as {lists[0].parents[2]}")
     return [
-        Split("all", functools.partial(_read, root, annotations, pictures)),
+        Split("all", functools.partial(_read_all, root, annotations, pictures)),
         *(Split(path.stem, functools.partial(_read_listed, path, annotations, pictures)) for path in lists),
         *(
             Split(name, functools.partial(_read, root, own, pictures))
-            for name, own in by_folder.items()
-            if name
+            for name, own in by_folder(annotations, root).items()
         ),
     ]
 
 
+def _read_all(root: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
+    found = _read(root, annotations, pictures)
+    if others := {picture.stem for picture in pictures.all} - {entry.path.stem for entry in found}:
+        log.info("Left out %d pictures that have no XML file, such as %s", len(others), min(others))
+    return found
+
+
 def _read_listed(listing: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
+    """A listed picture with no XML file has no objects."""
     # A class's own list, such as dog_test.txt, has 1, 0 or -1 after each name.
     rows = [line.split() for line in read_text(listing).splitlines() if line.strip()]
     flagged = all(len(row) == 2 and row[1] in ("1", "0", "-1") for row in rows)
-    stems = dict.fromkeys(row[0] if flagged else " ".join(row) for row in rows)
-    by_stem = {path.stem: path for path in annotations}
-    for stem in stems:
-        if stem not in by_stem:
-            raise SightdbError(f"{listing} names {stem!r}, which has no annotation")
-    return _read(listing, [by_stem[stem] for stem in stems], pictures)
+    names = dict.fromkeys(row[0] if flagged else " ".join(row) for row in rows)
+    by_name = {key: path for path in annotations for key in (path.stem, f"{path.parent.name}/{path.stem}")}
+    keys = {name: "/".join(re.split(r"[/\\]", name)[-2:]) for name in names}
+    bare = pictures.locate([name for name, key in keys.items() if key not in by_name], listing)
+    for name in [name for name, picture in bare.items() if not picture][:1]:
+        raise SightdbError(f"{listing} names {name!r}, which has no annotation and no picture")
+    found = _read(listing, [by_name[key] for key in keys.values() if key in by_name], pictures)
+    return found + [labelled(listing, picture, []) for picture in bare.values() if picture]
 
 
 def _read(source: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
-    found, absent = [], []
+    found, absent, stems = [], [], {path.stem for path in annotations}
     for path in annotations:
         try:
             with reading(path):
@@ -61,16 +75,22 @@ def _read(source: Path, annotations: list[Path], pictures: Pictures) -> list[Lab
             objects = [_object(entry) for entry in tree.findall("object")]
         except (ParseError, ValueError, LookupError) as error:
             raise UnreadableFileError(path, f"not a VOC annotation: {error}") from None
-        # The file's own name comes first, since <filename> is often left over from before a renaming.
-        if picture := pictures.find(path.stem, path) or pictures.find(tree.findtext("filename", ""), path):
-            found.append(labelled(path, picture, objects))
+        # <filename> is often left over from before a renaming, so it counts only for a free picture.
+        if not (picture := pictures.find(path.stem, path)):
+            picture = pictures.find(tree.findtext("filename", ""), path)
+            picture = picture if picture and picture.stem not in stems else None
+        frame = None
+        with suppress(ValueError):
+            frame = float(tree.findtext("size/width", "")), float(tree.findtext("size/height", ""))
+        if picture:
+            found.append(labelled(path, picture, objects, frame if frame and min(frame) > 1 else None))
         else:
             absent.append(path.stem)
     pictures.report_absent(source, absent, len(found))
     return found
 
 
-def _object(entry: Element) -> tuple[str, list[float], int]:
+def _object(entry: Element) -> Object:
     x0, y0, x1, y1 = (float(_text(entry, f"bndbox/{edge}").replace(",", ".")) for edge in _EDGES)
     difficult = entry.findtext("difficult", "").strip().lower() in ("1", "true")
     corners = [min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1)]  # From 1, with the far edges.

@@ -3,82 +3,121 @@
 import functools
 import os
 import re
-from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from sightdb.detect.precision import PLAIN
-from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.datasets.files import Pictures, files_under, with_suffix
-from sightdb.indexer.datasets.labelled import Labelled, Split, around, labelled, split_of_folder
+from sightdb.errors import UnreadableFileError
+from sightdb.indexer.datasets.files import Pictures, files_under, head, with_suffix
+from sightdb.indexer.datasets.labelled import RELATIVE, Labelled, Object, around, labelled
+from sightdb.indexer.datasets.splits import AbsentSplitError, Split, by_folder, named_in
 from sightdb.indexer.pictures import EXTENSIONS
 from sightdb.indexer.tables import read_text
 
 _FURTHEST = 1.5  # Tools let a box run a little over the edge; much more means pixels.
 _NAME_LISTS = re.compile(r"(_?classes|labels|labelmap)\.txt|.*\.(names|labels)", re.IGNORECASE)
+_LABEL_ROW = re.compile(r"^\s*\d+(\.0*)?([ \t,]+-?[\d.][-\d.,e]*){4}", re.MULTILINE)
+
+
+class Vocabulary(NamedTuple):
+    names: dict[int, str] | None
+    has_key_points: bool = False
 
 
 def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
-    for path in with_suffix(files, [".yaml", ".yml"]):
-        if re.search(r"^\s*names\s*:", text := read_text(path), re.MULTILINE | re.IGNORECASE):
-            return _configured(path, text)
     texts = [path for path in with_suffix(files, [".txt"]) if not _NAME_LISTS.fullmatch(path.name)]
-    stems = {picture.stem for picture in pictures.all} if texts else set()
-    labels = {pictures.find(path.stem, path): path for path in texts if path.stem in stems}
-    if not labels:
+    has_labels = any(_LABEL_ROW.search(head(path)) for path in texts)
+    for path in with_suffix(files, [".yaml", ".yml"]) if has_labels or len(files) == 1 else ():
+        if _has_names(path) and (configured := _configured(path)):
+            return configured
+    labels = {pictures.find(path.stem, path): path for path in texts} if has_labels else {}
+    if not labels.keys() - {None}:
         return []
-    lists = [path for path in [*files, *root.parent.glob("classes.txt")] if _NAME_LISTS.fullmatch(path.name)]
-    names = dict(enumerate(filter(None, map(str.strip, read_text(lists[0]).splitlines())))) if lists else None
-    by_split = defaultdict(list)
-    for picture in pictures.all:
-        by_split["all"].append((picture, labels.get(picture)))
-        if picture.is_relative_to(root) and (name := split_of_folder(picture, root)):
-            by_split[name].append((picture, labels.get(picture)))
-    return [Split(name, functools.partial(_read, pairs, names)) for name, pairs in by_split.items()]
+    vocabulary = functools.cache(functools.partial(_nearest_vocabulary, Path(os.path.abspath(root)).parent))
+
+    def read(chosen: Callable[[], list[Path]]) -> list[Labelled]:
+        pairs = ((picture, labels.get(picture)) for picture in chosen())
+        return [_read(picture, label, vocabulary((label or picture).parent)) for picture, label in pairs]
+
+    def listed(path: Path) -> list[Path]:
+        located = pictures.locate([*filter(None, map(str.strip, read_text(path).splitlines()))], path)
+        return [*pictures.present(located, path)]
+
+    groups = {
+        "all": pictures.all.copy,
+        **{name: own.copy for name, own in by_folder(pictures.all, root).items()},
+    }
+    lists = {path.stem: path for path in texts if named_in(path.stem) == path.stem}
+    return [
+        Split(name, functools.partial(read, chosen))
+        for name, chosen in (
+            groups | {name: functools.partial(listed, path) for name, path in lists.items()}
+        ).items()
+    ]
 
 
-def _configured(path: Path, text: str) -> list[Split]:
+def _has_names(path: Path) -> bool:
+    return bool(re.search(r"(?im)^\s*names\s*:", head(path)))
+
+
+def _nearest_vocabulary(top: Path, folder: Path) -> Vocabulary:
+    """From the first list or YAML file in a label's folder or above it, as far as `top`."""
+    folder = Path(os.path.abspath(folder))
+    for place in [place for place in (folder, *folder.parents) if place.is_relative_to(top)]:
+        for path in sorted(place.iterdir()):
+            if _NAME_LISTS.fullmatch(path.name):
+                return Vocabulary(dict(enumerate(filter(None, map(str.strip, read_text(path).splitlines())))))
+            if path.suffix.lower() in (".yaml", ".yml") and _has_names(path):
+                return _settings(path)[1]
+    return Vocabulary(None)
+
+
+def _settings(path: Path) -> tuple[dict[str, Any], Vocabulary]:
     try:
         # Every value stays text: a class may be named `no` or `007`.
-        settings = {key.lower(): value for key, value in yaml.load(text, yaml.BaseLoader).items()}
-        listed = settings["names"]
-        pairs = (
-            listed.items()
-            if isinstance(listed, dict)
-            else enumerate([listed] if isinstance(listed, str) else listed)
-        )
-        names = {int(index): name.strip() for index, name in pairs}
+        settings = {key.lower(): value for key, value in yaml.load(read_text(path), yaml.BaseLoader).items()}
+        listed = [settings["names"]] if isinstance(settings["names"], str) else settings["names"]
+        names = {
+            int(index): name.strip()
+            for index, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))
+        }
     except (yaml.YAMLError, AttributeError, KeyError, ValueError, RecursionError) as error:
         raise UnreadableFileError(
             path, f"not a YOLO dataset's settings: {' '.join(str(error).split())}"
         ) from None
+    return settings, Vocabulary(names, "kpt_shape" in settings)
+
+
+def _configured(path: Path) -> list[Split]:
+    settings, vocabulary = _settings(path)
     return [
-        Split(name, functools.partial(_read_configured, path, settings, name, names))
-        for name in ("train", "val", "valid", "test")
-        if settings.get(name)
+        Split(
+            name,
+            functools.partial(_read_configured, path, str(settings.get("path", "")), entries, vocabulary),
+        )
+        for name, entries in settings.items()
+        if entries and named_in(name) == name
     ]
 
 
-def _read_configured(
-    path: Path, settings: dict[str, Any], split: str, names: dict[int, str]
-) -> list[Labelled]:
+def _read_configured(path: Path, base: str, entries: Any, vocabulary: Vocabulary) -> list[Labelled]:
     pictures = []
-    for entry in settings[split] if isinstance(settings[split], list) else [settings[split]]:
-        place = _locate(path, str(settings.get("path", "")), str(entry))
-        if place.is_dir():
+    for entry in entries if isinstance(entries, list) else [entries]:
+        if (place := _locate(path, base, str(entry))).is_dir():
             pictures += with_suffix(files_under(place), EXTENSIONS)
         else:
             pictures += [
                 _locate(place, "", line.strip()) for line in read_text(place).splitlines() if line.strip()
             ]
-    pairs = [(picture, _label_of(picture)) for picture in pictures]
-    if pairs and not any(label for _, label in pairs):
-        raise SightdbError(
+    labels = [*map(_label_of, pictures)]
+    if pictures and not any(labels):
+        raise AbsentSplitError(
             f"{pictures[0].parent} has no labels beside it; YOLO keeps them in a folder `labels`"
         )
-    return _read(pairs, names)
+    return [_read(picture, label, vocabulary) for picture, label in zip(pictures, labels, strict=True)]
 
 
 def _locate(source: Path, base: str, entry: str) -> Path:
@@ -89,7 +128,7 @@ def _locate(source: Path, base: str, entry: str) -> Path:
     for end in [*inside[:-1], *ends]:
         if os.path.exists(place := source.parent.joinpath(*end)):
             return place
-    raise SightdbError(f"{source} names {entry}, which does not exist")
+    raise AbsentSplitError(f"{source} names {entry}, which does not exist")
 
 
 def _label_of(picture: Path) -> Path | None:
@@ -103,26 +142,20 @@ def _label_of(picture: Path) -> Path | None:
     return next(filter(os.path.isfile, places), None)
 
 
-def _read(pairs: list[tuple[Path, Path | None]], names: dict[int, str] | None) -> list[Labelled]:
+def _read(picture: Path, label: Path | None, vocabulary: Vocabulary) -> Labelled:
     """A picture with no label file has no objects."""
-    return [
-        labelled(label or picture, picture, _objects(label, names) if label else [], True)
-        for picture, label in pairs
-    ]
-
-
-def _objects(path: Path, names: dict[int, str] | None) -> list[tuple[str, list[float], int]]:
-    objects = []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    objects, names = list[Object](), vocabulary.names
+    for number, line in enumerate(read_text(label).splitlines() if label else (), 1):
         try:
             if cells := line.partition("#")[0].replace(",", "." if len(line.split()) > 4 else " ").split():
                 index, *values = map(float, cells)
-                if names is not None and index not in names:
+                if not index.is_integer() or (names and index not in names):
                     raise ValueError(f"there is no class number {cells[0]}")
-                objects.append((names[int(index)] if names else cells[0], _corners(values), PLAIN))
+                corners = _corners(values[:4] if vocabulary.has_key_points else values)
+                objects.append((names[int(index)] if names else str(int(index)), corners, PLAIN))
         except ValueError as error:
-            raise UnreadableFileError(path, f"line {number} is not a YOLO label: {error}") from None
-    return objects
+            raise UnreadableFileError(label, f"line {number} is not a YOLO label: {error}") from None
+    return labelled(label or picture, picture, objects, RELATIVE)
 
 
 def _corners(values: list[float]) -> list[float]:

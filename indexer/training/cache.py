@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from sightdb.errors import SightdbError
 
+_DAMAGED = "is-damaged"
 _KEPT_SECONDS = 7 * 24 * 3600
 
 
@@ -24,8 +25,14 @@ class Cache(NamedTuple):
         return (self.folder / key).exists()
 
     def get(self, key: str) -> Any:
-        with (self.folder / key).open("rb") as file:
-            return pickle.load(file)
+        try:
+            with (self.folder / key).open("rb") as file:
+                return pickle.load(file)
+        except (FileNotFoundError, EOFError, pickle.UnpicklingError):  # As after a power cut.
+            (self.folder / _DAMAGED).touch()
+            raise SightdbError(
+                f"the checkpoint {self.folder / key} is damaged; run again to start afresh"
+            ) from None
 
     def put(self, key: str, value: Any) -> None:
         partial = self.folder / f"partial-{os.getpid()}-{key}"
@@ -59,6 +66,6 @@ def open_cache(home: Path, digest: bytes) -> Iterator[Cache]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise SightdbError("the same training is already running; wait for it") from None
-        cache.drop("partial-*")
+        cache.drop("*-*" if cache.has(_DAMAGED) else "partial-*")
         yield cache
         shutil.rmtree(cache.folder)

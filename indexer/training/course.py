@@ -56,7 +56,7 @@ class Course(NamedTuple):
         """Changes with the recipe, the labels or any picture's file."""
         digest = hashlib.sha256(repr((_VERSION, recipe, self.boxed, len(self.held_out))).encode())
         for entry in (*self.taught, *self.held_out):
-            digest.update(repr((os.path.abspath(entry.path), entry.names)).encode())
+            digest.update(repr((os.path.abspath(entry.path), entry.names, entry.frame)).encode())
             digest.update(entry.corners.tobytes() + entry.kinds.tobytes())
             with suppress(OSError):
                 digest.update(stamp(entry.path.stat()).encode())
@@ -105,11 +105,8 @@ def _by_label(pictures: Sequence[Labelled]) -> defaultdict[str, list[Labelled]]:
     found = defaultdict(list)
     for entry in pictures:
         indices = defaultdict(list)
-        for index in np.flatnonzero(entry.kinds == PLAIN):
+        for index in np.flatnonzero(entry.kinds == PLAIN).tolist():
             indices[folded(entry.names[index])].append(index)
         for label, own in indices.items():
-            names = [entry.names[index] for index in own]
-            found[label].append(
-                entry._replace(names=names, corners=entry.corners[own], kinds=entry.kinds[own])
-            )
+            found[label].append(entry.only(own))
     return found

@@ -1,18 +1,23 @@
 """A table with a row for each class to add."""
 
 import itertools
+import logging
+import os
 from pathlib import Path
 
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer import tables
+from sightdb.indexer.datasets.box_table import BOX_HEADINGS, box_fields, read_corners
 from sightdb.requests import NewClass
 
-_EDGES = ("x0", "y0", "x1", "y1")
+log = logging.getLogger(__name__)
+
 _PATHS = ("images", "annotations", "negatives")
 _HEADINGS = {
     "name": ("name", "class", "classname"),
     "images": ("images", "image", "folder", "path"),
-    **{name: (name,) for name in ("mid", "annotations", "label", "negatives", *_EDGES)},
+    **{name: (name,) for name in ("mid", "annotations", "label", "negatives")},
+    **BOX_HEADINGS,
 }
 _TITLE_ROWS = 20
 
@@ -26,27 +31,27 @@ def read_manifest(path: Path) -> list[NewClass]:
             break
     else:
         raise UnreadableFileError(path, "it has no header like name,mid,images")
-    entries = [*tables.records(rows, header, columns)]
-    boxed = {line: row for line, row in entries if any(map(row.get, _EDGES))}
-    edges = iter(
-        tables.numbers(path, [(line, row.get(edge, "")) for line, row in boxed.items() for edge in _EDGES])
-    )
+    entries, fields = [*tables.records(rows, header, columns)], box_fields(header)
+    used = {column for field, column in columns.items() if field in fields or field not in BOX_HEADINGS}
+    if unused := [heading for column, heading in enumerate(header) if heading and column not in used]:
+        log.warning("%s: these columns are not used: %s", path, ", ".join(unused))
+    boxed = {line: row for line, row in entries if any(map(row.get, fields))}
+    boxes = dict(zip(boxed, map(tuple, read_corners(path, fields, boxed.items()).tolist()), strict=True))
     classes = []
     for line, row in entries:
         if not (row.get("name") or row.get("mid")) or not (row.get("images") or row.get("annotations")):
             raise UnreadableFileError(path, f"line {line} needs a name or a MID, and images or annotations")
         places = {
-            name: path.parent / Path(row[name].replace("\\", "/")).expanduser()
+            name: path.parent / os.path.expanduser(row[name].replace("\\", "/"))
             for name in _PATHS
             if row.get(name)
         }
-        box = (next(edges), next(edges), next(edges), next(edges)) if line in boxed else None
         classes.append(
             NewClass(
                 row.get("name", ""),
                 label=row.get("label") or None,
                 mid=row.get("mid") or None,
-                box=box,
+                box=boxes.get(line),
                 **places,
             )
         )

@@ -22,6 +22,9 @@ from sightdb.results import Crop
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 """Like `map`, perhaps on threads or on workers."""
 
+Named = tuple[str, Example]
+"""With what a message calls it."""
+
 
 class Effort(NamedTuple):
     most_pictures: int
@@ -64,8 +67,10 @@ def prepare(subject: Subject, boxed: bool, recipe: Recipe, each: Map = map) -> M
     groups = [
         pictures[: int(np.ceil(share * len(pictures)))] for pictures in (subject.taught, subject.held_out)
     ]
-    taught, held_out = (
-        _boxed(groups, recipe, each, notes) if boxed else _unboxed(groups, recipe, each, notes, rng)
+    read = _boxed(groups, recipe, each, notes) if boxed else _unboxed(groups, recipe, each, notes, rng)
+    names, (taught, held_out) = (
+        [name for group in read for name, _ in group],
+        ([own for _, own in group] for group in read),
     )
     if not taught:
         taught, held_out = held_out, []
@@ -78,10 +83,14 @@ def prepare(subject: Subject, boxed: bool, recipe: Recipe, each: Map = map) -> M
     grids = int(np.clip(effort.views_wanted // count, 1, min(_MOST_VIEWS, count + 1)))
     views = [[_views(examples, outlines, rng, each) for _ in range(grids)] for examples in (taught, held_out)]
     usable = [pair for pair in zip(taught + held_out, views[0][0] + views[1][0], strict=True) if pair[1]]
+    hint = f"too small in pictures of {recipe.max_pixels:,} pixels; raise --max-pixels"
+    notes += [
+        f"skipped {name}: it is {hint}"
+        for name, own in zip(names, views[0][0] + views[1][0], strict=True)
+        if not own
+    ]
     if not all(map(any, views[0])):
-        raise NothingToLearnError(
-            f"its objects are too small in pictures of {recipe.max_pixels:,} pixels; raise --max-pixels"
-        )
+        raise NothingToLearnError(f"its objects are {hint}")
     crops = [_crop(example, outlines[own.outline]) for example, own in usable[:_KEPT_CROPS] if own]
     seen, unseen = ([[*filter(None, grid)] for grid in own] for own in views)
     return Material(outlines, seen, unseen, crops, notes)
@@ -98,8 +107,8 @@ def _views(
     ]
 
 
-def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[str]) -> list[list[Example]]:
-    def examples(entry: Labelled) -> tuple[list[Example], list[str]]:
+def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[str]) -> list[list[Named]]:
+    def examples(entry: Labelled) -> tuple[list[Named], list[str]]:
         try:
             picture = read_picture(entry.path, recipe.max_pixels)
         except UnreadableFileError as error:
@@ -108,11 +117,13 @@ def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[
         boxes = given.clip(0, picture.size * 2) / picture.to_original
         sides = boxes[:, 2:] - boxes[:, :2]
         usable = (sides.max(axis=1) >= _TINY_PX) & (sides.min(axis=1) >= 1)
-        skipped = [
-            f"skipped the box {box.round().astype(int).tolist()} in {entry.path}: it is too small or outside"
-            for box in given[~usable]
+        names = np.array(
+            [f"the box {box.round().astype(int).tolist()} in {entry.path}" for box in given], object
+        )
+        cuts = [
+            (name, cut(picture.pixels, box)) for name, box in zip(names[usable], boxes[usable], strict=True)
         ]
-        return [cut(picture.pixels, box) for box in boxes[usable]], skipped
+        return cuts, [f"skipped {name}: it is too small or outside" for name in names[~usable]]
 
     read = [[*each(examples, pictures)] for pictures in groups]
     notes += [note for group in read for _, skipped in group for note in skipped]
@@ -121,7 +132,7 @@ def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[
 
 def _unboxed(
     groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[str], rng: np.random.Generator
-) -> list[list[Example]]:
+) -> list[list[Named]]:
     def pixels(entry: Labelled) -> Array | str:
         try:
             return read_picture(entry.path, min(recipe.max_pixels, UNBOXED_PIXELS)).pixels
@@ -130,8 +141,18 @@ def _unboxed(
 
     read = [[*each(pixels, pictures)] for pictures in groups]
     notes += [note for group in read for note in group if isinstance(note, str)]
-    taught, held_out = ([own for own in group if not isinstance(own, str)] for group in read)
-    examples = [*map(cut, taught + held_out, bootstrap(taught + held_out, len(taught), rng))]
+    taught, held_out = (
+        {str(entry.path): own for entry, own in zip(*pair, strict=True) if not isinstance(own, str)}
+        for pair in zip(groups, read, strict=True)
+    )
+    pictures = taught | held_out
+    examples = [
+        *zip(
+            pictures,
+            map(cut, pictures.values(), bootstrap([*pictures.values()], len(taught), rng)),
+            strict=True,
+        )
+    ]
     return [examples[: len(taught)], examples[len(taught) :]]
 
 

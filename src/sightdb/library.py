@@ -110,10 +110,11 @@ class Library:
 
         if isinstance(classes, str | os.PathLike):
             classes = manifest.read_manifest(Path(classes))
+        if not classes:
+            raise SightdbError("the list of classes to add is empty")
         with self._database.transaction() as connection:
-            courses = requests.for_classes(
-                connection, [classes] if isinstance(classes, NewClass) else classes, recipe
-            )
+            listed = [classes] if isinstance(classes, NewClass) else classes
+            courses = requests.for_classes(connection, listed, recipe, bulk=listed is classes)
         return run.train(self._database, courses, recipe, replace, workers, progress)
 
     def train(
