@@ -13,7 +13,7 @@ from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.results import SHOWN_CONFIDENCE, ClassScore
 from sightdb.store.names import folded
 
-EVALUATED_FALSE_ALARMS = 12
+EVALUATED_FALSE_ALARMS = 6
 """How far down each class's ranking is followed, in false alarms a picture."""
 
 JUDGED = np.dtype(

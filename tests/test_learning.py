@@ -85,11 +85,8 @@ def test_the_svm_reaches_the_optimum_with_shared_slack(seed):
 
     def vector(i, slot):
         one = patches.pick(np.s_[i : i + 1])._replace(moves=patches.moves[i : i + 1, slot:].copy())
-        bends = [
-            -dual.MOVE_FEATURE * float(move) ** power
-            for move in patches.moves[i, slot, 0]
-            for power in (2, 1)
-        ]
+        moves = patches.moves[i, slot, 0].astype(float)
+        bends = np.column_stack([-dual.BEND_FEATURE * moves**2, -dual.LEAN_FEATURE * moves]).ravel()
         return signs[i] * np.concatenate([mean_sample(one, shape) - centre, [dual.BIAS_FEATURE, 0], bends])
 
     vectors = np.array([vector(i, slot) for i in range(count) for slot in range(2)])

@@ -11,8 +11,11 @@ from sightdb.detect.training.patches import SLOTS, Patches, Shape, load_sample
 
 UNIT = float(FEATURE_GAINS[0])
 """The integer for a feature of 1."""
-BIAS_FEATURE, FINEST_FEATURE, MOVE_FEATURE = 3 * UNIT, UNIT, 0.3 * UNIT
-"""The features after the cells: a constant, the finest octave, and -d^2 and -d for each move."""
+BIAS_FEATURE, FINEST_FEATURE, BEND_FEATURE, LEAN_FEATURE = 3 * UNIT, UNIT, 0.3 * UNIT, 0.03 * UNIT
+"""The features after the cells: a constant, the finest octave, and -d^2 and -d for each move.
+
+The last is small, or parts would come to rest far from their anchors, where no proposer looks for them.
+"""
 
 OPEN = 1e-30
 """The dual of a placement that has yet to be tried. One of 0 is not looked at."""
@@ -57,7 +60,7 @@ def _load(problem: Problem, i: int, slot: int, cells: Array, extra: Array) -> No
     load_sample(problem.patches.cells[i], moves, problem.shape, problem.centre, cells)
     extra[0], extra[1] = BIAS_FEATURE, FINEST_FEATURE * problem.patches.finest[i]
     for j, move in enumerate(moves.ravel()):
-        extra[2 + 2 * j], extra[3 + 2 * j] = -MOVE_FEATURE * move * move, -MOVE_FEATURE * move
+        extra[2 + 2 * j], extra[3 + 2 * j] = -BEND_FEATURE * move * move, -LEAN_FEATURE * move
 
 
 @kernel

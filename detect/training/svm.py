@@ -21,12 +21,12 @@ from sightdb.detect.training.patches import Patches, Shape, as_filters, as_pyram
 from sightdb.detect.verify import verify
 
 # All were tuned on VOC2007, training on train and measuring on val.
-_POSITIVE_COST, _NEGATIVE_COST = 0.004, 0.0015
+_POSITIVE_COST, _NEGATIVE_COST = 0.003, 0.0015
 """Each component's share multiplies these by three, and a positive stands for its mirror image too."""
 _FIRST_STIFFNESS, _LEAST_STIFFNESS = 0.04, 0.01
 """Bounds on the cost of a move. Parts that are loose from the start fit noise in the examples."""
 _FREE_ROUND = 5
-_CUTS = 3
+_CUTS = 4
 _LEAST_SHARE = 0.1
 _PASSES = 5
 _NEAR = -1.15
@@ -35,6 +35,7 @@ _ANY_SCORE = np.full(1, -np.inf, np.float32)
 
 class Fitted(NamedTuple):
     model: list[Component]
+    positives: list[Patches]
     negatives: list[Patches]
     shares: Array
     """Each component's share of the penalty on the weights."""
@@ -45,13 +46,13 @@ def frees_components(round_: int) -> bool:
     return round_ >= _FREE_ROUND
 
 
-def fit(start: Fitted, positives: Sequence[Patches], grids: int, round_: int, seed: int) -> Fitted:
+def fit(start: Fitted, grids: int, round_: int, seed: int) -> Fitted:
     """Solve, and place the negatives' parts again, a few times. Each example is seen on so many `grids`.
 
     As in voc-release5, only the longest component is penalised, or the one with most examples would
     outscore the rest and take theirs. That is the same as sharing the penalty to make all equally long.
     """
-    rng, (model, _, shares) = np.random.default_rng([seed, round_]), start
+    rng, (model, positives, _, shares) = np.random.default_rng([seed, round_]), start
     costs, least = (
         (_POSITIVE_COST / grids, _NEGATIVE_COST),
         max(_LEAST_STIFFNESS, _FIRST_STIFFNESS * 0.6**round_),
@@ -71,14 +72,18 @@ def fit(start: Fitted, positives: Sequence[Patches], grids: int, round_: int, se
         model = [*map(_as_component, model, problems, solutions)]
         if cut < _CUTS:
             for component, own, pyramid, scores in zip(model, negatives, pyramids, best, strict=True):
-                near = np.flatnonzero((scores > _NEAR) | (cut == _CUTS // 2))
+                near = np.flatnonzero((scores > _NEAR) | (cut == _CUTS - 1))
                 scores[near] = _place_again(component, own, pyramid, near)
             shares = shares * np.array([np.linalg.norm(solution.weights) + 1e-12 for solution in solutions])
             shares = (shares / shares.sum()).clip(_LEAST_SHARE / len(model))
     scored = [
         own._replace(scores=scores.astype(np.float32)) for own, scores in zip(negatives, best, strict=True)
     ]
-    return Fitted(model, scored, shares)
+    solved = [
+        problem.patches.pick(np.s_[: len(own.cells)])
+        for problem, own in zip(problems, positives, strict=True)
+    ]
+    return Fitted(model, solved, scored, shares)
 
 
 def _pose(
@@ -93,7 +98,7 @@ def _pose(
     )
     patches.duals[~patches.duals.any(axis=1), 0] = OPEN
     centre = np.rint(mean_sample(positives if counts[0] else negatives, shape)).astype(np.int8)
-    lowest = np.array([-np.inf] * 2 + [least / dual.MOVE_FEATURE, -np.inf] * 2 * len(component.parts))
+    lowest = np.array([-np.inf] * 2 + [least / dual.BEND_FEATURE, -np.inf] * 2 * len(component.parts))
     return Problem(patches, shape, centre, signs, own_costs, lowest)
 
 
@@ -101,7 +106,7 @@ def _as_component(component: Component, problem: Problem, solution: Solution) ->
     weights, extra = solution
     bias = float(dual.BIAS_FEATURE * extra[0] - weights @ problem.centre)
     root, parts = as_filters((weights.reshape(-1, CHANNELS) * FEATURE_GAINS).ravel(), component)
-    deformations = dual.MOVE_FEATURE * extra[2:].reshape(-1, 2, 2)
+    deformations = extra[2:].reshape(-1, 2, 2) * [dual.BEND_FEATURE, dual.LEAN_FEATURE]
     finest = bias + float(dual.FINEST_FEATURE * extra[1])
     return replace(component, root=root, parts=parts, deformations=deformations, bias=(finest, bias))
 

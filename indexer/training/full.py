@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -30,38 +30,44 @@ from sightdb.indexer.training.learned import Calibrated, Learned, calibrated, le
 from sightdb.indexer.training.material import Map, Material, NothingToLearnError, prepare
 from sightdb.store.names import folded
 
-_PICTURES = (16, 16, 16, 20, 32, 60, 120, 330, 900, 2500, 4000)
-"""Mined in each round. A model changes most at first, and a small dataset is gone through again."""
-_FEWEST_ROUNDS = 7
+_PICTURES = (16, 16, 16, 20, 32, 60, 120, 330, 900)
+"""Mined in each round that aligns the positives again. A model changes most at first."""
+_FEWEST_ROUNDS = 6
+_MOST_PICTURES, _LAST_PICTURES = 8000, 300
 _FIRST_CLUTTER = 100  # Seeds past those of the pictures that calibrate.
-_NEW_NEGATIVES, _KEPT_NEGATIVES = 3000, 3000
-"""For each component."""
+_NEGATIVES, _NEGATIVES_AN_EXAMPLE = 3000, 3
+"""For each component, so many are taken from a sweep, and so many kept after it."""
 
 
 class Round(NamedTuple):
     number: int
     chunks: list[list[Labelled | int]]
     """Pictures to mine. A number is a seed of synthetic clutter."""
-    all_grids: bool
-    held_out: bool
-    """Whether the held-out pictures have joined in."""
+    aligns: Literal["one grid", "all grids", "held out", "nothing"]
+    """Which positives are new in it. The held-out ones join the rest, and the others replace them."""
 
 
 def rounds(course: Course) -> list[Round]:
+    """New positives open new ways to be wrong, so a round that only mines follows the last of each kind."""
     count = max(_FEWEST_ROUNDS, int(np.searchsorted(np.cumsum(_PICTURES), len(course.taught))) + 1)
-    endless, sweeps = itertools.cycle(course.taught), list[list[Labelled | int]]()
-    for number, size in enumerate(_PICTURES[:count]):
-        left = len(course.taught) - sum(_PICTURES[:number])
-        real = itertools.islice(endless, min(size, len(course.taught), max(left, 200)))
-        sweeps.append([*real, *range(_FIRST_CLUTTER + 2 * number, _FIRST_CLUTTER + 2 * number + 2)])
-    sweeps += [[*course.held_out[: _PICTURES[-1]]]] if course.held_out else []
-    most = int(np.clip(1000 // len(course.subjects), 4, 50))
-    planned = []
-    for number, pictures in enumerate(sweeps):
+    sizes, endless = (
+        _PICTURES[:count],
+        itertools.cycle(course.taught),
+    )  # A small dataset is gone through again.
+    rest = int(np.clip(len(course.taught) - sum(sizes), _LAST_PICTURES, _MOST_PICTURES))
+
+    def next_pictures(size: int) -> list[Labelled]:
+        return [*itertools.islice(endless, min(size, len(course.taught)))]
+
+    sweeps: list[tuple[list[Labelled], Any]] = [(next_pictures(size), "one grid") for size in sizes[:-1]]
+    sweeps += [(next_pictures(sizes[-1]), "all grids"), (next_pictures(rest), "nothing")]
+    if course.held_out:
+        sweeps += [(course.held_out[:_MOST_PICTURES], "held out"), (next_pictures(_LAST_PICTURES), "nothing")]
+    most, planned = int(np.clip(1000 // len(course.subjects), 4, 50)), []
+    for number, (real, aligns) in enumerate(sweeps):
+        pictures: list[Labelled | int] = [*real, _FIRST_CLUTTER + 2 * number, _FIRST_CLUTTER + 2 * number + 1]
         pieces = 2 * -(-len(pictures) // (2 * most))
-        chunks = [pictures[first::pieces] for first in range(min(pieces, len(pictures)))]
-        is_last = bool(course.held_out) and number == len(sweeps) - 1
-        planned.append(Round(number, chunks, number >= len(sweeps) - 1 - bool(course.held_out), is_last))
+        planned.append(Round(number, [pictures[first::pieces] for first in range(pieces)], aligns))
     return planned
 
 
@@ -100,10 +106,8 @@ def _prepare(cache: Cache, boxed: bool, recipe: Recipe, item: tuple[int, Subject
             cache.put(f"views-{key}-{grid}", views)
         cache.put(f"material-{key}", material._replace(taught=[[] for _ in material.taught], held_out=[]))
         model = first_model(material.outlines, material.taught[0], recipe.parts, recipe.root)[0]
-        cache.put(
-            f"negatives-0-{key}",
-            svm.Fitted(model, [*map(Patches.none, model)], np.ones(len(model)) / len(model)),
-        )
+        none = [*map(Patches.none, model)]
+        cache.put(f"patches-0-{key}", svm.Fitted(model, none, none, np.ones(len(model)) / len(model)))
         cache.put(f"model-0-{key}", model)
     return None
 
@@ -120,7 +124,7 @@ def _mine(
     if not cache.has(f"swept-{own.number}-{number}"):
         models = [cache.get(f"model-{own.number}-{key}") for key in labels]
         pictures = _with_truths(chunk, [*labels.values()], boxed, recipe)
-        found = mine(models, pictures, 2 * _NEW_NEGATIVES // len(own.chunks), own.number)
+        found = mine(models, pictures, 3 * _NEGATIVES // len(own.chunks), own.number)
         for key, patches in zip(labels, found, strict=True):
             cache.put(f"mined-{own.number}-{key}-{number}", patches)
         cache.put(f"swept-{own.number}-{number}", None)
@@ -144,30 +148,40 @@ def _with_truths(
 
 def _fit(cache: Cache, own: Round, recipe: Recipe, key: int) -> None:
     if not cache.has(f"model-{own.number + 1}-{key}"):
-        start: svm.Fitted = cache.get(f"negatives-{own.number}-{key}")
-        count = len(cache.get(f"material-{key}").taught)
-        grids = range(count) if own.all_grids else [own.number % count]
-        views = (
-            view
-            for grid in grids
-            for group in cache.get(f"views-{key}-{grid}")[: 1 + own.held_out]
-            for view in group
-        )
-        alignment = align(start.model, views, free=svm.frees_components(own.number))
-        if own.held_out:
+        start: svm.Fitted = cache.get(f"patches-{own.number}-{key}")
+        if own.aligns == "held out":
             cache.put(f"trial-{key}", _calibrated(cache, key, start.model, held_out=False)[0])
+        positives, grids = _positives(cache, key, own, start)
+        most = [_NEGATIVES + _NEGATIVES_AN_EXAMPLE * len(group.cells) // grids for group in positives]
         mined = (cache.get(f"mined-{own.number}-{key}-{number}") for number in range(len(own.chunks)))
-        new = [hardest(Patches.join(groups), _NEW_NEGATIVES) for groups in zip(*mined, strict=True)]
-        start = start._replace(negatives=[*map(Patches.join, zip(start.negatives, new, strict=True))])
-        positives = [aligned.patches for aligned in alignment.components]
-        fitted = svm.fit(start, positives, len(grids), own.number, recipe.seed)
+        new = map(hardest, map(Patches.join, zip(*mined, strict=True)), most)
+        start = start._replace(
+            positives=positives, negatives=[*map(Patches.join, zip(start.negatives, new, strict=True))]
+        )
+        fitted = svm.fit(start, grids, own.number, recipe.seed)
         cache.put(
-            f"negatives-{own.number + 1}-{key}",
-            fitted._replace(negatives=[hardest(group, _KEPT_NEGATIVES) for group in fitted.negatives]),
+            f"patches-{own.number + 1}-{key}",
+            fitted._replace(negatives=[*map(hardest, fitted.negatives, most)]),
         )
         cache.put(f"model-{own.number + 1}-{key}", fitted.model)
-    cache.drop(f"negatives-{own.number}-{key}")
+    cache.drop(f"patches-{own.number}-{key}")
     cache.drop(f"mined-{own.number}-{key}-*")
+
+
+def _positives(cache: Cache, key: int, own: Round, start: svm.Fitted) -> tuple[list[Patches], int]:
+    """By component, and on how many grids they are."""
+    count = len(cache.get(f"material-{key}").taught)
+    if own.aligns == "nothing":
+        return start.positives, count
+    grids, held_out = (
+        [own.number % count] if own.aligns == "one grid" else range(count),
+        own.aligns == "held out",
+    )
+    views = (view for grid in grids for view in cache.get(f"views-{key}-{grid}")[held_out])
+    new = [
+        aligned.patches for aligned in align(start.model, views, svm.frees_components(own.number)).components
+    ]
+    return [*map(Patches.join, zip(start.positives, new, strict=True))] if held_out else new, len(grids)
 
 
 def _calibrated(cache: Cache, key: int, model: list[Component], held_out: bool) -> tuple[Calibrated, Array]:
