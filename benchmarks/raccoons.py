@@ -73,10 +73,8 @@ def main() -> None:
     for c in arguments.c:
         start = time.perf_counter()
         detector = train_dlib(photos(arguments.dataset, "train"), c, Settings().max_pixels)
-        seconds, ap = (
-            time.perf_counter() - start,
-            ap_of_dlib(detector, photos(arguments.dataset), Settings().max_pixels),
-        )
+        seconds = time.perf_counter() - start
+        ap = ap_of_dlib(detector, photos(arguments.dataset), Settings().max_pixels)
         print(f"dlib {dlib.__version__}, C={c:g}: {seconds:.1f} s, AP {ap:.3f}")
 
 

@@ -45,10 +45,8 @@ def load(database: Database, path: Path, language: str, progress: Progress) -> i
     """Merge a file's facts into the store, a batch at a time. Returns how many there were."""
     count = 0
     with tables.reading(path), path.open("rb") as raw:
-        size, source = (
-            path.stat().st_size,
-            gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw,
-        )
+        size = path.stat().st_size
+        source = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         try:
             facts = _facts(path, source, language)
             while batch := [*itertools.islice(facts, _FACTS_AT_ONCE)]:

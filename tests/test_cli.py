@@ -65,7 +65,7 @@ def test_the_main_job(library, tmp_path, monkeypatch):
     [
         (["search", "rign"], 1, "did you mean 'ring'"),
         (["detect", "absent.jpg"], 1, "absent.jpg: No such file"),
-        (["search", "ring", "--sheet", "absent/a.png"], 1, "absent/a.png: No such file"),
+        (["search", "ring", "--sheet", "absent/a.png"], 2, "there is no folder absent"),
         (["search", "ring", "--sheet", "a.txt"], 2, "must end in"),
         (["index", ".", "--wta", "k=5"], 2, "power of two"),
         (["index", ".", "--levels", "0"], 2, "from 1 to 20"),
@@ -90,6 +90,31 @@ def test_drawings_overwrite_no_input_and_no_other(shapes, photos):
     assert len(list(photos.iterdir())) == 8
 
 
+def test_the_life_of_a_class(library, tmp_path, no_cluster):
+    def printed(*arguments):
+        return json.loads(invoke(*arguments, "--format", "json").stdout)
+
+    rings, drawn = made.box_table(tmp_path / "rings", {"ring": 10}), tmp_path / "drawn.png"
+    (tmp_path / "names.csv").write_text("/m/01,Ring\n/m/02,Ring road")
+    assert printed("entities", "load", tmp_path / "names.csv")[0]["facts"] == 2
+    (added,) = printed("class", "add", "ring", "--images", rings, "--parts", 3, "--prior", "dataset")
+    assert (added["mid"], added["parts"], added["ap"]) == ("/m/01", 3, 1)
+    assert [own["classes"] for own in printed("entities", "find", "ring")] == [["ring"], []]
+    assert (
+        printed("class", "link", "ring", "ring road")[0]["mid"] == printed("entities", "show", "m.02")["mid"]
+    )
+
+    measured = printed("eval", rings, "--coco", "--precision", 0.8, "--curves", drawn)
+    assert (measured["map"], measured["recall"], measured["coco_map"] > 0.5) == (1, {"ring": 1}, True)
+    curves = Image.open(drawn).size
+    library.index(rings)
+    assert printed("class", "show", "ring", "--draw", drawn)["prior"] == 1
+    assert Image.open(drawn).size != curves
+
+    invoke("class", "export", tmp_path / "a.pack")
+    assert printed("class", "import", tmp_path / "a.pack", "--name", "hoop")[0]["mid"] == "/m/02"
+
+
 def test_remove_counts_and_asks(shapes, photos, no_cluster):
     shapes.index(photos)
     assert json.loads(invoke("class", "show", "ring", "--format", "json").stdout)["detections"] == 1
@@ -97,7 +122,7 @@ def test_remove_counts_and_asks(shapes, photos, no_cluster):
     assert (refused.exit_code, len(shapes.classes())) == (1, 2)
     assert "Remove ring and 1 detections?" in refused.stderr
     invoke("class", "remove", "ring", input="y\n")
-    assert invoke("class", "list").stdout.split()[7:] == ["cross", "dpm", "1", "1", "4"]
+    assert invoke("class", "list").stdout.split()[9:] == ["cross", "dpm", "1", "1", "4"]
 
 
 def test_text_stays_text(library):

@@ -96,10 +96,8 @@ def test_boxes_follow_the_parts_and_mirror_with_them():
     rng = np.random.default_rng(3)
     plain = made.random_component(rng, (5, 7), 4, mirrored=False)
     pulled = replace(plain, edges_cells=np.array([1, 0.5, -0.25, 0]), pulls=rng.normal(0, 0.05, (4, 2, 4)))
-    pyramid, anything = (
-        build_pyramid(rng.integers(0, 256, (120, 160, 3), np.uint8), 1),
-        np.full(1, -np.inf, "f4"),
-    )
+    pyramid = build_pyramid(rng.integers(0, 256, (120, 160, 3), np.uint8), 1)
+    anything = np.full(1, -np.inf, "f4")
 
     def placed(component, side):
         models = quantise([[replace(component, mirrored=True)]])

@@ -90,10 +90,8 @@ def test_the_svm_reaches_the_optimum_with_shared_slack(seed):
         return signs[i] * np.concatenate([mean_sample(one, shape) - centre, [dual.BIAS_FEATURE, 0], bends])
 
     vectors = np.array([vector(i, slot) for i in range(count) for slot in range(2)])
-    gram, shared = (
-        cost * vectors @ vectors.T,
-        scipy.optimize.LinearConstraint(np.kron(np.eye(count), [1, 1]), 0, 1),
-    )
+    gram = cost * vectors @ vectors.T
+    shared = scipy.optimize.LinearConstraint(np.kron(np.eye(count), [1, 1]), 0, 1)
     best = scipy.optimize.minimize(
         lambda a: a @ gram @ a / 2 - a.sum(),
         np.zeros(len(gram)),
@@ -105,10 +103,8 @@ def test_the_svm_reaches_the_optimum_with_shared_slack(seed):
 
 
 def test_a_discriminant_undoes_the_covariance():
-    known, mean = (
-        statistics().cell_covariance,
-        np.random.default_rng(0).normal(0, 0.1, (2, 3, 32)).astype("f4"),
-    )
+    known = statistics().cell_covariance
+    mean = np.random.default_rng(0).normal(0, 0.1, (2, 3, 32)).astype("f4")
     mean[..., -1] = 0
     weights = lda.discriminants(mean[None])[0][0]
     weights[..., -1] = 0
@@ -152,10 +148,8 @@ def test_window_sketches_are_the_basis_times_the_window():
             .reshape(3, 2, 3, 2, 32)
             .mean((1, 3))
         )
-        grid, expected = (
-            sketched.grids[level],
-            (known.window_basis * pooled).sum(axis=(1, 2, 3)).clip(-63 / 16, 63 / 16),
-        )
+        grid = sketched.grids[level]
+        expected = (known.window_basis * pooled).sum(axis=(1, 2, 3)).clip(-63 / 16, 63 / 16)
         own = values[grid["first"] + (y - FIRST_ROW) * grid["stride"] + x - FIRST_COLUMN]
         np.testing.assert_allclose((own - 63.0) / 16, expected, atol=0.35)
 

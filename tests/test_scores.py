@@ -48,10 +48,8 @@ def test_duplicates_are_wrong_and_difficult_objects_are_ignored():
 
 
 def test_what_lies_in_a_crowd_is_ignored_unless_it_is_right():
-    truths, boxes = (
-        np.array([[0, 0, 100, 50], [0, 0, 10, 10]]),
-        np.array([[0, 0, 10, 10], [50, 0, 60, 10], [0, 46, 10, 56]]),
-    )
+    truths = np.array([[0, 0, 100, 50], [0, 0, 10, 10]])
+    boxes = np.array([[0, 0, 10, 10], [50, 0, 60, 10], [0, 46, 10, 56]])
     assert judge(boxes, truths, np.array([CROWD, PLAIN])).tolist() == [RIGHT, IGNORED, WRONG]
 
 

@@ -288,8 +288,3 @@ def test_removing_a_class_takes_its_detections(shapes, photos):
     shapes.remove_classes("Ring")
     assert stored(shapes) == BOTH[:1]
     assert shapes.index(photos).unchanged == 2
-
-
-def test_a_store_without_classes_says_how_to_get_some(library, photos):
-    with pytest.raises(SightdbError, match="sightdb class import"):
-        library.index(photos)

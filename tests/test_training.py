@@ -120,10 +120,8 @@ class TestInThisProcess:
         ]
         shutil.rmtree(dataset)
         crops = stored(shapes, "ring").examples
-        pixels, (x0, y0, x1, y1) = (
-            np.asarray(Image.open(io.BytesIO(crops[0].jpeg)).convert("L")),
-            np.int_(crops[0].box),
-        )
+        pixels = np.asarray(Image.open(io.BytesIO(crops[0].jpeg)).convert("L"))
+        (x0, y0, x1, y1) = np.int_(crops[0].box)
         assert (len(crops), (pixels < 60).sum()) == (10, (pixels[y0:y1, x0:x1] < 60).sum())
 
     def test_useless_boxes_are_skipped_by_name(self, library, dataset, caplog):

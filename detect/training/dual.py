@@ -82,11 +82,9 @@ def _pass(problem: Problem, order: Array, weights: Array, unbounded: Array) -> A
     """
     cells, extra = np.zeros((SLOTS + 1, len(weights)), np.int8), np.zeros((SLOTS + 1, len(unbounded)))
     change, extra_change = np.empty(len(weights), np.int8), np.empty(len(unbounded))
-    lanes, losses, settled = (
-        np.empty(_LANES, np.float32),
-        np.zeros(SLOTS + 1),
-        np.ones(len(problem.signs), np.bool_),
-    )
+    lanes = np.empty(_LANES, np.float32)
+    losses = np.zeros(SLOTS + 1)
+    settled = np.ones(len(problem.signs), np.bool_)
     for i in order:
         duals, left = problem.patches.duals[i], problem.costs[i]
         up = down = worst = -1

@@ -4,7 +4,6 @@ A negative's best placement changes with the weights. Unless it is found again a
 parts may move for nothing, and scores every new background high.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,10 +52,8 @@ def fit(start: Fitted, grids: int, round_: int, seed: int) -> Fitted:
     outscore the rest and take theirs. That is the same as sharing the penalty to make all equally long.
     """
     rng, (model, positives, _, shares) = np.random.default_rng([seed, round_]), start
-    costs, least = (
-        (_POSITIVE_COST / grids, _NEGATIVE_COST),
-        max(_LEAST_STIFFNESS, _FIRST_STIFFNESS * 0.6**round_),
-    )
+    costs = (_POSITIVE_COST / grids, _NEGATIVE_COST)
+    least = max(_LEAST_STIFFNESS, _FIRST_STIFFNESS * 0.6**round_)
     problems = [_pose(*own, costs, least) for own in zip(model, positives, start.negatives, strict=True)]
     negatives = [
         problem.patches.pick(np.s_[len(own.cells) :])
@@ -91,11 +88,9 @@ def _pose(
 ) -> Problem:
     """Hard negatives resemble the positives, so about their mean the samples are nearly orthogonal."""
     patches, counts = Patches.join([positives, negatives]), [len(positives.cells), len(negatives.cells)]
-    shape, signs, own_costs = (
-        Shape.of(component),
-        np.repeat([1.0, -1.0], counts),
-        np.repeat(costs, counts) / dual.UNIT**2,
-    )
+    shape = Shape.of(component)
+    signs = np.repeat([1.0, -1.0], counts)
+    own_costs = np.repeat(costs, counts) / dual.UNIT**2
     patches.duals[~patches.duals.any(axis=1), 0] = OPEN
     centre = np.rint(mean_sample(positives if counts[0] else negatives, shape)).astype(np.int8)
     lowest = np.array([-np.inf] * 2 + [least / dual.BEND_FEATURE, -np.inf] * 2 * len(component.parts))

@@ -173,10 +173,8 @@ def _positives(cache: Cache, key: int, own: Round, start: svm.Fitted) -> tuple[l
     count = len(cache.get(f"material-{key}").taught)
     if own.aligns == "nothing":
         return start.positives, count
-    grids, held_out = (
-        [own.number % count] if own.aligns == "one grid" else range(count),
-        own.aligns == "held out",
-    )
+    grids = [own.number % count] if own.aligns == "one grid" else range(count)
+    held_out = own.aligns == "held out"
     views = (view for grid in grids for view in cache.get(f"views-{key}-{grid}")[held_out])
     new = [
         aligned.patches for aligned in align(start.model, views, svm.frees_components(own.number)).components

@@ -27,8 +27,9 @@ from sightdb.store.catalog import NewModel
 from sightdb.store.grades import Grade
 
 _MOST_PICTURES = {"quick": 100, "full": 2000}
-"""That show a class; the same again in all may show none."""
+"""For each class, of those that show it."""
 _MOST_OTHERS = 200
+_FEWEST_TO_FLAG = 8
 _PICTURES_A_TASK = 8
 
 
@@ -64,11 +65,9 @@ def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled])
     thresholds = score_at_rate(
         np.array([trial.calibration for trial in trials.values()]), EVALUATED_FALSE_ALARMS
     )
-    proposers, keys, swept = (
-        [SketchProposer(models, sketch_filters(models))],
-        np.array([*trials]),
-        list[Seen | None](),
-    )
+    proposers = [SketchProposer(models, sketch_filters(models))]
+    keys = np.array([*trials])
+    swept = list[Seen | None]()
     for entry in chunk:
         try:
             picture = read_picture(entry.path, recipe.max_pixels)
@@ -85,7 +84,6 @@ def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled])
 def _new_model(
     course: Course, subject: Subject, learned: Learned, ranking: Ranking | None, recipe: Recipe
 ) -> NewModel:
-    """Rarity means the same for the trial and the final model, so odds that fit the one serve the other."""
     in_dataset = subject.objects / (len(course.taught) + len(course.held_out))
     prior = in_dataset if recipe.prior == "dataset" else recipe.prior
     calibration = _with_odds(
@@ -95,42 +93,43 @@ def _new_model(
         subject.name, learned.final.model, calibration, background.METHOD, prior, course.source,
         mid=subject.mid, flag=learned.flag, examples=learned.crops,
     )  # fmt: skip
-    if not (ranking and learned.trial):
-        return new
-    judged, odds = (
-        ranking.judged[ranking.judged["verdict"] != IGNORED],
-        calibration[["log_odds", "slope"]].item(),
-    )
+    if ranking and learned.trial:
+        return _measured(new, course, learned.trial.calibration, ranking, recipe)
+    return new
+
+
+def _measured(new: NewModel, course: Course, trial: Array, ranking: Ranking, recipe: Recipe) -> NewModel:
+    """Rarity means the same for the trial and the final model, so odds that fit the one serve the other."""
+    scores, verdicts = ranking.judged["score"], ranking.judged["verdict"]
+    right, odds = verdicts == RIGHT, new.calibration[["log_odds", "slope"]].item()
     # Where every picture shows the class and has no box, no detection can be wrong.
     can_be_wrong = course.boxed or ranking.objects < ranking.pictures
     if can_be_wrong:
-        rarities, commonness = (
-            rarity(learned.trial.calibration, judged["score"]),
-            ranking.objects / ranking.pictures / prior,
+        counted, commonness = (
+            ranking.judged[verdicts != IGNORED],
+            ranking.objects / ranking.pictures / new.prior,
         )
-        odds = fit_odds(calibration, rarities, judged["verdict"] == RIGHT, judged["touching"], commonness)
-    confidences = confidence(_with_odds(learned.trial.calibration, *odds), ranking.judged["score"])
-    new = new._replace(
-        recall=float(
-            (confidences[ranking.judged["verdict"] == RIGHT] >= SHOWN_CONFIDENCE).sum() / ranking.objects
+        rarities = rarity(trial, counted["score"])
+        odds = fit_odds(
+            new.calibration, rarities, counted["verdict"] == RIGHT, counted["touching"], commonness
         )
-    )
+    confidences = confidence(_with_odds(trial, *odds), scores)
+    new = new._replace(recall=float((confidences[right] >= SHOWN_CONFIDENCE).sum() / ranking.objects))
+    if ranking.objects >= _FEWEST_TO_FLAG:
+        missed = np.full(ranking.objects - right.sum(), -np.inf)
+        new = new._replace(flag=background.flag(trial, np.concatenate([scores[right], missed])))
     if not can_be_wrong:
         return new
-    settings, level = (
-        Settings(max_pixels=recipe.max_pixels).identity(),
-        "boxes" if course.boxed else "pictures",
-    )
     own = Grade(
         course.source,
         f"held out of {course.split}",
         ranking.pictures,
-        level,
-        settings,
+        "boxes" if course.boxed else "pictures",
+        Settings(max_pixels=recipe.max_pixels).identity(),
         ranking.score(confidences),
     )
     method = f"{background.METHOD}, and {ranking.objects} held-out objects"
-    return new._replace(calibration=_with_odds(calibration, *odds), method=method, grades=[own])
+    return new._replace(calibration=_with_odds(new.calibration, *odds), method=method, grades=[own])
 
 
 def _with_odds(calibration: Array, log_odds: float, slope: float) -> Array:

@@ -68,10 +68,8 @@ def prepare(subject: Subject, boxed: bool, recipe: Recipe, each: Map = map) -> M
         pictures[: int(np.ceil(share * len(pictures)))] for pictures in (subject.taught, subject.held_out)
     ]
     read = _boxed(groups, recipe, each, notes) if boxed else _unboxed(groups, recipe, each, notes, rng)
-    names, (taught, held_out) = (
-        [name for group in read for name, _ in group],
-        ([own for _, own in group] for group in read),
-    )
+    names = [name for group in read for name, _ in group]
+    (taught, held_out) = ([own for _, own in group] for group in read)
     if not taught:
         taught, held_out = held_out, []
     if not taught:

@@ -17,14 +17,10 @@ def plot_curves(evaluation: Evaluation) -> Figure:
     rows, side = -(-len(shown) // columns), max(2.4, 5 / columns)
     figure = Figure((side * columns + 0.4, side * rows + 0.6), layout="constrained")
     for number, name in enumerate(shown, 1):
-        score, panel = (
-            evaluation.classes[name],
-            figure.add_subplot(rows, columns, number, xlim=(0, 1), ylim=(0, 1.02)),
-        )
-        recalls, precisions = (
-            np.arange(len(score.precisions) + 1) / 100,
-            [*(score.precisions[:1] or [0]), *score.precisions],
-        )
+        score = evaluation.classes[name]
+        panel = figure.add_subplot(rows, columns, number, xlim=(0, 1), ylim=(0, 1.02))
+        recalls = np.arange(len(score.precisions) + 1) / 100
+        precisions = [*(score.precisions[:1] or [0]), *score.precisions]
         panel.step(recalls, precisions)
         panel.fill_between(recalls, precisions, step="pre", alpha=0.15)
         panel.set_title(f"{name[:24]}: AP {score.ap:.3f}", fontsize=10, parse_math=False)
