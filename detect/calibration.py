@@ -65,16 +65,18 @@ def stored_false_alarms(classes: int) -> float:
 
 
 def fit_odds(
-    default: Array, rarities: Array, right: Array, touching: Array, commonness: float
+    default: Array, rarities: Array, right: Array, pictures: int, commonness: float
 ) -> tuple[float, float]:
     """Logistic regression on held-out detections, drawn toward the default `log_odds` and `slope`.
 
-    The class is `commonness` times as frequent in those pictures as its prior says. So are the wrong
-    detections that are `touching` its objects.
+    The class is `commonness` times as frequent in those pictures as its prior says. So are the false alarms
+    beyond those of ordinary background: its own parts, and look-alikes that keep it company.
     """
     kept, shift = rarities > _FITTED_RARITY, np.array([np.log(commonness), 0])
     inputs, right = np.column_stack([np.ones(kept.sum()), rarities[kept]]), right[kept]
-    weights = np.where(touching[kept] & ~right, 1 / max(commonness, 1), 1)
+    wrong_above = (~right).sum() - np.searchsorted(np.sort(rarities[kept][~right]), rarities[kept])
+    ordinary = (pictures * np.exp(-rarities[kept]) / wrong_above.clip(1)).clip(max=1)
+    weights = np.where(right, 1, ordinary + (1 - ordinary) / max(commonness, 1))
     fitted = expected = np.array([default["log_odds"], default["slope"]]) + shift
     for _ in range(50):
         chances = _chance(inputs @ fitted)

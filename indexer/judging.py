@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightdb.detect import precision
-from sightdb.detect.geometry import Array, overlaps
+from sightdb.detect.geometry import Array
 from sightdb.detect.precision import PLAIN, RIGHT, WRONG
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.results import SHOWN_CONFIDENCE, ClassScore
@@ -16,10 +16,7 @@ from sightdb.store.names import folded
 EVALUATED_FALSE_ALARMS = 6
 """How far down each class's ranking is followed, in false alarms a picture."""
 
-JUDGED = np.dtype(
-    [("score", "f4"), ("verdict", "i1"), ("touching", "?"), ("coco", "i1", (len(precision.COCO_OVERLAPS),))]
-)
-"""`touching` says whether a detection lies on an object of its class at all."""
+JUDGED = np.dtype([("score", "f4"), ("verdict", "i1"), ("coco", "i1", (len(precision.COCO_OVERLAPS),))])
 
 
 class Seen(NamedTuple):
@@ -78,7 +75,6 @@ def rank(
             own, true = keys == key, names == labels[key]
             against = seen.boxes[counted[own]].astype(np.float64), truths[true], entry.kinds[true]
             records["verdict"][own] = precision.judge(*against) if boxed else RIGHT
-            records["touching"][own] = overlaps(*against[:2]).any(axis=1) & boxed
             if coco:
                 records["coco"][own] = precision.judge_as_coco(*against)
         all_keys.append(keys)

@@ -17,9 +17,12 @@ from sightdb.detect.quantise import as_floats, quantise
 from sightdb.detect.sketch import _best_voted
 from sightdb.detect.sketches import FIRST_COLUMN, FIRST_ROW, sketch_filters, sketch_windows
 from sightdb.detect.statistics import REACH_CELLS, statistics
-from sightdb.detect.training import dual, lda
+from sightdb.detect.training import dual, layout, lda
 from sightdb.detect.training.bootstrap import bootstrap, first_guess
+from sightdb.detect.training.examples import cut, view
+from sightdb.detect.training.latent import align
 from sightdb.detect.training.patches import Patches, Shape, as_pyramid, cut_patches, mean_sample
+from sightdb.detect.training.quick import first_model
 from sightdb.detect.training.survey import survey
 from sightdb.detect.verify import verify
 from tests import made
@@ -203,3 +206,13 @@ def test_bootstrapping_finds_the_object_in_clutter():
         for boxes in (np.array([*map(first_guess, pictures)]), bootstrap(pictures, 32, rng))
     )
     assert after > before + 0.05
+
+
+def test_an_svm_s_positives_see_no_padding_that_the_picture_lacks():
+    rng, box = np.random.default_rng(0), np.array([200.0, 130, 260, 240])
+    outlines = layout.outlines(box[None], 1)
+    views = [view(cut(clutter(0), box), outlines, rng, wide=True) for _ in range(6)]
+    (component,) = first_model(outlines, views, 8, root=True)[0]
+    component.parts[..., -1] = 10  # It would do anything for padding.
+    cells = align([component], views, free=True).components[0].patches.cells
+    assert (len(cells), cells[:, 31::32].max()) == (6, 0)

@@ -120,8 +120,15 @@ def test_a_model_is_flagged_if_background_scores_as_its_examples_do():
 
 def test_odds_are_fitted_to_held_out_detections_and_carried_to_the_prior():
     rng, default = np.random.default_rng(0), np.array((0, 1, -4, 1), CALIBRATION)
-    rarities = rng.uniform(-1, 6, 5000)
-    right, apart = rng.uniform(size=5000) < 1 / (1 + np.exp(2 - 0.7 * rarities)), np.zeros(5000, bool)
-    assert fit_odds(default, rarities, right, apart, 1) == pytest.approx((-2, 0.7), abs=0.2)
-    assert fit_odds(default, rarities, right, apart, 20) == pytest.approx((-2 - np.log(20), 0.7), abs=0.2)
-    assert fit_odds(default, rarities[:0], right[:0], apart[:0], 20) == pytest.approx((-4, 1))
+    rarities, many = rng.uniform(-1, 6, 5000), 10**9
+    right = rng.uniform(size=5000) < 1 / (1 + np.exp(2 - 0.7 * rarities))
+    assert fit_odds(default, rarities, right, many, 1) == pytest.approx((-2, 0.7), abs=0.2)
+    assert fit_odds(default, rarities, right, many, 20) == pytest.approx((-2 - np.log(20), 0.7), abs=0.2)
+    assert fit_odds(default, rarities[:0], right[:0], many, 20) == pytest.approx((-4, 1))
+
+
+def test_look_alikes_in_a_class_s_own_pictures_do_not_hide_it():
+    rarities, right = np.append(np.linspace(2, 7, 88), np.full(12, 10)), np.arange(100) >= 88
+    log_odds, slope = fit_odds(np.array((0, 1, -5, 1), CALIBRATION), rarities, right, 12, 20)
+    assert (log_odds + slope * rarities[right] > np.log(0.3 / 0.7)).all()
+    assert log_odds + slope * rarities[0] < np.log(0.3 / 0.7)

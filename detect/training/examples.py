@@ -12,7 +12,8 @@ from sightdb.detect.pyramid import SMALLEST_SIDE_CELLS, Pyramid, feature_levels,
 from sightdb.detect.training.layout import Outline
 
 PER_OCTAVE = 5
-_CONTEXT_CELLS = 3
+_CONTEXT_CELLS, _WIDE_CONTEXT_CELLS = 3, 5.5
+_OUTWARD = np.array([-1, -1, 1, 1])
 _NEAR_OVERLAP = 0.6  # The verifier looks one cell further, where the overlap can be higher.
 _STEPS = 3 * np.mgrid[-2:3, -2:3].reshape(2, -1)
 _UNCHANGED = np.ones_like(FEATURE_GAINS)
@@ -22,6 +23,8 @@ class Example(NamedTuple):
     pixels: Array
     """uint8 (height, width, 3): the object and what surrounds it, as far as the picture goes."""
     box: Array
+    limits: Array
+    """The box of `pixels`, but infinitely far out on each side that is the picture's own edge."""
 
 
 class View(NamedTuple):
@@ -31,6 +34,8 @@ class View(NamedTuple):
     """As from `feature_levels`, but already in a pyramid's integers."""
     shape_px: tuple[int, ...]
     box: Array
+    limits: Array
+    """What a model must stay within. Past it lies padding that the picture did not have."""
     outline: int
     """The component whose aspect is nearest."""
     near: Array
@@ -40,22 +45,34 @@ class View(NamedTuple):
         return lay_out(self.levels, PER_OCTAVE, self.shape_px, _UNCHANGED)
 
 
-def cut(pixels: Array, box: Array, margin_px: float | Array | None = None) -> Example:
-    """By default with enough around it for any model. A margin may be four numbers, one for each edge."""
-    if margin_px is None:
-        margin_px = max(0.55 * areas(box) ** 0.5, 0.25 * (box[2:] - box[:2]).max(), 4 * ROOT_CELL_PX)
-    x0, y0, x1, y1 = (box + np.array([-1, -1, 1, 1]) * margin_px).clip(0).astype(int)
-    return Example(pixels[y0:y1, x0:x1].copy(), box - [x0, y0, x0, y0])
+def cut(pixels: Array, box: Array) -> Example:
+    """With enough around it for any model."""
+    margin_px = max(0.9 * areas(box) ** 0.5, 0.4 * (box[2:] - box[:2]).max(), 7 * ROOT_CELL_PX)
+    return trimmed(Example(pixels, box, _OUTWARD * np.inf), margin_px)
 
 
-def view(example: Example, outlines: Sequence[Outline], rng: np.random.Generator) -> View | None:
-    """A view on a random grid, or None if the object is too small for the finest level."""
+def trimmed(example: Example, margin_px: float | Array) -> Example:
+    """A margin may be four numbers, one for each edge."""
+    whole = np.array([0, 0, *example.pixels.shape[1::-1]])
+    x0, y0, x1, y1 = kept = (example.box + _OUTWARD * margin_px).clip(0, np.tile(whole[2:], 2)).astype(int)
+    limits, corner = np.where(kept == whole, example.limits, kept), np.array([x0, y0, x0, y0])
+    return Example(example.pixels[y0:y1, x0:x1].copy(), example.box - corner, limits - corner)
+
+
+def view(
+    example: Example, outlines: Sequence[Outline], rng: np.random.Generator, wide: bool = False
+) -> View | None:
+    """A view on a random grid, or None if the object is too small for the finest level.
+
+    An SVM needs a `wide` one, with limits. It would otherwise learn that objects lie near padding.
+    """
     fits = [outline.overlap(example.box) for outline in outlines]
     own = int(np.argmax(fits))
     cell_px = outlines[own].cell_px(example.box)
     if cell_px < 0.72 * ROOT_CELL_PX:
         return None
-    pixels, box = cut(*example, cell_px * (_CONTEXT_CELLS + rng.uniform(size=4) * [1, 1, 0, 0]))
+    context = (_WIDE_CONTEXT_CELLS if wide else _CONTEXT_CELLS) + rng.uniform(size=4) * [1, 1, 0, 0]
+    pixels, box, limits = trimmed(example, cell_px * context)
     phase = rng.uniform() * (cell_px > ROOT_CELL_PX)
     nearest = max(PER_OCTAVE, round(PER_OCTAVE * (1 + np.log2(cell_px / ROOT_CELL_PX)) - phase))
     # An object that the picture's edge cuts off may be larger than its box.
@@ -64,10 +81,8 @@ def view(example: Example, outlines: Sequence[Outline], rng: np.random.Generator
     least_px = SMALLEST_SIDE_CELLS * ROOT_CELL_PX * 2 ** ((nearest + phase) / PER_OCTAVE - 1)
     lacking = np.ceil((least_px + 1 - np.array(pixels.shape[:2])).clip(0) / 2).astype(int)
     if lacking.any():
-        pixels, box = (
-            np.pad(pixels, [*zip(lacking, lacking, strict=True), (0, 0)], "edge"),
-            box + np.tile(lacking[::-1], 2),
-        )
+        pixels = np.pad(pixels, [*zip(lacking, lacking, strict=True), (0, 0)], "edge")
+        box, limits = box + np.tile(lacking[::-1], 2), limits + np.tile(lacking[::-1], 2)
 
     wanted = {*roots, *(level - PER_OCTAVE for level in roots)}
     levels = [
@@ -76,7 +91,7 @@ def view(example: Example, outlines: Sequence[Outline], rng: np.random.Generator
     ]
     shape = pixels.shape[:2]
     near = _near(box, shape, [level for level in levels if level[0] in roots], outlines, own)
-    return View(levels, shape, box, own, near) if len(near) else None
+    return View(levels, shape, box, limits if wide else _OUTWARD * np.inf, own, near) if len(near) else None
 
 
 def _near(

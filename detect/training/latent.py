@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sightdb.detect.boxes import rigid_boxes
-from sightdb.detect.geometry import Array, mirror_edges, overlaps
-from sightdb.detect.model import Component
+from sightdb.detect.geometry import SHIFT_CELLS, Array, mirror_edges, overlaps
+from sightdb.detect.model import Component, Models
 from sightdb.detect.pyramid import Pyramid
 from sightdb.detect.quantise import quantise
 from sightdb.detect.training.examples import View
@@ -16,6 +16,7 @@ from sightdb.detect.verify import verify
 
 MIN_OVERLAP = 0.7
 _LOOSE_OVERLAP = 0.55
+_REACH_CELLS = (SHIFT_CELLS + 1) / 2  # With the outermost ring of the parts' level, which has no features.
 _ANY_SCORE = np.full(1, -np.inf, np.float32)
 
 
@@ -44,6 +45,7 @@ def align(model: Sequence[Component], views: Iterable[View], free: bool) -> Alig
         pyramid = view.pyramid()
         near = view.near if free else view.near[view.near["component"] == view.outline]
         placed = verify(pyramid, models, near, 1, _ANY_SCORE)
+        placed = _within(view.limits, pyramid, models, placed)
         boxes = rigid_boxes(pyramid, models, placed)
         overlap = overlaps(boxes, view.box[None])[:, 0]
         if overlap.max(initial=0) < 0.5:
@@ -63,6 +65,23 @@ def align(model: Sequence[Component], views: Iterable[View], free: bool) -> Alig
         for own, moved, missed in zip(patches, moves, errors, strict=True)
     ]
     return Alignment(components, np.array(scores))
+
+
+def _within(limits: Array, pyramid: Pyramid, models: Models, placed: Array) -> Array:
+    """The places from which no part can reach past the limits, if there are any."""
+    x, y, table = placed["x"], placed["y"], models.components[placed["component"]]
+    reach = np.stack(
+        [
+            x - _REACH_CELLS,
+            y - _REACH_CELLS,
+            x + table["cols"] + _REACH_CELLS,
+            y + table["rows"] + _REACH_CELLS,
+        ],
+        axis=1,
+    )
+    reach = reach * pyramid.levels["cell_px"][placed["level"], None]
+    inside = (reach[:, :2] >= limits[:2]).all(axis=1) & (reach[:, 2:] <= limits[2:]).all(axis=1)
+    return placed[inside] if inside.any() else placed
 
 
 def _error(pyramid: Pyramid, place: Array, found: Array, true: Array) -> Array:

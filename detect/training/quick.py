@@ -28,7 +28,8 @@ def first_model(
 ) -> tuple[list[Component], Alignment]:
     """A component for each outline, in the score units of `averaged`, and the last alignment."""
     model = roots(outlines, views)
-    model = [*map(averaged, model, align(model, views, free=False).components)]
+    if len(views) >= _VIEWS_A_ROUND:
+        model = [*map(averaged, model, align(model, views, free=False).components)]
     model = [_with_parts(component, parts, root) for component in model]
     for _ in range(min(_PART_ROUNDS, 1 + len(views) // _VIEWS_A_ROUND)):
         alignment = align(model, views, free=False)

@@ -19,7 +19,7 @@ from sightdb.detect.training.dual import OPEN, Problem, Solution
 from sightdb.detect.training.patches import Patches, Shape, as_filters, as_pyramid, mean_sample
 from sightdb.detect.verify import verify
 
-# All were tuned on VOC2007, training on train and measuring on val.
+# All were tuned on held-out parts of VOC2007 trainval.
 _POSITIVE_COST, _NEGATIVE_COST = 0.003, 0.0015
 """Each component's share multiplies these by three, and a positive stands for its mirror image too."""
 _FIRST_STIFFNESS, _LEAST_STIFFNESS = 0.04, 0.01

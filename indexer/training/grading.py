@@ -110,9 +110,7 @@ def _measured(new: NewModel, course: Course, trial: Array, ranking: Ranking, rec
             ranking.objects / ranking.pictures / new.prior,
         )
         rarities = rarity(trial, counted["score"])
-        odds = fit_odds(
-            new.calibration, rarities, counted["verdict"] == RIGHT, counted["touching"], commonness
-        )
+        odds = fit_odds(new.calibration, rarities, counted["verdict"] == RIGHT, ranking.pictures, commonness)
     confidences = confidence(_with_odds(trial, *odds), scores)
     new = new._replace(recall=float((confidences[right] >= SHOWN_CONFIDENCE).sum() / ranking.objects))
     if ranking.objects >= _FEWEST_TO_FLAG:

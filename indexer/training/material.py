@@ -10,7 +10,7 @@ from PIL import Image
 from sightdb.detect.geometry import ROOT_CELL_PX, Array
 from sightdb.detect.training import layout
 from sightdb.detect.training.bootstrap import bootstrap
-from sightdb.detect.training.examples import Example, View, cut, view
+from sightdb.detect.training.examples import Example, View, cut, trimmed, view
 from sightdb.detect.training.layout import Outline
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
@@ -39,7 +39,7 @@ EFFORTS = {"quick": Effort(400, 600, 150, 40), "full": Effort(4000, 5000, 1500, 
 _MOST_VIEWS = 4
 UNBOXED_PIXELS, _MOST_UNBOXED = 320 * 240, 400
 _TINY_PX = 2 * ROOT_CELL_PX
-_KEPT_CROPS, _KEPT_CELL_PX = 500, 16
+_KEPT_CROPS, _KEPT_CELL_PX, _KEPT_CONTEXT_CELLS = 500, 16, 5.5
 
 
 class Material(NamedTuple):
@@ -79,7 +79,10 @@ def prepare(subject: Subject, boxed: bool, recipe: Recipe, each: Map = map) -> M
     outlines = layout.outlines(np.array([example.box for example in taught]), components)
     count = len(taught) + len(held_out)
     grids = int(np.clip(effort.views_wanted // count, 1, min(_MOST_VIEWS, count + 1)))
-    views = [[_views(examples, outlines, rng, each) for _ in range(grids)] for examples in (taught, held_out)]
+    views = [
+        [_views(examples, outlines, rng, recipe, each) for _ in range(grids)]
+        for examples in (taught, held_out)
+    ]
     usable = [pair for pair in zip(taught + held_out, views[0][0] + views[1][0], strict=True) if pair[1]]
     hint = f"too small in pictures of {recipe.max_pixels:,} pixels; raise --max-pixels"
     notes += [
@@ -95,14 +98,10 @@ def prepare(subject: Subject, boxed: bool, recipe: Recipe, each: Map = map) -> M
 
 
 def _views(
-    examples: list[Example], outlines: list[Outline], rng: np.random.Generator, each: Map
+    examples: list[Example], outlines: list[Outline], rng: np.random.Generator, recipe: Recipe, each: Map
 ) -> list[View | None]:
-    return [
-        *each(
-            lambda pair: view(pair[0], outlines, pair[1]),
-            [*zip(examples, rng.spawn(len(examples)), strict=True)],
-        )
-    ]
+    pairs = [*zip(examples, rng.spawn(len(examples)), strict=True)]
+    return [*each(lambda pair: view(pair[0], outlines, pair[1], wide=recipe.effort == "full"), pairs)]
 
 
 def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[str]) -> list[list[Named]]:
@@ -155,6 +154,7 @@ def _unboxed(
 
 
 def _crop(example: Example, outline: Outline) -> Crop:
+    example = trimmed(example, _KEPT_CONTEXT_CELLS * outline.cell_px(example.box))
     image, file = Image.fromarray(example.pixels), io.BytesIO()
     size = np.ceil(np.multiply(image.size, min(1, _KEPT_CELL_PX / outline.cell_px(example.box))))
     image.resize((int(size[0]), int(size[1])), Image.Resampling.BOX).save(file, "JPEG", quality=88)

@@ -12,6 +12,7 @@ import sightdb
 from sightdb.cli import options
 from sightdb.cli.output import print_facts, print_rows, printable, progress_bar
 
+_LOW_RECALL = 0.2
 _LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "recall", "flag")
 
 
@@ -32,6 +33,9 @@ def _print_report(form: str, report: sightdb.TrainingReport) -> None:
         )
     if any(info.ap is None and info.recall is not None for info in report.classes):
         click.echo("AP needs boxes, or pictures without the class as --negatives.", err=True)
+    if any(info.recall is not None and info.recall < _LOW_RECALL for info in report.classes):
+        hint = "search with --precision, try --effort full, or if it is common in your library, --prior"
+        click.echo(f"A class of low recall is seldom sure enough for a search to show it: {hint}.", err=True)
     if report.failed:
         sys.exit(
             "\n".join(
