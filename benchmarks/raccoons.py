@@ -3,6 +3,7 @@
 import argparse
 import time
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import dlib
 import numpy as np
@@ -36,10 +37,12 @@ def train_dlib(pictures: list[Labelled], c: float, max_pixels: int) -> dlib.simp
 
 
 def ap_of_dlib(detector: dlib.simple_object_detector, pictures: list[Labelled], max_pixels: int) -> float:
-    found = []
+    with NamedTemporaryFile() as file:  # Only a loaded detector gives its scores.
+        detector.save(file.name)
+        loaded, found = dlib.fhog_object_detector(file.name), []
     for entry in pictures:
         picture = read_picture(entry.path, max_pixels)
-        rectangles, scores, _ = dlib.simple_object_detector.run(detector, picture.pixels, 0, -2)
+        rectangles, scores, _ = loaded.run(picture.pixels, 0, -2)
         boxes = np.reshape(
             [(own.left(), own.top(), own.right() + 1, own.bottom() + 1) for own in rectangles], (-1, 4)
         )
