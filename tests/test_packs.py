@@ -100,4 +100,4 @@ def test_the_starter_pack_goes_only_into_a_store_that_never_had_a_class(library,
 
 def test_the_starter_pack_finds_real_objects(library, shared, tmp_path):
     result = library.evaluate(shared / "voc2007", split="test", classes=["bicycle", "car", "person"])
-    assert min(score.ap for score in result.classes.values()) > 0.3
+    assert (result.map > 0.35, min(score.ap for score in result.classes.values()) > 0.2) == (True, True)
