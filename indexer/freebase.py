@@ -24,7 +24,6 @@ from sightdb.store.names import as_mid
 log = logging.getLogger(__name__)
 
 _FACTS_AT_ONCE = 50_000
-_TITLE_ROWS = 20
 _KINDS: dict[str, Kind] = {
     "type.object.name": "name",
     "common.topic.alias": "alias",
@@ -117,7 +116,7 @@ def _from_table(path: Path, lines: Iterable[str]) -> Iterator[Fact]:
     started = False
     for number, cells in tables.split_rows(lines):
         mids = [cell for cell in cells if as_mid(cell)]
-        if not mids and not started and number <= _TITLE_ROWS:
+        if not mids and not started and number <= tables.TITLE_ROWS:
             continue
         mid, started = as_mid(mids[0]) if mids else None, True
         values = [cell for cell in cells if cell and cell != mids[0]] if mids else []

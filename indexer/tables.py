@@ -13,6 +13,9 @@ from sightdb.errors import UnreadableFileError
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
 
+TITLE_ROWS = 20
+"""How far down a header may be."""
+
 _SEPARATORS = "\t;,|"
 _FIRST_LINES = 50
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")

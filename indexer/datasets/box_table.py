@@ -15,7 +15,7 @@ from sightdb.detect.precision import CROWD, DIFFICULT, PLAIN
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer import tables
 from sightdb.indexer.datasets.files import Pictures, head, with_suffix
-from sightdb.indexer.datasets.labelled import RELATIVE, Labelled, labelled
+from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, RELATIVE, Labelled, labelled
 from sightdb.indexer.datasets.splits import Split, of_file
 from sightdb.indexer.pictures import EXTENSIONS
 
@@ -43,8 +43,6 @@ _BOXES = (
     ("x1", "y1", "x2", "y2"),
     ("x", "y", "right", "bottom"),
 )
-_TITLE_ROWS = 20
-_FURTHEST_SHARE = 1.5
 _YES = ("1", "1.0", "true", "yes")
 
 
@@ -62,7 +60,7 @@ def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
 def _mentions_boxes(path: Path) -> bool:
     """A picture beside four numbers counts even with no header, so that reading says what is wrong."""
     with tables.reading(path):
-        for _, cells in itertools.islice(tables.split_rows(head(path).splitlines()), _TITLE_ROWS):
+        for _, cells in itertools.islice(tables.split_rows(head(path).splitlines()), tables.TITLE_ROWS):
             has_picture = any(os.path.splitext(cell)[1].lower() in EXTENSIONS for cell in cells)
             if _is_header(cells) or (has_picture and sum(cell[:1].isdigit() for cell in cells) >= 4):
                 return True
@@ -101,7 +99,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _header(path: Path, rows: Iterator[tables.Row]) -> list[str]:
-    for _, cells in itertools.islice(rows, _TITLE_ROWS):
+    for _, cells in itertools.islice(rows, tables.TITLE_ROWS):
         if _is_header(cells):
             return cells
     wanted = "filename,class,xmin,ymin,xmax,ymax"
@@ -129,5 +127,5 @@ def _read(path: Path, split: str | None, pictures: Pictures) -> list[Labelled]:
         crowd, difficult = (row.get(field, "").lower() in _YES for field in ("crowd", "difficult"))
         kind = CROWD if crowd else DIFFICULT if difficult else PLAIN
         objects[located[row["picture"]]].append((row.get("label", UNNAMED), own, kind))
-    frame = RELATIVE if corners.max(initial=0) <= _FURTHEST_SHARE else None
+    frame = RELATIVE if corners.max(initial=0) <= FURTHEST_SHARE else None
     return [labelled(path, picture, objects[picture], frame) for picture in pictures.present(located, path)]

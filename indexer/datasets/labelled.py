@@ -13,6 +13,8 @@ from sightdb.errors import UnreadableFileError
 
 RELATIVE = (1.0, 1.0)
 """The `frame` of boxes that are shares of the picture's sides."""
+FURTHEST_SHARE = 1.5
+"""Tools let such a box run a little over the edge; much more means pixels."""
 
 Frame = tuple[float, float] | None
 Object = tuple[str, Sequence[float], int]

@@ -12,12 +12,11 @@ import yaml
 from sightdb.detect.precision import PLAIN
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.files import Pictures, files_under, head, with_suffix
-from sightdb.indexer.datasets.labelled import RELATIVE, Labelled, Object, around, labelled
+from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, RELATIVE, Labelled, Object, around, labelled
 from sightdb.indexer.datasets.splits import AbsentSplitError, Split, by_folder, named_in
 from sightdb.indexer.pictures import EXTENSIONS
 from sightdb.indexer.tables import read_text
 
-_FURTHEST = 1.5  # Tools let a box run a little over the edge; much more means pixels.
 _NAME_LISTS = re.compile(r"(_?classes|labels|labelmap)\.txt|.*\.(names|labels)", re.IGNORECASE)
 _LABEL_ROW = re.compile(r"^\s*\d+(\.0*)?([ \t,]+-?[\d.][-\d.,e]*){4}", re.MULTILINE)
 
@@ -162,7 +161,7 @@ def _corners(values: list[float]) -> list[float]:
     """A centre and a size, then perhaps a confidence or key points with their flags; or a polygon."""
     has_key_points = len(values) % 3 == 1 and {*values[6::3]} <= {0, 1, 2}
     is_polygon = len(values) > 5 and not has_key_points
-    if len(values) < 4 or max(map(abs, values if is_polygon else values[:4])) > _FURTHEST:
+    if len(values) < 4 or max(map(abs, values if is_polygon else values[:4])) > FURTHEST_SHARE:
         raise ValueError("it needs a class and four numbers from 0 to 1")
     if is_polygon:
         return around(values[: len(values) // 2 * 2])

@@ -19,13 +19,12 @@ _HEADINGS = {
     **{name: (name,) for name in ("mid", "annotations", "label", "negatives")},
     **BOX_HEADINGS,
 }
-_TITLE_ROWS = 20
 
 
 def read_manifest(path: Path) -> list[NewClass]:
     """Paths in it count from its own folder."""
     rows = tables.read_rows(path)
-    for _, header in itertools.islice(rows, _TITLE_ROWS):
+    for _, header in itertools.islice(rows, tables.TITLE_ROWS):
         columns = tables.headings(header, _HEADINGS)
         if {"name", "mid"} & columns.keys() and {"images", "annotations"} & columns.keys():
             break
