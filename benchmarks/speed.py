@@ -1,41 +1,20 @@
-"""Pixels to detections, in CPU seconds and as ratios to the baseline B, beside the detections kept.
+"""Pixels to detections with the starter pack, as ratios to B, beside the detections kept."""
 
-B is NumPy's float32 product, on one thread, of every 6x6 window of an unpadded pyramid (5 levels an octave,
-from 4-pixel cells) with every part filter, mirrors included.
-"""
-
-import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
+from benchmarks.baseline import baseline_seconds, instructions, timed
 from benchmarks.inputs import parser, photos, scratch_library
 from sightdb import STARTER_PACK, Settings
 from sightdb.detect.geometry import Array, overlaps
-from sightdb.detect.pyramid import build_pyramid, feature_levels
-from sightdb.detect.vector import PROCESSOR
+from sightdb.detect.pyramid import build_pyramid
 from sightdb.indexer.job import pin
 from sightdb.indexer.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
 
 SURE = 0.5
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    start = time.process_time()
-    result = function(*arguments)
-    return time.process_time() - start, result
-
-
-def baseline_seconds(pixels: Array, filters: int) -> float:
-    levels = (features for _, _, features in feature_levels(pixels, 5) if min(features.shape[1:]) >= 6)
-    windows = np.concatenate([sliding_window_view(level, (32, 6, 6)).reshape(-1, 1152) for level in levels])
-    weights = np.random.default_rng(0).standard_normal((1152, filters), np.float32)
-    return timed(np.matmul, windows, weights, np.ones((len(windows), filters), np.float32))[0]
 
 
 def kept(sure: Array, found: Array) -> int:
@@ -67,8 +46,7 @@ def main() -> None:
             sure = found["exact"][found["exact"]["confidence"] >= SURE]
             sure_found.update({mode: kept(sure, own) for mode, own in found.items()})
 
-    blas = {pool.get("architecture") for pool in threadpool_info()}
-    print(f"{len(seconds['B'])} photos, {filters} part filters; int8 on {PROCESSOR.name}, BLAS kernel {blas}")
+    print(f"{len(seconds['B'])} photos, {filters} part filters; {instructions()}")
     for name, spent in seconds.items():
         ratios = np.divide(seconds["B"], spent)
         spread = f"photos from B/{ratios.min():.1f} to B/{ratios.max():.1f}"

@@ -8,11 +8,11 @@ from sightdb.detect.calibration import CALIBRATION, FOUND_SHARE, rarity
 from sightdb.detect.clutter import clutter
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
-from sightdb.detect.peaks import Funnel
-from sightdb.detect.pyramid import Pyramid, build_pyramid
+from sightdb.detect.peaks import Funnel, best_of
+from sightdb.detect.proposer import Scene
+from sightdb.detect.pyramid import build_pyramid
 from sightdb.detect.settings import Settings
 from sightdb.detect.sketch import SketchProposer
-from sightdb.detect.sketches import WindowSketches, sketch_filters, sketch_windows
 from sightdb.detect.suppress import suppress
 from sightdb.detect.verify import verify
 
@@ -20,34 +20,30 @@ METHOD = "background tail on synthetic clutter"
 FIRES_ON_EVERYTHING = "fires on everything: it scores background as high as its own objects"
 
 _PICTURES = 8
-_TAIL = 20
-_FUNNEL = Funnel(100, 40, 8, 8, 1.0)
+_TAIL, _VERIFIED = 20, 28
+_FUNNEL = Funnel(300, 1.0, 12)
 _FLAT = 1e-5
 
 
 @functools.cache
-def _backgrounds() -> list[tuple[Pyramid, WindowSketches]]:
-    pyramids = [build_pyramid(clutter(seed), Settings().levels_per_octave) for seed in range(_PICTURES)]
-    return [(pyramid, sketch_windows(pyramid)) for pyramid in pyramids]
+def _backgrounds() -> list[Scene]:
+    return [Scene(build_pyramid(clutter(seed), Settings().levels_per_octave)) for seed in range(_PICTURES)]
 
 
 def calibrate(models: Models, prior: float) -> Array:
     """Fit an exponential to each model's best false alarms. No model's result depends on another's."""
-    proposer, everything = (
-        SketchProposer(models, sketch_filters(models), 250, _FUNNEL),
-        np.full(models.size, -np.inf, "f4"),
-    )
+    proposer, anything = SketchProposer.of(models, _FUNNEL), np.full(models.size, -np.inf, np.float32)
+    scenes, owner_of = _backgrounds(), models.components["model"]
+    guesses = [suppress(scene.pyramid, models, proposer.propose(scene, anything)) for scene in scenes]
+    every = np.concatenate(guesses)
+    flags = np.split(best_of(every, owner_of[every["component"]], _VERIFIED), np.cumsum([*map(len, guesses)]))
     found = np.concatenate(
         [
-            suppress(
-                pyramid,
-                models,
-                verify(pyramid, models, proposer.propose(pyramid, everything, windows), 1, everything),
-            )
-            for pyramid, windows in _backgrounds()
+            verify(scene.pyramid, models, own[best], 0, anything)
+            for scene, own, best in zip(scenes, guesses, flags, strict=False)
         ]
     )
-    owners = models.components["model"][found["component"]]
+    owners = owner_of[found["component"]]
     order, calibration = np.lexsort((-found["score"], owners)), np.empty(models.size, CALIBRATION)
     for model, scores in enumerate(
         np.split(found["score"][order], np.searchsorted(owners[order], range(1, models.size)))

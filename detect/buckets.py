@@ -1,31 +1,28 @@
-"""Band hash tables of part filters, and the lookup that counts a window's matches (Dean et al., 3.3).
+"""Band hash tables, and the join that finds the windows in each part's buckets (Dean et al., 3.3)."""
 
-Tables number a part's sides: part p is 2p as stored and 2p + 1 mirrored.
-"""
-
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array, mirror
-from sightdb.detect.hashing import contestants, hash_band
+from sightdb.detect.geometry import Array
 from sightdb.detect.jit import kernel
-from sightdb.detect.model import Models
-from sightdb.detect.settings import WtaSettings
-from sightdb.detect.vector import count_ones
+from sightdb.detect.vector import count_ones, lowest_bit
+
+LEFT_OUT = np.iinfo(np.uint32).max
+"""In place of a key."""
 
 
 class Buckets(NamedTuple):
     """Flat, read-only tables. An empty bucket costs one bit, so a few classes stay small."""
 
     occupied: Array
-    """uint64: bit `band * keys + key`, where `keys` is k^w or at least 64, says whether a bucket exists."""
+    """uint64: a bit for each key, which says whether its bucket exists. Each band begins a new word."""
     ranks: Array
     """uint32: how many buckets exist before each word of `occupied`."""
     starts: Array
     """uint32: where each bucket begins in `members`, and where the last ends."""
     members: Array
-    """uint32: sides of parts."""
+    """uint32"""
 
     @classmethod
     def from_buffers(cls, *buffers: bytes | Array) -> "Buckets":
@@ -34,64 +31,68 @@ class Buckets(NamedTuple):
             np.frombuffer(buffers[0], np.uint64), *(np.frombuffer(rest, np.uint32) for rest in buffers[1:])
         )
 
-
-def build_buckets(models: Models, settings: WtaSettings) -> Buckets:
-    # Unlike the paper, hash each filter slightly blurred. Windows are smooth, so its fine detail decides
-    # winners but hardly changes products; at the same share of pairs, a sixth more of the best are kept.
-    filters = models.part_weights.reshape(-1, PART_CELLS, PART_CELLS, CHANNELS).astype(np.int16)
-    for _ in ("rows", "cols"):
-        edged = np.concatenate([filters[:, :1], filters, filters[:, -1:]], axis=1)
-        filters = (edged[:, :-2] + 2 * filters + edged[:, 2:]).swapaxes(1, 2)
-    filters = ((filters + 4) // 8).astype(np.int8)
-    both = np.stack([filters, mirror(filters)], axis=1).reshape(-1, models.part_weights.shape[1])
-    searched = np.repeat(models.components["sides"], models.components["parts"])[:, None] > np.arange(2)
-    sides = np.flatnonzero(searched).astype(np.uint32)
-    values = (both[sides].T.view(np.uint8) ^ 0x80).ravel()  # Unsigned, in the same order.
-
-    occupied = np.zeros((settings.m, max(settings.k**settings.w, 64)), bool)
-    keys, sizes, members = np.empty(len(sides), np.uint32), [np.zeros(1, np.int64)], []
-    for band, places in enumerate(contestants(settings.k, settings.w, settings.m)):
-        hash_band(values, places * len(sides), keys)
-        distinct, counts = np.unique(keys, return_counts=True)
-        occupied[band, distinct] = True
-        sizes.append(counts)
-        members.append(sides[np.argsort(keys, kind="stable")])
-    words = np.packbits(occupied, bitorder="little").view(np.uint64)
-    ones = np.bitwise_count(words)
-    tables = (np.cumsum(ones) - ones, np.cumsum(np.concatenate(sizes)), np.concatenate(members))
-    return Buckets.from_buffers(words.tobytes(), *(table.astype(np.uint32).tobytes() for table in tables))
+    @classmethod
+    def of(cls, keys: Array, key_count: int, members: Array) -> "Buckets":
+        """`keys[band, i]`, a uint32 below `key_count`, is where `members[i]` goes."""
+        occupied = np.zeros((len(keys), -(-key_count // 64)), np.uint64)
+        ranks, entries = np.empty(occupied.shape, np.uint32), np.empty(keys.size, np.uint32)
+        starts = np.zeros(min(keys.size, len(keys) * key_count) + 2, np.uint32)
+        count = _fill(keys, members.astype(np.uint32), occupied, ranks, starts, entries)
+        return cls(occupied.ravel(), ranks.ravel(), starts[: count + 1], entries[: starts[count]])
 
 
 @kernel
-def match(
-    buckets: Buckets, values: Array, offsets: Array, windows: int, wanted: Array, matches: int
-) -> Array:
-    """The (window, side of a part) pairs that agree in `matches` bands, uint32 (n, 2).
+def _fill(keys: Array, members: Array, occupied: Array, ranks: Array, starts: Array, entries: Array) -> int:
+    """A counting sort for each band. Returns the number of buckets."""
+    one, count, buckets = np.uint64(1), 0, np.empty(len(members), np.uint32)
+    for band in range(len(keys)):
+        own, words, before, first = keys[band], occupied[band], ranks[band], count
+        for key in own:
+            if key != LEFT_OUT:
+                words[key >> np.uint32(6)] |= one << np.uint64(key & 63)
+        for word in range(len(words)):
+            before[word], count = count, count + count_ones(words[word])
+        ends = starts[1:]
+        for i, key in enumerate(own):
+            if key != LEFT_OUT:
+                buckets[i] = _rank(
+                    words[key >> np.uint32(6)], before[key >> np.uint32(6)], np.int64(key & 63)
+                )
+                ends[buckets[i]] += 1
+        total = starts[first]
+        for bucket in range(first, count):
+            ends[bucket], total = total, total + ends[bucket]
+        for i, key in enumerate(own):
+            if key != LEFT_OUT:
+                entries[ends[buckets[i]]] = members[i]
+                ends[buckets[i]] += 1
+    return count
 
-    `values` and `offsets[band]` are as for `hash_band`; `wanted` has a flag for each side of a part.
+
+@kernel
+def _rank(word: int, before: int, bit: Any) -> int:
+    return int(before + count_ones(word & (np.uint64(1) << np.uint64(bit)) - np.uint64(1)))
+
+
+@kernel
+def join(parts: Buckets, windows: Buckets, most_windows: int, spans: Array, counts: Array) -> None:
+    """Put in `spans[part, : counts[part]]` where `windows.members` has each bucket that the part is in.
+
+    A bucket with over `most_windows` is passed over: it would cost much and say little.
     """
-    words = len(buckets.occupied) // len(offsets)
-    keys, found = np.empty(windows, np.uint32), np.empty(windows + 1, np.uint32)
-    missing = np.empty((len(wanted), windows), np.uint8)  # Counts down, and stays at 0.
-    for side in range(len(wanted)):
-        missing[side] = matches if wanted[side] else 0
-    # Room for every pair. Pages that are never written cost nothing.
-    pairs, count = np.empty((missing.size + 1, 2), np.uint32), np.uint64(0)
-    one = np.uint64(1)
-    for band in range(len(offsets)):
-        hash_band(values, offsets[band], keys)
-        occupied, ranks = buckets.occupied[band * words :], buckets.ranks[band * words :]
-        hits = np.uint64(0)
-        for i in range(windows):
-            found[hits] = i
-            hits += occupied[keys[i] >> np.uint32(6)] >> np.uint64(keys[i] & 63) & one
-        for i in found[:hits]:
-            word, below = keys[i] >> np.uint32(6), (one << np.uint64(keys[i] & 63)) - one
-            bucket = np.uint64(ranks[word] + count_ones(occupied[word] & below))
-            for entry in range(buckets.starts[bucket], buckets.starts[bucket + one]):
-                side = buckets.members[entry]
-                left = missing[side, i]
-                missing[side, i] = left - (left > 0)
-                pairs[count, 0], pairs[count, 1] = i, side
-                count += np.uint64(left == 1)
-    return pairs[:count].copy()
+    counts[:] = 0
+    for word in range(len(parts.occupied)):
+        shared = parts.occupied[word] & windows.occupied[word]
+        while shared:
+            bit, shared = lowest_bit(shared), shared & shared - np.uint64(1)
+            own, other = (
+                _rank(parts.occupied[word], parts.ranks[word], bit),
+                _rank(windows.occupied[word], windows.ranks[word], bit),
+            )
+            begin, end = windows.starts[other], windows.starts[other + 1]
+            for entry in range(
+                parts.starts[own], parts.starts[own + 1] if end - begin <= most_windows else 0
+            ):
+                part = parts.members[entry]
+                spans[part, counts[part], 0], spans[part, counts[part], 1] = begin, end
+                counts[part] += 1

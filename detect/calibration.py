@@ -59,6 +59,15 @@ def _score(calibration: Array, rarities: Array) -> Array:
     return scores.astype(np.float32)
 
 
+def lenient(calibration: Array, thresholds: Array) -> Array:
+    """What to search for to find all that reaches `thresholds`: above the tail's start, halfway down to it.
+
+    A proposer's estimates fall further short of a strong object's score than of a weak one's.
+    """
+    lowered: Array = np.minimum(thresholds, (thresholds + calibration["tail_score"]) / 2)
+    return lowered
+
+
 def stored_false_alarms(classes: int) -> float:
     """What a sweep lets through by default, for each class in a frame."""
     return min(_FALSE_ALARMS_A_CLASS, _FALSE_ALARMS_A_FRAME / classes)

@@ -19,11 +19,11 @@ from sightdb.detect.geometry import (
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.products import part_filters, placement, root_filter, uniform_product
-from sightdb.detect.proposer import HYPOTHESIS
+from sightdb.detect.proposer import HYPOTHESIS, Scene
 from sightdb.detect.pyramid import Pyramid, bias, root_places
 from sightdb.detect.suppress import suppress
 
-MODELS_AT_ONCE = 32  # Bounds the memory for places that pass a low threshold.
+_MODELS_AT_ONCE = 32  # Bounds the memory for places that pass a low threshold.
 _PART_MARGIN = PART_CELLS - 1  # A window further into the padding holds no feature.
 _INSET = 1 - _PART_MARGIN - (2 * FIRST_PLACE - SHIFT_CELLS)
 """From the first place that a part can take to the first window that holds a feature."""
@@ -36,12 +36,12 @@ class ExactProposer:
     models: Models
     reach_cells: int = 0
 
-    def propose(self, pyramid: Pyramid, thresholds: Array) -> Array:
-        owners = self.models.components["model"]
+    def propose(self, scene: Scene, thresholds: Array) -> Array:
+        pyramid, owners = scene.pyramid, self.models.components["model"]
         wanted = np.flatnonzero(thresholds < np.inf)
         survivors = [np.empty(0, HYPOTHESIS)]
-        for first in range(0, len(wanted), MODELS_AT_ONCE):
-            components = np.flatnonzero(np.isin(owners, wanted[first : first + MODELS_AT_ONCE]))
+        for first in range(0, len(wanted), _MODELS_AT_ONCE):
+            components = np.flatnonzero(np.isin(owners, wanted[first : first + _MODELS_AT_ONCE]))
             passed = [np.empty(0, HYPOTHESIS)]
             widths = self.models.components["cols"][components]
             for level in range(pyramid.per_octave, len(pyramid.levels)):

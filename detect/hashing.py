@@ -4,35 +4,29 @@ import functools
 
 import numpy as np
 
-from sightdb.detect.geometry import CHANNELS, PART_CELLS, Array
+from sightdb.detect.geometry import Array
 from sightdb.detect.jit import kernel
-
-_ORIENTATIONS = 27  # Only these channels compete: the rest are on other scales.
 
 
 @functools.cache
-def contestants(k: int, w: int, m: int) -> Array:
-    """The first k places of each permutation, as indices into a flat window: (m, w, k)."""
+def contestants(coordinates: int, k: int, w: int, m: int) -> Array:
+    """The first k places of each permutation of so many coordinates: (m, w, k)."""
     # NumPy keeps this generator's stream fixed for ever, which stored buckets rely on.
-    rng = np.random.RandomState(2013)
-    coordinates = (
-        np.arange(PART_CELLS * PART_CELLS * CHANNELS).reshape(-1, CHANNELS)[:, :_ORIENTATIONS].ravel()
-    )
-    rounds = -(-m * w // (len(coordinates) // k))
-    drawn = [rng.permutation(coordinates)[: len(coordinates) // k * k] for _ in range(rounds)]
+    rng, rounds = np.random.RandomState(2013), -(-m * w // (coordinates // k))
+    drawn = [rng.permutation(coordinates)[: coordinates // k * k] for _ in range(rounds)]
     return np.concatenate(drawn)[: m * w * k].reshape(m, w, k)
 
 
 @kernel
-def hash_band(values: Array, offsets: Array, keys: Array) -> None:
-    """Fill uint32 `keys` with one band of neighbouring vectors.
+def hash_band(values: Array, offsets: Array, keys: Array, strengths: Array) -> None:
+    """Fill uint32 `keys` with one band of neighbouring vectors, and `strengths` with their winners' sums.
 
     Vector i has the byte `values[offsets[j, c] + i]` as contestant c of hash j. A key is its w winners as
     digits in base k; the first of equals wins. The loops run across vectors and have no branch.
     """
     count, k = len(keys), np.uint32(offsets.shape[1])
     best, winner = np.empty(count, np.uint8), np.empty(count, np.uint8)
-    keys[:] = 0
+    keys[:], strengths[:] = 0, 0
     for places in offsets:
         best[:], winner[:] = 0, 0
         for c in range(0, k, 2):
@@ -45,3 +39,4 @@ def hash_band(values: Array, offsets: Array, keys: Array) -> None:
                 best[i] = max(pair, top)
         for i in range(count):
             keys[i] = np.uint32(keys[i] * k) + winner[i]
+            strengths[i] += best[i]

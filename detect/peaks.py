@@ -1,12 +1,11 @@
 """From votes to the few peaks that are verified.
 
-Dean et al. report the peaks of the vote as they are. Votes only estimate an object's parts, though, and know
-nothing of its root, so the best places are narrowed down by ever dearer estimates of their score:
+Dean et al. report the peaks of the vote as they are. Votes are rough, though, so the best places are narrowed
+down by ever dearer estimates of their score: the template, there and at the four places beside, and then the
+stages of `estimate.py`.
 
-1. the votes;
-2. the votes and the exact root;
-3. the root, each part at its anchor, and some of the votes;
-4. the root, and each part at the best of nine of its 81 moves.
+A component's search ends when enough places in a row fall short, and the sooner the further they do. So a
+crowd gets more time than a blank wall. Nothing depends on any other component.
 """
 
 from collections.abc import Callable
@@ -15,170 +14,165 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from sightdb.detect.exact import MODELS_AT_ONCE, ExactProposer
-from sightdb.detect.geometry import MOVES, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.estimate import PART_PLACE, place_parts, root_score, settle_root
+from sightdb.detect.geometry import CHANNELS, FIRST_PLACE, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
-from sightdb.detect.products import part_filters, placement, root_filter, window_product
-from sightdb.detect.proposer import HYPOTHESIS
-from sightdb.detect.pyramid import Pyramid, bias, cell_at
+from sightdb.detect.products import part_filters, root_filter, window_product
+from sightdb.detect.proposer import HYPOTHESIS, Scene
+from sightdb.detect.pyramid import Pyramid, bias, root_places
+from sightdb.detect.shortlist import shortlist, template_scores
+from sightdb.detect.sketches import Sketch, sketch_picture
+from sightdb.detect.templates import Templates
 
-CANDIDATE = np.dtype([*HYPOTHESIS.descr, ("votes", "f4"), ("rigid", "f4")])
-"""A voter sets `score` to its estimate of the parts' sum; `votes` is what this place has over others.
-
-`rigid` will hold the bias and the root's score.
-"""
-
-_PROBES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, 2), (1, -2), (-2, -1), (2, 1)])
+_USUAL_CELLS = 24_000  # The sketch of a 500x375 photo has a little fewer.
+_MARGINS = (0.15, 0.09, 0.06, 0.04, 0.02)
+"""How far below the threshold each stage's estimate may lie, as a share of the template's slack."""
+_USUAL_SHORTFALL, _LEAST_MISS, _FEWEST_MISSES = 0.25, 0.1, 4
+_TAKEN = np.iinfo(np.int32).min
 
 
 class Funnel(NamedTuple):
-    """How many of a model's places pass each step, and the share of the votes that counts in the third."""
+    """What one component may spend on a photo. A larger picture gets more places and peaks."""
 
-    by_root: int
-    by_anchors: int
-    peaks: int
+    places: int
+    """That the template scores."""
+    patience: float
+    """How many in a row may fall short by the usual amount."""
     most_peaks: int
-    """With those whose estimate already reaches the threshold."""
-    vote_share: float
+
+    @classmethod
+    def of(cls, budget: float, places: int = 120) -> "Funnel":
+        """`places` is for a budget of 1. The numbers were chosen on held-out photos of VOC2007 trainval."""
+        return cls(max(1, int(places * budget)), 2.0 * budget, 40)
 
 
-def find_peaks(
-    pyramid: Pyramid, models: Models, vote: Callable[[Array], Array], thresholds: Array, funnel: Funnel
-) -> Array:
-    """Each model's best few places, and any others whose estimate already reaches its threshold.
+class Search(NamedTuple):
+    """What the kernels need to search some models in one picture."""
 
-    `vote` takes the indices of some models' components, and returns their CANDIDATE records.
-    """
-    # A component with no parts can get no vote, so its model is scanned instead.
-    owners, rigid = models.components["model"], np.zeros(len(thresholds), bool)
-    rigid[owners[models.components["parts"] == 0]] = True
-    found = [ExactProposer(models).propose(pyramid, np.where(rigid, thresholds, np.inf))]
-    wanted = np.flatnonzero(~rigid & (thresholds < np.inf))
-    for first in range(0, len(wanted), MODELS_AT_ONCE):
-        candidates = vote(np.flatnonzero(np.isin(owners, wanted[first : first + MODELS_AT_ONCE])))
-        peaks = _narrow(pyramid, models, candidates, thresholds, funnel)
-        found.append(peaks[list(HYPOTHESIS.names or ())].astype(HYPOTHESIS))
-    return np.concatenate(found)
+    pyramid: Pyramid
+    sketch: Sketch
+    models: Models
+    templates: Templates
+    thresholds: Array
+    chosen: Array
+    """The components of the models that are turned on."""
+    funnel: Funnel
 
+    @classmethod
+    def of(
+        cls, scene: Scene, models: Models, templates: Templates, thresholds: Array, funnel: Funnel
+    ) -> "Search":
+        sketch = scene.once(sketch_picture)
+        size = max(1.0, sketch.cells.shape[1] / _USUAL_CELLS)
+        funnel = funnel._replace(
+            places=int(size * funnel.places),
+            patience=size * funnel.patience,
+            most_peaks=int(size * funnel.most_peaks),
+        )
+        chosen = np.flatnonzero(thresholds[models.components["model"]] < np.inf)
+        return cls(scene.pyramid, sketch, models, templates, thresholds, chosen, funnel)
 
-@kernel
-def _narrow(pyramid: Pyramid, models: Models, candidates: Array, thresholds: Array, funnel: Funnel) -> Array:
-    """Candidates come grouped by component and side."""
-    _add_roots(pyramid, models, candidates)
-    chosen, taken, end = np.empty(len(candidates), CANDIDATE), 0, 0
-    while end < len(candidates):
-        begin, model = end, models.components[candidates[end].component].model
-        while end < len(candidates) and models.components[candidates[end].component].model == model:
-            end += 1
-        best = candidates[begin:end]
-        for wanted, moves, share in (
-            (funnel.by_root, 1, funnel.vote_share),
-            (funnel.by_anchors, len(_PROBES), 0.0),
-        ):
-            best = best[highest(best["score"].copy(), wanted)]
-            _add_parts(pyramid, models, best, _PROBES[:moves], share)
-        taken += _pick(best, thresholds[model], funnel, chosen[taken:])
-    return chosen[:taken]
+    def run(self, find: Callable[..., int], *tables: Any) -> Array:
+        """`find(search, *tables, found)` is a kernel that votes for each chosen component, and narrows."""
+        found = np.empty(len(self.chosen) * self.funnel.most_peaks, HYPOTHESIS)
+        return found[: find(self, *tables, found)].copy()
 
 
 @kernel
-def highest(values: Array, wanted: int) -> Array:
-    """The ascending indices of about the `wanted` highest values, and no more. Sorting would cost more."""
-    low, high = np.float32(np.inf), np.float32(-np.inf)
-    for value in values:
-        low, high = min(low, value), max(high, value)
-    gain = 1023 / (high - low + 1e-12)
-    steps, counts = np.empty(len(values), np.uint16), np.zeros(1024, np.int64)
-    for i in range(len(values)):
-        steps[i] = min(np.uint16((values[i] - low) * gain), np.uint16(1023))
-        counts[steps[i]] += 1
-    border, room = 1023, wanted
-    while border > 0 and counts[border] <= room:
-        room -= counts[border]
-        border -= 1
-    indices, count = np.empty(len(values) + 1, np.int64), 0
-    for i in range(len(values)):
-        indices[count] = i
-        count += (steps[i] > border) | ((steps[i] == border) & (room > 0))
-        room -= steps[i] == border
-    return indices[:count]
-
-
-@kernel
-def _side_end(candidates: Array, begin: int) -> int:
-    """Where the candidates of one side of a component end."""
-    first, end = candidates[begin], begin
-    while (
-        end < len(candidates)
-        and candidates[end].component == first.component
-        and candidates[end].side == first.side
-    ):
-        end += 1
-    return end
-
-
-@kernel
-def _add_roots(pyramid: Pyramid, models: Models, candidates: Array) -> None:
-    cells, levels, end = pyramid.cells, pyramid.levels, int64(0)
-    while end < len(candidates):
-        begin, end = end, _side_end(candidates, end)
-        component = models.components[candidates[begin].component]
-        root = root_filter(models, component, int64(candidates[begin].side))[0]
-        rows = component.root_cells // component.cols
-        for entry in candidates[begin:end]:
-            level = levels[entry.level]
-            start = cell_at(level, entry.y, entry.x)
-            product = window_product(cells, start, level.stride, root, rows, component.cols)
-            entry.rigid = (
-                bias(component, int64(entry.level), pyramid.per_octave) + component.root_scale * product
-            )
-            entry.score += entry.rigid
-
-
-@kernel
-def _add_parts(pyramid: Pyramid, models: Models, candidates: Array, moves: Array, vote_share: float) -> None:
-    """Score candidates with each part at its best of `moves`."""
-    costs, cells, levels = np.empty((2, MOVES), np.float32), pyramid.cells, pyramid.levels
-    for entry in candidates:
-        entry.score = entry.rigid + vote_share * entry.votes
-    end = int64(0)
-    while end < len(candidates):
-        begin, end = end, _side_end(candidates, end)
-        component, side = models.components[candidates[begin].component], int64(candidates[begin].side)
-        for p, weights in enumerate(part_filters(models, component, side)):
-            part = models.parts[component.first_part + p]
-            anchor_y, anchor_x = placement(part, component, side, costs)
-            for entry in candidates[begin:end]:
-                fine, best = levels[entry.level - pyramid.per_octave], -np.inf
-                for m in range(len(moves)):
-                    dy, dx = moves[m, 0], moves[m, 1]
-                    start = cell_at(fine, 2 * entry.y + anchor_y + dy, 2 * entry.x + anchor_x + dx)
-                    product = window_product(cells, start, fine.stride, weights, PART_CELLS, PART_CELLS)
-                    cost = costs[0, SHIFT_CELLS + dy] + costs[1, SHIFT_CELLS + dx]
-                    best = max(best, part.scale * product - cost)
-                entry.score += best
-
-
-@kernel
-def _pick(candidates: Array, threshold: float, funnel: Funnel, out: Array) -> int:
-    """Take candidates best first, less those that the verifier will reach from one already taken."""
-    count = 0
-    while len(candidates) and count < funnel.most_peaks:
-        best = candidates[0]
-        for other in candidates:
-            best = other if other.score > best.score else best
-        if not best.score > -np.inf or (count >= funnel.peaks and best.score < threshold):
+def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> int:
+    """Put the hypotheses of component c in `found`, and return their number."""
+    (pyramid, sketch, models), funnel = search[:3], search.funnel
+    component, template = models.components[c], search.templates.table[c]
+    weights = search.templates.weights.reshape(-1)[template.first_cell * CHANNELS :]
+    places = shortlist(sketch, component, spans, votes, funnel.places)
+    scores, ranks = template_scores(sketch, component, weights, places), np.empty(len(places), np.int32)
+    for i in range(len(places)):
+        ranks[i] = scores[i] - np.int32(spans[places[i].grid].handicap * template.unit)
+    roots = [root_filter(models, component, side)[0] for side in range(component.sides)]
+    filters = [part_filters(models, component, side) for side in range(component.sides)]
+    parts = models.parts[component.first_part : component.first_part + component.parts]
+    threshold, placed, cells = (
+        search.thresholds[component.model],
+        np.empty(len(parts), PART_PLACE),
+        pyramid.cells,
+    )
+    tried, count, missed = np.zeros(sketch.cells.shape[:2], np.bool_), 0, 0.0
+    for _ in range(len(places)):
+        if missed >= funnel.patience or count == funnel.most_peaks:
             break
-        out[count] = best
-        count += 1
-        for other in candidates:
-            if _are_neighbours(other, best):
-                other.score = -np.inf
+        i = _take_highest(ranks)
+        side, grid, peak = int64(places[i].side), sketch.grids[places[i].grid], found[count]
+        cell = _best_beside(sketch.cells[side], grid, component, weights, int64(places[i].cell), scores[i])
+        if not (_is_new(tried[side], cell, grid.stride) and _locate(grid, component, side, cell, peak)):
+            continue
+        peak.component, peak.side, peak.level = c, side, places[i].grid + sketch.per_octave
+        level, fine = pyramid.levels[peak.level], pyramid.levels[places[i].grid]
+        base = bias(component, int64(peak.level), sketch.per_octave)
+        rigid = base + root_score(cells, level, component, roots[side], int64(peak.y), int64(peak.x))
+        for stage, margin in enumerate(_MARGINS):
+            if stage < len(_MARGINS) - 1:
+                peak.score = rigid + place_parts(
+                    cells, fine, component, parts, filters[side], peak, stage, placed
+                )
+            else:
+                peak.score = base + settle_root(cells, level, component, parts, roots[side], peak, placed)
+            short = (threshold - peak.score) / template.slack
+            if short > margin:
+                missed += min(
+                    max((short / _USUAL_SHORTFALL) ** 2, _LEAST_MISS), funnel.patience / _FEWEST_MISSES
+                )
+                break
+        else:
+            count, missed = count + 1, 0.0
     return count
 
 
 @kernel
-def _are_neighbours(a: Any, b: Any) -> Any:
-    same_map = a.component == b.component and a.side == b.side and a.level == b.level
-    return same_map and abs(a.y - b.y) <= 1 and abs(a.x - b.x) <= 1
+def _take_highest(ranks: Array) -> int:
+    """Return its index."""
+    best, index = np.int32(_TAKEN), 0
+    for i in range(len(ranks)):
+        best = max(best, ranks[i])
+    while ranks[index] != best:
+        index += 1
+    ranks[index] = _TAKEN
+    return index
+
+
+@kernel
+def _best_beside(cells: Array, grid: Any, component: Any, weights: Array, cell: int, score: int) -> int:
+    """The cell itself, or one of the four beside it that no vote was cast for."""
+    best = cell
+    for step in (-grid.stride, -1, 1, grid.stride):
+        other = max(cell + step, grid.first)
+        product = window_product(cells, other, grid.stride, weights, component.rows, component.cols)
+        best, score = (other, product) if product > score else (best, score)
+    return best
+
+
+@kernel
+def _is_new(tried: Array, cell: int, stride: int) -> bool:
+    """Whether no place within a cell of it was tried. If so, it now counts as tried."""
+    if tried[cell]:
+        return False
+    for row in (cell - stride, cell, cell + stride):
+        for near in range(max(row - 1, 0), row + 2):
+            tried[near] = True
+    return True
+
+
+@kernel
+def _locate(grid: Any, component: Any, side: int, cell: int, peak: Any) -> Any:
+    """Set the peak's y and x, and return whether a root may lie there."""
+    (rows, cols), (y, x) = root_places(grid, component), divmod(cell - grid.first, grid.stride)
+    peak.y, peak.x = FIRST_PLACE + y, FIRST_PLACE + (cols - 1 - x if side else x)
+    return y < rows and x < cols
+
+
+def best_of(hypotheses: Array, owners: Array, most: int) -> Array:
+    """Flags the `most` best hypotheses of each owner."""
+    order = np.lexsort((-hypotheses["score"], owners))
+    flags = np.empty(len(order), bool)
+    flags[order] = np.arange(len(order)) - np.searchsorted(owners[order], owners[order]) < most
+    return flags

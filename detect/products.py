@@ -5,17 +5,15 @@ from typing import Any
 import numpy as np
 from numba import int64
 
-from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, MOVES, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import CHANNELS, MOVES, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import FEATURE_MAX, Models
-from sightdb.detect.vector import PROCESSOR, make_dot, make_tile
+from sightdb.detect.vector import PROCESSOR, copy_mirrored, make_dot, make_tile
 
 _WIDE_STRIPS, _WIDE_FILTERS = PROCESSOR.wide_tile
 _TALL_STRIPS = PROCESSOR.tall_tile[0]
 _wide, _tall, _single = make_tile(*PROCESSOR.wide_tile), make_tile(*PROCESSOR.tall_tile), make_tile(1, 1)
 window_product = make_dot()
-
-_MIRRORED_CHANNEL = MIRRORED_CHANNEL.astype(np.uint8)
 
 
 @kernel
@@ -62,17 +60,16 @@ def uniform_product(weights: Array) -> int:
 @kernel
 def as_seen(weights: Array, cols: int, side: int) -> Array:
     """A flat copy of (cells, CHANNELS) weights in rows of `cols` cells; side 1 is the mirror image."""
-    seen = np.empty(weights.size, np.int8)
-    for row in range(0, len(weights), cols):
-        for x in range(cols):
-            source, target = weights[row + (cols - 1 - x if side else x)], seen[(row + x) * CHANNELS :]
-            if side:
-                for channel in range(CHANNELS):
-                    target[channel] = source[_MIRRORED_CHANNEL[channel]]
-            else:
-                for channel in range(CHANNELS):
-                    target[channel] = source[channel]
-    return seen
+    seen = np.empty(weights.shape, np.int8)
+    source, target = weights.reshape(weights.size), seen.reshape(weights.size)
+    if side:
+        for row in range(0, len(weights), cols):
+            for x in range(cols):
+                copy_mirrored(weights, row + cols - 1 - x, seen, row + x)
+    else:
+        for i in range(len(target)):
+            target[i] = source[i]
+    return target
 
 
 @kernel
@@ -90,11 +87,24 @@ def part_filters(models: Models, component: Any, side: int) -> Array:
 
 
 @kernel
-def placement(part: Any, component: Any, side: int, costs: Array) -> tuple[int, int]:
-    """Return a part's anchor (y, x), and fill `costs[axis, SHIFT_CELLS + d]` for a move of d cells."""
-    for axis in range(2):
-        for i in range(MOVES):
-            d = SHIFT_CELLS - i if side and axis else i - SHIFT_CELLS
-            costs[axis, i] = (part.deformation[axis, 0] * d + part.deformation[axis, 1]) * d
+def anchor(part: Any, component: Any, side: int) -> tuple[int, int]:
+    """A part's (y, x)."""
     x = 2 * component.cols - PART_CELLS - part.anchor[1] if side else part.anchor[1]
     return int64(part.anchor[0]), int64(x)
+
+
+@kernel
+def move_cost(part: Any, side: int, y: int, x: int) -> Any:
+    """Of moving a part so many cells from its anchor."""
+    down, right = np.float32(y), np.float32(-x if side else x)
+    costs = part.deformation
+    return (costs[0, 0] * down + costs[0, 1]) * down + (costs[1, 0] * right + costs[1, 1]) * right
+
+
+@kernel
+def placement(part: Any, component: Any, side: int, costs: Array) -> tuple[int, int]:
+    """Return a part's anchor, and fill `costs[axis, SHIFT_CELLS + d]` for a move of d cells."""
+    for i in range(MOVES):
+        d, none = i - SHIFT_CELLS, int64(0)
+        costs[0, i], costs[1, i] = move_cost(part, side, d, none), move_cost(part, side, none, d)
+    return anchor(part, component, side)

@@ -1,6 +1,8 @@
 """What every proposer does: name the few places that are worth the verifier's time."""
 
-from typing import Protocol
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -8,10 +10,29 @@ from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
 from sightdb.detect.pyramid import Pyramid
 
+Derived = TypeVar("Derived")
+
 HYPOTHESIS = np.dtype(
     [("component", "i4"), ("side", "i4"), ("level", "i4"), ("y", "i4"), ("x", "i4"), ("score", "f4")]
 )
 """A root's place. Side 1 is the mirror image. Until it is verified, the score is the proposer's estimate."""
+
+
+class Scene:
+    """A picture's pyramid, and what proposers derive from it. All segments and threads share one."""
+
+    def __init__(self, pyramid: Pyramid) -> None:
+        self.pyramid = pyramid
+        self._derived: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    def once(self, derive: Callable[..., Derived], *choices: Hashable) -> Derived:
+        """`derive(scene, *choices)`, computed at the first call."""
+        with self._lock:
+            if (derive, choices) not in self._derived:
+                self._derived[derive, choices] = derive(self, *choices)
+            derived: Derived = self._derived[derive, choices]
+        return derived
 
 
 class Proposer(Protocol):
@@ -24,5 +45,5 @@ class Proposer(Protocol):
     def reach_cells(self) -> int:
         """How far from a hypothesis the verifier should look: 0 or 1."""
 
-    def propose(self, pyramid: Pyramid, thresholds: Array) -> Array:
+    def propose(self, scene: Scene, thresholds: Array) -> Array:
         """Hypotheses that may reach their model's float32 threshold. An infinite one turns a model off."""

@@ -23,9 +23,7 @@ class Pyramid(NamedTuple):
     """Roots lie on `levels[per_octave:]`, and the parts of a root on level i on level `i - per_octave`."""
 
     cells: Array
-    """uint8 (n, CHANNELS): for the product of one window."""
-    quads: Array
-    """uint32 (CHANNELS / 4, n), the same bytes four channels at a time: for neighbouring windows at once."""
+    """uint8 (n, CHANNELS)"""
     levels: Array
     per_octave: int
     height: int
@@ -77,31 +75,33 @@ def lay_out(
         stride = cols + PADDING_CELLS
         levels[level] = (size + PADDING_CELLS * (stride + 1), stride, rows, cols, cell_px)
         size += (rows + 2 * PADDING_CELLS + 2) * stride
-    quads = np.zeros((QUADS, size), np.uint32)
-    quads[-1] = FEATURE_MAX << 24
+    cells = np.zeros((size, CHANNELS), np.uint8)
+    cells[:, -1] = FEATURE_MAX
     for level, _, features in computed:
-        _quantise(features, gains, levels[level], quads)
-    cells = np.ascontiguousarray(quads.T).view(np.uint8)
-    return Pyramid(cells, quads, levels, per_octave, shape_px[0], shape_px[1])
+        _quantise(features, gains, levels[level], cells.view(np.uint32))
+    return Pyramid(cells, levels, per_octave, shape_px[0], shape_px[1])
 
 
 @kernel
 def cell_at(level: Any, y: int, x: int) -> int:
-    """The index of a level's cell in `cells` and `quads`."""
+    """The index of a level's cell in `cells`."""
     return int(level.origin + y * level.stride + x)
 
 
 @kernel
 def _quantise(features: Array, gains: Array, level: Any, quads: Array) -> None:
-    for quad in range(QUADS):
-        for y in range(level.rows):
-            row = quads[quad, cell_at(level, y + 1, 1) :]
+    row = np.empty(level.cols, np.uint32)
+    for y in range(level.rows):
+        target = quads[cell_at(level, y + 1, 1) :]
+        for quad in range(QUADS):
             for x in range(level.cols):
                 packed = np.int32(0)
                 for byte in range(4):
                     scaled = features[4 * quad + byte, y, x] * gains[4 * quad + byte]
                     packed |= np.int32(scaled + np.float32(0.5)) << (8 * byte)
                 row[x] = packed
+            for x in range(level.cols):
+                target[x, quad] = row[x]
 
 
 @kernel

@@ -20,13 +20,19 @@ def shrink(planes: Array, factor: float) -> Array:
     return out
 
 
+@kernel
 def _taps(old: int, new: int) -> tuple[Array, Array]:
     """The three source pixels under each new pixel, and their shares of it."""
-    edges = np.arange(new + 1) * (old / new)
-    sources = edges[:-1, None].astype(np.int64) + np.arange(3)
-    covered = np.minimum(sources + 1, edges[1:, None]) - np.maximum(sources, edges[:-1, None])
-    shares = covered.clip(0) / covered.clip(0).sum(axis=1, keepdims=True)
-    return np.minimum(sources, old - 1).astype(np.uint32), shares.astype(np.float32)
+    sources, shares = np.empty((new, 3), np.uint32), np.empty((new, 3), np.float32)
+    for i in range(new):
+        begin, end = i * (old / new), (i + 1) * (old / new)
+        for tap in range(3):
+            source = int(begin) + tap
+            sources[i, tap] = min(source, old - 1)
+            shares[i, tap] = max(min(source + 1, end) - max(source, begin), 0) / (
+                min(end, int(begin) + 3) - begin
+            )
+    return sources, shares
 
 
 @kernel

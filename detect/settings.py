@@ -1,11 +1,11 @@
 """The choices that change what a search finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from sightdb.errors import SightdbError
 
-MAX_KEY_BITS = 20
+_MOST_BUCKETS = 1 << 27
 
 
 def require(name: str, value: float, lowest: float, highest: float) -> None:
@@ -19,25 +19,20 @@ class WtaSettings:
 
     k: int = 16
     """Coordinates that compete in one hash: a power of two."""
-    w: int = 3
+    w: int = 2
     """Hashes in one band."""
-    m: int = 160
+    m: int = 128
     """Bands."""
-    matches: int = 1
-    """Bands in which a window and a filter must agree before their exact product is taken."""
-    step: int = 2
-    """In the finest octave, hash every window (1) or every second one in x and y (2)."""
-    peaks: int = 15
-    """Peaks of the vote that are verified for each class, beyond those sure to pass."""
+    entries: int = 24
+    """A part is entered in at most so many bands: those where its winners are highest."""
 
     def __post_init__(self) -> None:
         if self.k not in (2, 4, 8, 16, 32, 64):
             raise SightdbError(f"wta k must be a power of two from 2 to 64, not {self.k}")
-        require(f"with k={self.k}, wta w", self.w, 1, MAX_KEY_BITS // (self.k.bit_length() - 1))
-        require("wta m", self.m, 1, 10_000)
-        require("wta matches", self.matches, 1, min(self.m, 255))
-        require("wta step", self.step, 1, 2)
-        require("wta peaks", self.peaks, 1, 600)
+        require("wta w", self.w, 1, 20)
+        require("wta m", self.m, 1, 4000)
+        require("wta entries", self.entries, 1, 4000)
+        require("the number of wta buckets, m * k^w,", self.m * self.k**self.w, 1, _MOST_BUCKETS)
 
 
 @dataclass(frozen=True)
@@ -45,12 +40,17 @@ class Settings:
     """How a picture is searched."""
 
     MODES: ClassVar = ("auto", "exact", "sketch", "wta")
+    THOROUGH_CLASSES: ClassVar = 200
+    THOROUGH_BUDGET: ClassVar = 5.0
+    """The default in a store with no more classes than that. A larger one gets a budget of 1."""
 
     search: str = "auto"
     levels_per_octave: int = 5
     max_pixels: int = 640 * 480
     """Larger pictures are shrunk to this area first."""
     wta: WtaSettings = WtaSettings()
+    budget: float | None = None
+    """Multiplies what `sketch` and `wta` may spend on each class. By default it suits the store's size."""
 
     def __post_init__(self) -> None:
         if self.search not in self.MODES:
@@ -59,13 +59,19 @@ class Settings:
             )
         require("levels an octave", self.levels_per_octave, 1, 20)
         require("the working size in pixels", self.max_pixels, 10_000, 16_000_000)
+        require("the budget", 1 if self.budget is None else self.budget, 0.01, 100)
 
     @property
     def proposer(self) -> str:
         """The one that runs. `sketch` is the fastest for any number of classes."""
         return "sketch" if self.search == "auto" else self.search
 
+    def for_store(self, classes: int) -> "Settings":
+        """With the budget settled."""
+        default = self.THOROUGH_BUDGET if classes <= self.THOROUGH_CLASSES else 1.0
+        return replace(self, budget=self.budget or default)
+
     def identity(self) -> dict[str, Any]:
-        """What makes two sweeps the same work. What `auto` picks is left out."""
-        own = {name: value for name, value in vars(self).items() if name != "wta"}
+        """What makes two sweeps the same work. What `auto` picks, and a default budget, are left out."""
+        own = {name: value for name, value in vars(self).items() if name != "wta" and value is not None}
         return own | {"wta": vars(self.wta)} if self.search == "wta" else own

@@ -1,129 +1,136 @@
-"""Sketches: 64 bytes for a window and 64 for a part filter, whose product estimates theirs.
+"""A picture's sketch: 32 bytes for each root cell, which stand for it and for the four finer cells under it.
 
-Both come in two halves of CHANNELS values. With s and d the halves' products, a filter scores s + d and its
-mirror image s - d.
+Side 1 is the sketch of the mirrored picture, so that nothing which reads a sketch has to be mirrored. On
+either side, the cell of a root level at (y, x) is at `first + (y - FIRST_PLACE) * stride + x - FIRST_PLACE`.
+Neighbouring rows share their padding. `first` is even and `stride` odd, so even cells form a chessboard.
 """
 
-import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.geometry import CHANNELS, FIRST_PLACE, OVERHANG_CELLS, QUADS, Array
+from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, OVERHANG_CELLS, QUADS, Array
 from sightdb.detect.jit import kernel
-from sightdb.detect.model import FEATURE_MAX, Models
+from sightdb.detect.model import FEATURE_MAX, MAX_ROOT_CELLS
 from sightdb.detect.products import products, spaced
+from sightdb.detect.proposer import Scene
 from sightdb.detect.pyramid import Pyramid, cell_at
 from sightdb.detect.quantise import round_filters
 from sightdb.detect.statistics import statistics
-from sightdb.detect.vector import LANES
+from sightdb.detect.vector import LANES, VECTOR_BYTES
 
-FIRST_ROW, FIRST_COLUMN = -2, FIRST_PLACE - 1
-"""Sketch (y, x) is of the window at cell (2y, 2x). Any above FIRST_ROW would hold only padding."""
+GRID = np.dtype([(name, "i8") for name in ("first", "stride", "rows", "cols")])
 
-_STEPS = 16  # For one standard deviation. A window's values are stored from 0 to 2 * FEATURE_MAX.
-
-GRID = np.dtype([("first", "i8"), ("rows", "i8"), ("stride", "i8")])
+_MIDDLE = (FEATURE_MAX + 1) // 2
+_SPARE_CELLS = 2 * VECTOR_BYTES + 2 * MAX_ROOT_CELLS  # Kernels read whole vectors of places.
 
 
-class FilterSketches(NamedTuple):
-    """A half scores `scales` times its integer product, plus `offsets`."""
+class Sketch(NamedTuple):
+    cells: Array
+    """uint8 (2 sides, n, CHANNELS), from 0 to FEATURE_MAX."""
+    grids: Array
+    """A GRID record for each level of roots."""
+    per_octave: int
+
+
+class Probes(NamedTuple):
+    """Filters whose response is a byte: `gains` times the integer product, plus `offsets`, up to `top`."""
 
     weights: Array
-    """int8 (2, parts, CHANNELS)"""
-    scales: Array
-    """float32 (2, parts)"""
+    gains: Array
     offsets: Array
-    means: Array
-    """float32 (parts,): what each filter scores on the mean window, which `offsets` leave out."""
+    top: int
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | Array) -> "FilterSketches":
-        """View the four arrays' bytes in place."""
-        scales, offsets, means = (np.frombuffer(buffer, np.float32) for buffer in buffers[1:])
-        weights = np.frombuffer(buffers[0], np.int8).reshape(2, len(means), CHANNELS)
-        return cls(weights, scales.reshape(2, len(means)), offsets.reshape(2, len(means)), means)
+    def of(cls, filters: Array, offsets: Array, top: int) -> "Probes":
+        """From float (n, rows, cols, CHANNELS) filters."""
+        weights, scales = round_filters(filters)
+        return cls(weights.reshape(len(weights), -1), scales.astype("f4"), (offsets + 0.5).astype("f4"), top)
+
+    @classmethod
+    def for_sketches(cls, filters: Array, top: int) -> "Probes":
+        """From filters in the unit of the statistics. The mean sketch gives half of `top`."""
+        probes = cls.of(filters / statistics().sketch_steps, np.full(len(filters), top / 2), top)
+        middle = _MIDDLE * probes.gains * probes.weights.sum(axis=1)
+        return probes._replace(offsets=(probes.offsets - middle).astype("f4"))
 
 
-class WindowSketches(NamedTuple):
-    """Every second window each way, so a level of parts has about as many as its roots have places."""
-
-    planes: Array
-    """uint32 (2, QUADS, windows)"""
-    grids: Array
-    """A GRID record for each level of parts. Neighbouring rows share their padding."""
-
-
-def sketch_filters(models: Models) -> FilterSketches:
-    known = statistics()
-    # In float64 these sums round the same way however many filters BLAS is given at once.
-    sums = models.part_weights @ np.vstack([known.filter_basis, known.window_mean]).T.astype(np.float64)
-    sums = (sums * models.parts["scale"][:, None]).astype(np.float32)
-    halves = sums[:, :-1].reshape(-1, 2, CHANNELS).swapaxes(0, 1) / _STEPS
-    weights, scales = round_filters(halves.reshape(-1, 1, 1, CHANNELS))
-    offsets = -FEATURE_MAX * scales * weights.sum(axis=(1, 2, 3))
-    floats = (array.astype(np.float32).tobytes() for array in (scales, offsets, sums[:, -1]))
-    return FilterSketches.from_buffers(weights.tobytes(), *floats)
+def sketch_picture(scene: Scene) -> Sketch:
+    grids, stacked = stack_cells(scene.pyramid)
+    known, size = statistics(), stacked.shape[2] // 2
+    filters = (known.sketch_basis * known.sketch_steps[:, None, None])[:, None]
+    offsets, cells = _MIDDLE - known.sketch_mean * known.sketch_steps, np.empty((2, size, CHANNELS), np.uint8)
+    for side, seen in enumerate((filters, filters[..., MIRRORED_CHANNEL])):
+        planes = np.empty((CHANNELS, size), np.uint8)
+        _respond(
+            stacked[side], grids, np.array([[0, 0], [0, size]]), Probes.of(seen, offsets, FEATURE_MAX), planes
+        )
+        cells[side] = planes.T
+    return Sketch(cells, grids, scene.pyramid.per_octave)
 
 
-def sketch_windows(pyramid: Pyramid) -> WindowSketches:
-    fine, coarse = pyramid.levels[: -pyramid.per_octave], pyramid.levels[pyramid.per_octave :]
-    grids = np.empty(len(fine), GRID)
-    grids["rows"] = fine["rows"] // 2 + 1 - FIRST_ROW
-    grids["stride"] = np.maximum(coarse["cols"] + 2, fine["cols"] // 2 + 1) + OVERHANG_CELLS
-    sizes = -(-grids["rows"] * grids["stride"] // LANES) * LANES
+def responses(sketch: Sketch, probes: Probes, side_cells: int) -> Array:
+    """Of square filters at every cell: uint8 (2 sides, filters, n)."""
+    out = np.empty((2, len(probes.weights), sketch.cells.shape[1]), np.uint8)
+    window = np.argwhere(np.ones((side_cells, side_cells))).copy()
+    for cells, planes in zip(sketch.cells, out, strict=True):
+        _respond(np.ascontiguousarray(cells.view(np.uint32).T), sketch.grids, window, probes, planes)
+    return out
+
+
+def stack_cells(pyramid: Pyramid) -> tuple[Array, Array]:
+    """The grids, and uint32 (2 sides, QUADS, 2n): the root cells, then half the sums of the finer ones.
+
+    On side 1 the cells have changed places, but their channels have not.
+    """
+    levels = pyramid.levels[pyramid.per_octave :]
+    grids = np.empty(len(levels), GRID)
+    grids[["rows", "cols"]], grids["stride"] = levels[["rows", "cols"]], (levels["cols"] + OVERHANG_CELLS) | 1
+    sizes = (grids["rows"] + 2 * OVERHANG_CELLS + 2) * grids["stride"] // 2 * 2
     grids["first"] = np.cumsum(sizes) - sizes
-    planes = np.empty((2, QUADS, sizes.sum()), np.uint32)
-    _project(pyramid, grids, *_projection(), planes.reshape(2 * QUADS, -1))
-    return WindowSketches(planes, grids)
-
-
-@functools.cache
-def _projection() -> tuple[Array, Array, Array]:
-    """int8 weights for pooled blocks, and the gains and offsets that make bytes of the products."""
-    known = statistics()
-    weights, scales = round_filters(known.window_basis / 2)
-    mean = known.window_mean.reshape(3, 2, 3, 2, CHANNELS).sum(axis=(1, 3)) / 2
-    offsets = FEATURE_MAX + 0.5 - _STEPS * scales * (weights * mean).sum(axis=(1, 2, 3))
-    return weights.reshape(len(weights), -1), (_STEPS * scales).astype(np.float32), offsets.astype(np.float32)
+    stacked = np.zeros((2, QUADS, 2, sizes.sum() + _SPARE_CELLS), np.uint32)
+    stacked[:, -1] = [[FEATURE_MAX << 24], [2 * FEATURE_MAX << 24]]
+    _stack(pyramid, pyramid.cells.view(np.uint32), grids, stacked)
+    return grids, stacked.reshape(2, QUADS, -1)
 
 
 @kernel
-def _project(
-    pyramid: Pyramid, grids: Array, weights: Array, gains: Array, offsets: Array, planes: Array
-) -> None:
-    run = 16 * LANES
-    sums = np.empty((len(weights), run), np.int32)
+def _stack(pyramid: Pyramid, quads: Array, grids: Array, stacked: Array) -> None:
     for index, grid in enumerate(grids):
-        pooled = _pool(pyramid.quads, pyramid.levels[index], grid)
-        blocks = spaced(0, 3, grid.stride, 3, 1)
-        for first in range(0, grid.rows * grid.stride, run):
-            strips = -(-min(run, grid.rows * grid.stride - first) // LANES)
-            products(pooled, spaced(first, 1, 0, strips, LANES), blocks, weights, sums)
-            for value in range(len(weights)):
-                gain, offset, shift = gains[value], offsets[value], np.uint32(8 * (value % 4))
-                source, target = sums[value], planes[value // 4, grid.first + first :]
-                kept = np.uint32(0xFFFFFFFF if value % 4 else 0)
-                for i in range(strips * LANES):
-                    byte = min(
-                        max(gain * np.float32(source[i]) + offset, np.float32(0)), np.float32(2 * FEATURE_MAX)
-                    )
-                    target[i] = np.uint32(target[i] & kept) | np.uint32(np.uint32(np.int32(byte)) << shift)
+        coarse, fine = pyramid.levels[index + pyramid.per_octave], pyramid.levels[index]
+        for quad in range(QUADS):
+            plane, out = quads[:, quad], stacked[:, quad]
+            for y in range(1, grid.rows + 1):
+                own, start = cell_at(coarse, y, 1), grid.first + (y + OVERHANG_CELLS - 1) * grid.stride
+                upper, lower, start = (
+                    cell_at(fine, 2 * y, 2),
+                    cell_at(fine, 2 * y + 1, 2),
+                    start + OVERHANG_CELLS,
+                )
+                for x in range(grid.cols):
+                    above, below, flipped = upper + 2 * x, lower + 2 * x, start + grid.cols - 1 - x
+                    total = np.uint32(plane[above] + plane[above + 1] + plane[below] + plane[below + 1])
+                    out[0, 0, start + x] = out[1, 0, flipped] = plane[own + x]
+                    out[0, 1, start + x] = out[1, 1, flipped] = total >> np.uint32(1) & np.uint32(0x7F7F7F7F)
 
 
 @kernel
-def _pool(quads: Array, level: Any, grid: Any) -> Array:
-    """Half the sum of each 2x2 block of cells, four channels at a time: uint32 (QUADS, blocks)."""
-    pooled = np.empty((QUADS, (grid.rows + 3) * grid.stride + LANES), np.uint32)
-    for quad in range(QUADS):
-        pooled[quad] = 2 * quads[quad, 0]
-        for y in range(level.rows // 2 + 1):
-            upper, lower = (
-                quads[quad, cell_at(level, 2 * y, 0) :],
-                quads[quad, cell_at(level, 2 * y + 1, 0) :],
-            )
-            target = pooled[quad, (y - FIRST_ROW) * grid.stride - FIRST_COLUMN :]
-            for x in range(level.cols // 2 + 1):
-                total = np.uint32(upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
-                target[x] = total >> np.uint32(1) & np.uint32(0x7F7F7F7F)
-    return pooled
+def _respond(quads: Array, grids: Array, window: Array, probes: Probes, planes: Array) -> None:
+    """`window` has the (y, x) of each cell of a filter. Places that see only padding are not multiplied."""
+    run, top, height = 16 * LANES, np.float32(probes.top), window[-1, 0] + 1
+    sums = np.empty((len(planes), run), np.int32)
+    products(quads, np.zeros(1, np.int64), np.ascontiguousarray(window[:, 1]), probes.weights, sums)
+    for f in range(len(planes)):
+        planes[f] = min(max(probes.gains[f] * np.float32(sums[f, 0]) + probes.offsets[f], 0), top)
+    for grid in grids:
+        offsets = window[:, 0] * grid.stride + window[:, 1]
+        end = grid.first + (OVERHANG_CELLS + grid.rows) * grid.stride + OVERHANG_CELLS
+        for first in range(grid.first + (OVERHANG_CELLS + 1 - height) * grid.stride, end, run):
+            count = min(run, end - first)
+            products(quads, spaced(first, 1, 0, -(-count // LANES), LANES), offsets, probes.weights, sums)
+            for f in range(len(planes)):
+                gain, offset, source, target = probes.gains[f], probes.offsets[f], sums[f], planes[f, first:]
+                for i in range(count):
+                    value = gain * np.float32(source[i]) + offset
+                    value = value if value > 0 else np.float32(0)
+                    target[i] = np.int32(value if value < top else top)

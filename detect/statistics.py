@@ -11,10 +11,12 @@ from sightdb.detect.geometry import Array
 PATH = Path(__file__).with_name("statistics.npz")
 REACH_CELLS = 16
 """The longest side of a window whose covariance is known."""
+ATOM_CELLS = 2
+TEMPER = 0.4
 
 
 class Statistics(NamedTuple):
-    """The first two are in float features, and the rest in the integers of a pyramid."""
+    """Of float features, and of the sketch cells that `sketches.py` describes, in the same unit."""
 
     cell_mean: Array
     """(CHANNELS,)"""
@@ -23,15 +25,23 @@ class Statistics(NamedTuple):
 
     Of a cell with the one dy below it and dx to its right, where dx counts from 1 - REACH_CELLS.
     """
-    window_mean: Array
-    """(PART_CELLS * PART_CELLS * CHANNELS,), with padding as common as it is under parts."""
-    window_basis: Array
-    """(2 * CHANNELS, 3, 3, CHANNELS): from the means of a window's 2x2 blocks to its sketch.
+    sketch_basis: Array
+    """(CHANNELS, 2, CHANNELS): from the integers of a root's cell and its pooled finer ones to a sketch cell.
 
-    Its values are uncorrelated, with unit variance. Mirroring keeps the first half and negates the rest.
+    Padding and the mean cell differ only in the last channel.
     """
-    filter_basis: Array
-    """(2 * CHANNELS, PART_CELLS * PART_CELLS * CHANNELS): the covariance of a sketch with its window."""
+    sketch_mean: Array
+    """(CHANNELS,): what is taken from those products."""
+    sketch_steps: Array
+    """(CHANNELS,): what the result is multiplied by before it is rounded."""
+    template_basis: Array
+    """(2 * CHANNELS, CHANNELS): from weights for those integers to the weights for a sketch cell."""
+    sketch_covariance: Array
+    """(n, n, CHANNELS, CHANNELS): of a sketch cell with each one around it. It is at the centre itself."""
+    tempered_covariance: Array
+    """The same over a shorter reach, with every variance v lowered to v / (1 + v / TEMPER)."""
+    atoms: Array
+    """(n, ATOM_CELLS, ATOM_CELLS, CHANNELS): filters for a sketch, whose responses have unit variance."""
 
 
 @functools.cache

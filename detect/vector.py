@@ -1,4 +1,4 @@
-"""LLVM code for products of unsigned bytes (features) and signed bytes (weights).
+"""LLVM code for vectors of bytes, above all for products of unsigned features and signed weights.
 
 A vector is 64 bytes: LANES lanes of four. Only a `Processor` differs between machines, and all give the
 same integers as long as callers keep one promise: within a run, the products of the first two bytes of a
@@ -16,12 +16,15 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from sightdb.detect.geometry import QUADS
+from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, QUADS
 
 LANES = 16
+VECTOR_BYTES = 4 * LANES
+NIBBLE_TERMS = 16
+"""Eight numbers of four bits, less eight others, still fit a signed byte."""
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-_BYTES, _SUMS = ir.VectorType(_I8, 4 * LANES), ir.VectorType(_I32, LANES)
+_BYTES, _SUMS = ir.VectorType(_I8, VECTOR_BYTES), ir.VectorType(_I32, LANES)
 
 
 class Processor(NamedTuple):
@@ -220,3 +223,86 @@ def count_ones(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(
         arguments[0]
     )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set in a uint64."""
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.cttz(
+        arguments[0], cgutils.true_bit
+    )
+
+
+def _spread(builder: Any, byte: Any) -> Any:
+    return _pick(builder, [0] * VECTOR_BYTES, builder.bitcast(byte, ir.VectorType(_I8, 1)))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def at_least(_: Any, values: Any, first: Any, least: Any) -> Any:
+    """A uint64 whose bit i says whether the int8 `values[first + i]` is at least `least`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, first, least = _arrays(context, builder, signature, arguments)
+        flags = builder.icmp_signed(">=", _load(builder, values.data, first, _BYTES), _spread(builder, least))
+        return builder.bitcast(flags, _I64)
+
+    return types.uint64(values, types.intp, types.int8), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_nibbles(_: Any, pairs: Any, starts: Any, term: Any, first: Any, totals: Any) -> Any:
+    """Sum NIBBLE_TERMS vectors of `pairs`, the bytes at `starts[term + t] + first`, with odd t negated.
+
+    The sums of their low and high four bits are added to a vector of the int8 `totals[0, first:]` and of
+    `totals[1, first:]`, which saturate.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pairs, starts, term, first, totals = _arrays(context, builder, signature, arguments)
+        base, words = builder.gep(pairs.data, [first]), ir.VectorType(_I16, 2 * LANES)
+
+        def shift(operation: Any, vector: Any, bits: int) -> Any:
+            moved = operation(builder.bitcast(vector, words), ir.Constant(words, [bits] * words.count))
+            return builder.bitcast(moved, _BYTES)
+
+        # Bytes are shifted in pairs, which is quicker. What that lets into the first is taken out at the end.
+        whole = high = ir.Constant(_BYTES, None)
+        for t in range(NIBBLE_TERMS):
+            start = _load(builder, starts.data, builder.add(term, _I64(t)), _I64)
+            both, combine = _load(builder, base, start, _BYTES), builder.sub if t % 2 else builder.add
+            whole, high = combine(whole, both), combine(high, shift(builder.lshr, both, 4))
+        four = _spread(builder, _I8(4))
+        high = builder.sub(high, builder.shl(shift(builder.lshr, whole, 8), four))
+        for row, own in enumerate((builder.sub(whole, builder.shl(high, four)), high)):
+            target = _at(builder, _row(builder, totals, _I64(row)), first, _BYTES)
+            total = _call(builder, "llvm.sadd.sat.v64i8", _BYTES, builder.load(target, align=1), own)
+            builder.store(total, target, align=1)
+
+    return types.void(pairs, starts, types.intp, types.intp, totals), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy_mirrored(_: Any, cells: Any, source: Any, out: Any, target: Any) -> Any:
+    """Copy the bytes of `cells[source]` to `out[target]`, in the channel order of their mirror image."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cells, source, out, target = _arrays(context, builder, signature, arguments)
+        kind = ir.VectorType(_I8, CHANNELS)
+        cell = _pick(
+            builder, MIRRORED_CHANNEL.tolist(), _load(builder, _row(builder, cells, source), 0, kind)
+        )
+        builder.store(cell, _at(builder, _row(builder, out, target), 0, kind), align=1)
+
+    return types.void(cells, types.intp, out, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, values: Any, index: Any) -> Any:
+    """Start to load the element `index` of a contiguous array into the cache. It may lie past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values, index = _arrays(context, builder, signature, arguments)
+        address = _at(builder, values.data, index, _I8)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+
+    return types.void(values, types.intp), generate

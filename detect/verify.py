@@ -3,10 +3,10 @@
 import numpy as np
 from numba import int64
 
-from sightdb.detect.geometry import FIRST_PLACE, MOVES, PART_CELLS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import CHANNELS, FIRST_PLACE, MOVES, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import MAX_PARTS, Models
-from sightdb.detect.products import part_filters, placement, products, root_filter, spaced
+from sightdb.detect.products import part_filters, placement, root_filter, window_product
 from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import Pyramid, bias, cell_at, root_places
 from sightdb.detect.vector import LANES
@@ -28,8 +28,8 @@ def _score(
 ) -> int:
     span, count = 2 * reach + 1, 0
     moves = np.zeros((MAX_PARTS, span, span, 2), np.int8)
-    lines = MOVES + 4 * reach
-    out, costs = np.empty((1, lines * LANES), np.int32), np.empty((2, MOVES), np.float32)
+    lines, cells = MOVES + 4 * reach, pyramid.cells
+    out, costs = np.zeros(lines * LANES, np.int32), np.empty((2, MOVES), np.float32)
     scores, columns = np.empty((span, span), np.float32), np.empty(LANES, np.float32)
     root = parts = np.empty((0, 0), np.int8)
     for i in range(len(around)):
@@ -41,21 +41,28 @@ def _score(
         if i == 0 or index != around[i - 1].component or side != around[i - 1].side:
             root, parts = root_filter(models, component, side), part_filters(models, component, side)
 
-        offsets = spaced(0, component.rows if component.root_cells else 0, level.stride, component.cols, 1)
-        products(pyramid.quads, spaced(cell_at(level, y, x), span, level.stride, 1, 0), offsets, root, out)
-        base = bias(component, int64(around[i].level), pyramid.per_octave)
+        base, root_rows = (
+            bias(component, int64(around[i].level), pyramid.per_octave),
+            len(root[0]) // CHANNELS // component.cols,
+        )
         for dy in range(span):
             for dx in range(span):
-                scores[dy, dx] = base + component.root_scale * np.float32(out[0, dy * LANES + dx])
+                start = cell_at(level, y + dy, x + dx)
+                product = window_product(cells, start, level.stride, root[0], root_rows, component.cols)
+                scores[dy, dx] = base + component.root_scale * np.float32(product)
 
         fine = pyramid.levels[around[i].level - pyramid.per_octave]
-        offsets = spaced(0, PART_CELLS, fine.stride, PART_CELLS, 1)
         for p in range(component.parts):
-            part = models.parts[component.first_part + p]
+            part, weights = models.parts[component.first_part + p], parts[p]
             anchor_y, anchor_x = placement(part, component, side, costs)
             corner = cell_at(fine, 2 * y + anchor_y - SHIFT_CELLS, 2 * x + anchor_x - SHIFT_CELLS)
-            products(pyramid.quads, spaced(corner, lines, fine.stride, 1, 0), offsets, parts[p : p + 1], out)
-            _add_best_moves(out[0], part.scale, costs, columns, scores, moves[p])
+            for line in range(lines):
+                for lane in range(lines):
+                    start = corner + line * fine.stride + lane
+                    out[line * LANES + lane] = window_product(
+                        cells, start, fine.stride, weights, PART_CELLS, PART_CELLS
+                    )
+            _add_best_moves(out, part.scale, costs, columns, scores, moves[p])
 
         rows, cols = root_places(level, component)
         for dy in range(span):

@@ -25,10 +25,11 @@ def detect_in(
     found: list[tuple[Any, ...]] = []
 
     def score(path: str) -> Array:
-        records = scorer.score(read_picture(path, job.settings.max_pixels))
+        records = scorer.score(read_picture(path, job.settings.max_pixels), each=cores.map)
         return records[np.lexsort((-records["score"], -records["confidence"]))]
 
-    threads = ThreadPoolExecutor(os.cpu_count())
+    # One pool takes pictures, and waits for the other to search their segments.
+    threads, cores = ThreadPoolExecutor(os.cpu_count()), ThreadPoolExecutor(os.cpu_count())
     try:
         for path, future in [(path, threads.submit(score, path)) for path in paths]:
             try:
@@ -38,6 +39,7 @@ def detect_in(
                     raise
                 on_error(error)
     finally:
+        cores.shutdown(cancel_futures=True)
         threads.shutdown(cancel_futures=True)
     with database.transaction() as connection:
         names = catalog.class_names(connection, [*{class_id for _, _, class_id, *_ in found}])

@@ -21,6 +21,8 @@ from sightdb.text import as_text
 
 log = logging.getLogger(__name__)
 
+_WARNINGS = 10
+
 
 def import_models(
     database: Database, paths: Sequence[Path], name: str | None, replace: bool
@@ -45,9 +47,11 @@ def import_models(
 
 
 def warn_of_flags(classes: Sequence[ClassInfo]) -> None:
-    for info in classes:
-        if info.flag:
-            log.warning("The class %r %s", info.name, info.flag)
+    flagged = [info for info in classes if info.flag]
+    for info in flagged[:_WARNINGS]:
+        log.warning("The class %r %s", info.name, info.flag)
+    if flagged[_WARNINGS:]:
+        log.warning("%d more are flagged; `sightdb class list` shows them.", len(flagged[_WARNINGS:]))
 
 
 def _from_matlab(path: Path) -> NewModel:

@@ -50,16 +50,15 @@ def pin(
             raise SightdbError(
                 "this store has no classes left; use `sightdb class add` or `class import --starter`"
             )
-        rate = stored_false_alarms(len(versions))
+        rate, identity = stored_false_alarms(len(versions)), settings.identity()
+        settings = settings.for_store(len(versions))
         if classes is not None:
             versions = versions[np.isin(versions["class_id"], catalog.class_ids(connection, classes))]
     if not len(versions):
         raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
     if min_confidence is None:
-        return Job(
-            settings, versions, score_at_rate(versions, rate), {"false_alarms": rate}, settings.identity()
-        )
-    identity = settings.identity() | {"min_confidence": min_confidence}
+        return Job(settings, versions, score_at_rate(versions, rate), {"false_alarms": rate}, identity)
+    identity |= {"min_confidence": min_confidence}
     return Job(settings, versions, score_for(versions, min_confidence), {"floor": min_confidence}, identity)
 
 

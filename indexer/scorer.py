@@ -1,8 +1,11 @@
 """Pinned model versions, ready to score pictures. Sweeps, evaluation and `detect` all go through here."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
 import numpy as np
 
-from sightdb.detect.calibration import confidence
+from sightdb.detect.calibration import confidence, lenient
 from sightdb.detect.detector import detect
 from sightdb.detect.geometry import Array
 from sightdb.indexer.job import Job
@@ -19,12 +22,18 @@ class Scorer:
         self.job = job
         self._proposers, self._pinned = bank.snapshot(database, job.versions, job.settings)
 
-    def score(self, picture: Picture, wanted: Array | None = None) -> Array:
-        """FOUND records in the original's pixels, best first within a class. `wanted` flags versions."""
+    def score(
+        self, picture: Picture, wanted: Array | None = None, each: Callable[..., Iterable[Any]] = map
+    ) -> Array:
+        """FOUND records in the original's pixels, best first within a class. `wanted` flags versions.
+
+        `each` may spread the picture's work over threads.
+        """
         job = self.job
         thresholds = job.thresholds if wanted is None else np.where(wanted, job.thresholds, np.inf)
-        thresholds = np.append(thresholds, np.inf)[self._pinned]
-        detections = detect(picture.pixels, self._proposers, thresholds, job.settings.levels_per_octave)
+        searched = np.append(lenient(job.versions, thresholds), np.inf)[self._pinned]
+        detections = detect(picture.pixels, self._proposers, searched, job.settings.levels_per_octave, each)
+        detections = detections[detections["score"] >= thresholds[self._pinned[detections["model"]]]]
         versions = job.versions[self._pinned[detections["model"]]]
         found = np.empty(len(detections), FOUND)
         found[["version_id", "class_id", "version"]] = versions[["id", "class_id", "number"]]

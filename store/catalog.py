@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, column, delete, exists, func, select, table, update
+from sqlalchemy import Connection, Integer, cast, column, delete, exists, func, literal, select, table, update
 from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.detect.calibration import CALIBRATION
@@ -18,10 +18,11 @@ from sightdb.results import ClassInfo, Crop
 from sightdb.store.database import CATALOG_LOCK
 from sightdb.store.expressions import is_in
 from sightdb.store.grades import Grade, record_grades
-from sightdb.store.names import checked, folded
+from sightdb.store.names import as_mid, checked, folded
 from sightdb.store.schema import class_, detection, example, file_frame, milestone, model_version
 
 _HAD_A_CLASS = "had a class"
+_LETTERS_COMPARED, _NAMES_COMPARED = 16, 300
 
 
 class NewModel(NamedTuple):
@@ -152,10 +153,27 @@ def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
     ids = _ids_by_key(connection, keys)
     for name, key in zip(names, keys, strict=True):
         if key not in ids:
-            nearest = difflib.get_close_matches(key, connection.scalars(select(class_.c.folded_name)).all())
+            nearest = _nearest(connection, key)
             hint = f"did you mean {' or '.join(map(repr, nearest))}? " if nearest else ""
             raise SightdbError(f"there is no class {name!r}; {hint}`sightdb class list` shows them all")
     return [ids[key] for key in keys]
+
+
+def _nearest(connection: Connection, key: str) -> list[str]:
+    """Postgres first picks the names that share most pairs of letters: difflib is slow on 100,000."""
+    name, pairs = class_.c.folded_name, {key[i : i + 2] for i in range(min(len(key), _LETTERS_COMPARED))}
+    shared = sum((cast(func.strpos(name, pair) > 0, Integer) for pair in sorted(pairs)), literal(0))
+    likely = select(name).order_by(shared.desc(), func.abs(func.length(name) - len(key)), name)
+    return difflib.get_close_matches(key, connection.scalars(likely.limit(_NAMES_COMPARED)).all())
+
+
+def find(connection: Connection, words: str, limit: int | None) -> Sequence[int]:
+    """The first classes by name that have this MID, or each of the words somewhere in their name."""
+    name, mid = class_.c.folded_name, as_mid(words)
+    matches = (
+        [class_.c.mid == mid] if mid else [func.strpos(name, word) > 0 for word in folded(words).split()]
+    )
+    return connection.scalars(select(class_.c.id).where(*matches).order_by(name).limit(limit)).all()
 
 
 def class_names(connection: Connection, ids: Sequence[int] | Array) -> dict[int, str]:

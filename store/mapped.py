@@ -53,6 +53,10 @@ class Transaction:
     def keys(self) -> list[str]:
         return [bytes(key).decode() for key in self._lmdb.cursor().iternext(values=False)]
 
+    def has(self, group: str) -> bool:
+        cursor, prefix = self._lmdb.cursor(), f"{group}/".encode()
+        return bool(cursor.set_range(prefix)) and bytes(cursor.key()).startswith(prefix)
+
     def get(self, group: str, names: Sequence[str]) -> list[Array]:
         """Read-only uint8 arrays."""
         return [np.asarray(_Value(self, self._lmdb.get(f"{group}/{name}".encode()))) for name in names]

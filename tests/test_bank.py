@@ -10,7 +10,7 @@ from sightdb.detect.quantise import quantise
 from sightdb.detect.sketch import SketchProposer
 from sightdb.detect.wta import WtaProposer
 from sightdb.indexer.job import pin
-from sightdb.store import bank
+from sightdb.store import bank, segments
 from tests import made
 
 
@@ -29,12 +29,12 @@ def test_arrays_are_read_in_place_and_aligned(shapes, database):
     (proposer,) = held.proposers
     expected = quantise([[made.template("ring")], [made.template("cross")]])
     assert all(map(np.array_equal, proposer.models, expected))
-    for array in (*proposer.models, *proposer.buckets):
+    for array in (*proposer.models, *proposer.templates, *proposer.buckets):
         assert (array.flags.owndata, array.flags.writeable, array.ctypes.data % 8) == (False, False, 0)
 
 
 def test_each_hash_setting_gets_its_own_buckets(shapes, photos):
-    papers = WtaSettings(k=16, w=4, m=600, step=1), WtaSettings(k=4, w=4, m=300, matches=4)
+    papers = WtaSettings(k=16, w=4, m=600, entries=600), WtaSettings(k=4, w=4, m=300, entries=300)
     found = [
         shapes.detect(photos / "ring.png", settings=Settings("wta", wta=wta))
         for wta in (WtaSettings(), *papers)
@@ -49,7 +49,7 @@ def test_the_proposer_that_is_named_is_the_one_that_runs(shapes, database):
 
 
 def test_small_segments_merge_and_large_ones_stay(library, database, monkeypatch):
-    monkeypatch.setattr(bank, "SEGMENT_PARTS", 400)
+    monkeypatch.setattr(segments, "SEGMENT_PARTS", 400)
     made.register(database, *["ring"] * 170, names=[f"bulk {n}" for n in range(170)])
     large = sizes(database)
     assert (len(large), sum(large)) == (2, 170)
@@ -57,6 +57,43 @@ def test_small_segments_merge_and_large_ones_stay(library, database, monkeypatch
         made.register(database, "cross", names=[f"single {n}"])
         assert len(sizes(database)) <= 6
     assert sizes(database)[-2:] == large
+
+
+def test_a_bank_that_was_interrupted_keeps_its_finished_segments(library, database, monkeypatch):
+    monkeypatch.setattr(segments, "SEGMENT_PARTS", 20)
+    made.register(database, *["ring"] * 50, names=[f"bulk {n}" for n in range(50)])
+    loaded, load = [], segments.load_models
+
+    def load_until_interrupted(connection, ids):
+        loaded.append(ids.tolist())
+        if len(loaded) == 6:
+            raise KeyboardInterrupt
+        return load(connection, ids)
+
+    monkeypatch.setattr(segments, "load_models", load_until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        sizes(database)
+    assert sizes(database) == [5] * 10
+    assert loaded[6] == loaded[4]
+
+
+def test_adding_or_removing_a_class_sketches_no_other(library, database, photos, monkeypatch):
+    made.register(database, *["cross"] * 30, names=[f"bulk {n}" for n in range(30)])
+    library.detect(photos / "ring.png")
+    sketched, sketch = [], bank.sketch_models
+    monkeypatch.setattr(bank, "sketch_models", lambda models: sketched.append(models.size) or sketch(models))
+    made.register(database, "ring")
+    library.remove_classes("bulk 3")
+    assert [found.class_name for found in library.detect(photos / "ring.png")] == ["ring"]
+    assert (len(library.detect(photos / "cross.png")), sketched) == (29, [1])
+
+
+def test_the_budget_follows_the_store_and_is_no_change_of_settings(shapes, database):
+    small = pin(database, Settings(), ["ring"], None)
+    made.register(database, *["cross"] * 199, names=[f"bulk {n}" for n in range(199)])
+    large, chosen = (pin(database, Settings(budget=budget), ["ring"], None) for budget in (None, 2))
+    assert [job.settings.budget for job in (small, large, chosen)] == [Settings.THOROUGH_BUDGET, 1, 2]
+    assert small.identity == large.identity != chosen.identity
 
 
 def test_a_reader_keeps_its_models_through_compaction(shapes, database):
@@ -85,10 +122,10 @@ def test_round_trips_do_not_grow_with_the_class_count(library, database):
 
 def test_a_lost_bank_is_rebuilt(shapes, photos):
     found = shapes.detect(photos / "ring.png")
-    shutil.rmtree(shapes.home / "bank-1")
+    shutil.rmtree(shapes.home / "bank-2")
     assert shapes.detect(photos / "ring.png") == found
-    (shapes.home / "bank-1" / "data.mdb").write_bytes(b"junk" * 9999)
-    with pytest.raises(SightdbError, match=r"delete .*bank-1 and it will be rebuilt"):
+    (shapes.home / "bank-2" / "data.mdb").write_bytes(b"junk" * 9999)
+    with pytest.raises(SightdbError, match=r"delete .*bank-2 and it will be rebuilt"):
         shapes.detect(photos / "ring.png")
 
 

@@ -1,4 +1,5 @@
 import csv
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -7,19 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sightdb.detect.boxes import refined_boxes
-from sightdb.detect.buckets import build_buckets
 from sightdb.detect.detector import detect
 from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import overlaps
 from sightdb.detect.model import FEATURE_GAINS
-from sightdb.detect.proposer import HYPOTHESIS
+from sightdb.detect.peaks import Funnel
+from sightdb.detect.proposer import HYPOTHESIS, Scene
 from sightdb.detect.pyramid import build_pyramid
 from sightdb.detect.quantise import quantise
 from sightdb.detect.settings import WtaSettings
-from sightdb.detect.sketch import SketchProposer
-from sightdb.detect.sketches import sketch_filters
+from sightdb.detect.sketch import SketchProposer, sketch_models
 from sightdb.detect.verify import verify
-from sightdb.detect.wta import WtaProposer
+from sightdb.detect.wta import WtaProposer, hash_parts
 from sightdb.indexer.pictures import read_picture
 from sightdb.indexer.voc5 import read_model
 from tests import made, naive
@@ -27,11 +27,11 @@ from tests import made, naive
 
 def wta(models, **choices):
     settings = WtaSettings(**choices)
-    return WtaProposer(models, build_buckets(models, settings), settings)
+    return WtaProposer(models, sketch_models(models)[0], hash_parts(models, settings), settings, Funnel.of(1))
 
 
 def sketch(models):
-    return SketchProposer(models, sketch_filters(models))
+    return SketchProposer.of(models, Funnel.of(1))
 
 
 def as_quantised(component):
@@ -81,12 +81,12 @@ def test_every_proposer_reports_the_same_score_for_a_place(seed):
     rng = np.random.default_rng(seed)
     models, everything = quantise(odd_models(rng)), np.full(3, -np.inf, np.float32)
     pyramid = build_pyramid(rng.integers(0, 256, (90, 70, 3), np.uint8), 2)
-    dense = np.sort(ExactProposer(models).propose(pyramid, everything))
+    dense = np.sort(ExactProposer(models).propose(Scene(pyramid), everything))
     assert (
         sorted(verify(pyramid, models, dense, 0, everything)[[*dense.dtype.names]].tolist()) == dense.tolist()
     )
     for proposer in (wta(models, m=20), sketch(models)):
-        around = verify(pyramid, models, proposer.propose(pyramid, everything), 1, everything)
+        around = verify(pyramid, models, proposer.propose(Scene(pyramid), everything), 1, everything)
         assert len(around)
         places = around[[*dense.dtype.names]].astype(dense.dtype)
         assert np.array_equal(verify(pyramid, models, places, 0, everything), around)
@@ -134,6 +134,15 @@ def test_a_model_s_detections_do_not_depend_on_its_company(propose):
     assert 1 not in together["model"]
     assert len(alone) > 1
     assert np.array_equal(together[together["model"] == 2][["score", "box"]], alone[["score", "box"]])
+
+
+def test_threads_share_a_picture_and_change_nothing(propose):
+    rng, picture = np.random.default_rng(2), np.asarray(made.scene("ring"))
+    segments, thresholds = [propose(quantise([model])) for model in odd_models(rng)], np.zeros(3)
+    with ThreadPoolExecutor(3) as threads:
+        found = detect(picture, segments, thresholds, 5, threads.map)
+    assert {*found["model"].tolist()} == {0, 1, 2}
+    assert np.array_equal(found, detect(picture, segments, thresholds, 5))
 
 
 def test_a_model_with_no_parts_is_found(propose):

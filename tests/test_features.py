@@ -59,7 +59,6 @@ def test_the_pyramid_holds_rounded_features_inside_padding(size):
     picture = np.asarray(made.scene("ring", (4, 4, 36, 36), size))
     pyramid = build_pyramid(picture, 3)
     assert pyramid.cells.max() == FEATURE_MAX
-    assert np.array_equal(pyramid.quads.T, pyramid.cells.view(np.uint32))
     for index, cell_px, expected in feature_levels(picture, 3):
         origin, stride, rows, cols, level_px = pyramid.levels[index].item()
         ys, xs = (np.arange(1 - PADDING_CELLS, side + PADDING_CELLS + 1) for side in (rows, cols))

@@ -95,3 +95,19 @@ def test_names_are_compared_without_case_and_stay_as_typed(library, database):
     for name in ("", "a\0b", "x" * 201, "\udce9"):
         with pytest.raises(SightdbError, match="cannot name a class"):
             library.classes(name)
+
+
+def test_classes_are_found_by_words_or_mid_and_suggested_among_many(library, database):
+    names = [*(f"weed {n}" for n in range(400)), "Irish Terrier", "terrier, Cairn", "100% _wool_"]
+    made.register(database, *["ring"] * len(names), names=names)
+    library.link_class("weed 7", "/m/0bt9lr")
+
+    def found(words, limit=None):
+        return [info.name for info in library.find_classes(words, limit=limit)]
+
+    assert found("TERRIER") == ["Irish Terrier", "terrier, Cairn"]
+    assert (found("cairn terr"), found("m.0bt9lr"), found("cat")) == (["terrier, Cairn"], ["weed 7"], [])
+    assert found("%") == found("_") == found("", 1) == ["100% _wool_"]
+    assert len(found("")) == 403
+    with pytest.raises(SightdbError, match="did you mean 'irish terrier'"):
+        library.classes("irsh terier")

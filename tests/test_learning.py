@@ -1,4 +1,4 @@
-"""The kernels and solvers behind training and sketches, each beside a plain version."""
+"""The kernels and solvers behind training, each beside a plain version."""
 
 from dataclasses import replace
 
@@ -14,10 +14,9 @@ from sightdb.detect.model import FEATURE_GAINS
 from sightdb.detect.proposer import HYPOTHESIS
 from sightdb.detect.pyramid import build_pyramid, feature_levels
 from sightdb.detect.quantise import as_floats, quantise
-from sightdb.detect.sketch import _best_voted
-from sightdb.detect.sketches import FIRST_COLUMN, FIRST_ROW, sketch_filters, sketch_windows
 from sightdb.detect.statistics import REACH_CELLS, statistics
-from sightdb.detect.training import dual, layout, lda
+from sightdb.detect.terms import block_covariance
+from sightdb.detect.training import atoms, dual, layout, lda
 from sightdb.detect.training.bootstrap import bootstrap, first_guess
 from sightdb.detect.training.examples import cut, view
 from sightdb.detect.training.latent import align
@@ -115,10 +114,11 @@ def test_a_discriminant_undoes_the_covariance():
     for y, x, v, u in np.ndindex(2, 3, 2, 3):
         block = known[v - y, u - x + REACH_CELLS - 1] if v >= y else known[y - v, x - u + REACH_CELLS - 1].T
         product[y, x] += block @ weights[v, u]
-    np.testing.assert_allclose(product, mean, atol=1e-4)
+    assert np.linalg.norm(product - mean) < 0.1 * np.linalg.norm(mean)  # Minor axes are taken as independent.
 
 
-def test_a_survey_gives_the_moments_of_its_pictures():
+def test_a_survey_gives_the_moments_of_its_pictures(monkeypatch):
+    monkeypatch.setattr(atoms, "_ROUNDS", 1)
     pictures = [clutter(seed)[:200, :200] for seed in range(8)]
     fitted, tiles = survey(pictures), []
     for pyramid in (build_pyramid(picture, 1) for picture in pictures):
@@ -134,59 +134,11 @@ def test_a_survey_gives_the_moments_of_its_pictures():
         for own in (tile - fitted.cell_mean for tile in tiles)
     )
     np.testing.assert_allclose(fitted.cell_covariance[1, REACH_CELLS - 3], pairs / len(cells), atol=1e-5)
-    np.testing.assert_allclose(
-        mirror(fitted.window_basis),
-        fitted.window_basis * np.repeat([1, -1], 32)[:, None, None, None],
-        atol=1e-6,
+    flat = fitted.atoms.reshape(len(fitted.atoms), -1)
+    assert (flat @ block_covariance(fitted.sketch_covariance, 0, 0) * flat).sum(axis=1) == pytest.approx(
+        1, abs=0.01
     )
-
-
-def test_window_sketches_are_the_basis_times_the_window():
-    pyramid, known = build_pyramid(clutter(1)[:100, :140], 2), statistics()
-    sketched = sketch_windows(pyramid)
-    values = np.ascontiguousarray(sketched.planes.reshape(16, -1).T).view(np.uint8)
-    for level, y, x in [(0, -2, -2), (0, 4, 7), (1, 7, 11), (2, 5, 0)]:
-        pooled = (
-            (window(pyramid, level, 2 * y, 2 * x) - known.window_mean.reshape(6, 6, 32))
-            .reshape(3, 2, 3, 2, 32)
-            .mean((1, 3))
-        )
-        grid = sketched.grids[level]
-        expected = (known.window_basis * pooled).sum(axis=(1, 2, 3)).clip(-63 / 16, 63 / 16)
-        own = values[grid["first"] + (y - FIRST_ROW) * grid["stride"] + x - FIRST_COLUMN]
-        np.testing.assert_allclose((own - 63.0) / 16, expected, atol=0.35)
-
-
-@settings(max_examples=8)
-@given(SEEDS)
-def test_votes_are_each_part_s_best_estimate_near_its_anchor(seed):
-    rng = np.random.default_rng(seed)
-    component = replace(made.random_component(rng), bias=(0, 0))
-    models, pyramid = quantise([[component]]), build_pyramid(clutter(seed)[:70, :90], 1)
-    filters, sketched = sketch_filters(models), sketch_windows(pyramid)
-    values = (
-        np.ascontiguousarray(sketched.planes.reshape(16, -1).T)
-        .view(np.uint8)
-        .reshape(-1, 2, 32)
-        .astype(float)
-    )
-    halves = np.einsum("whc,hpc->whp", values, filters.weights) * filters.scales + filters.offsets
-    grid, candidates = sketched.grids[0], _best_voted(pyramid, models, filters, sketched, np.arange(1), 40)
-    assert len(candidates) == 40
-    for place in candidates[::4]:
-        seen, total = component.mirror_image() if place["side"] else component, 0
-        for part, (anchor, costs) in enumerate(zip(seen.anchors_cells, seen.deformations, strict=True)):
-            options = []
-            for move in np.array([*np.ndindex(3, 3)]) * 2 - 2 - anchor % 2:
-                y, x = np.array([place["y"], place["x"]]) + (anchor + move) // 2 - [FIRST_ROW, FIRST_COLUMN]
-                s, d = halves[
-                    y * grid["stride"] + x if 0 <= y < grid["rows"] and x < grid["stride"] else 0, :, part
-                ]
-                options.append(
-                    (s - d if place["side"] else s + d) - (costs[:, 0] * move**2 + costs[:, 1] * move).sum()
-                )
-            total += max(options)
-        assert place["votes"] == pytest.approx(total, abs=1e-3)
+    assert [own.shape for own in fitted] == [own.shape for own in statistics()]
 
 
 def test_a_plain_background_is_cropped():

@@ -13,6 +13,7 @@ from sightdb.detect.detector import search
 from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import CHANNELS, ROOT_CELL_PX, Array, areas
 from sightdb.detect.model import FEATURE_GAINS
+from sightdb.detect.proposer import Scene
 from sightdb.detect.pyramid import Pyramid, feature_levels, lay_out
 from sightdb.detect.quantise import quantise
 from sightdb.detect.training import layout, quick
@@ -71,7 +72,7 @@ def _coarse_levels(pixels: Array, finest_cell_px: float) -> Pyramid:
 
 def _best_box(pyramid: Pyramid, proposer: ExactProposer, guess: Array, before: Array) -> Array:
     """A small box has many more places to score high by chance, and pays for that."""
-    found = search(pyramid, [proposer], np.zeros(1))
+    found = search(Scene(pyramid), proposer, np.zeros(1, np.float32))
     boxes = found["box"].clip(np.tile(guess[:2], 2), np.tile(guess[2:], 2))
     shares = areas(boxes) / areas(guess)
     merit = np.where(

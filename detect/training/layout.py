@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sightdb.detect.geometry import PART_CELLS, ROOT_CELL_PX, Array, areas
+from sightdb.detect.jit import kernel
 from sightdb.detect.statistics import REACH_CELLS
 
 _TINY_CELLS, _SMALL_CELLS, _LARGE_CELLS = 12, 42, 68
 _MARGIN_CELLS = 0.5  # A root reaches past its object, so that it sees the whole contour.
+_LEFT_UNCOVERED = 0.2  # Of a cell's weight, by each part that lies on it.
 
 
 class Outline(NamedTuple):
@@ -59,14 +61,24 @@ def tiles(shape_cells: tuple[int, int]) -> Array:
 def anchors(root: Array, parts: int) -> Array:
     """Anchors of parts that together cover most of a root's positive weight. A small root gets fewer."""
     energy = np.square(root[..., :-1].clip(0)).sum(axis=2).repeat(2, axis=0).repeat(2, axis=1)
-    chosen = np.zeros((min(parts, energy.size // 22), 2), np.int64)
-    covers = np.zeros((len(chosen), *energy.shape))
-    for _ in range(3):  # The first round is greedy, and the others move each part to suit the rest.
-        for part, cover in enumerate(covers):
-            cover[:] = 0
-            sums = np.pad((energy * 0.2 ** covers.sum(axis=0)).cumsum(axis=0).cumsum(axis=1), (1, 0))
-            sums = sums[PART_CELLS:] - sums[:-PART_CELLS]
-            sums = sums[:, PART_CELLS:] - sums[:, :-PART_CELLS]
-            y, x = chosen[part] = np.unravel_index(sums.argmax(), sums.shape)
-            cover[y : y + PART_CELLS, x : x + PART_CELLS] = 1
+    return _cover(energy.astype(np.float64), min(parts, energy.size // 22))
+
+
+@kernel
+def _cover(energy: Array, parts: int) -> Array:
+    """The first round is greedy, and the others move each part to suit the rest."""
+    chosen = np.zeros((parts, 2), np.int64)
+    for turn in range(3 * parts):
+        own, best = chosen[turn % parts], -1.0
+        if turn >= parts:
+            energy[own[0] : own[0] + PART_CELLS, own[1] : own[1] + PART_CELLS] /= _LEFT_UNCOVERED
+        for y in range(len(energy) - PART_CELLS + 1):
+            for x in range(energy.shape[1] - PART_CELLS + 1):
+                total = 0.0
+                for dy in range(PART_CELLS):
+                    for dx in range(PART_CELLS):
+                        total += energy[y + dy, x + dx]
+                if total > best:
+                    best, own[0], own[1] = total, y, x
+        energy[own[0] : own[0] + PART_CELLS, own[1] : own[1] + PART_CELLS] *= _LEFT_UNCOVERED
     return chosen

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from sightdb.detect.boxes import rigid_boxes
+from sightdb.detect.exact import ExactProposer
 from sightdb.detect.geometry import Array, overlaps
-from sightdb.detect.model import Component
-from sightdb.detect.peaks import Funnel
+from sightdb.detect.model import Component, Models
+from sightdb.detect.peaks import Funnel, best_of
 from sightdb.detect.precision import CROWD, inside
+from sightdb.detect.proposer import Scene
 from sightdb.detect.pyramid import build_pyramid
 from sightdb.detect.quantise import quantise
 from sightdb.detect.sketch import SketchProposer
-from sightdb.detect.sketches import sketch_filters
 from sightdb.detect.training.examples import PER_OCTAVE
 from sightdb.detect.training.patches import Patches, cut_patches
 from sightdb.detect.verify import verify
@@ -23,7 +24,8 @@ _SURELY_HARD = -0.85
 """Places whose estimate reaches this are verified even beyond a picture's few best."""
 _MOST_OVERLAP, _MOST_INSIDE = 0.3, 0.5
 _EARLY_ROUNDS = 7
-_FUNNEL = Funnel(200, 60, 6, 20, 1.0)
+_FUNNEL = Funnel(1200, 8.0, 24)
+_VERIFIED, _MOST_VERIFIED = 6, 20
 
 Truth = tuple[Array, Array, Array]
 """A picture's objects: each one's class as an index into the models, its box, and its kind."""
@@ -36,16 +38,19 @@ def mine(
 
     In early rounds each component is searched on its own. Otherwise the worst would take all of its class's
     places, and the others would go astray in turn. In round 0 scores have no margin yet.
+
+    The first picture is searched exactly, or a model could be wrong wherever `sketch` does not look.
     """
     components, is_early = [component for model in classes for component in model], round_ < _EARLY_ROUNDS
     owners = np.repeat(np.arange(len(classes)), [*map(len, classes)])
     models = quantise([[component] for component in components] if is_early else classes)
-    proposer = SketchProposer(models, sketch_filters(models), 500, _FUNNEL)
+    proposer = SketchProposer.of(models, _FUNNEL)
     thresholds = np.full(models.size, MARGIN if round_ else -np.inf, np.float32)
     found = [[Patches.none(component)] for component in components]
-    for pixels, truth in pictures:
+    for number, (pixels, truth) in enumerate(pictures):
         pyramid = build_pyramid(pixels, PER_OCTAVE)
-        hypotheses = proposer.propose(pyramid, np.full(models.size, _SURELY_HARD, np.float32))
+        searcher = proposer if number or not round_ else ExactProposer(models)
+        hypotheses = _worth_verifying(models, searcher.propose(Scene(pyramid), thresholds))
         placed = _spread_out(verify(pyramid, models, hypotheses, 1, thresholds))
         placed = placed[_is_clear(rigid_boxes(pyramid, models, placed), owners[placed["component"]], truth)]
         for component in np.unique(placed["component"]):
@@ -54,6 +59,13 @@ def mine(
         [hardest(Patches.join(found[c]), most) for c in np.flatnonzero(owners == owner)]
         for owner in range(len(classes))
     ]
+
+
+def _worth_verifying(models: Models, hypotheses: Array) -> Array:
+    owners = models.components["model"][hypotheses["component"]]
+    wanted = best_of(hypotheses, owners, _VERIFIED) | (hypotheses["score"] >= _SURELY_HARD)
+    kept: Array = hypotheses[wanted & best_of(hypotheses, owners, _MOST_VERIFIED)]
+    return kept
 
 
 def hardest(patches: Patches, most: int) -> Patches:

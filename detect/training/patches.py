@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from sightdb.detect.geometry import CHANNELS, PART_CELLS, QUADS, SHIFT_CELLS, Array
+from sightdb.detect.geometry import CHANNELS, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Component, Models
 from sightdb.detect.products import as_seen
 from sightdb.detect.pyramid import LEVEL, Pyramid, cell_at
-from sightdb.detect.vector import LANES
 
 SLOTS = 6
 
@@ -91,9 +90,7 @@ def as_pyramid(patches: Patches, component: Component) -> Pyramid:
     starts = np.arange(count) * (patches.cells.shape[1] // CHANNELS)
     levels["origin"] = starts + rows * cols + SHIFT_CELLS * (reach(cols) + 1), starts
     levels["stride"], levels["rows"], levels["cols"] = [[reach(cols)], [cols]], rows, cols
-    quads = np.zeros((QUADS, len(cells) + LANES), np.uint32)
-    _transpose(cells.view(np.uint32), quads)
-    return Pyramid(cells, quads, levels.ravel(), count, 0, 0)
+    return Pyramid(cells, levels.ravel(), count, 0, 0)
 
 
 def mean_sample(patches: Patches, shape: Shape) -> Array:
@@ -151,12 +148,3 @@ def _copy(cells: Array, stride: int, cols: int, side: int, out: Array) -> None:
         row, target = as_seen(cells[y * stride : y * stride + cols], cols, side), out[y * cols * CHANNELS :]
         for i in range(len(row)):
             target[i] = row[i]
-
-
-@kernel
-def _transpose(cells: Array, quads: Array) -> None:
-    for first in range(0, len(cells), 512):
-        for quad in range(QUADS):
-            source, target = cells[first : first + 512], quads[quad, first:]
-            for i in range(len(source)):
-                target[i] = source[i, quad]

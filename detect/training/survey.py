@@ -6,69 +6,104 @@ import numpy as np
 import scipy.fft
 import scipy.linalg
 
-from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, PART_CELLS, Array, mirror
+from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, OVERHANG_CELLS, Array
 from sightdb.detect.model import FEATURE_GAINS
-from sightdb.detect.pyramid import Pyramid, build_pyramid
-from sightdb.detect.statistics import REACH_CELLS, Statistics
+from sightdb.detect.pyramid import build_pyramid
+from sightdb.detect.sketches import stack_cells
+from sightdb.detect.statistics import REACH_CELLS, TEMPER, Statistics
+from sightdb.detect.training.atoms import learn_atoms
 
 _PER_OCTAVE = 1
 _TILE_CELLS = 48
-_WINDOWS_A_LEVEL = 60
-_RIDGE = 3000.0
-"""In squared integer features. Filters are taken to be windows, whitened with this much added variance."""
+_PATCH_CELLS, _PATCHES_A_LEVEL = 14, (4, 3, 2, 1)
+_FINE_WEIGHT = 1.5  # Parts weigh more than roots in most models.
+_STEPS = 7  # For one standard deviation of a sketch's channel.
+_SKETCH_REACH_CELLS, _TEMPERED_REACH_CELLS = 8, 3
 
 
 def survey(pictures: Iterable[Array]) -> Statistics:
     """Take uint8 (height, width, 3) pictures. Every statistic is that of them and their mirror images."""
-    rng, tiles, windows = np.random.default_rng(0), [], []
+    rng, tiles, patches = np.random.default_rng(0), [], []
     for picture in pictures:
         pyramid = build_pyramid(picture, _PER_OCTAVE)
-        for index, level in enumerate(pyramid.levels[:-1]):
-            rows, cols = (min(_TILE_CELLS, level[side]) for side in ("rows", "cols"))
-            y, x = rng.integers(1, [level["rows"] - rows + 2, level["cols"] - cols + 2])
-            tiles.append(_cut(pyramid, index, y, x, rows, cols))
-            corners = rng.integers(-2, [level["rows"] - 1, level["cols"] - 1], (_WINDOWS_A_LEVEL, 2))
-            windows += [_cut(pyramid, index, y, x, PART_CELLS, PART_CELLS) for y, x in corners]
-    return Statistics(*_cell_moments(tiles), *_sketch_bases(np.array(windows)))
+        for origin, stride, rows, cols, _ in pyramid.levels[:-1].tolist():
+            size = np.minimum(_TILE_CELLS, [rows, cols])
+            y, x = rng.integers(1, [rows, cols] - size + 2)
+            tiles.append(_cut(pyramid.cells, origin + y * stride + x, stride, *size))
+        grids, stacked = stack_cells(pyramid)
+        cells = np.stack(np.split(stacked[0].T.copy().view(np.uint8), 2), axis=1)
+        for (first, stride, rows, cols), count in zip(grids.tolist(), _PATCHES_A_LEVEL, strict=False):
+            ends = np.array([rows, cols]) + 2 * OVERHANG_CELLS - _PATCH_CELLS
+            for y, x in rng.integers(1, ends.clip(2), (count, 2)):
+                patches.append(_cut(cells, first + y * stride + x, stride, _PATCH_CELLS, _PATCH_CELLS))
+    both = np.concatenate([patches, np.array(patches)[:, :, ::-1][..., MIRRORED_CHANNEL]])
+    return Statistics(*_cell_moments(tiles), *_sketching(both.astype(np.float32), rng))
 
 
-def _cut(pyramid: Pyramid, index: int, y: int, x: int, rows: int, cols: int) -> Array:
-    origin, stride, *_ = pyramid.levels[index].item()
-    cells: Array = pyramid.cells[origin + (y + np.arange(rows))[:, None] * stride + x + np.arange(cols)]
-    return cells
+def _cut(cells: Array, corner: int, stride: int, rows: int, cols: int) -> Array:
+    cut: Array = cells[corner + np.arange(rows)[:, None] * stride + np.arange(cols)]
+    return cut
+
+
+def _power(tiles: Iterable[Array], size: int) -> Array:
+    """The summed products of the tiles' channels, by frequency."""
+    spectra = np.stack([scipy.fft.rfft2(tile, (size, size), axes=(0, 1)) for tile in tiles], axis=2)
+    power: Array = spectra.conj().swapaxes(2, 3) @ spectra
+    return power.astype(np.complex128)
+
+
+def _by_offset(power: Array, reach_cells: int) -> Array:
+    offsets = np.arange(-reach_cells, reach_cells + 1)
+    products: Array = scipy.fft.irfft2(power, (len(power),) * 2, axes=(0, 1))[offsets[:, None], offsets]
+    return products.astype(np.float32)
 
 
 def _cell_moments(tiles: list[Array]) -> tuple[Array, Array]:
-    """Products are summed by frequency, and divided by one count so that no variance comes out negative."""
+    """Products are divided by one count, so that no variance comes out negative."""
     count, size = sum(tile[..., 0].size for tile in tiles), _TILE_CELLS + REACH_CELLS
     mean = sum(tile.sum(axis=(0, 1)) for tile in tiles) / (count * FEATURE_GAINS)
     mean = ((mean + mean[MIRRORED_CHANNEL]) / 2).astype(np.float32)
-    power = np.zeros((size, size // 2 + 1, CHANNELS, CHANNELS), np.complex128)
-    for first in range(0, len(tiles), 128):
-        centred = (tile / FEATURE_GAINS - mean for tile in tiles[first : first + 128])
-        spectra = np.stack([scipy.fft.rfft2(tile, (size, size), axes=(0, 1)) for tile in centred], axis=2)
-        power += spectra.conj().swapaxes(2, 3) @ spectra
-    products = scipy.fft.irfft2(power, (size, size), axes=(0, 1))[
-        :REACH_CELLS, np.arange(1 - REACH_CELLS, REACH_CELLS)
-    ]
+    power = sum(
+        _power((tile / FEATURE_GAINS - mean for tile in tiles[first : first + 128]), size)
+        for first in range(0, len(tiles), 128)
+    )
+    products = _by_offset(np.asarray(power), REACH_CELLS - 1)[REACH_CELLS - 1 :]
     return mean, (products + products[:, ::-1, MIRRORED_CHANNEL][..., MIRRORED_CHANNEL]) / (2 * count)
 
 
-def _sketch_bases(windows: Array) -> tuple[Array, Array, Array]:
-    """Reduced-rank regression: the few views of a pooled window that best predict filters' scores."""
-    identity = np.eye(windows[0].size).reshape(-1, *windows.shape[1:])
-    flip = mirror(identity).reshape(len(identity), -1).argmax(axis=1)
-    flat = windows.reshape(len(windows), -1).astype(np.float32)
-    mean = (flat.mean(axis=0) + flat.mean(axis=0)[flip]) / 2
-    flat -= mean
-    covariance = (flat.T @ flat).astype(np.float64) / len(flat)
-    covariance = (covariance + covariance[flip][:, flip]) / 2
+def _sketching(patches: Array, rng: np.random.Generator) -> tuple[Array, ...]:
+    """The statistics from `sketch_basis` on, for (n, rows, cols, 2, CHANNELS) stacked cells."""
+    cells = patches.reshape(-1, 2 * CHANNELS)
+    basis = _sketch_basis(cells[cells[:, CHANNELS - 1] == 0][::5].astype(np.float64))
+    sketched = cells @ basis.T.astype(np.float32)
+    mean, deviations = sketched.mean(axis=0, dtype=np.float64), sketched.std(axis=0, dtype=np.float64)
+    sketched -= mean.astype(np.float32)
+    regression = np.linalg.lstsq(sketched[::5], cells[::5] - cells.mean(axis=0, dtype=np.float64))[0]
 
-    pool = identity.reshape(-1, 3, 2, 3, 2, CHANNELS).mean(axis=(2, 4)).reshape(len(identity), -1)
-    variances, axes = scipy.linalg.eigh(covariance)
-    explained = (axes * (variances**3 / (variances + _RIDGE) ** 2)).T @ pool
-    pooled = pool.T @ covariance @ pool + np.eye(pool.shape[1])  # Pooled features are rounded again.
-    views = scipy.linalg.eigh(pool.T @ axes @ explained, pooled)[1].T[::-1].reshape(-1, 3, 3, CHANNELS)
-    symmetric = (views * mirror(views)).sum(axis=(1, 2, 3)) > 0
-    basis = np.concatenate([views[symmetric][:CHANNELS], views[~symmetric][:CHANNELS]])
-    return mean, basis, basis.reshape(len(basis), -1) @ pool.T @ covariance
+    # Fading the patches out makes the covariance fade with distance, so that it can be cut off.
+    fade = np.sin(np.pi * np.arange(1, _PATCH_CELLS + 1) / (_PATCH_CELLS + 1), dtype=np.float32)
+    sketches, fade = sketched.reshape(*patches.shape[:3], CHANNELS), np.outer(fade, fade)[..., None]
+    power = sum(_power(some * fade, 2 * _PATCH_CELLS) for some in np.array_split(sketches, 16))
+    power = power / (len(sketches) * np.square(fade).sum())
+    covariance = _by_offset(power, _SKETCH_REACH_CELLS)
+    tempered = _by_offset(power @ np.linalg.inv(np.eye(CHANNELS) + power / TEMPER), _TEMPERED_REACH_CELLS)
+    atoms = learn_atoms(sketches, power, covariance, tempered, rng)
+    return (
+        basis.reshape(-1, 2, CHANNELS),
+        mean,
+        _STEPS / deviations,
+        regression.T,
+        covariance,
+        tempered,
+        atoms,
+    )
+
+
+def _sketch_basis(cells: Array) -> Array:
+    """The principal axes of stacked cells that hold features, and then the channel that marks padding."""
+    gains = np.concatenate([1 / FEATURE_GAINS, _FINE_WEIGHT / 2 / FEATURE_GAINS])
+    gains[[CHANNELS - 1, -1]] = 0
+    axes = scipy.linalg.eigh(np.cov((cells * gains).T))[1].T[::-1][: CHANNELS - 1] * gains
+    basis = np.vstack([axes, np.zeros(2 * CHANNELS)])
+    basis[:, CHANNELS - 1] = np.append(axes @ cells.mean(axis=0), 1) / FEATURE_GAINS[-1]
+    return basis

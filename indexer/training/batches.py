@@ -14,7 +14,7 @@ from sightdb.detect.training.recipe import Recipe
 from sightdb.indexer.training import full
 from sightdb.indexer.training.cache import open_cache
 from sightdb.indexer.training.course import Course
-from sightdb.indexer.training.grading import grade, held_out_chunks
+from sightdb.indexer.training.grading import calibrated, grade, held_out_chunks
 from sightdb.indexer.training.learned import Learned
 from sightdb.indexer.training.material import Map
 from sightdb.indexer.training.quick import learn_quickly
@@ -65,30 +65,34 @@ def _together(home: Path, course: Course, recipe: Recipe, each: Map) -> Iterator
     """Checkpoints stay until the caller has committed the batch and comes back for more."""
     if recipe.effort == "quick":
         learn = functools.partial(learn_quickly, boxed=course.boxed, recipe=recipe)
-        yield _graded(course, [*each(learn, course.subjects)], recipe, each)
+        yield _graded([course], [*each(learn, course.subjects)], recipe, each)
     else:
         labels = repr([subject.label for subject in course.subjects]).encode()
         with open_cache(home, hashlib.sha256(course.digest(recipe) + labels).digest()) as cache:
-            yield _graded(course, full.learn_fully(course, recipe, cache, each), recipe, each)
+            yield _graded([course], full.learn_fully(course, recipe, cache, each), recipe, each)
 
 
 def _one_by_one(recipe: Recipe, courses: Sequence[Course], each: Map = map) -> Batch:
     """Quick training of courses with one class each. `each` spreads a class's pictures."""
-    whole = Batch([], {}, [])
+    return _graded(
+        courses, [learn_quickly(own.subjects[0], own.boxed, recipe, each) for own in courses], recipe, each
+    )
+
+
+def _graded(courses: Sequence[Course], results: Sequence[Learned | str], recipe: Recipe, each: Map) -> Batch:
+    """Takes a result for each subject of each course."""
+    finals = iter(calibrated([result.final for result in results if not isinstance(result, str)]))
+    batch, waiting = Batch([], {}, []), iter(results)
     for course in courses:
-        one = _graded(course, [learn_quickly(course.subjects[0], course.boxed, recipe, each)], recipe, each)
-        whole.models.extend(one.models)
-        whole.failed.update(one.failed)
-        whole.notes.extend(one.notes)
-    return whole
-
-
-def _graded(course: Course, results: Sequence[Learned | str], recipe: Recipe, each: Map) -> Batch:
-    pairs = [*zip(course.subjects, results, strict=True)]
-    learned = [(subject, result) for subject, result in pairs if not isinstance(result, str)]
-    failed = {subject.name: result for subject, result in pairs if isinstance(result, str)}
-    notes = [note for _, result in learned for note in result.notes]
-    return Batch(grade(course, learned, recipe, each), failed, notes)
+        learned = []
+        for subject, result in zip(course.subjects, waiting, strict=False):
+            if isinstance(result, str):
+                batch.failed[subject.name] = result
+            else:
+                learned.append((subject, result, next(finals).calibration))
+                batch.notes.extend(result.notes)
+        batch.models.extend(grade(course, learned, recipe, each))
+    return batch
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import numpy as np
 
 from sightdb.detect.clutter import clutter
 from sightdb.detect.geometry import Array
-from sightdb.detect.model import Component
+from sightdb.detect.model import Component, Models
 from sightdb.detect.precision import CROWD
 from sightdb.detect.training import svm
 from sightdb.detect.training.latent import align
@@ -26,7 +26,7 @@ from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.pictures import read_picture
 from sightdb.indexer.training.cache import Cache
 from sightdb.indexer.training.course import Course, Subject
-from sightdb.indexer.training.learned import Calibrated, Learned, calibrated, learned
+from sightdb.indexer.training.learned import Learned, finished, learned
 from sightdb.indexer.training.material import Map, Material, NothingToLearnError, prepare
 from sightdb.store.names import folded
 
@@ -150,7 +150,7 @@ def _fit(cache: Cache, own: Round, recipe: Recipe, key: int) -> None:
     if not cache.has(f"model-{own.number + 1}-{key}"):
         start: svm.Fitted = cache.get(f"patches-{own.number}-{key}")
         if own.aligns == "held out":
-            cache.put(f"trial-{key}", _calibrated(cache, key, start.model, held_out=False)[0])
+            cache.put(f"trial-{key}", _finished(cache, key, start.model, held_out=False)[0])
         positives, grids = _positives(cache, key, own, start)
         most = [_NEGATIVES + _NEGATIVES_AN_EXAMPLE * len(group.cells) // grids for group in positives]
         mined = (cache.get(f"mined-{own.number}-{key}-{number}") for number in range(len(own.chunks)))
@@ -182,12 +182,12 @@ def _positives(cache: Cache, key: int, own: Round, start: svm.Fitted) -> tuple[l
     return [*map(Patches.join, zip(start.positives, new, strict=True))] if held_out else new, len(grids)
 
 
-def _calibrated(cache: Cache, key: int, model: list[Component], held_out: bool) -> tuple[Calibrated, Array]:
+def _finished(cache: Cache, key: int, model: list[Component], held_out: bool) -> tuple[Models, Array]:
     alignment = align(model, itertools.chain(*cache.get(f"views-{key}-0")[: 1 + held_out]), free=True)
-    return calibrated(model, alignment.components, 1), alignment.scores
+    return finished(model, alignment.components, 1), alignment.scores
 
 
 def _finish(cache: Cache, last: int, key: int) -> Learned:
     material: Material = cache.get(f"material-{key}")
     trial = cache.get(f"trial-{key}") if cache.has(f"trial-{key}") else None
-    return learned(trial, *_calibrated(cache, key, cache.get(f"model-{last}-{key}"), held_out=True), material)
+    return learned(trial, *_finished(cache, key, cache.get(f"model-{last}-{key}"), held_out=True), material)

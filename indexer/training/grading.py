@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +11,17 @@ from sightdb.detect.calibration import confidence, fit_odds, rarity, score_at_ra
 from sightdb.detect.detector import detect
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
+from sightdb.detect.peaks import Funnel
 from sightdb.detect.precision import IGNORED, RIGHT
 from sightdb.detect.settings import Settings
 from sightdb.detect.sketch import SketchProposer
-from sightdb.detect.sketches import sketch_filters
 from sightdb.detect.training.recipe import PRIOR, Recipe
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Ranking, Seen, rank
 from sightdb.indexer.pictures import read_picture
 from sightdb.indexer.training.course import Course, Subject
-from sightdb.indexer.training.learned import Calibrated, Learned
+from sightdb.indexer.training.learned import Learned
 from sightdb.indexer.training.material import Map
 from sightdb.results import SHOWN_CONFIDENCE
 from sightdb.store.catalog import NewModel
@@ -43,10 +44,25 @@ def held_out_chunks(course: Course, subjects: Sequence[Subject], recipe: Recipe)
     return [pictures[first : first + _PICTURES_A_TASK] for first in range(0, len(pictures), _PICTURES_A_TASK)]
 
 
+class Calibrated(NamedTuple):
+    model: Models
+    calibration: Array
+    """From background alone, for the default prior."""
+
+
+def calibrated(models: Sequence[Models]) -> list[Calibrated]:
+    """Many at once cost far less than one by one."""
+    return (
+        [*map(Calibrated, models, background.calibrate(Models.concatenate(models), PRIOR))] if models else []
+    )
+
+
 def grade(
-    course: Course, results: Sequence[tuple[Subject, Learned]], recipe: Recipe, each: Map
+    course: Course, results: Sequence[tuple[Subject, Learned, Array]], recipe: Recipe, each: Map
 ) -> list[NewModel]:
-    trials = {key: own.trial for key, (_, own) in enumerate(results) if own.trial}
+    """Each result comes with its final model's calibration."""
+    tried = {key: own.trial for key, (_, own, _) in enumerate(results) if own.trial}
+    trials = dict(zip(tried, calibrated([*tried.values()]), strict=True))
     chunks = held_out_chunks(course, [results[key][0] for key in trials], recipe)
     swept = each(functools.partial(_sweep, trials, recipe), chunks)
     read = [
@@ -57,7 +73,10 @@ def grade(
     ]
     labels = {key: results[key][0].label for key in trials}
     rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, course.boxed)
-    return [_new_model(course, *result, rankings.get(key), recipe) for key, result in enumerate(results)]
+    models = [_new_model(course, *result, recipe) for result in results]
+    for key, ranking in rankings.items():
+        models[key] = _measured(models[key], course, trials[key].calibration, ranking, recipe)
+    return models
 
 
 def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled]) -> list[Seen | None]:
@@ -65,7 +84,7 @@ def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled])
     thresholds = score_at_rate(
         np.array([trial.calibration for trial in trials.values()]), EVALUATED_FALSE_ALARMS
     )
-    proposers = [SketchProposer(models, sketch_filters(models))]
+    proposers = [SketchProposer.of(models, Funnel.of(Settings.THOROUGH_BUDGET))]
     keys = np.array([*trials])
     swept = list[Seen | None]()
     for entry in chunk:
@@ -82,20 +101,15 @@ def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled])
 
 
 def _new_model(
-    course: Course, subject: Subject, learned: Learned, ranking: Ranking | None, recipe: Recipe
+    course: Course, subject: Subject, learned: Learned, calibration: Array, recipe: Recipe
 ) -> NewModel:
     in_dataset = subject.objects / (len(course.taught) + len(course.held_out))
     prior = in_dataset if recipe.prior == "dataset" else recipe.prior
-    calibration = _with_odds(
-        learned.final.calibration, learned.final.calibration["log_odds"] + np.log(prior / PRIOR), 1
-    )
-    new = NewModel(
-        subject.name, learned.final.model, calibration, background.METHOD, prior, course.source,
-        mid=subject.mid, flag=learned.flag, examples=learned.crops,
+    calibration = _with_odds(calibration, calibration["log_odds"] + np.log(prior / PRIOR), 1)
+    return NewModel(
+        subject.name, learned.final, calibration, background.METHOD, prior, course.source,
+        mid=subject.mid, flag=background.flag(calibration, learned.scores), examples=learned.crops,
     )  # fmt: skip
-    if ranking and learned.trial:
-        return _measured(new, course, learned.trial.calibration, ranking, recipe)
-    return new
 
 
 def _measured(new: NewModel, course: Course, trial: Array, ranking: Ranking, recipe: Recipe) -> NewModel:

@@ -6,7 +6,7 @@ from sightdb.detect.training.latent import align
 from sightdb.detect.training.quick import averaged, first_model
 from sightdb.detect.training.recipe import Recipe
 from sightdb.indexer.training.course import Subject
-from sightdb.indexer.training.learned import Learned, calibrated, learned
+from sightdb.indexer.training.learned import Learned, finished, learned
 from sightdb.indexer.training.material import Map, NothingToLearnError, prepare
 
 
@@ -21,10 +21,10 @@ def learn_quickly(subject: Subject, boxed: bool, recipe: Recipe, each: Map = map
         material.outlines, [*itertools.chain(*material.taught)], recipe.parts, recipe.root
     )
     if material.held_out[0]:
-        trial = calibrated(model, alignment.components, grids)
+        trial = finished(model, alignment.components, grids)
         alignment = align(
             model, itertools.chain(*map(list.__add__, material.taught, material.held_out)), free=False
         )
         model = [*map(averaged, model, alignment.components)]
     scores = alignment.scores[: len(material.taught[0]) + len(material.held_out[0])]
-    return learned(trial, calibrated(model, alignment.components, grids), scores, material)
+    return learned(trial, finished(model, alignment.components, grids), scores, material)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import platformdirs
 
-from sightdb.detect.calibration import score_for
+from sightdb.detect.calibration import score_at_rate, score_for, stored_false_alarms
 from sightdb.detect.settings import Settings
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
@@ -184,6 +184,14 @@ class Library:
                 connection, None if names is None else catalog.class_ids(connection, _names(names))
             )
 
+    def find_classes(self, words: str = "", *, limit: int | None = None) -> list[ClassInfo]:
+        """The classes with this MID, or with each of the words in their name, in alphabetical order."""
+        words = words.strip() and checked(words, "class")
+        with self._database.transaction() as connection:
+            return catalog.describe(
+                connection, catalog.find(connection, words, limit) if words or limit else None
+            )
+
     def count_detections(self, names: str | Sequence[str]) -> int:
         """How many stored detections would go with these classes."""
         with self._database.transaction() as connection:
@@ -213,9 +221,12 @@ class Library:
         """
         from sightdb.indexer.direct import detect_in
 
-        if min_confidence is None:
-            min_confidence = SHOWN_CONFIDENCE if min_score is None and precision is None else 0
-        job = pin(self._database, settings, _chosen(classes), _chance(min_confidence))
+        by_default = min_confidence is None and min_score is None and precision is None
+        least = SHOWN_CONFIDENCE if by_default else _chance(min_confidence or 0)
+        job = pin(self._database, settings, _chosen(classes), least)
+        if by_default:  # Many classes would otherwise drown a picture in false alarms.
+            floor = score_at_rate(job.versions, stored_false_alarms(len(job.versions)))
+            job = with_changes(job, thresholds=np.fmax(job.thresholds, floor))
         if min_score is not None:
             job = with_changes(job, thresholds=np.fmax(job.thresholds, min_score))
         if precision is not None:

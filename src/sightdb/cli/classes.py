@@ -139,13 +139,20 @@ def export(file: Path, classes: list[str] | None, with_examples: bool) -> None:
 
 
 @group.command("list")
+@click.argument("words", nargs=-1)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="At most so many.")
 @options.output_format
-def list_(form: str) -> None:
-    """List the classes, each with its latest AP."""
+def list_(words: tuple[str, ...], limit: int | None, form: str) -> None:
+    """List the classes, each with its latest AP: all, those with WORDS in their name, or those of a MID.
+
+    \b
+      sightdb class list terrier --limit 20
+    """
     with sightdb.Library() as library:
-        _print_classes(form, classes := library.classes())
+        _print_classes(form, classes := library.find_classes(" ".join(words), limit=limit))
     if not classes:
-        click.echo("No classes yet. Use `sightdb class add`, or `sightdb class import --starter`.", err=True)
+        none = "No classes yet. Use `sightdb class add`, or `sightdb class import --starter`."
+        click.echo("No class matches." if words else none, err=True)
 
 
 @group.command()

@@ -102,10 +102,19 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
     )
     @_max_pixels
     @click.option("--wta", metavar="k=K,w=W,m=M", callback=_wta, help=f"Hashing.  [default: {_WTA_DEFAULTS}]")
+    @click.option(
+        "--budget",
+        type=float,
+        metavar="X",
+        help="Time to spend on each class.  "
+        f"[default: {Settings.THOROUGH_BUDGET:g}, or 1 above {Settings.THOROUGH_CLASSES} classes]",
+    )
     @functools.wraps(command)
-    def gathered(search: str, levels: int, max_pixels: int, wta: WtaSettings, **others: Any) -> None:
+    def gathered(
+        search: str, levels: int, max_pixels: int, wta: WtaSettings, budget: float | None, **others: Any
+    ) -> None:
         try:
-            chosen = Settings(search, levels, max_pixels, wta)
+            chosen = Settings(search, levels, max_pixels, wta, budget)
         except SightdbError as error:
             raise click.UsageError(str(error)) from None
         command(settings=chosen, **others)

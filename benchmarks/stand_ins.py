@@ -1,0 +1,35 @@
+"""Stand-in classes: random crops of the objects in training photos, for the quick trainer."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.inputs import photos
+from sightdb import NewClass
+from sightdb.detect.geometry import areas
+
+PREFIX = "stand-in "
+_LEAST_AREA_PX, _MOST_ASPECT = 5000, 3
+
+
+def stand_ins(dataset: Path, examples: int = 1, first: int = 0) -> Iterator[list[NewClass]]:
+    """For ever, the entries of one class after another. Each depends on its number alone."""
+    objects = [
+        (entry.path.resolve(), box)
+        for entry in photos(dataset, "trainval")
+        for box in entry.corners
+        if areas(box) > _LEAST_AREA_PX
+        and 1 / _MOST_ASPECT < (box[2] - box[0]) / (box[3] - box[1]) < _MOST_ASPECT
+    ]
+    for number in itertools.count(first):
+        rng, entries = np.random.default_rng(number), []
+        for path, box in (objects[index] for index in rng.integers(len(objects), size=examples)):
+            whole = box[2:] - box[:2]
+            size = whole * rng.uniform(max(0.4, (_LEAST_AREA_PX / areas(box)) ** 0.5), 1, 2)
+            corner = box[:2] + (whole - size) * rng.uniform(size=2)
+            entries.append(
+                NewClass(f"{PREFIX}{number}", path, box=tuple(np.append(corner, corner + size).tolist()))
+            )
+        yield entries

@@ -1,0 +1,113 @@
+"""What users wait for in a large store: opening it, commands, a sweep, and many separate additions."""
+
+import itertools
+import os
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks.footprint import measure
+from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command
+from benchmarks.searches import look, scene_of, segments, store_parser
+from benchmarks.stand_ins import stand_ins
+from sightdb import Library, Settings
+from sightdb.detect.calibration import stored_false_alarms
+from sightdb.indexer.job import pin
+from sightdb.indexer.scorer import Scorer
+
+_FIRST_ADDED = 10**6  # Past the number of any stand-in in the store.
+
+
+def open_for_search(home: Path) -> float:
+    start = time.perf_counter()
+    with Library(home, "") as library:
+        Scorer(library._database, pin(library._database, Settings(), None, None))
+    return time.perf_counter() - start
+
+
+def adding_seconds(dataset: Path) -> float:
+    """`class add` of one picture, to the store in SIGHTDB_HOME."""
+    seconds = []
+    for entry in photos(dataset, "trainval")[:3]:
+        seconds.append(timed_command("class", "add", "one more", "--images", entry.path))
+        timed_command("class", "remove", "one more", "--yes")
+    return statistics.median(seconds)
+
+
+def commands(dataset: Path, home: Path) -> None:
+    print(f"Opening the store for a search, the server stopped at first: {open_for_search(home):.2f} s")
+    photo = photos(dataset)[0].path
+    for command in (
+        ["status"],
+        ["class", "list", "9999"],
+        ["class", "list"],
+        ["search", "person"],
+        ["detect", photo, "--classes", "dog"],
+        ["detect", photo],
+    ):
+        words = " ".join(word for word in command if isinstance(word, str))
+        print(f"{words:24}{timed_command(*command):6.2f} s", flush=True)
+    large = adding_seconds(dataset)
+    with scratch_home():
+        timed_command("status")
+        print(f"class add: {large:.2f} s, and {adding_seconds(dataset):.2f} s in an empty store")
+
+
+def sweep(dataset: Path, home: Path, count: int) -> None:
+    """Of copies with one more byte, which no sweep has seen."""
+    folder = home.with_name(f"{home.name}-{time.time_ns()}")
+    folder.mkdir()
+    for entry in photos(dataset)[:count]:
+        (folder / entry.path.name).write_bytes(entry.path.read_bytes() + folder.name.encode())
+    print(f"index, {count} photos: {measure([PROGRAM, 'index', str(folder)], every_seconds=3)}")
+    shutil.rmtree(folder)
+
+
+def state(library: Library, dataset: Path) -> str:
+    own = segments(library, Settings(), None, stored_false_alarms(library.status().classes))
+    seconds = [sum(look(scene_of(entry.path)[1], own)[0]) for entry in photos(dataset)[:2]][1:]
+    bank = sum(path.stat().st_blocks * 512 for path in library.home.glob("bank-*/data.mdb"))
+    ((database,),) = library.sql("SELECT pg_database_size(current_database())").rows
+    sizes = f"bank {bank / 1e9:.3f} GB, database {database / 1e9:.3f} GB"
+    return f"{len(own)} segments, {seconds[0]:.2f} CPU s a photo; {sizes}"
+
+
+def additions(dataset: Path, home: Path, count: int) -> None:
+    """The bank is brought up to date after each, as a search would. They are removed at the end."""
+    with Library(home, "") as library, threadpool_limits(1):
+        print("Before:", state(library, dataset), flush=True)
+        added, start = (
+            [new for (new,) in itertools.islice(stand_ins(dataset, first=_FIRST_ADDED), count)],
+            time.perf_counter(),
+        )
+        for new in added:
+            library.add_classes(new)
+            Scorer(library._database, pin(library._database, Settings(), None, None))
+        print(
+            f"After {count} additions of {(time.perf_counter() - start) / count:.2f} s:",
+            state(library, dataset),
+        )
+        library.remove_classes([new.name for new in added])
+
+
+def main() -> None:
+    options = store_parser(__doc__)
+    options.add_argument("part", choices=["commands", "sweep", "additions"])
+    options.add_argument("--photos", type=int, default=20)
+    options.add_argument("--additions", type=int, default=1000)
+    arguments = options.parse_args()
+    dataset, home = arguments.dataset, arguments.home.resolve()
+    os.environ.update(SIGHTDB_HOME=str(home), SIGHTDB_DATABASE_URL="")
+    if arguments.part == "commands":
+        commands(dataset, home)
+    elif arguments.part == "sweep":
+        sweep(dataset, home, arguments.photos)
+    else:
+        additions(dataset, home, arguments.additions)
+
+
+if __name__ == "__main__":
+    main()
