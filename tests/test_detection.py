@@ -16,7 +16,7 @@ from sightdb.detect.peaks import Funnel
 from sightdb.detect.proposer import HYPOTHESIS, Scene
 from sightdb.detect.pyramid import build_pyramid
 from sightdb.detect.quantise import quantise
-from sightdb.detect.settings import WtaSettings
+from sightdb.detect.settings import Settings, WtaSettings
 from sightdb.detect.sketch import SketchProposer, sketch_models
 from sightdb.detect.verify import verify
 from sightdb.detect.wta import WtaProposer, hash_parts
@@ -24,14 +24,16 @@ from sightdb.indexer.pictures import read_picture
 from sightdb.indexer.voc5 import read_model
 from tests import made, naive
 
+FUNNEL = Funnel.of(Settings.THOROUGH_BUDGET)
+
 
 def wta(models, **choices):
     settings = WtaSettings(**choices)
-    return WtaProposer(models, sketch_models(models)[0], hash_parts(models, settings), settings, Funnel.of(1))
+    return WtaProposer(models, sketch_models(models)[0], hash_parts(models, settings), settings, FUNNEL)
 
 
 def sketch(models):
-    return SketchProposer.of(models, Funnel.of(1))
+    return SketchProposer.of(models, FUNNEL)
 
 
 def as_quantised(component):

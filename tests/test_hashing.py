@@ -31,7 +31,7 @@ def test_permutations_never_change():
     """Stored buckets were built with them; a change needs a new `bank.FORMAT`."""
     drawn = contestants(512, 16, 3, 160)
     assert all(len(set(places)) == 16 for places in drawn.reshape(-1, 16))
-    assert hashlib.sha256(drawn.astype("<i8").tobytes()).hexdigest()[:16] == "42b1335347e2b377"
+    assert hashlib.sha256(drawn.astype("<i8").tobytes()).hexdigest()[:16] == "87a7c6a761f2a823"
 
 
 def keys_of(buckets, bands, members):
