@@ -24,9 +24,10 @@ def main() -> None:
     found = [Seen((0, 0), table[:, 0].astype(int), table[:, 1], table[:, 2:]) for table in tables]
     rankings = rank(pictures, found, dict(enumerate(keys)), boxed=True).values()
 
-    stored_map = np.mean([ranking.score(ranking.judged["score"]).ap for ranking in rankings])
+    aps = [ranking.score(ranking.judged["score"]).ap for ranking in rankings]
+    print(", ".join(f"{name} {ap:.3f}" for name, ap in zip(keys, aps, strict=True)))
     fewest = min(len(ranking.judged) for ranking in rankings)
-    print(f"{report.detections / len(pictures):.0f} rows a photo, {fewest}+ a class; mAP {stored_map:.4f}")
+    print(f"{report.detections / len(pictures):.0f} rows a photo, {fewest}+ a class; mAP {np.mean(aps):.4f}")
     judged, objects = np.concatenate([own.judged for own in rankings]), sum(own.objects for own in rankings)
     judged = judged[judged["verdict"] != IGNORED]
     for low, high in itertools.pairwise(BANDS):

@@ -1,7 +1,7 @@
 """From a model's scores to confidences that compare across classes.
 
 Background is taken to reach `tail_score` once a frame. With z = (score - tail_score) / tail_scale, it
-reaches a lower score exp(-z) times a frame, and a higher one (1 + z / 5)^-5 times: a generalised Pareto tail.
+reaches a lower score exp(-z) times a frame, and a higher one (1 + z / 8)^-8 times: a generalised Pareto tail.
 A score's rarity is minus the logarithm of that rate. The log odds that it is right are
 `log_odds + slope * rarity`.
 """
@@ -15,7 +15,7 @@ CALIBRATION = np.dtype([(name, "<f4") for name in ("tail_score", "tail_scale", "
 FOUND_SHARE = 0.12
 """With no examples, the odds at a rarity of 0 are this much of the prior, as on VOC2007 trainval."""
 
-_TAIL_POWER = 5  # An exponential tail gave far too few strong false alarms on VOC2007 trainval.
+_TAIL_POWER = 8  # Fits the rarest false alarms on held-out photos of VOC2007 trainval.
 _FALSE_ALARMS_A_FRAME = 40
 _FALSE_ALARMS_A_CLASS = 4
 _SPREADS = np.array([1.5, 0.3])

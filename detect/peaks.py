@@ -8,6 +8,7 @@ A component's search ends when enough places in a row fall short, and the sooner
 crowd gets more time than a blank wall. Nothing depends on any other component.
 """
 
+import heapq
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -29,7 +30,6 @@ _USUAL_CELLS = 24_000  # The sketch of a 500x375 photo has a little fewer.
 _MARGINS = (0.15, 0.09, 0.06, 0.04, 0.02)
 """How far below the threshold each stage's estimate may lie, as a share of the template's slack."""
 _USUAL_SHORTFALL, _LEAST_MISS, _FEWEST_MISSES = 0.25, 0.1, 4
-_TAKEN = np.iinfo(np.int32).min
 
 
 class Funnel(NamedTuple):
@@ -44,7 +44,7 @@ class Funnel(NamedTuple):
     @classmethod
     def of(cls, budget: float, places: int = 120) -> "Funnel":
         """`places` is for a budget of 1. The numbers were chosen on held-out photos of VOC2007 trainval."""
-        return cls(max(1, int(places * budget)), 2.0 * budget, 40)
+        return cls(max(1, int(places * budget)), 2.0 * budget, int(40 * max(1, budget) ** 0.5))
 
 
 class Search(NamedTuple):
@@ -86,9 +86,11 @@ def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> 
     component, template = models.components[c], search.templates.table[c]
     weights = search.templates.weights.reshape(-1)[template.first_cell * CHANNELS :]
     places = shortlist(sketch, component, spans, votes, funnel.places)
-    scores, ranks = template_scores(sketch, component, weights, places), np.empty(len(places), np.int32)
-    for i in range(len(places)):
-        ranks[i] = scores[i] - np.int32(spans[places[i].grid].handicap * template.unit)
+    scores = template_scores(sketch, component, weights, places)
+    queue = [
+        (int(spans[own.grid].handicap * template.unit) - scores[i] << 32) + i for i, own in enumerate(places)
+    ]
+    heapq.heapify(queue)
     roots = [root_filter(models, component, side)[0] for side in range(component.sides)]
     filters = [part_filters(models, component, side) for side in range(component.sides)]
     parts = models.parts[component.first_part : component.first_part + component.parts]
@@ -98,10 +100,8 @@ def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> 
         pyramid.cells,
     )
     tried, count, missed = np.zeros(sketch.cells.shape[:2], np.bool_), 0, 0.0
-    for _ in range(len(places)):
-        if missed >= funnel.patience or count == funnel.most_peaks:
-            break
-        i = _take_highest(ranks)
+    while len(queue) and missed < funnel.patience and count < funnel.most_peaks:
+        i = heapq.heappop(queue) & 0xFFFFFFFF
         side, grid, peak = int64(places[i].side), sketch.grids[places[i].grid], found[count]
         cell = _best_beside(sketch.cells[side], grid, component, weights, int64(places[i].cell), scores[i])
         if not (_is_new(tried[side], cell, grid.stride) and _locate(grid, component, side, cell, peak)):
@@ -126,18 +126,6 @@ def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> 
         else:
             count, missed = count + 1, 0.0
     return count
-
-
-@kernel
-def _take_highest(ranks: Array) -> int:
-    """Return its index."""
-    best, index = np.int32(_TAKEN), 0
-    for i in range(len(ranks)):
-        best = max(best, ranks[i])
-    while ranks[index] != best:
-        index += 1
-    ranks[index] = _TAKEN
-    return index
 
 
 @kernel

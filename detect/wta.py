@@ -29,6 +29,7 @@ from sightdb.detect.statistics import ATOM_CELLS, statistics
 from sightdb.detect.templates import Templates, tempered_template
 from sightdb.detect.terms import correlations
 from sightdb.detect.vector import VECTOR_BYTES, prefetch
+from sightdb.errors import SightdbError
 
 PLACES = 300
 """That the template scores at a budget of 1: these votes are rougher than those of `sketch`."""
@@ -37,6 +38,7 @@ _WINDOW_CELLS = PART_CELLS // 2
 _SHIFTS = _WINDOW_CELLS + 1 - ATOM_CELLS
 _STEPS, _CORRELATION_STEPS = 24, 300
 _MOST_CROWDED = 4.0  # As a multiple of a bucket's fair share of the windows.
+_MOST_KEYS = 1 << 28  # Each takes 8 bytes, and a window's coordinates as many as 128 do.
 _VOTES_A_DEVIATION = 8.0
 
 
@@ -113,6 +115,10 @@ def hash_parts(models: Models, settings: WtaSettings) -> Buckets:
 def hash_windows(scene: Scene, settings: WtaSettings) -> Hashed:
     """Every window that holds a feature."""
     sketch, atoms = scene.once(sketch_picture), statistics().atoms
+    if 2 * (sketch.grids["rows"] * sketch.grids["cols"]).sum() * (settings.m + 128) > _MOST_KEYS:
+        raise SightdbError(
+            "that picture would take over 2 GB to hash; lower --max-pixels, --levels or wta's m"
+        )
     planes = responses(sketch, Probes.for_sketches(atoms * _STEPS, 255), ATOM_CELLS)
     heights = np.tile((sketch.grids["rows"] + OVERHANG_CELLS + 1) // 2 * 2, 2)
     first_rows, stride = MAX_ROOT_CELLS + np.append(0, np.cumsum(heights)), int(sketch.grids["stride"][0])

@@ -39,8 +39,9 @@ def detect_in(
                     raise
                 on_error(error)
     finally:
-        cores.shutdown(cancel_futures=True)
-        threads.shutdown(cancel_futures=True)
+        for wait in (False, True):
+            threads.shutdown(wait, cancel_futures=True)
+            cores.shutdown(wait, cancel_futures=True)
     with database.transaction() as connection:
         names = catalog.class_names(connection, [*{class_id for _, _, class_id, *_ in found}])
     return [

@@ -5,7 +5,9 @@ It is a cache of Postgres, in immutable segments. The group `<segment>` holds th
 `terms`, and `<segment>/wta-K-W-M-E` those of `Buckets`.
 """
 
+import hashlib
 import logging
+import os
 from typing import NamedTuple
 
 import lmdb
@@ -47,7 +49,9 @@ def snapshot(database: Database, versions: Array, settings: Settings) -> Snapsho
 
     What the bank lacks is built from Postgres first. Finished segments stay if that is interrupted.
     """
-    folder, obtainable = database.home / f"bank-{FORMAT}", versions
+    # Two databases with one bank would keep dropping each other's segments.
+    server = f"-{hashlib.sha256(os.fsencode(database.url)).hexdigest()[:8]}" if database.url else ""
+    folder, obtainable = database.home / f"bank-{FORMAT}{server}", versions
     try:
         bank = environment(folder)
         # It can take more rounds: another writer may merge segments, or drop a retired version, meanwhile.

@@ -12,6 +12,7 @@ from sightdb.store.versions import active_versions, load_models
 
 SEGMENT_PARTS = 16_384
 _SEGMENTS_A_COMMIT = 4  # A writer holds what it has not committed in memory.
+_PARTLESS_SIZE = 24
 _MEMBER = np.dtype([("id", "<i4"), ("fingerprint", "<i8")])
 
 
@@ -70,7 +71,7 @@ def _as_members(versions: Array) -> Array:
 
 
 def _sizes(versions: Array) -> Array:
-    return versions["part_count"].clip(1)
+    return np.where(versions["part_count"], versions["part_count"], _PARTLESS_SIZE)
 
 
 def _compact(writer: Transaction, live: Array) -> Array:

@@ -5,6 +5,7 @@ import pytest
 from sqlalchemy import event, text
 
 from sightdb import Settings, SightdbError, WtaSettings
+from sightdb.detect import calibration
 from sightdb.detect.exact import ExactProposer
 from sightdb.detect.quantise import quantise
 from sightdb.detect.sketch import SketchProposer
@@ -122,10 +123,11 @@ def test_round_trips_do_not_grow_with_the_class_count(library, database):
 
 def test_a_lost_bank_is_rebuilt(shapes, photos):
     found = shapes.detect(photos / "ring.png")
-    shutil.rmtree(shapes.home / "bank-2")
+    (folder,) = shapes.home.glob("bank-*")
+    shutil.rmtree(folder)
     assert shapes.detect(photos / "ring.png") == found
-    (shapes.home / "bank-2" / "data.mdb").write_bytes(b"junk" * 9999)
-    with pytest.raises(SightdbError, match=r"delete .*bank-2 and it will be rebuilt"):
+    (folder / "data.mdb").write_bytes(b"junk" * 9999)
+    with pytest.raises(SightdbError, match=r"delete .*bank-.* and it will be rebuilt"):
         shapes.detect(photos / "ring.png")
 
 
@@ -135,3 +137,10 @@ def test_another_database_s_ids_are_not_mistaken(shapes, database, photos):
         connection.execute(text("TRUNCATE sightdb_store.class RESTART IDENTITY CASCADE"))
     made.register(database, "cross", "ring")
     assert [found.class_name for found in shapes.detect(photos / "ring.png")] == ["ring"]
+
+
+def test_detect_shows_no_more_false_alarms_than_a_sweep_stores(library, database, photos, monkeypatch):
+    made.register(database, "ring")
+    assert len(library.detect(photos / "ring.png")) == 1
+    monkeypatch.setattr(calibration, "_FALSE_ALARMS_A_FRAME", 1e-9)
+    assert [len(library.detect(photos / "ring.png", min_confidence=least)) for least in (None, 0.3)] == [0, 1]

@@ -105,3 +105,9 @@ def test_each_match_is_a_vote_for_the_part_s_root(entries):
 def test_impossible_settings_are_refused(choices):
     with pytest.raises(SightdbError, match="must be"):
         WtaSettings(**choices)
+
+
+def test_a_picture_too_large_to_hash_is_refused():
+    scene = Scene(build_pyramid(np.zeros((1000, 1000, 3), np.uint8), 5))
+    with pytest.raises(SightdbError, match="over 2 GB to hash"):
+        wta.hash_windows(scene, WtaSettings(m=4000))

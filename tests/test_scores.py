@@ -12,6 +12,7 @@ from sightdb.detect.calibration import (
     CALIBRATION,
     confidence,
     fit_odds,
+    lenient,
     score_at_rate,
     score_for,
     stored_false_alarms,
@@ -132,3 +133,8 @@ def test_look_alikes_in_a_class_s_own_pictures_do_not_hide_it():
     log_odds, slope = fit_odds(np.array((0, 1, -5, 1), CALIBRATION), rarities, right, 12, 20)
     assert (log_odds + slope * rarities[right] > np.log(0.3 / 0.7)).all()
     assert log_odds + slope * rarities[0] < np.log(0.3 / 0.7)
+
+
+def test_a_high_threshold_is_searched_for_from_halfway_down_the_tail():
+    calibration = np.array((1, 0.1, -3, 1), CALIBRATION)
+    assert lenient(calibration, np.array([-np.inf, 0.5, 3, np.inf])).tolist() == [-np.inf, 0.5, 2, np.inf]

@@ -12,7 +12,7 @@ import numpy as np
 import platformdirs
 
 from sightdb.detect.calibration import score_at_rate, score_for, stored_false_alarms
-from sightdb.detect.settings import Settings
+from sightdb.detect.settings import Settings, require
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.job import for_precision, pin
@@ -186,10 +186,11 @@ class Library:
 
     def find_classes(self, words: str = "", *, limit: int | None = None) -> list[ClassInfo]:
         """The classes with this MID, or with each of the words in their name, in alphabetical order."""
+        require("the limit", 1 if limit is None else limit, 1, 2**31)
         words = words.strip() and checked(words, "class")
         with self._database.transaction() as connection:
             return catalog.describe(
-                connection, catalog.find(connection, words, limit) if words or limit else None
+                connection, catalog.find(connection, words, limit) if words or limit is not None else None
             )
 
     def count_detections(self, names: str | Sequence[str]) -> int:
@@ -216,8 +217,8 @@ class Library:
         """Find objects in pictures, and store nothing. Each picture's come most confident first.
 
         `min_score` is a threshold on raw scores, and `precision` the share that should be right; either
-        takes the place of the default confidence. An unreadable picture raises, unless `on_error` is there to
-        take its error.
+        takes the place of the default: a confidence of 0.3, and no more false alarms than a sweep stores.
+        An unreadable picture raises, unless `on_error` is there to take its error.
         """
         from sightdb.indexer.direct import detect_in
 

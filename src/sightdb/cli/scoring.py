@@ -15,7 +15,7 @@ from sightdb.cli.output import print_detections, print_json, print_rows, printab
 @click.command()
 @click.argument("images", nargs=-1, required=True)
 @options.classes
-@options.min_confidence("Show detections this sure or more.  [default: 0.3]")
+@options.min_confidence("Show detections this sure or more.  [default: 0.3, or a sweep's floor if higher]")
 @click.option("--min-score", type=float, metavar="S", help="Go by the model's raw score instead.")
 @options.precision("Go as far down as this share was right when each class was last measured.")
 @click.option(
