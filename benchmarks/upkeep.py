@@ -17,6 +17,7 @@ from sightdb import Library, Settings
 from sightdb.detect.calibration import stored_false_alarms
 from sightdb.indexer.job import pin
 from sightdb.indexer.scorer import Scorer
+from sightdb.store.supervisor import IDLE_SECONDS
 
 _FIRST_ADDED = 10**6  # Past the number of any stand-in in the store.
 
@@ -38,6 +39,7 @@ def adding_seconds(dataset: Path) -> float:
 
 
 def commands(dataset: Path, home: Path) -> None:
+    time.sleep(IDLE_SECONDS + 2)
     print(f"Opening the store for a search, the server stopped at first: {open_for_search(home):.2f} s")
     photo = photos(dataset)[0].path
     for command in (
@@ -56,13 +58,14 @@ def commands(dataset: Path, home: Path) -> None:
         print(f"class add: {large:.2f} s, and {adding_seconds(dataset):.2f} s in an empty store")
 
 
-def sweep(dataset: Path, home: Path, count: int) -> None:
+def sweep(dataset: Path, home: Path, count: int, mode: str) -> None:
     """Of copies with one more byte, which no sweep has seen."""
     folder = home.with_name(f"{home.name}-{time.time_ns()}")
     folder.mkdir()
     for entry in photos(dataset)[:count]:
         (folder / entry.path.name).write_bytes(entry.path.read_bytes() + folder.name.encode())
-    print(f"index, {count} photos: {measure([PROGRAM, 'index', str(folder)], every_seconds=3)}")
+    spent = measure([PROGRAM, "index", str(folder), "--search", mode], every_seconds=3)
+    print(f"index, {count} photos: {spent}")
     shutil.rmtree(folder)
 
 
@@ -97,6 +100,7 @@ def main() -> None:
     options = store_parser(__doc__)
     options.add_argument("part", choices=["commands", "sweep", "additions"])
     options.add_argument("--photos", type=int, default=20)
+    options.add_argument("--search", default="auto")
     options.add_argument("--additions", type=int, default=1000)
     arguments = options.parse_args()
     dataset, home = arguments.dataset, arguments.home.resolve()
@@ -104,7 +108,7 @@ def main() -> None:
     if arguments.part == "commands":
         commands(dataset, home)
     elif arguments.part == "sweep":
-        sweep(dataset, home, arguments.photos)
+        sweep(dataset, home, arguments.photos, arguments.search)
     else:
         additions(dataset, home, arguments.additions)
 

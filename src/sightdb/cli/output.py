@@ -110,6 +110,8 @@ def _csv_cell(value: Any) -> Any:
 
 
 def _table_cell(value: Any) -> str:
+    if type(value) is int or (type(value) is str and value.isprintable()):
+        return str(value)
     if isinstance(value, datetime):
         return value.isoformat(" ", "seconds")
     if isinstance(value, list):
@@ -127,16 +129,15 @@ def _width(text: str) -> int:
 
 def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """Plain columns, never wrapped or cut, so that paths survive copying and grep."""
-    cells = [[_table_cell(value) for value in row] for row in (columns, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    kinds = [{type(row[i]) for row in rows} for i in range(len(columns))]
-    numeric = [bool(own & {int, float, Decimal}) and str not in own for own in kinds]
-    for number, row in enumerate(cells):
-        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
-        padded = (
-            gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True)
-        )
-        click.secho("  ".join(padded).rstrip(), bold=number == 0 or None)
+    padded = []
+    for values in zip(columns, *rows, strict=True):
+        kinds, cells = {*map(type, values[1:])}, [*map(_table_cell, values)]
+        widths, right = [*map(_width, cells)], kinds & {int, float, Decimal} and str not in kinds
+        widest = max(widths)
+        gaps = [" " * (widest - width) for width in widths]
+        padded.append(map(str.__add__, *((gaps, cells) if right else (cells, gaps))))
+    header, *lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)] or [""]
+    click.echo("\n".join([click.style(header, bold=True), *lines]))
 
 
 @contextmanager
