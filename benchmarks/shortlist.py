@@ -27,10 +27,10 @@ from sightdb.detect.sketches import Sketch, sketch_picture
 
 BEST, KEPT = 5, Funnel.of(1).places
 INDEXES = [
-    (64, "Flat", ""), (64, "PQ32x4fs", ""), (96, "PQ48x4fs", ""), (128, "PQ32x4fs", ""),
-    (128, "PQ64x4fs", ""), (192, "PQ64x4fs", ""), (192, "PQ96x4fs", ""), (256, "PQ128x4fs", ""),
-    (128, "IVF128,PQ64x4fs", "nprobe=32"), (192, "IVF128,PQ96x4fs", "nprobe=32"),
-    (192, "IVF128,PQ96x4fs", "nprobe=64"), (128, "HNSW16", "efSearch=200"),
+    (64, "Flat", ""), (128, "HNSW16", "efSearch=200"),
+    (192, "IVF128,PQ96x4fs", "nprobe=64"), (384, "IVF128,PQ192x4fs", "nprobe=64"),
+    (64, "PQ32x4fs", ""), (128, "PQ64x4fs", ""), (256, "PQ128x4fs", ""), (320, "PQ160x4fs", ""),
+    (384, "PQ192x4fs", ""), (512, "PQ128x4fs", ""), (512, "PQ256x4fs", ""),
 ]  # fmt: skip
 """Dimensions, factory string and search parameters."""
 _QUERIES = 200
@@ -121,7 +121,7 @@ def main() -> None:
             sketch, planes = scene.once(sketch_picture), scene.once(atom_planes)
             places, under = windows(sketch, components[0])
             best = places[np.argpartition(-weights[:_QUERIES] @ under.T, BEST)[:, :BEST]]
-            reduced, queries = under @ for_places[:, :256], weights[:_QUERIES] @ for_templates[:, :256]
+            reduced, queries = under @ for_places[:, :512], weights[:_QUERIES] @ for_templates[:, :512]
             by_votes(sketch, planes, components[:1], rows[:1], terms[:1])
             found = {"votes": timed(by_votes, sketch, planes, components, rows, terms)}
             for name, (index, turn) in indexes.items():
