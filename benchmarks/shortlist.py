@@ -53,11 +53,11 @@ def windows(sketch: Sketch, component: np.void) -> tuple[Array, Array]:
 
 @numba.njit
 def by_votes(sketch: Sketch, planes: Array, components: Array, templates: Array, terms: Array) -> Array:
-    votes, found = np.empty((2, 2 * planes.shape[2]), np.int8), np.zeros((len(terms), KEPT), np.int64)
+    votes, found = np.empty((1, 2, 2 * planes.shape[2]), np.int8), np.zeros((len(terms), KEPT), np.int64)
     for c in range(len(terms)):
-        spans = open_ballot(sketch, components[c], templates[c], 0.0, votes)
-        vote(sketch.grids, spans, planes, terms[c], votes)
-        for i, place in enumerate(shortlist(sketch, components[c], spans, votes, KEPT)):
+        spans = open_ballot(sketch, components[c], templates[c], 0.0, votes[0])
+        vote(sketch.grids, spans.reshape(1, -1), planes, terms, np.arange(c, c + 1), votes)
+        for i, place in enumerate(shortlist(sketch, components[c], spans, votes[0], KEPT)):
             found[c, i] = place.side * sketch.cells.shape[1] + place.cell
     return found
 

@@ -16,10 +16,10 @@ import numpy as np
 from numba import int64
 
 from sightdb.detect.estimate import PART_PLACE, place_parts, root_score, settle_root
-from sightdb.detect.geometry import CHANNELS, FIRST_PLACE, Array
+from sightdb.detect.geometry import FIRST_PLACE, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
-from sightdb.detect.products import part_filters, root_filter, window_product
+from sightdb.detect.products import as_seen, part_filters, root_filter, window_product
 from sightdb.detect.proposer import HYPOTHESIS, Scene
 from sightdb.detect.pyramid import Pyramid, bias, root_places
 from sightdb.detect.shortlist import shortlist, template_scores
@@ -84,7 +84,8 @@ def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> 
     """Put the hypotheses of component c in `found`, and return their number."""
     (pyramid, sketch, models), funnel = search[:3], search.funnel
     component, template = models.components[c], search.templates.table[c]
-    weights = search.templates.weights.reshape(-1)[template.first_cell * CHANNELS :]
+    stored = search.templates.weights[template.first_cell :][: component.rows * component.cols]
+    weights = as_seen(stored, component.cols, int64(0))
     places = shortlist(sketch, component, spans, votes, funnel.places)
     scores = template_scores(sketch, component, weights, places)
     queue = [

@@ -8,7 +8,7 @@ from numba import int64
 from sightdb.detect.geometry import CHANNELS, MOVES, PART_CELLS, SHIFT_CELLS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import FEATURE_MAX, Models
-from sightdb.detect.vector import PROCESSOR, copy_mirrored, make_dot, make_tile
+from sightdb.detect.vector import PROCESSOR, VECTOR_BYTES, copy_mirrored, make_dot, make_tile
 
 _WIDE_STRIPS, _WIDE_FILTERS = PROCESSOR.wide_tile
 _TALL_STRIPS = PROCESSOR.tall_tile[0]
@@ -58,10 +58,18 @@ def uniform_product(weights: Array) -> int:
 
 
 @kernel
+def aligned_bytes(count: int) -> Array:
+    """An empty int8 array that starts a cache line: a vector which straddles two is slow to load."""
+    spare = np.empty(count + VECTOR_BYTES, np.int8)
+    skip = -int64(spare.ctypes.data) % VECTOR_BYTES
+    return spare[skip : skip + count]
+
+
+@kernel
 def as_seen(weights: Array, cols: int, side: int) -> Array:
     """A flat copy of (cells, CHANNELS) weights in rows of `cols` cells; side 1 is the mirror image."""
-    seen = np.empty(weights.shape, np.int8)
-    source, target = weights.reshape(weights.size), seen.reshape(weights.size)
+    source, target = weights.reshape(weights.size), aligned_bytes(weights.size)
+    seen = target.reshape(weights.shape)
     if side:
         for row in range(0, len(weights), cols):
             for x in range(cols):

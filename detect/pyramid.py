@@ -13,6 +13,7 @@ from sightdb.detect import hog
 from sightdb.detect.geometry import CHANNELS, OVERHANG_CELLS, PADDING_CELLS, QUADS, ROOT_CELL_PX, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import FEATURE_GAINS, FEATURE_MAX
+from sightdb.detect.products import aligned_bytes
 from sightdb.detect.resize import shrink
 
 LEVEL = np.dtype([("origin", "i8"), ("stride", "i8"), ("rows", "i8"), ("cols", "i8"), ("cell_px", "f8")])
@@ -75,7 +76,8 @@ def lay_out(
         stride = cols + PADDING_CELLS
         levels[level] = (size + PADDING_CELLS * (stride + 1), stride, rows, cols, cell_px)
         size += (rows + 2 * PADDING_CELLS + 2) * stride
-    cells = np.zeros((size, CHANNELS), np.uint8)
+    cells = aligned_bytes(size * CHANNELS).view(np.uint8).reshape(size, CHANNELS)
+    cells.fill(0)
     cells[:, -1] = FEATURE_MAX
     for level, _, features in computed:
         _quantise(features, gains, levels[level], cells.view(np.uint32))

@@ -10,13 +10,14 @@ from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.peaks import Funnel, Search, narrow
 from sightdb.detect.proposer import Scene
-from sightdb.detect.shortlist import open_ballot
+from sightdb.detect.shortlist import SPAN, open_ballot
 from sightdb.detect.sketches import Probes, responses, sketch_picture
 from sightdb.detect.statistics import ATOM_CELLS, statistics
 from sightdb.detect.templates import Templates, round_templates, tempered_template
 from sightdb.detect.terms import TERMS, overlaps_of, spell
 from sightdb.detect.vector import NIBBLE_TERMS, VECTOR_BYTES, add_nibbles
 
+_TOGETHER = 32  # Components that vote at once. Their ballots and a level's responses fit the second cache.
 _STEPS = 2.4  # For one standard deviation of an atom's response, which has four bits.
 _VOTES_A_DEVIATION = 16.0
 """What a place gains for each standard deviation of its template's score, on average."""
@@ -70,26 +71,36 @@ def _pack(sides: Array) -> Array:
 
 @kernel
 def _propose(search: Search, planes: Array, terms: Array, found: Array) -> int:
-    votes, count = np.empty((2, planes.shape[2] + len(search.sketch.grids) * VECTOR_BYTES), np.int8), 0
-    for c in search.chosen:
-        spans = open_ballot(
-            search.sketch, search.models.components[c], search.templates.table[c], _VOTES_A_DEVIATION, votes
-        )
-        vote(search.sketch.grids, spans, planes, terms[c], votes)
-        count += narrow(search, c, spans, votes, found[count:])
+    (sketch, models, templates), count = search[1:4], 0
+    votes = np.empty((_TOGETHER, 2, planes.shape[2] + len(sketch.grids) * VECTOR_BYTES), np.int8)
+    spans = np.empty((_TOGETHER, len(sketch.grids)), SPAN)
+    for first in range(0, len(search.chosen), _TOGETHER):
+        chosen = search.chosen[first : first + _TOGETHER]
+        for i, c in enumerate(chosen):
+            own = open_ballot(sketch, models.components[c], templates.table[c], _VOTES_A_DEVIATION, votes[i])
+            for index in range(len(own)):
+                spans[i, index] = own[index]
+        vote(sketch.grids, spans, planes, terms, chosen, votes)
+        for i, c in enumerate(chosen):
+            count += narrow(search, c, spans[i], votes[i], found[count:])
     return count
 
 
 @kernel
-def vote(grids: Array, spans: Array, planes: Array, terms: Array, votes: Array) -> None:
-    """Add the terms to the votes of a ballot."""
-    pairs, length = planes.reshape(planes.size), planes.shape[2]
-    atoms, ys, xs, starts = terms[0], terms[1], terms[2], np.empty(TERMS, np.int64)
+def vote(grids: Array, spans: Array, planes: Array, terms: Array, chosen: Array, votes: Array) -> None:
+    """Add the terms of the i-th chosen component to the ballot `spans[i]` and `votes[i]`.
+
+    All of them take their turn at one level, while its responses are in the cache.
+    """
+    pairs, length, starts = planes.reshape(planes.size), planes.shape[2], np.empty(TERMS, np.int64)
     for index in range(len(grids)):
-        first, stride = np.int32(grids[index].first - 2 * spans[index].begin), np.int32(grids[index].stride)
-        for t in range(TERMS):
-            offset = np.int32(first + ys[t] * stride + xs[t])
-            starts[t] = np.int32(2 * atoms[t] + (offset & 1)) * np.int64(length) + (offset >> 1)
-        for term in range(0, TERMS, NIBBLE_TERMS):
-            for place in range(spans[index].begin, spans[index].end, VECTOR_BYTES):
-                add_nibbles(pairs, starts, term, place, votes)
+        for i in range(len(chosen)):
+            span, ballot, own = spans[i, index], votes[i], terms[chosen[i]]
+            atoms, ys, xs = own[0], own[1], own[2]
+            first, stride = np.int32(grids[index].first - 2 * span.begin), np.int32(grids[index].stride)
+            for t in range(TERMS):
+                offset = np.int32(first + ys[t] * stride + xs[t])
+                starts[t] = np.int32(2 * atoms[t] + (offset & 1)) * np.int64(length) + (offset >> 1)
+            for term in range(0, TERMS, NIBBLE_TERMS):
+                for place in range(span.begin, span.end, VECTOR_BYTES):
+                    add_nibbles(pairs, starts, term, place, ballot)

@@ -12,7 +12,7 @@ import numpy as np
 from sightdb.detect.geometry import CHANNELS, MIRRORED_CHANNEL, OVERHANG_CELLS, QUADS, Array
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import FEATURE_MAX, MAX_ROOT_CELLS
-from sightdb.detect.products import products, spaced
+from sightdb.detect.products import aligned_bytes, products, spaced
 from sightdb.detect.proposer import Scene
 from sightdb.detect.pyramid import Pyramid, cell_at
 from sightdb.detect.quantise import round_filters
@@ -59,7 +59,8 @@ def sketch_picture(scene: Scene) -> Sketch:
     grids, stacked = stack_cells(scene.pyramid)
     known, size = statistics(), stacked.shape[2] // 2
     filters = (known.sketch_basis * known.sketch_steps[:, None, None])[:, None]
-    offsets, cells = _MIDDLE - known.sketch_mean * known.sketch_steps, np.empty((2, size, CHANNELS), np.uint8)
+    offsets = _MIDDLE - known.sketch_mean * known.sketch_steps
+    cells = aligned_bytes(2 * size * CHANNELS).view(np.uint8).reshape(2, size, CHANNELS)
     for side, seen in enumerate((filters, filters[..., MIRRORED_CHANNEL])):
         planes = np.empty((CHANNELS, size), np.uint8)
         _respond(

@@ -7,6 +7,7 @@ once a run instead of once a step, which doubles its speed. `quantise.py` keeps 
 one cell; the ranges of features and weights alone keep it for `dot`.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ class Processor(NamedTuple):
     """The (strips, filters) that fill the registers."""
     tall_tile: tuple[int, int]
     """The same for a filter on its own."""
+    chains: int = 1
+    """The sums that `dot` keeps apart, so that a step need not wait for the one before: 1 or 3."""
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -94,7 +97,7 @@ def _portable_widen(builder: Any, total: Any) -> Any:
 
 
 _NO_PAIRS = ir.Constant(ir.VectorType(_I16, 2 * LANES), None)
-VNNI = Processor("AVX-512 VNNI", ir.Constant(_SUMS, None), _vnni_step, None, (3, 8), (6, 1))
+VNNI = Processor("AVX-512 VNNI", ir.Constant(_SUMS, None), _vnni_step, None, (3, 8), (6, 1), 3)
 AVX2 = Processor("AVX2", _NO_PAIRS, _avx2_step, _avx2_widen, (1, 4), (4, 1))
 PORTABLE = Processor("portable", _NO_PAIRS, _portable_step, _portable_widen, (1, 2), (2, 1))
 
@@ -193,7 +196,9 @@ def make_dot(processor: Processor = PROCESSOR) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         cells, start, stride, weights, rows, cols = _arrays(context, builder, signature, arguments)
-        slots = [cgutils.alloca_once_value(builder, ir.Constant(_SUMS, None))]
+        slots = [
+            cgutils.alloca_once_value(builder, ir.Constant(_SUMS, None)) for _ in range(processor.chains)
+        ]
         size, cell = _BYTES.count, ir.VectorType(_I8, _BYTES.count // 2)
         length = builder.mul(cols, _I64(cell.count))
         long, whole = (builder.sub(length, builder.urem(length, _I64(run))) for run in (3 * size, size))
@@ -203,13 +208,16 @@ def make_dot(processor: Processor = PROCESSOR) -> Any:
             for begin, end, vectors in ((_I64(0), long, 3), (long, whole, 1)):
                 with cgutils.for_range_slice(builder, begin, end, _I64(vectors * size)) as (at, _):
                     spans = [builder.add(at, _I64(i * size)) for i in range(vectors)]
-                    steps = ([[_load(builder, side, i, _BYTES) for side in (window, row)]] for i in spans)
-                    _accumulate(builder, processor, slots, steps)
+                    pairs = [[_load(builder, side, i, _BYTES) for side in (window, row)] for i in spans]
+                    used = slots[:vectors]
+                    steps = (pairs[i : i + len(used)] for i in range(0, vectors, len(used)))
+                    _accumulate(builder, processor, used, steps)
             with builder.if_then(builder.icmp_unsigned("<", whole, length)):
                 halves = (_load(builder, side, whole, cell) for side in (window, row))
                 last = [_pick(builder, range(size), half, ir.Constant(cell, None)) for half in halves]
-                _accumulate(builder, processor, slots, [[last]])
-        return _call(builder, "llvm.vector.reduce.add.v16i32", _I32, builder.load(slots[0]))
+                _accumulate(builder, processor, slots[-1:], [[last]])
+        total = functools.reduce(builder.add, map(builder.load, slots))
+        return _call(builder, "llvm.vector.reduce.add.v16i32", _I32, total)
 
     def dot(_: Any, cells: Any, start: Any, stride: Any, weights: Any, rows: Any, cols: Any) -> Any:
         return types.int32(cells, types.intp, types.intp, weights, types.intp, types.intp), generate

@@ -34,7 +34,7 @@ def ballot(scene, models, terms=None):
     sketch, planes = scene.once(sketch_picture), scene.once(atom_planes)
     votes = np.zeros((2, planes.shape[2] + 64 * len(sketch.grids)), np.int8)
     spans = open_ballot(sketch, models.components[0], templates.table[0], 0.0, votes)
-    vote(sketch.grids, spans, planes, own[0] if terms is None else terms, votes)
+    vote(sketch.grids, spans[None], planes, own if terms is None else terms[None], np.arange(1), votes[None])
     return spans, votes
 
 
