@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.inputs import photos
 from sightdb.detect.geometry import overlaps
 from sightdb.detect.training.bootstrap import bootstrap, first_guess
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.training.course import labels_in
 from sightdb.indexer.training.material import UNBOXED_PIXELS
 

@@ -12,7 +12,7 @@ from sightdb.detect.pyramid import feature_levels
 from sightdb.detect.quantise import quantise
 from sightdb.detect.training.recipe import PRIOR
 from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.voc5 import read_model
 from tests import naive
 

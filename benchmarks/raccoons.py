@@ -12,7 +12,7 @@ from benchmarks.inputs import photos, scratch_home, timed_command
 from sightdb import Library, Settings
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.judging import Seen, rank
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 
 
 def train_dlib(pictures: list[Labelled], c: float, max_pixels: int) -> dlib.simple_object_detector:

@@ -22,7 +22,7 @@ from benchmarks.stand_ins import PREFIX
 from sightdb import Library, Settings
 from sightdb.detect.calibration import stored_false_alarms
 from sightdb.detect.proposer import Scene
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 
 _SAMPLED_STAND_INS = 500
 

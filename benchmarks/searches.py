@@ -18,7 +18,7 @@ from sightdb.detect.proposer import Proposer, Scene
 from sightdb.detect.pyramid import build_pyramid
 from sightdb.indexer.job import pin
 from sightdb.indexer.judging import Seen
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.starter.__main__ import MIDS
 from sightdb.store import bank
 

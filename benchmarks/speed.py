@@ -11,7 +11,7 @@ from sightdb import STARTER_PACK, Settings
 from sightdb.detect.geometry import Array, overlaps
 from sightdb.detect.pyramid import build_pyramid
 from sightdb.indexer.job import pin
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
 
 SURE = 0.5

@@ -1,6 +1,6 @@
 """Deformable part models: in floats as they are made, and in flat integer arrays as they are searched."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -106,6 +106,16 @@ class Models(NamedTuple):
         return cls.join(
             counts, *(b"".join(map(np.ndarray.tobytes, arrays)) for arrays in zip(*singles, strict=True))
         )
+
+    def singles(self) -> Iterator["Models"]:
+        """Each model as it would be on its own."""
+        for rows in np.split(self.components, np.flatnonzero(np.diff(self.components["model"])) + 1):
+            parts, cells = (
+                slice(rows[0][first], rows[0][first] + rows[count].sum())
+                for first, count in (("first_part", "parts"), ("first_root_cell", "root_cells"))
+            )
+            own = rows, self.parts[parts], self.part_weights[parts], self.root_weights[cells]
+            yield self.join(np.array([len(rows)]), *map(np.ndarray.tobytes, own))
 
     @property
     def size(self) -> int:

@@ -51,6 +51,8 @@ class Settings:
     wta: WtaSettings = WtaSettings()
     budget: float | None = None
     """Multiplies what `sketch` and `wta` may spend on each class. By default it suits the store's size."""
+    min_pixels: int = 480 * 270
+    """Smaller pictures are enlarged toward this area, to at most twice their sides."""
 
     def __post_init__(self) -> None:
         if self.search not in self.MODES:
@@ -59,6 +61,7 @@ class Settings:
             )
         require("levels an octave", self.levels_per_octave, 1, 20)
         require("the working size in pixels", self.max_pixels, 10_000, 16_000_000)
+        require("the least working size in pixels", self.min_pixels, 0, 16_000_000)
         require("the budget", 1 if self.budget is None else self.budget, 0.01, 100)
 
     @property

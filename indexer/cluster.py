@@ -6,30 +6,40 @@ import logging
 import signal
 import sys
 import tempfile
+import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import dask.config
 import dask.system
-from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
+from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed.client import ClosedClientError
+from distributed.utils import silence_logging_cmgr
 
 from sightdb.errors import SightdbError
 from sightdb.indexer.job import Job
 from sightdb.indexer.scorer import Scorer
-from sightdb.results import Progress
-from sightdb.store.database import Database
+from sightdb.indexer.sessions import Assignment, perform
+from sightdb.store.database import Database, first_line
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_IN_FLIGHT_A_WORKER = 4
-_CRASHED = object()
+Workers = int | str | None
+"""So many on this machine, by default one a core; or the address of a scheduler."""
+
+_IN_FLIGHT_A_THREAD = 3
+_RECOUNT_SECONDS, _CONNECT_SECONDS = 2, 10
+_LOST = "lost the Dask scheduler; finished work is kept, so run the command again when it is back"
 _CONFIG = {
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.http.routes": [],
@@ -42,92 +52,91 @@ _CONFIG = {
 }
 
 
-class _Session(WorkerPlugin):
-    """A worker's connection and scorer, opened by its first task. A restarted worker gets one too."""
-
-    name = "sightdb"
-
-    def __init__(self, home: Path, url: str | None, job: Job) -> None:
-        self._home, self._url, self._job = home, url, job
-        self._opened: tuple[Database, Scorer] | None = None
-
-    def opened(self) -> tuple[Database, Scorer]:
-        if self._opened is None:
-            database = Database(self._home, self._url)
-            self._opened = database, Scorer(database, self._job)
-        return self._opened
-
-
-def _run(task: Callable[[Database, Scorer, Item], Result], item: Item) -> Result:
-    session: Any = get_worker().plugins[_Session.name]
-    database, scorer = session.opened()
-    return task(database, scorer, item)
-
-
 def spread(
     database: Database,
     job: Job,
-    workers: int | None,
+    workers: Workers,
     task: Callable[[Database, Scorer, Item], Result],
-    items: Sequence[Item],
-    progress: Progress,
+    items: Iterable[Item],
+    most_workers: int,
 ) -> Iterator[tuple[Item, Result | None]]:
-    """Yield items with their results as they finish. The result is None if the item crashes a worker."""
-    Scorer(database, job).warm_up()
-    with local_pool(workers, len(items)) as pool:
-        pool.client.register_plugin(_Session(database.home, database.url, job))
-        progress(0, len(items))
-        for done, (index, result) in enumerate(pool.as_finished(functools.partial(_run, task), items), 1):
-            yield items[index], None if result is _CRASHED else result
-            progress(done, len(items))
+    """Yield items with their results as they finish. See `Pool.as_finished`."""
+    assignment = Assignment.of(database, job, is_local=not isinstance(workers, str))
+    if assignment.home:
+        Scorer(database, job).warm_up()
+    with _remote_pool(workers) if isinstance(workers, str) else local_pool(workers, most_workers) as pool:
+        yield from pool.as_finished(functools.partial(perform, assignment, task), items)
 
 
-class Pool(NamedTuple):
-    client: Client
-    in_flight: int
+class Pool:
+    def __init__(self, client: Client) -> None:
+        self._client, self._threads, self._counted = client, -1, -float("inf")
 
-    def as_finished(self, task: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[tuple[int, Any]]:
-        """A crash takes a worker's other tasks with it, so each is tried alone before it is blamed."""
-        suspects = []
-        for index, result in self._map(task, enumerate(items), self.in_flight):
-            if result is _CRASHED:
-                suspects.append((index, items[index]))
-            else:
-                yield index, result
-        yield from self._map(task, iter(suspects), 1)
+    def as_finished(
+        self, task: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[tuple[Item, Result | None]]:
+        """The result is None if an item's worker dies twice, the second time with no other task running.
+
+        `items` is asked again after each result, even if it had run out, so results may add to it.
+        """
+        waiting, finished, suspects = iter(items), as_completed(loop=self._client.loop), deque[Item]()
+        sent, alone = dict[Any, Item](), False
+        while True:
+            if not sent:
+                alone = bool(suspects)
+            room = 0 if alone or suspects else self._in_flight() - len(sent)
+            for item in [suspects.popleft()] if alone else itertools.islice(waiting, max(room, 0)):
+                with _reaching_scheduler():
+                    future = self._client.submit(_Call(task, item), key=uuid.uuid4().hex)
+                sent[future] = item
+                finished.add(future)
+            if not sent:
+                return
+            item = sent.pop(future := next(finished))
+            try:
+                with nullcontext() if future.status == "error" else _reaching_scheduler():
+                    result = future.result()
+            except KilledWorker:
+                if not alone:
+                    suspects.append(item)
+                    continue
+                result = None
+            yield item, result
 
     def in_order(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Like `map`, for work that cannot go on without any of its results."""
         early, due = {}, 0
-        for index, result in self.as_finished(task, items):
-            if result is _CRASHED:
+        for (index, _), result in self.as_finished(functools.partial(_numbered, task), enumerate(items)):
+            if result is None:
                 raise SightdbError(
                     "a worker crashed twice, perhaps for lack of memory; try again with --workers 1"
                 )
-            early[index] = result
+            (early[index],) = result
             while due in early:
                 yield early.pop(due)
                 due += 1
 
-    def _map(
-        self, task: Any, waiting: Iterator[tuple[int, Item]], in_flight: int
-    ) -> Iterator[tuple[int, Any]]:
-        running, sent = as_completed(loop=self.client.loop), {}
+    def _in_flight(self) -> int:
+        """Workers may join and leave."""
+        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
+            with _reaching_scheduler():
+                threads = sum(self._client.nthreads().values())
+            if not threads and self._threads < 0:
+                log.warning("The scheduler has no workers; waiting for one to join.")
+            self._threads, self._counted = threads, time.monotonic()
+        return _IN_FLIGHT_A_THREAD * max(self._threads, 1)
 
-        def send(count: int) -> None:
-            for index, item in itertools.islice(waiting, count):
-                future = self.client.submit(_Call(task, item), key=uuid.uuid4().hex)
-                sent[future] = index
-                running.add(future)
 
-        send(in_flight)
-        for future in running:
-            try:
-                result = future.result()
-            except KilledWorker:
-                result = _CRASHED
-            send(1)
-            yield sent.pop(future), result
+def _numbered(task: Callable[[Item], Result], pair: tuple[int, Item]) -> tuple[Result]:
+    return (task(pair[1]),)
+
+
+@contextmanager
+def _reaching_scheduler() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError, CancelledError, ClosedClientError):
+        raise SightdbError(_LOST) from None
 
 
 class _Call:
@@ -174,7 +183,7 @@ def local_pool(workers: int | None, items: int) -> Iterator[Pool]:
         with _interrupts_held():
             cluster = LocalCluster(
                 n_workers=workers,
-                threads_per_worker=1,  # A decoder's crash then takes little with it.
+                threads_per_worker=1,
                 memory_limit=0,  # Mapped pages would count as a worker's memory.
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
@@ -183,4 +192,19 @@ def local_pool(workers: int | None, items: int) -> Iterator[Pool]:
                 silence_logs=logging.CRITICAL,
             )
             client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
-        yield Pool(client, workers * _IN_FLIGHT_A_WORKER)
+        yield Pool(client)
+
+
+@contextmanager
+def _remote_pool(address: str) -> Iterator[Pool]:
+    """TLS settings come from Dask's own configuration."""
+    try:
+        with _interrupts_held():
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        cause = first_line(error.__cause__ or error).rpartition(">: ")[2]
+        raise SightdbError(
+            f"cannot reach the scheduler at {address}: {cause}; check SIGHTDB_SCHEDULER and the TLS settings"
+        ) from None
+    with silence_logging_cmgr(logging.CRITICAL), client:
+        yield Pool(client)

@@ -10,7 +10,7 @@ import numpy as np
 from sightdb.detect.geometry import Array
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.job import Job
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
 from sightdb.results import Detection
 from sightdb.store import catalog

@@ -1,21 +1,20 @@
 """Measures each class's average precision on labelled pictures."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from textwrap import shorten
 
 import numpy as np
 
-from sightdb.detect.calibration import confidence, score_at_rate
+from sightdb.detect.calibration import confidence
 from sightdb.detect.precision import PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.cluster import spread
+from sightdb.indexer.cluster import Workers, spread
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.datasets.splits import plain
 from sightdb.indexer.job import Job
 from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
 from sightdb.results import Evaluation, Progress
 from sightdb.store import catalog, runs
@@ -33,7 +32,7 @@ def evaluate(
     path: Path,
     dataset: Dataset,
     coco: bool,
-    workers: int | None,
+    workers: Workers,
     progress: Progress,
 ) -> Evaluation:
     """Score the classes that the split has objects of, and store their APs."""
@@ -47,14 +46,18 @@ def evaluate(
             f"the split {dataset.split!r} of {path} has no objects of these classes; check their names"
         )
     versions = job.versions[np.isin(job.versions["class_id"], [*labels])]
-    job = replace(job, versions=versions, thresholds=score_at_rate(versions, EVALUATED_FALSE_ALARMS))
+    job = Job.of(job.settings, versions, {"false_alarms": EVALUATED_FALSE_ALARMS}, job.identity)
 
     _say_what_is_measured(database, versions["id"].tolist(), path, dataset)
 
-    found = dict(
-        spread(database, job, workers, _score_file, [entry.path for entry in dataset.pictures], progress)
-    )
-    read = [(entry, seen) for entry in dataset.pictures if isinstance(seen := found[entry.path], Seen)]
+    paths, found = [entry.path.absolute() for entry in dataset.pictures], dict[Path, Seen | str | None]()
+    progress(0, len(paths))
+    for picture, outcome in spread(database, job, workers, _score_file, paths, len(paths)):
+        found[picture] = outcome
+        progress(len(found), len(paths))
+    read = [
+        (entry, seen) for entry in dataset.pictures if isinstance(seen := found[entry.path.absolute()], Seen)
+    ]
     for picture, cause in found.items():
         if not isinstance(cause, Seen):
             log.warning("Left out %s: %s", picture, cause or "reading it crashed the worker")

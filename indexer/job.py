@@ -33,6 +33,14 @@ class Job:
     identity: dict[str, Any]
     """Equal for jobs whose results stand in for each other."""
 
+    @classmethod
+    def of(
+        cls, settings: Settings, versions: Array, floor: dict[str, float], identity: dict[str, Any]
+    ) -> "Job":
+        if "floor" in floor:
+            return cls(settings, versions, score_for(versions, floor["floor"]), floor, identity)
+        return cls(settings, versions, score_at_rate(versions, floor["false_alarms"]), floor, identity)
+
 
 def pin(
     database: Database, settings: Settings, classes: Sequence[str] | None, min_confidence: float | None
@@ -57,9 +65,10 @@ def pin(
     if not len(versions):
         raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
     if min_confidence is None:
-        return Job(settings, versions, score_at_rate(versions, rate), {"false_alarms": rate}, identity)
-    identity |= {"min_confidence": min_confidence}
-    return Job(settings, versions, score_for(versions, min_confidence), {"floor": min_confidence}, identity)
+        return Job.of(settings, versions, {"false_alarms": rate}, identity)
+    return Job.of(
+        settings, versions, {"floor": min_confidence}, identity | {"min_confidence": min_confidence}
+    )
 
 
 def for_precision(database: Database, versions: Array, precision: float) -> Array:

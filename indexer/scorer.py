@@ -9,7 +9,7 @@ from sightdb.detect.calibration import confidence, lenient
 from sightdb.detect.detector import detect
 from sightdb.detect.geometry import Array
 from sightdb.indexer.job import Job
-from sightdb.indexer.pictures import Picture
+from sightdb.indexer.media.pictures import Picture
 from sightdb.store import bank
 from sightdb.store.database import Database
 from sightdb.store.detections import FOUND
@@ -30,6 +30,7 @@ class Scorer:
         `each` may spread the picture's work over threads.
         """
         job = self.job
+        picture = picture.at_least(min(job.settings.min_pixels, job.settings.max_pixels))
         thresholds = job.thresholds if wanted is None else np.where(wanted, job.thresholds, np.inf)
         searched = np.append(lenient(job.versions, thresholds), np.inf)[self._pinned]
         detections = detect(picture.pixels, self._proposers, searched, job.settings.levels_per_octave, each)

@@ -5,9 +5,8 @@ It is a cache of Postgres, in immutable segments. The group `<segment>` holds th
 `terms`, and `<segment>/wta-K-W-M-E` those of `Buckets`.
 """
 
-import hashlib
 import logging
-import os
+from pathlib import Path
 from typing import NamedTuple
 
 import lmdb
@@ -29,7 +28,7 @@ from sightdb.store.segments import add_segments, holds, models_of, needed
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 """Part of the folder's name. Raise it when an array's layout, the hash or the shipped statistics change."""
 
 _SKETCH = "sketch"
@@ -44,14 +43,17 @@ class Snapshot(NamedTuple):
     """For each of their models in turn, its index among the versions asked for, or -1."""
 
 
+def folder_of(database: Database) -> Path:
+    """Two stores with one bank would keep dropping each other's segments."""
+    return database.home / f"bank-{FORMAT}-{database.identity()[:8]}"
+
+
 def snapshot(database: Database, versions: Array, settings: Settings) -> Snapshot:
     """Proposers for `versions`, which are sorted by id.
 
     What the bank lacks is built from Postgres first. Finished segments stay if that is interrupted.
     """
-    # Two databases with one bank would keep dropping each other's segments.
-    server = f"-{hashlib.sha256(os.fsencode(database.url)).hexdigest()[:8]}" if database.url else ""
-    folder, obtainable = database.home / f"bank-{FORMAT}{server}", versions
+    folder, obtainable = folder_of(database), versions
     try:
         bank = environment(folder)
         # It can take more rounds: another writer may merge segments, or drop a retired version, meanwhile.
@@ -62,8 +64,8 @@ def snapshot(database: Database, versions: Array, settings: Settings) -> Snapsho
         located = needed(reader, versions)
         proposers = [_proposer(reader, segment, settings) for segment in located]
     except lmdb.Error as error:
-        remedy = f"delete {folder} and it will be rebuilt"
-        raise SightdbError(f"the filter bank failed: {error}; {remedy}") from error
+        remedy = "see that its disk has room, and `sightdb check` will rebuild it"
+        raise SightdbError(f"the filter bank in {folder} failed: {error}; {remedy}") from error
     return Snapshot(proposers, np.concatenate([np.empty(0, np.int64), *located.values()]))
 
 

@@ -1,7 +1,6 @@
 """Classes and their model versions."""
 
 import difflib
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import fields
@@ -20,6 +19,7 @@ from sightdb.store.expressions import is_in
 from sightdb.store.grades import Grade, record_grades
 from sightdb.store.names import as_mid, checked, folded
 from sightdb.store.schema import class_, detection, example, file_frame, milestone, model_version
+from sightdb.store.versions import fingerprint
 
 _HAD_A_CLASS = "had a class"
 _LETTERS_COMPARED, _NAMES_COMPARED = 16, 300
@@ -46,6 +46,11 @@ class NewModel(NamedTuple):
     """A digest of what it was trained on and how, by which a run that is repeated knows its finished work."""
 
 
+def stop_writers(connection: Connection) -> None:
+    """Wait for sweeps to commit what they are writing, and keep them waiting until this transaction ends."""
+    connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
+
+
 def check_names(connection: Connection, names: Sequence[str], replace: bool) -> None:
     """Raise unless classes of these names can be registered together."""
     keys = [folded(checked(name, "class")) for name in names]
@@ -62,7 +67,7 @@ def check_names(connection: Connection, names: Sequence[str], replace: bool) -> 
 
 def register(connection: Connection, models: Sequence[NewModel], replace: bool) -> None:
     """Add classes, or with `replace` new versions of them, in a fixed number of round trips."""
-    connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
+    stop_writers(connection)
     check_names(connection, [new.name for new in models], replace)
     keys = [folded(new.name) for new in models]
     named = [{"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models]
@@ -109,7 +114,7 @@ def register_if_first(connection: Connection, models: Callable[[], Sequence[NewM
     """Add the models if the store has never had a class. Returns how many."""
     had_a_class = select(exists().where(milestone.c.name == _HAD_A_CLASS))
     if not connection.scalar(had_a_class):
-        connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
+        stop_writers(connection)
         if not connection.scalar(had_a_class):
             register(connection, first := models(), replace=False)
             return len(first)
@@ -118,7 +123,6 @@ def register_if_first(connection: Connection, models: Callable[[], Sequence[NewM
 
 def _version_columns(new: NewModel) -> dict[str, Any]:
     buffers = {name: array.tobytes() for name, array in new.model._asdict().items()}
-    digest = hashlib.sha256(b"".join(buffers.values())).digest()
     return {
         **buffers,
         **dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
@@ -127,7 +131,7 @@ def _version_columns(new: NewModel) -> dict[str, Any]:
             name: getattr(new, name)
             for name in ("prior", "source", "flag", "recall", "training_run_id", "lesson")
         },
-        "fingerprint": int.from_bytes(digest[:8], signed=True),
+        "fingerprint": fingerprint(new.model),
         "component_count": len(new.model.components),
         "part_count": len(new.model.parts),
     }
@@ -218,5 +222,5 @@ def count_detections(connection: Connection, ids: Sequence[int]) -> int:
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:
     """Delete classes, with their versions, detections and APs."""
-    connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
+    stop_writers(connection)
     connection.execute(delete(class_).where(is_in(class_.c.id, ids)))

@@ -2,25 +2,38 @@
 
 A coverage row names a set of versions for one (content, chunk, settings). A class has one set of
 detections on a frame, so a version that is added under some settings is taken out under all others.
+All rows of a chunk have the same `sampling`: that of its frames, or null for a photo.
 """
 
+import functools
+import hashlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Text, cast, func, select, text
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Connection
 
 from sightdb.detect.geometry import Array
-from sightdb.store.expressions import intern, multirange
-from sightdb.store.schema import SCHEMA, content, coverage, model_set
+from sightdb.errors import SightdbError
+from sightdb.store.expressions import raw
+from sightdb.store.schema import SCHEMA
 
 
 class Scope(NamedTuple):
-    """The work of one sweep."""
+    """The work of one sweep, or its share in one chunk."""
 
     settings_id: int
     versions: str
     """From `as_ranges`."""
+    sampling: str | None
+
+
+class Claim(NamedTuple):
+    versions: str
+    """Those whose detections should be written."""
+    had_frames: bool
+    resampled: bool
+    """Whether those frames must go, since they were picked in another way."""
 
 
 def as_ranges(ids: Array) -> str:
@@ -36,56 +49,83 @@ def within(ids: Array, ranges: str) -> Array:
     return inside
 
 
-def seen_by(connection: Connection, sha256: bytes, settings_id: int) -> str:
-    """The versions that have seen a picture under these settings."""
-    query = select(cast(model_set.c.versions, Text)).select_from(content.join(coverage).join(model_set))
-    return (
-        connection.scalar(query.where(content.c.sha256 == sha256, coverage.c.settings_id == settings_id))
-        or "{}"
+_ROWS = f"""
+    SELECT w.n - 1, g.sampling, g.settings_id, s.versions::text
+    FROM unnest(%b::int8[], %b::int[]) WITH ORDINALITY AS w(content_id, chunk, n)
+    JOIN {SCHEMA}.coverage g USING (content_id, chunk) JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id
+    ORDER BY 1, 3
+"""
+_SETTLE = f"""
+    WITH old AS (
+        SELECT settings_id, versions::int4multirange
+        FROM unnest(%(settings)s::int[], %(sets)s::text[]) AS old(settings_id, versions)
+    ), seen AS (
+        SELECT coalesce(range_agg(versions), '{{}}') AS at_all, %(versions)s::text::int4multirange AS asked,
+               coalesce(range_agg(versions) FILTER (WHERE settings_id = %(own)s), '{{}}') AS here
+        FROM old
+    ), claimed AS (
+        SELECT here, asked - here - (
+            SELECT coalesce(range_agg(int4range(v.id, v.id + 1)), '{{}}')
+            FROM {SCHEMA}.model_version v JOIN {SCHEMA}.model_version newer USING (class_id)
+            WHERE NOT v.active AND v.id <@ asked AND newer.number > v.number AND newer.id <@ at_all
+        ) AS new
+        FROM seen
     )
+    SELECT new::text, settings_id, (versions - new)::text FROM old, claimed
+    WHERE settings_id <> %(own)s AND versions && new
+    UNION ALL SELECT new::text, %(own)s, (here + new)::text FROM claimed
+"""
+_LEFT_OUT = f"""
+    SELECT FROM {SCHEMA}.model_version v WHERE v.id <@ ANY(%s::text[]::int4multirange[]) AND NOT EXISTS (
+        SELECT FROM {SCHEMA}.model_version WHERE class_id = v.class_id AND id <@ %s::text::int4multirange
+    ) LIMIT 1
+"""
+_FORGET = f"DELETE FROM {SCHEMA}.coverage WHERE content_id = %s AND chunk = %s"
+_ADD_SETS = f"""
+    INSERT INTO {SCHEMA}.model_set (digest, versions)
+    SELECT digest, versions::int4multirange FROM unnest(%b::bytea[], %b::text[]) AS new(digest, versions)
+    WHERE NOT EXISTS (SELECT FROM {SCHEMA}.model_set WHERE digest = new.digest) ORDER BY 1
+    ON CONFLICT DO NOTHING
+"""
+_SET_IDS = f"SELECT digest, id FROM {SCHEMA}.model_set WHERE digest = ANY(%b)"
+_RECORD = f"""
+    INSERT INTO {SCHEMA}.coverage (content_id, chunk, settings_id, sampling, model_set_id)
+    SELECT * FROM unnest(%b::int8[], %b::int[], %b::int[], %b::text[], %b::int[])
+    ON CONFLICT (content_id, chunk, settings_id) DO UPDATE SET model_set_id = excluded.model_set_id
+"""
 
 
-_CLAIM = text(f"""
-    WITH seen AS (
-        SELECT coalesce(range_agg(s.versions), '{{}}') AS at_all,
-               coalesce(range_agg(s.versions) FILTER (WHERE g.settings_id = :settings_id), '{{}}') AS here
-        FROM {SCHEMA}.coverage g JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id
-        WHERE g.content_id = :content_id AND g.chunk = :chunk
-    ), outdated AS (
-        SELECT coalesce(range_agg(int4range(old.id, old.id + 1)), '{{}}') AS versions
-        FROM {SCHEMA}.model_version old JOIN {SCHEMA}.model_version new USING (class_id), seen
-        WHERE NOT old.active AND old.id <@ CAST(:versions AS int4multirange)
-          AND new.number > old.number AND new.id <@ seen.at_all
-    )
-    SELECT CAST(CAST(:versions AS int4multirange) - seen.here - outdated.versions AS text) FROM seen, outdated
-""")
+def claim(connection: Connection, chunks: Sequence[tuple[int, int, Scope]]) -> list[Claim]:
+    """Record that distinct chunks of held contents have been scored. Each is (content id, number, scope).
 
-_CHANGED_SETS = text(f"""
-    SELECT g.settings_id, CAST(s.versions - CAST(:versions AS int4multirange) AS text)
-    FROM {SCHEMA}.coverage g JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id
-    WHERE g.content_id = :content_id AND g.chunk = :chunk AND g.settings_id <> :settings_id
-      AND s.versions && CAST(:versions AS int4multirange)
-    UNION ALL
-    SELECT :settings_id,
-           CAST(coalesce(range_agg(s.versions), '{{}}') + CAST(:versions AS int4multirange) AS text)
-    FROM {SCHEMA}.coverage g JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id
-    WHERE g.content_id = :content_id AND g.chunk = :chunk AND g.settings_id = :settings_id
-    ORDER BY 2
-""")
-
-
-def claim(connection: Connection, content_id: int, chunk: int, scope: Scope) -> str:
-    """Record that a chunk has been scored, and return the versions whose detections should be written.
-
-    That leaves out what another sweep has written meanwhile, with the same version or a newer one. The
-    content stays locked until the transaction ends.
+    A claim leaves out what another sweep has written meanwhile, with the same version or a newer one.
     """
-    connection.execute(select(content.c.id).where(content.c.id == content_id).with_for_update(key_share=True))
-    where = {"content_id": content_id, "chunk": chunk, "settings_id": scope.settings_id}
-    claimed: str = connection.execute(_CLAIM, {**where, "versions": scope.versions}).scalar_one()
-    for settings_id, versions in connection.execute(_CHANGED_SETS, {**where, "versions": claimed}).all():
-        digest, ranges = func.sha256(versions.encode()), multirange(versions)
-        named = {"model_set_id": intern(connection, model_set, digest=digest, versions=ranges)}
-        row = insert(coverage).values({**where, "settings_id": settings_id, **named})
-        connection.execute(row.on_conflict_do_update(constraint=coverage.primary_key, set_=named))
-    return claimed
+    execute = raw(connection).execute
+
+    @functools.cache
+    def settle(old: tuple[tuple[int, str], ...], scope: Scope) -> list[tuple[str, int, str]]:
+        given = {"settings": [own for own, _ in old], "sets": [own for _, own in old]}
+        return execute(_SETTLE, given | {"versions": scope.versions, "own": scope.settings_id}).fetchall()
+
+    olds, samplings = [list[tuple[int, str]]() for _ in chunks], {}
+    for index, sampling, *row in execute(_ROWS, [[own[0] for own in chunks], [own[1] for own in chunks]]):
+        olds[index].append((row[0], row[1]))
+        samplings[index] = sampling
+    claims, rows = [], []
+    for index, ((content_id, chunk, scope), old) in enumerate(zip(chunks, olds, strict=True)):
+        if resampled := bool(old) and samplings[index] != scope.sampling:
+            if execute(_LEFT_OUT, [[own for _, own in old], scope.versions]).rowcount:
+                raise SightdbError(
+                    f"a video was swept with {samplings[index]} for other classes, whose detections would go "
+                    "with its frames; give those options again, or leave out --classes"
+                )
+            execute(_FORGET, [content_id, chunk])
+        changes = settle(() if resampled else tuple(old), scope)
+        claims.append(Claim(changes[0][0], bool(old), resampled))
+        rows += [(content_id, chunk, settings_id, scope.sampling, own) for _, settings_id, own in changes]
+    *columns, sets = map(list, zip(*rows, strict=True))
+    digests = {own: hashlib.sha256(own.encode()).digest() for own in {*sets}}
+    execute(_ADD_SETS, [[*digests.values()], [*digests]])
+    ids = dict(execute(_SET_IDS, [[*digests.values()]]).fetchall())
+    execute(_RECORD, [*columns, [ids[digests[own]] for own in sets]])
+    return claims

@@ -1,21 +1,30 @@
 """Connections to Postgres, and bringing its schema up to date."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 import psycopg
 from sqlalchemy import Connection, create_engine, func, select, text
 from sqlalchemy.exc import DBAPIError
 
 from sightdb.errors import SightdbError
 from sightdb.store.embedded import EmbeddedServer
-from sightdb.store.schema import REVISION, SCHEMA
+from sightdb.store.schema import REVISION, SCHEMA, identity
 
 _OLDEST_SERVER = 15
-_SCHEMA_LOCK, CATALOG_LOCK, RUN_LOCK, ENTITY_LOCK = range(0x5167_0001, 0x5167_0005)
-"""Keys of advisory locks. The view `training_runs` looks for the third."""
+_SCHEMA_LOCK, CATALOG_LOCK, RUN_LOCK, ENTITY_LOCK, SWEEP_LOCK = range(0x5167_0001, 0x5167_0006)
+"""Keys of advisory locks. The views `training_runs` and `sweeps` look for theirs."""
+
+_GIVE_UP = {"connect_timeout": 15, "keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 4}
+"""So that a server that has vanished is noticed within a minute."""
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("SIGHTDB_HOME") or platformdirs.user_data_dir("sightdb"))
 
 
 class Database:
@@ -36,18 +45,20 @@ class Database:
             self.close()
             raise
 
+    def address(self) -> str:
+        """As libpq takes it."""
+        if not self._server:
+            return str(self.url).replace("postgresql+psycopg://", "postgresql://", 1)
+        # The last three keep PG* variables that are meant for other servers from applying.
+        return psycopg.conninfo.make_conninfo(
+            host=self._server.socket_folder(), port=5432, user="sightdb", dbname="sightdb",
+            hostaddr="", options="", sslmode="disable",
+        )  # fmt: skip
+
     def connect(self) -> psycopg.Connection[Any]:
         """A new connection outside the pool."""
         try:
-            if self._server:
-                # The last three keep PG* variables that are meant for other servers from applying.
-                where = psycopg.conninfo.make_conninfo(
-                    host=self._server.socket_folder(), port=5432, user="sightdb", dbname="sightdb",
-                    hostaddr="", options="", sslmode="disable",
-                )  # fmt: skip
-            else:
-                where = str(self.url).replace("postgresql+psycopg://", "postgresql://", 1)
-            return psycopg.connect(where, client_encoding="utf8", connect_timeout=15)
+            return psycopg.connect(self.address(), client_encoding="utf8", **_GIVE_UP)  # type: ignore[arg-type]
         except psycopg.ProgrammingError:
             # The library's message would repeat the address, and any password in it.
             raise SightdbError(
@@ -60,12 +71,19 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """Commits at the end of the block, unless that raises."""
-        try:
-            with self._engine.begin() as connection:
-                yield connection
-        except (DBAPIError, psycopg.Error) as error:
-            cause = first_line(error.orig if isinstance(error, DBAPIError) else error)
-            raise SightdbError(f"Postgres failed: {cause}; finished work is kept") from error
+        with _explained(), self._engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def session(self) -> Iterator[psycopg.Connection[Any]]:
+        """A connection of its own, for locks and temporary tables. Each statement commits."""
+        with _explained(), closing(self.connect()) as connection:
+            connection.autocommit = True
+            yield connection
+
+    def identity(self) -> str:
+        with self.transaction() as connection:
+            return str(connection.scalar(select(identity)))
 
     def close(self) -> None:
         self._engine.dispose()
@@ -86,6 +104,22 @@ class Database:
             from sightdb.migrations import upgrade  # Alembic takes longer to import than most commands run.
 
             upgrade(connection, _revision(connection))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, psycopg.Error) as error:
+        own = error.orig if isinstance(error, DBAPIError) else error
+        remedy = (
+            "free some space, and run the command again" if isinstance(own, psycopg.errors.DiskFull) else ""
+        )
+        if not remedy and isinstance(own, psycopg.OperationalError):
+            remedy = "run the command again when it is back"
+        raise SightdbError(
+            f"Postgres failed: {first_line(own)}; finished work is kept{remedy and ', so '}{remedy}"
+        ) from error
 
 
 def _revision(connection: Connection) -> str | None:

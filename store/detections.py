@@ -1,44 +1,77 @@
-"""Writes a picture's detections, together with the coverage that says they are complete."""
+"""The rows of detections, and the tally of each class's frames that must change with them."""
+
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
-from sqlalchemy import Connection, delete, select
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Connection
 
 from sightdb.detect.geometry import Array
-from sightdb.store.catalog import hold_versions
-from sightdb.store.coverage import Scope, claim, within
-from sightdb.store.expressions import multirange
-from sightdb.store.schema import detection, frame, model_version
+from sightdb.results import SHOWN_CONFIDENCE
+from sightdb.store.expressions import raw
+from sightdb.store.schema import SCHEMA
 
 FOUND = np.dtype(
     [("version_id", "i4"), ("class_id", "i4"), ("version", "i4"), ("score", "f4"), ("confidence", "f4"),
      ("box", "f4", (4,))]
 )  # fmt: skip
 
-_COPY = f"COPY {detection.fullname} ({', '.join(detection.c.keys())}) FROM STDIN (FORMAT BINARY)"
-_COPY_TYPES = ["int8", "int4", "int4", *["float4"] * 6]
+TALLIED = f"rank = 1 AND confidence >= {SHOWN_CONFIDENCE}::real"
+
+_EDGES = ("x0", "y0", "x1", "y1")
+_COLUMNS = {"frame_id": ">i8", "class_id": ">i4", "rank": ">i2", "version": ">i4"} | dict.fromkeys(
+    ("score", "confidence", *_EDGES), ">f4"
+)
+_ROW = np.dtype(
+    [("fields", ">i2"), *((name, [("size", ">i4"), ("is", kind)]) for name, kind in _COLUMNS.items())]
+)
+"""A row of Postgres's binary COPY."""
+_HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_COPY = f"COPY {SCHEMA}.detection ({', '.join(_COLUMNS)}) FROM STDIN (FORMAT BINARY)"
+
+_ERASE = f"""
+    WITH gone AS (
+        DELETE FROM {SCHEMA}.detection d WHERE frame_id = ANY(%(frames)b::int8[]) AND (%(all)s OR EXISTS (
+            SELECT FROM {SCHEMA}.model_version v
+            WHERE v.class_id = d.class_id AND v.id <@ %(versions)s::text::int4multirange OFFSET 0
+        )) RETURNING class_id, {TALLIED} AS counted
+    )
+    SELECT class_id, count(*) FROM gone WHERE counted GROUP BY 1
+"""
+_TALLY = f"""
+    INSERT INTO {SCHEMA}.class_tally AS t SELECT * FROM unnest(%b::int[], %b::int8[])
+    ON CONFLICT (class_id) DO UPDATE SET frames = t.frames + excluded.frames
+"""
 
 
-def write_picture(
-    connection: Connection, content_id: int, size: tuple[int, int], scope: Scope, found: Array
-) -> int:
-    """Store the FOUND records of the versions in `scope`, in place of their classes' older detections.
+def add(connection: Connection, frame_ids: Array, found: Array) -> Counter[int]:
+    """Write FOUND records, each in its frame. Returns the tally's change."""
+    order = np.lexsort((-found["score"], -found["confidence"], found["class_id"], frame_ids))
+    frame_ids, found, places = frame_ids[order], found[order], np.arange(len(order))
+    is_first = (np.diff(frame_ids, prepend=-1) != 0) | (np.diff(found["class_id"], prepend=-1) != 0)
+    values = {"frame_id": frame_ids, "rank": 1 + places - np.maximum.accumulate(places * is_first)}
+    values |= zip(_EDGES, found["box"].T, strict=True)
+    rows = np.empty(len(found), _ROW)
+    rows["fields"] = len(_COLUMNS)
+    for name, kind in _COLUMNS.items():
+        rows[name]["size"], rows[name]["is"] = (
+            np.dtype(kind).itemsize,
+            values[name] if name in values else found[name],
+        )
+    with raw(connection).cursor() as cursor, cursor.copy(_COPY) as copy:
+        copy.write(_HEADER + rows.tobytes() + _TRAILER)
+    return Counter(
+        found["class_id"][is_first & (found["confidence"] >= np.float32(SHOWN_CONFIDENCE))].tolist()
+    )
 
-    `size` is (width, height). Returns the number of rows written.
-    """
-    alive = hold_versions(connection, np.unique(found["version_id"]))
-    claimed = claim(connection, content_id, 0, scope)
-    still = insert(frame).values(content_id=content_id, chunk=0, width=size[0], height=size[1])
-    frame_id = connection.scalar(still.on_conflict_do_nothing().returning(frame.c.id))
-    if frame_id is None:
-        frame_id = connection.execute(select(frame.c.id).where(frame.c.content_id == content_id)).scalar_one()
-        rescored = multirange(claimed).contains(model_version.c.id)
-        same_class = model_version.c.class_id == detection.c.class_id
-        connection.execute(delete(detection).where(detection.c.frame_id == frame_id, same_class, rescored))
 
-    rows = found[np.isin(found["version_id"], alive) & within(found["version_id"], claimed)]
-    with connection.connection.cursor() as cursor, cursor.copy(_COPY) as copy:  # type: ignore[attr-defined]
-        copy.set_types(_COPY_TYPES)
-        for _, class_id, version, score, confidence, box in rows.tolist():
-            copy.write_row((frame_id, class_id, version, score, confidence, *box))
-    return len(rows)
+def erase(connection: Connection, frame_ids: Sequence[int], versions: str | None = None) -> Counter[int]:
+    """Delete the frames' detections, or those of the classes of `versions`. Returns the tally's change."""
+    given = {"frames": [*frame_ids], "all": versions is None, "versions": versions or "{}"}
+    return Counter({class_id: -count for class_id, count in raw(connection).execute(_ERASE, given)})
+
+
+def retally(connection: Connection, changes: Counter[int]) -> None:
+    """Call it once, last in a transaction: all writers need the same few rows, and take them in one order."""
+    if ids := sorted(class_id for class_id, change in changes.items() if change):
+        raw(connection).execute(_TALLY, [ids, [changes[class_id] for class_id in ids]])

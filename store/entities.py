@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select, text
 
 from sightdb.results import Entity
 from sightdb.store.database import ENTITY_LOCK
-from sightdb.store.expressions import is_in
+from sightdb.store.expressions import is_in, raw
 from sightdb.store.names import MAX_NAME_LENGTH, as_mid, folded
 from sightdb.store.schema import SCHEMA, entity
 
@@ -62,7 +62,7 @@ def merge(connection: Connection, facts: Sequence[Fact]) -> None:
     for fact in facts:
         by_mid[fact[0]].append(fact)
     connection.execute(select(func.pg_advisory_xact_lock(ENTITY_LOCK)))
-    with connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
+    with raw(connection).cursor() as cursor:
         cursor.execute(_STAGE)
         with cursor.copy("COPY incoming FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(_COPY_TYPES)

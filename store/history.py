@@ -1,10 +1,9 @@
-"""Records of sweeps, and of the settings that they and evaluations ran with."""
+"""The settings that sweeps and evaluations ran with, and what sweeps left out."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import Connection, func, select, true
-from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.store.expressions import intern
 from sightdb.store.schema import coverage, model_set, model_version, settings, sweep
@@ -12,12 +11,6 @@ from sightdb.store.schema import coverage, model_set, model_version, settings, s
 
 def settings_id(connection: Connection, choices: Mapping[str, Any]) -> int:
     return intern(connection, settings, choices=choices)
-
-
-def record_sweep(connection: Connection, settings_id: int, floor: Mapping[str, float]) -> int:
-    """Note what may be left out from now on: below a confidence `floor`, or past so many `false_alarms`."""
-    row = insert(sweep).values(settings_id=settings_id, **floor)
-    return int(connection.execute(row.returning(sweep.c.id)).scalar_one())
 
 
 def floor_above(connection: Connection, class_id: int, wanted: float) -> float | None:

@@ -1,6 +1,7 @@
 """Named byte strings in LMDB, read in place as NumPy arrays that cannot outlive their memory."""
 
 import threading
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +20,6 @@ class Environment:
     """LMDB allows a process one handle on a folder, so get it from `environment`."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(0o700, exist_ok=True)
         self._lmdb = lmdb.open(str(folder), map_size=1 << 40, mode=0o600, max_readers=1024, lib_version=0)
 
     def read(self) -> "Transaction":
@@ -34,18 +34,24 @@ class Environment:
             yield Transaction(self, transaction)
 
 
-_open = WeakValueDictionary[Path, Environment]()
+_open = WeakValueDictionary[tuple[Path, int], Environment]()
 _opening = threading.Lock()
 
 
 def environment(folder: Path) -> Environment:
+    """A folder that has been replaced is another one. Readers of the old keep what they have mapped."""
     with _opening:
-        opened = _open[folder] = _open.get(folder) or Environment(folder)
+        folder.mkdir(0o700, exist_ok=True)
+        key = folder, folder.stat().st_ino
+        opened = _open[key] = _open.get(key) or Environment(folder)
     return opened
 
 
 class Transaction:
-    """Keys are `<group>/<name>`. A value is an array's bytes, padding, and their count in eight bytes."""
+    """Keys are `<group>/<name>`. A value is an array's bytes, padding, their CRC-32 and their count.
+
+    The last two take eight bytes each.
+    """
 
     def __init__(self, owner: Environment, transaction: Any) -> None:
         self._lmdb, self._owner = transaction, owner
@@ -63,14 +69,22 @@ class Transaction:
 
     def put(self, group: str, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
-            value = array.tobytes().ljust(_PAGE_BYTES) + array.nbytes.to_bytes(8, "little")
-            self._lmdb.put(f"{group}/{name}".encode(), value)
+            own = array.tobytes()
+            self._lmdb.put(f"{group}/{name}".encode(), own.ljust(_PAGE_BYTES) + _seal(own))
+
+    def is_intact(self, key: str) -> bool:
+        value = self._lmdb.get(key.encode())
+        return bool(value[-16:] == _seal(value[: int.from_bytes(value[-8:], "little")]))
 
     def delete(self, group: str) -> None:
         """Drop a group and those inside it."""
         for key in self.keys():
             if key.startswith(f"{group}/"):
                 self._lmdb.delete(key.encode())
+
+
+def _seal(own: bytes) -> bytes:
+    return zlib.crc32(own).to_bytes(8, "little") + len(own).to_bytes(8, "little")
 
 
 class _Value:

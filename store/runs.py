@@ -1,63 +1,76 @@
-"""Records of training runs."""
+"""Records of training runs and sweeps."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, Table, func, insert, select, update
 
 from sightdb.errors import SightdbError
 from sightdb.results import Progress
-from sightdb.store.database import RUN_LOCK, Database
+from sightdb.store.database import RUN_LOCK, SWEEP_LOCK, Database
 from sightdb.store.expressions import is_in
 from sightdb.store.names import folded
-from sightdb.store.schema import class_, model_version, training_run
+from sightdb.store.schema import class_, model_version, sweep, training_run
 from sightdb.text import as_text
 
-_TICK_SECONDS = 5
+_TICK_SECONDS = 2
+
+
+class Run:
+    """A row of `training_run` or `sweep`. `counts` gives the columns that change as it goes."""
+
+    def __init__(
+        self, database: Database, table: Table, run_id: int, counts: Callable[[], dict[str, int]]
+    ) -> None:
+        self._database, self._table, self.id, self._counts = database, table, run_id, counts
+
+    def note(self, outcome: str | None = None, error: str | None = None) -> None:
+        """Bring the row up to date, and give it its outcome if it has ended."""
+        state = {
+            "seen_at": func.now(),
+            "outcome": outcome,
+            "error": error and as_text(error).replace("\0", ""),
+        }
+        with self._database.transaction() as connection:
+            connection.execute(
+                update(self._table).where(self._table.c.id == self.id).values(**state, **self._counts())
+            )
+
+    def ticking(self, progress: Progress) -> Progress:
+        """Passes progress on, and now and then notes how far the run is, which a kill would lose."""
+        last = time.monotonic()
+
+        def tick(done: float, total: int) -> None:
+            nonlocal last
+            progress(done, total)
+            if time.monotonic() - last > _TICK_SECONDS:
+                last = time.monotonic()
+                self.note()
+
+        return tick
 
 
 @contextmanager
-def recorded_run(database: Database, **facts: Any) -> Iterator[int]:
-    """Yield a new run's id, and note how the block ends. A lock that dies with us says that it runs."""
-    with closing(database.connect()) as holder:
-        holder.autocommit = True
+def recorded(
+    database: Database, table: Table, facts: Mapping[str, Any], counts: Callable[[], dict[str, int]] = dict
+) -> Iterator[Run]:
+    """Yield a new run, and note if the block fails. A lock that dies with us says that it runs."""
+    with database.session() as holder:
         with database.transaction() as connection:
             run_id = connection.execute(
-                insert(training_run).values(facts).returning(training_run.c.id)
+                insert(table).values(**facts, **counts()).returning(table.c.id)
             ).scalar_one()
-            holder.execute("SELECT pg_advisory_lock(%s::integer, %s::integer)", [RUN_LOCK, run_id])
+            lock = SWEEP_LOCK if table is sweep else RUN_LOCK
+            holder.execute("SELECT pg_advisory_lock(%s::integer, %s::integer)", [lock, run_id])
+        run = Run(database, table, run_id, counts)
         try:
-            yield run_id
+            yield run
         except BaseException as error:
-            stopped = not isinstance(error, Exception)
             with suppress(SightdbError):
-                note(
-                    database, run_id, "interrupted" if stopped else "failed", None if stopped else str(error)
-                )
+                run.note(*(("failed", str(error)) if isinstance(error, Exception) else ("interrupted",)))
             raise
-
-
-def note(database: Database, run_id: int, outcome: str | None = None, error: str | None = None) -> None:
-    """Bring a run's duration up to date, and give it its outcome if it has ended."""
-    values = {"seen_at": func.now(), "outcome": outcome, "error": error and as_text(error).replace("\0", "")}
-    with database.transaction() as connection:
-        connection.execute(update(training_run).where(training_run.c.id == run_id).values(values))
-
-
-def ticking(database: Database, run_id: int, progress: Progress) -> Progress:
-    """Passes progress on, and now and then notes the run's duration, which a kill would lose."""
-    last = time.monotonic()
-
-    def tick(done: int, total: int) -> None:
-        nonlocal last
-        progress(done, total)
-        if time.monotonic() - last > _TICK_SECONDS:
-            last = time.monotonic()
-            note(database, run_id)
-
-    return tick
 
 
 def already_learned(connection: Connection, lessons: Mapping[str, bytes]) -> set[str]:

@@ -18,9 +18,11 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    SmallInteger,
     Table,
     Text,
     UniqueConstraint,
+    Uuid,
     func,
     text,
 )
@@ -49,9 +51,22 @@ def _moment(name: str) -> Column[Any]:
     return _required(name, DateTime(timezone=True), server_default=func.now())
 
 
+def _course_of_a_run() -> list[Any]:
+    return [
+        _moment("started_at"),
+        _moment("seen_at"),
+        Column("outcome", Text),
+        Column("error", Text),
+        CheckConstraint("outcome IN ('done', 'failed', 'interrupted')", "outcome_is_known"),
+    ]
+
+
 def _mid(name: str, **options: Any) -> Column[Any]:
     return _required(name, Text(collation="C"), **options)
 
+
+# One row. A worker checks by it that it has reached the same store as its client.
+identity = Table("identity", metadata, _required("id", Uuid, primary_key=True))
 
 milestone = Table("milestone", metadata, _required("name", Text, primary_key=True))
 
@@ -85,11 +100,7 @@ training_run = Table(
     _required("dataset", Text),
     Column("split", Text),
     *(_required(name, Integer) for name in ("classes", "pictures", "objects")),
-    _moment("started_at"),
-    _moment("seen_at"),
-    Column("outcome", Text),
-    Column("error", Text),
-    CheckConstraint("outcome IN ('done', 'failed', 'interrupted')", "outcome_is_known"),
+    *_course_of_a_run(),
 )
 
 class_ = Table(
@@ -160,7 +171,14 @@ settings = Table("settings", metadata, _key(), _required("choices", JSONB, uniqu
 
 collection = Table("collection", metadata, _key(), _required("name", Text, unique=True))
 
-content = Table("content", metadata, _key(BigInteger), _required("sha256", LargeBinary, unique=True))
+# A photo has no `chunk_starts`, and is chunk 0.
+content = Table(
+    "content",
+    metadata,
+    _key(BigInteger),
+    _required("sha256", LargeBinary, unique=True),
+    Column("chunk_starts", ARRAY(Double)),
+)
 
 file = Table(
     "file",
@@ -174,6 +192,8 @@ file = Table(
     Column("error", Text),
     _required("missing", Boolean, server_default=text("false")),
     _moment("indexed_at"),
+    Column("metadata", JSONB),
+    Index("failures", "indexed_at", postgresql_where=text("error IS NOT NULL")),
     CheckConstraint("(content_id IS NULL) <> (error IS NULL)", "file_has_content_or_error"),
 )
 
@@ -202,20 +222,27 @@ file_frame = Table(
     UniqueConstraint("file_id", "frame_id"),
 )
 
+# `rank` counts a class's objects in a frame from 1, best first. So `postings` is the inverted index: for
+# each class and n, the frames that have n objects of it, in order of the n-th one's confidence.
 detection = Table(
     "detection",
     metadata,
-    _owned_by("frame"),
-    _required("class_id", Integer),
+    _owned_by("frame", primary_key=True),
+    _required("class_id", Integer, primary_key=True),
+    _required("rank", SmallInteger, primary_key=True),
     _required("version", Integer),
     *(_required(name, REAL) for name in ("score", "confidence", "x0", "y0", "x1", "y1")),
     ForeignKeyConstraint(
         ["class_id", "version"], ["model_version.class_id", "model_version.number"], ondelete="CASCADE"
     ),
-    Index("detections_by_frame", "frame_id", "class_id"),
-    Index("detections_by_class", "class_id", "confidence"),
+    Index("postings", "class_id", "rank", "confidence", "frame_id"),
     CheckConstraint("confidence BETWEEN 0 AND 1", "confidence_is_a_chance"),
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
+)
+
+# The frames where a class has the confidence that a search shows by default. They give its rarity.
+class_tally = Table(
+    "class_tally", metadata, _owned_by("class", primary_key=True), _required("frames", BigInteger)
 )
 
 # Version ids are handed out in order, so a set of 100,000 is usually a single range.
@@ -234,6 +261,7 @@ coverage = Table(
     _required("chunk", Integer, primary_key=True),
     _owned_by("settings", primary_key=True),
     _required("model_set_id", ForeignKey("model_set.id")),
+    Column("sampling", Text),
 )
 
 sweep = Table(
@@ -241,7 +269,12 @@ sweep = Table(
     metadata,
     _key(),
     _owned_by("settings"),
-    _moment("started_at"),
+    _required("paths", ARRAY(Text)),
+    *(
+        _required(name, BigInteger)
+        for name in ("pending", "files", "frames", "detections", "unchanged", "failed")
+    ),
+    *_course_of_a_run(),
     Column("floor", REAL),
     Column("false_alarms", REAL),
     CheckConstraint("(floor IS NULL) <> (false_alarms IS NULL)", "sweep_has_one_floor"),

@@ -1,5 +1,6 @@
 """Which model versions lie in which segments of the filter bank, and how segments are made and merged."""
 
+import itertools
 import uuid
 
 import numpy as np
@@ -8,7 +9,7 @@ from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
 from sightdb.store.database import Database
 from sightdb.store.mapped import Environment, Transaction
-from sightdb.store.versions import active_versions, load_models
+from sightdb.store.versions import active_versions, fingerprint, load_models
 
 SEGMENT_PARTS = 16_384
 _SEGMENTS_A_COMMIT = 4  # A writer holds what it has not committed in memory.
@@ -90,3 +91,20 @@ def _compact(writer: Transaction, live: Array) -> Array:
             loose[alive[segment]] = True
             writer.delete(segment)
     return live[loose]
+
+
+def damaged(bank: Transaction, versions: Array) -> set[str]:
+    """The segments whose bytes are not as written, or whose weights are not those of `versions`."""
+    found = {key.partition("/")[0] for key in bank.keys() if not bank.is_intact(key)}  # noqa: SIM118
+    for segment in {key.partition("/")[0] for key in bank.keys()} - found:  # noqa: SIM118
+        if not {f"{segment}/{name}" for name in ("members", *Models._fields)} <= {*bank.keys()}:
+            found.add(segment)
+            continue
+        members = bank.get(segment, ["members"])[0].view(_MEMBER)
+        singles = zip(members, models_of(bank, segment).singles(), strict=True)
+        known = np.isin(members["fingerprint"], versions["fingerprint"])
+        if any(
+            fingerprint(own) != member["fingerprint"] for member, own in itertools.compress(singles, known)
+        ):
+            found.add(segment)
+    return found

@@ -11,6 +11,7 @@ from sightdb.store.database import Database, first_line
 
 _FIRST_WORD = re.compile(r"(?:[\s(]|--[^\n\r]*+|/\*(?:(?!/\*|\*/).)*+\*/)*+(\w*)", re.DOTALL)
 _QUERIES = ("select", "with", "values", "table", "explain", "show")
+_VIEWS = "detections, frames, frame_classes, files, sweeps, classes, class_ap, entities, training_runs"
 _READ_ONLY = "sql is read-only: give it one SELECT, WITH, VALUES, TABLE, EXPLAIN or SHOW statement"
 
 
@@ -37,7 +38,5 @@ def _explain(error: psycopg.Error) -> str:
     place = f" (at character {error.diag.statement_position})" if error.diag.statement_position else ""
     hint = error.diag.message_hint
     if isinstance(error, psycopg.errors.UndefinedTable):
-        hint = (
-            "The views: detections, frames, frame_classes, files, classes, class_ap, entities, training_runs."
-        )
+        hint = f"The views: {_VIEWS}."
     return first_line(error) + place + (f". {hint}" if hint else "")

@@ -1,25 +1,47 @@
 """A summary of what the database holds."""
 
+from dataclasses import fields
+
 from sqlalchemy import Connection, text
 
-from sightdb.results import CollectionStatus, Failure, Status
+from sightdb.results import CollectionStatus, Failure, Status, SweepStatus
+from sightdb.store.schema import SCHEMA
 
-_TOTALS = text("""
-    SELECT (SELECT count(*) FROM public.classes), (SELECT count(*) FROM public.frames),
-           (SELECT count(*) FROM public.detections)
+_MOST_COUNTED = 1_000_000
+_ESTIMATES = text(f"""
+    SELECT (SELECT reltuples::bigint FROM pg_class WHERE oid = '{SCHEMA}.file_frame'::regclass),
+           (SELECT reltuples::bigint FROM pg_class WHERE oid = '{SCHEMA}.detection'::regclass)
 """)
-_COLLECTIONS = text("""
-    SELECT collection, count(*) FILTER (WHERE status = 'indexed'), count(*) FILTER (WHERE status = 'failed'),
-           count(*) FILTER (WHERE status = 'missing')
-    FROM public.files GROUP BY 1 ORDER BY 1
+_TOTALS = text("SELECT (SELECT count(*) FROM public.frames), (SELECT count(*) FROM public.detections)")
+_COLLECTIONS = text(f"""
+    SELECT k.name, own.indexed, own.failed, own.missing FROM {SCHEMA}.collection k JOIN (
+        SELECT collection_id AS id, count(*) FILTER (WHERE NOT missing AND error IS NULL) AS indexed,
+               count(error) FILTER (WHERE NOT missing) AS failed, count(*) FILTER (WHERE missing) AS missing
+        FROM {SCHEMA}.file GROUP BY 1
+    ) own USING (id) ORDER BY 1
 """)
-_FAILURES = text(
-    "SELECT path, error FROM public.files WHERE status = 'failed' ORDER BY indexed_at DESC LIMIT 10"
-)
+_SWEEPS = text(f"""
+    SELECT {", ".join(field.name for field in fields(SweepStatus))}
+    FROM public.sweeps ORDER BY 1 DESC LIMIT :most
+""")
+_FAILURES = text(f"""
+    SELECT path, error FROM {SCHEMA}.file WHERE error IS NOT NULL AND NOT missing
+    ORDER BY indexed_at DESC LIMIT :most
+""")
 
 
-def summarise(connection: Connection, home: str, database: str) -> Status:
-    classes, frames, detections = connection.execute(_TOTALS).one()
-    collections = [CollectionStatus(*row) for row in connection.execute(_COLLECTIONS)]
-    failures = [Failure(*row) for row in connection.execute(_FAILURES)]
-    return Status(home, database, classes, frames, detections, collections, failures)
+def summarise(connection: Connection, home: str, database: str, latest: int) -> Status:
+    frames, detections = connection.execute(_ESTIMATES).one()
+    if not (is_estimate := max(frames, detections) > _MOST_COUNTED):
+        frames, detections = connection.execute(_TOTALS).one()
+    return Status(
+        home,
+        database,
+        connection.execute(text(f"SELECT count(*) FROM {SCHEMA}.class")).scalar_one(),
+        frames,
+        detections,
+        is_estimate,
+        [CollectionStatus(*row) for row in connection.execute(_COLLECTIONS)],
+        [SweepStatus(*row) for row in connection.execute(_SWEEPS, {"most": latest})],
+        [Failure(*row) for row in connection.execute(_FAILURES, {"most": latest})],
+    )

@@ -1,12 +1,14 @@
 """Model versions in bulk, as arrays: what a search pins, and the weights that banks are built from."""
 
+import hashlib
+
 import numpy as np
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
-from sightdb.store.expressions import is_in
+from sightdb.store.expressions import is_in, multirange
 from sightdb.store.schema import model_version
 
 VERSION = np.dtype(
@@ -17,17 +19,31 @@ _NETWORK_ORDER = VERSION.newbyteorder(">")
 
 
 def active_versions(connection: Connection, class_id: int | None = None) -> Array:
-    """A VERSION record for one class or for each, by id. They travel as one value."""
+    """A VERSION record for one class or for each, by id."""
+    own = [] if class_id is None else [model_version.c.class_id == class_id]
+    return _versions(connection, model_version.c.active, *own)
+
+
+def versions_in(connection: Connection, ranges: str) -> Array:
+    """The same for those in an int4multirange that still exist."""
+    return _versions(connection, multirange(ranges).contains(model_version.c.id))
+
+
+def _versions(connection: Connection, *conditions: ColumnElement[bool]) -> Array:
+    """They travel as one value."""
     senders = {"<i4": func.int4send, "<i8": func.int8send, "<f4": func.float4send}
     first, *rest = (senders[str(kind)](model_version.c[name]) for name, kind, *_ in VERSION.descr)
     for field in rest:
         first = first.op("||")(field)  # type: ignore[assignment]
-    query = select(func.string_agg(first, b"")).where(model_version.c.active)
-    packed = connection.scalar(
-        query if class_id is None else query.where(model_version.c.class_id == class_id)
-    )
+    packed = connection.scalar(select(func.string_agg(first, b"")).where(*conditions))
     versions = np.frombuffer(packed or b"", _NETWORK_ORDER).astype(VERSION)
     return versions[np.argsort(versions["id"])]
+
+
+def fingerprint(model: Models) -> int:
+    return int.from_bytes(
+        hashlib.sha256(b"".join(array.tobytes() for array in model)).digest()[:8], signed=True
+    )
 
 
 def load_models(connection: Connection, ids: Array) -> tuple[Array, Models]:

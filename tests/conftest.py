@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 
 # Tests never touch the database that this names: each makes its own on the same server.
 SERVER_URL = os.environ.pop("SIGHTDB_DATABASE_URL", None)
+os.environ.pop("SIGHTDB_SCHEDULER", None)
 
 
 @pytest.fixture(scope="session")
@@ -84,7 +85,7 @@ def no_cluster(monkeypatch):
     """Run tasks in this process. Tests of what a sweep stores need not wait for Dask to start each time."""
     from sightdb.indexer import cluster, evaluate
 
-    def spread(database, job, workers, task, items, progress):
+    def spread(database, job, workers, task, items, most_workers):
         scorer = cluster.Scorer(database, job)
         return ((item, task(database, scorer, item)) for item in items)
 

@@ -3,8 +3,10 @@
 import functools
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import scipy.io
 from PIL import Image, ImageDraw
@@ -55,8 +57,8 @@ def template(shape):
 
 
 def register(database, *shapes, names=None, replace=False):
-    """Register templates, with a calibration that stores scores from about 0.7."""
-    calibration = np.array((0.72, 0.02, -3, 1), CALIBRATION)
+    """Register templates, with a calibration that stores scores from about 0.65."""
+    calibration = np.array((0.66, 0.02, -3, 1), CALIBRATION)
     models = [
         catalog.NewModel(name, quantise([[template(shape)]]), calibration, "chosen", 0.05, "tests")
         for name, shape in zip(names or shapes, shapes, strict=True)
@@ -165,3 +167,41 @@ def box_table(folder, counts, seed=0):
             rows.append(f"{shape}-{number}.png,{shape},{','.join(map(str, box))}")
     (folder / "boxes.csv").write_text("\n".join(rows) + "\n")
     return folder
+
+
+def shot(shape, shade=0, seed=0):
+    """A scene that is darker by so much, which makes a cut."""
+    return Image.fromarray(
+        (np.asarray(scene(shape, seed=seed, noise=2)) * (1 - shade / 200)).astype(np.uint8)
+    )
+
+
+def video(path, timed, codec="libx264", gop=10, rotation=0, aspect=None, **options):
+    """`timed` has a time in seconds and a picture for each frame."""
+    with av.open(str(path), "w", **options) as container:
+        stream = container.add_stream(
+            codec, rate=25, options={"crf": "12", "g": str(gop), "sc_threshold": "0"}
+        )
+        stream.width, stream.height = timed[0][1].size
+        tick = stream.codec_context.time_base = Fraction(1, 25 if codec != "libx264" else 1000)
+        stream.codec_context.thread_count = 1
+        if rotation:
+            stream.set_display_rotation(rotation)
+        if aspect:
+            stream.codec_context.sample_aspect_ratio = aspect
+        for time_s, picture in timed:
+            frame = av.VideoFrame.from_image(picture)
+            frame.pts, frame.time_base = round(time_s / tick), tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def film(path, *shots, rate=5, start_s=0, **options):
+    """Each shot is a shape and its seconds."""
+    pictures = [
+        picture
+        for number, (shape, seconds) in enumerate(shots)
+        for picture in [shot(shape, 50 * (number % 2))] * round(seconds * rate)
+    ]
+    return video(path, [(start_s + n / rate, picture) for n, picture in enumerate(pictures)], **options)

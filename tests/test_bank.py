@@ -127,7 +127,7 @@ def test_a_lost_bank_is_rebuilt(shapes, photos):
     shutil.rmtree(folder)
     assert shapes.detect(photos / "ring.png") == found
     (folder / "data.mdb").write_bytes(b"junk" * 9999)
-    with pytest.raises(SightdbError, match=r"delete .*bank-.* and it will be rebuilt"):
+    with pytest.raises(SightdbError, match=r"bank-.*`sightdb check` will rebuild it"):
         shapes.detect(photos / "ring.png")
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -20,19 +21,16 @@ def crash_on_three(database, scorer, item):
 
 
 def test_a_crash_is_blamed_on_its_item_alone_and_nothing_listens_abroad(shapes, database):
-    job, addresses, steps = pin(database, Settings("exact"), None, None), set(), []
-
-    def progress(done, total):
-        steps.append((done, total))
-        if done == 0:
+    job, addresses, results = pin(database, Settings("exact"), None, None), set(), {}
+    for item, result in spread(database, job, 2, crash_on_three, range(8), 8):
+        if not results:
             for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-                addresses.update(
-                    c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN
-                )
-
-    results = dict(spread(database, job, 2, crash_on_three, range(8), progress))
+                with suppress(psutil.Error):
+                    addresses.update(
+                        c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN
+                    )
+        results[item] = result
     assert results == {item: None if item == 3 else item * item for item in range(8)}
-    assert steps == [(done, 8) for done in range(9)]
     assert addresses == {"127.0.0.1"}
 
 

@@ -20,7 +20,7 @@ from sightdb.detect.settings import Settings, WtaSettings
 from sightdb.detect.sketch import SketchProposer, sketch_models
 from sightdb.detect.verify import verify
 from sightdb.detect.wta import WtaProposer, hash_parts
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.voc5 import read_model
 from tests import made, naive
 

@@ -15,8 +15,8 @@ from sightdb import Settings, SightdbError, SweepReport
 from sightdb.detect.geometry import overlaps
 from sightdb.indexer import cluster
 from sightdb.indexer.job import pin
-from sightdb.indexer.sweep import sweep
-from sightdb.store import detections
+from sightdb.indexer.sweeping.run import Request, sweep
+from sightdb.store import writing
 from sightdb.store.coverage import as_ranges, within
 from tests import made
 
@@ -112,7 +112,7 @@ def test_an_older_sweep_does_not_overwrite_a_newer_version(shapes, database, pho
     older = pin(database, EXACT, None, None)
     made.register(database, "cross", names=["ring"], replace=True)
     shapes.index(photos)
-    sweep(database, older, [str(photos)], None, 1, print)
+    sweep(database, older, Request([str(photos)]), 1, print)
     assert stored(shapes, "class, version") == [("cross.png", "cross", 1), ("cross.png", "ring", 2)]
 
 
@@ -120,7 +120,7 @@ def test_a_sweep_keeps_the_versions_that_it_started_with(shapes, database, photo
     older = pin(database, EXACT, None, None)
     made.register(database, "cross", names=["ring"], replace=True)
     shapes.remove_classes("cross")
-    sweep(database, older, [str(photos)], None, 1, print)
+    sweep(database, older, Request([str(photos)]), 1, print)
     assert stored(shapes, "class, version") == [("ring.png", "ring", 1)]
 
 
@@ -184,7 +184,7 @@ def test_an_unmounted_share_loses_nothing(shapes, photos, tmp_path, caplog):
         shapes.index(photos)
     photos.mkdir()
     shapes.index(photos)
-    assert "no pictures under" in caplog.text
+    assert "no photos or videos under" in caplog.text
     assert stored(shapes) == BOTH
     (tmp_path / "away").rename(photos)
     assert shapes.index(photos) == SweepReport(unchanged=2)
@@ -235,7 +235,7 @@ def test_links_leave_no_stale_results(shapes, photos, tmp_path):
 
 def test_removal_waits_for_a_write_instead_of_deadlocking(shapes, photos, monkeypatch):
     shapes.index(photos)
-    threads, removals, within = ThreadPoolExecutor(), [], detections.within
+    threads, removals, within = ThreadPoolExecutor(), [], writing.within
     waiting = "select from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
 
     def remove_meanwhile(*arguments):
@@ -246,7 +246,7 @@ def test_removal_waits_for_a_write_instead_of_deadlocking(shapes, photos, monkey
                 time.sleep(0.01)
         return within(*arguments)
 
-    monkeypatch.setattr(detections, "within", remove_meanwhile)
+    monkeypatch.setattr(writing, "within", remove_meanwhile)
     assert shapes.index(photos, settings=EXACT).files == 2
     removals[0].result(60)
     assert stored(shapes) == []
@@ -268,7 +268,7 @@ def test_odd_names_are_found_again(shapes, tmp_path):
 
 
 def test_search_ranks_limits_and_knows_what_was_stored(shapes, photos, caplog):
-    made.scene("ring", noise=15).save(photos / "less like it.png")
+    made.scene("ring", noise=7).save(photos / "less like it.png")
     shapes.index(photos)
     best, second = shapes.search("RING")
     assert (os.path.basename(best.path), best.score > second.score) == ("ring.png", True)

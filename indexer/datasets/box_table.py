@@ -17,7 +17,7 @@ from sightdb.indexer import tables
 from sightdb.indexer.datasets.files import Pictures, head, with_suffix
 from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, RELATIVE, Labelled, labelled
 from sightdb.indexer.datasets.splits import Split, of_file
-from sightdb.indexer.pictures import EXTENSIONS
+from sightdb.indexer.media.pictures import EXTENSIONS
 
 UNNAMED = "object"
 """The label in a table that has no column for one."""

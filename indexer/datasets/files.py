@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets.splits import AbsentSplitError, named_in, plain
-from sightdb.indexer.pictures import EXTENSIONS
+from sightdb.indexer.media.pictures import EXTENSIONS
 from sightdb.indexer.tables import reading
 from sightdb.store.names import folded
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from sightdb.indexer.datasets.files import with_suffix
 from sightdb.indexer.datasets.labelled import Labelled, whole
 from sightdb.indexer.datasets.splits import Split, named_in
-from sightdb.indexer.pictures import EXTENSIONS
+from sightdb.indexer.media.pictures import EXTENSIONS
 
 Nested = list[tuple[Path, tuple[str, ...]]]
 """Pictures, each with the folders that are left above it."""

@@ -14,7 +14,7 @@ from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.files import Pictures, files_under, head, with_suffix
 from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, RELATIVE, Labelled, Object, around, labelled
 from sightdb.indexer.datasets.splits import AbsentSplitError, Split, by_folder, named_in
-from sightdb.indexer.pictures import EXTENSIONS
+from sightdb.indexer.media.pictures import EXTENSIONS
 from sightdb.indexer.tables import read_text
 
 _NAME_LISTS = re.compile(r"(_?classes|labels|labelmap)\.txt|.*\.(names|labels)", re.IGNORECASE)

@@ -16,7 +16,7 @@ from sightdb.detect.precision import PLAIN
 from sightdb.detect.training.recipe import Recipe
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.walk import stamp
+from sightdb.indexer.media.sources import local_stamp
 from sightdb.store.names import folded
 
 _VERSION = version("sightdb")
@@ -59,7 +59,7 @@ class Course(NamedTuple):
             digest.update(repr((os.path.abspath(entry.path), entry.names, entry.frame)).encode())
             digest.update(entry.corners.tobytes() + entry.kinds.tobytes())
             with suppress(OSError):
-                digest.update(stamp(entry.path.stat()).encode())
+                digest.update(local_stamp(entry.path.stat()).encode())
         return digest.digest()
 
 

@@ -23,7 +23,7 @@ from sightdb.detect.training.quick import first_model
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.training.cache import Cache
 from sightdb.indexer.training.course import Course, Subject
 from sightdb.indexer.training.learned import Learned, finished, learned

@@ -19,7 +19,7 @@ from sightdb.detect.training.recipe import PRIOR, Recipe
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Ranking, Seen, rank
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.training.course import Course, Subject
 from sightdb.indexer.training.learned import Learned
 from sightdb.indexer.training.material import Map

@@ -15,7 +15,7 @@ from sightdb.detect.training.layout import Outline
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.training.course import Subject
 from sightdb.results import Crop
 

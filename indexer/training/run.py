@@ -16,6 +16,7 @@ from sightdb.indexer.training.course import Course
 from sightdb.results import Progress, TrainingReport
 from sightdb.store import catalog, runs
 from sightdb.store.database import Database
+from sightdb.store.schema import training_run
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +51,15 @@ def train(
     ]
 
     failed, noted = dict[str, str](), 0
-    with runs.recorded_run(database, **_facts(courses, recipe)) as run_id:
-        for batch in batches(database.home, left, recipe, workers, runs.ticking(database, run_id, progress)):
+    with runs.recorded(database, training_run, _facts(courses, recipe)) as run:
+        for batch in batches(database.home, left, recipe, workers, run.ticking(progress)):
             for note in batch.notes[: max(0, _NOTES - noted)]:
                 log.warning("Training %s", note)
             failed, noted = failed | batch.failed, noted + len(batch.notes)
             if batch.models:
                 with database.transaction() as connection:
                     own_models = [
-                        new._replace(training_run_id=run_id, lesson=lessons[new.name]) for new in batch.models
+                        new._replace(training_run_id=run.id, lesson=lessons[new.name]) for new in batch.models
                     ]
                     catalog.register(connection, own_models, replace)
         if noted > _NOTES:
@@ -68,13 +69,13 @@ def train(
         )
         if len(failed) == len(names):
             raise SightdbError(causes)
-        runs.note(database, run_id, "failed" if failed else "done", causes or None)
+        run.note("failed" if failed else "done", causes or None)
     with database.transaction() as connection:
         trained = catalog.describe(
             connection, catalog.class_ids(connection, [name for name in names if name not in failed])
         )
     warn_of_flags(trained)
-    return TrainingReport(run_id, trained, failed)
+    return TrainingReport(run.id, trained, failed)
 
 
 def _facts(courses: Sequence[Course], recipe: Recipe) -> dict[str, Any]:

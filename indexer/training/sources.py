@@ -14,7 +14,7 @@ from sightdb.indexer import datasets
 from sightdb.indexer.datasets import TO_TRAIN, Dataset
 from sightdb.indexer.datasets.files import files_under, with_suffix
 from sightdb.indexer.datasets.labelled import Labelled, joined, labelled, whole
-from sightdb.indexer.pictures import EXTENSIONS
+from sightdb.indexer.media.pictures import EXTENSIONS
 from sightdb.requests import NewClass
 from sightdb.store.names import folded
 

@@ -1,4 +1,4 @@
-"""Turn photos into a database of the objects in them. Start with `Library`."""
+"""Turn photos and videos into a database of the objects in them. Start with `Library`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 from sightdb.detect.settings import Settings, WtaSettings
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.requests import NewClass
+from sightdb.requests import NewClass, Sampling
 from sightdb.results import (
     ClassInfo,
     ClassScore,
     Detection,
     Entity,
     Evaluation,
+    Finding,
     Hit,
+    Pruned,
     Rows,
     Status,
     SweepReport,
@@ -33,11 +35,14 @@ __all__ = [
     "Detection",
     "Entity",
     "Evaluation",
+    "Finding",
     "Hit",
     "Library",
     "NewClass",
+    "Pruned",
     "Recipe",
     "Rows",
+    "Sampling",
     "Settings",
     "SightdbError",
     "Status",

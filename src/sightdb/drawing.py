@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.files import read_frame
 from sightdb.results import Detection, Hit
 from sightdb.text import as_text
 
@@ -24,10 +24,13 @@ log = logging.getLogger(__name__)
 
 
 def draw(
-    path: str | os.PathLike[str], detections: Sequence[Detection], fit: tuple[int, int] | None = None
+    path: str | os.PathLike[str],
+    detections: Sequence[Detection],
+    fit: tuple[int, int] | None = None,
+    time_s: float | None = None,
 ) -> Image.Image:
-    """The picture with its boxes, shrunk to two megapixels or to `fit` (width, height)."""
-    picture = read_picture(path, 4 * fit[0] * fit[1] if fit else _DRAWN_PIXELS)
+    """A photo, or a video at `time_s`, with its boxes, shrunk to two megapixels or to `fit`."""
+    picture = read_frame(path, time_s, 4 * fit[0] * fit[1] if fit else _DRAWN_PIXELS)
     image = Image.fromarray(picture.pixels)
     image.thumbnail(fit or image.size)
     scale, pen = image.width / picture.size[0], ImageDraw.Draw(image)
@@ -76,7 +79,7 @@ def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
         left, top = _GAP_PX + rank % columns * step_x, _GAP_PX + rank // columns * step_y
         middle = left + _TILE_PX[0] // 2
         try:
-            tile = draw(hit.path, hit.detections, _TILE_PX)
+            tile = draw(hit.path, hit.detections, _TILE_PX, hit.time_s)
             sheet.paste(tile, (middle - tile.width // 2, top + _TILE_PX[1] - tile.height))
         except UnreadableFileError as error:
             log.warning("Cannot draw %s", error)

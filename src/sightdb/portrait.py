@@ -87,7 +87,7 @@ def _hits(hits: Sequence[Hit]) -> list[Image.Image]:
     pictures = []
     for hit in hits:
         try:
-            pictures.append(draw(hit.path, hit.detections[:1], _TILE_PX))
+            pictures.append(draw(hit.path, hit.detections[:1], _TILE_PX, hit.time_s))
         except UnreadableFileError as error:
             log.warning("Cannot draw %s", error)
     return pictures

@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass
 
+from sightdb.detect.settings import require
+from sightdb.errors import SightdbError
 from sightdb.results import Box
 
 PathLike = str | os.PathLike[str]
@@ -26,3 +28,26 @@ class NewClass:
     """A Freebase id, or the name of one loaded entity."""
     box: Box | None = None
     """The object in `images`, if that is one picture."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Which frames of a video are scored."""
+
+    frames: str | float = "shots"
+    """`shots` for the first frame of each, `keyframes`, or the seconds between frames."""
+    longest_gap_s: float = 5
+    """With `shots`, a longer take is sampled this often."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.frames, str):
+            require("the seconds between frames", self.frames, 0.001, 1_000_000)
+        elif self.frames not in ("shots", "keyframes"):
+            raise SightdbError(f"frames are shots, keyframes or a number of seconds, not {self.frames!r}")
+        require("the longest gap", self.longest_gap_s, 0.001, 1_000_000)
+
+    def __str__(self) -> str:
+        """As its options are written. Equal text means the same frames."""
+        if self.frames == "shots":
+            return f"--frames shots --longest-gap {self.longest_gap_s:.10g}"
+        return f"--frames {self.frames if isinstance(self.frames, str) else format(self.frames, '.10g')}"

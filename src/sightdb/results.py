@@ -11,8 +11,8 @@ Box = tuple[float, float, float, float]
 SHOWN_CONFIDENCE = 0.3
 """What `search` and `detect` show by default."""
 
-Progress = Callable[[int, int], None]
-"""Called with the work done so far and its total."""
+Progress = Callable[[float, int], None]
+"""Called with the work done so far and its total. Part of a video counts as a fraction."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +157,22 @@ class CollectionStatus:
 
 
 @dataclass(frozen=True)
+class SweepStatus:
+    """`files` and `failed` count toward `pending`."""
+
+    sweep_id: int
+    outcome: str
+    started_at: datetime
+    seconds: float
+    pending: int
+    files: int
+    failed: int
+    detections: int
+    paths: list[str]
+    error: str | None
+
+
+@dataclass(frozen=True)
 class Failure:
     path: str
     error: str
@@ -169,5 +185,23 @@ class Status:
     classes: int
     frames: int
     detections: int
+    is_estimate: bool
+    """Whether those two are Postgres's estimates, as they are past a million."""
     collections: list[CollectionStatus]
+    latest_sweeps: list[SweepStatus]
     latest_failures: list[Failure]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that `check` found wrong."""
+
+    problem: str
+    repaired: bool
+
+
+@dataclass(frozen=True)
+class Pruned:
+    files: int
+    frames: int
+    detections: int

@@ -9,14 +9,14 @@ import warnings
 import click
 
 from sightdb import SightdbError
-from sightdb.cli import classes, entities, queries, scoring
+from sightdb.cli import classes, entities, queries, scoring, upkeep
 from sightdb.cli.output import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="sightdb")
 def main() -> None:
-    """Turn photos into a database of the objects in them.
+    """Turn photos and videos into a database of the objects in them.
 
     \b
       sightdb index ~/Pictures
@@ -24,7 +24,7 @@ def main() -> None:
       sightdb class add raccoon --images raccoons/
 
     The store lives in SIGHTDB_HOME, by default your user data folder. Set SIGHTDB_DATABASE_URL to use a
-    Postgres server instead of the embedded one.
+    Postgres server instead of the embedded one, and SIGHTDB_SCHEDULER to sweep on a Dask cluster.
     """
 
 
@@ -37,7 +37,11 @@ for command in (
     scoring.evaluate,
     queries.search,
     queries.sql,
-    queries.status,
+    upkeep.status,
+    upkeep.check,
+    upkeep.prune,
+    upkeep.backup,
+    upkeep.restore,
 ):
     main.add_command(command)
 

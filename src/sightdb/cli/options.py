@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from sightdb import Recipe, Settings, SightdbError, WtaSettings
+from sightdb import Recipe, Sampling, Settings, SightdbError, WtaSettings
 
 _DEFAULT = Settings()
 _WTA_DEFAULTS = ",".join(f"{name}={value}" for name, value in vars(_DEFAULT.wta).items())
@@ -101,6 +101,13 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         help="Pyramid levels an octave.",
     )
     @_max_pixels
+    @click.option(
+        "--min-pixels",
+        default=_DEFAULT.min_pixels,
+        metavar="N",
+        show_default=True,
+        help="Enlarge smaller pictures toward this area.",
+    )
     @click.option("--wta", metavar="k=K,w=W,m=M", callback=_wta, help=f"Hashing.  [default: {_WTA_DEFAULTS}]")
     @click.option(
         "--budget",
@@ -110,14 +117,50 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         f"[default: {Settings.THOROUGH_BUDGET:g}, or 1 above {Settings.THOROUGH_CLASSES} classes]",
     )
     @functools.wraps(command)
-    def gathered(
-        search: str, levels: int, max_pixels: int, wta: WtaSettings, budget: float | None, **others: Any
-    ) -> None:
-        try:
-            chosen = Settings(search, levels, max_pixels, wta, budget)
-        except SightdbError as error:
-            raise click.UsageError(str(error)) from None
-        command(settings=chosen, **others)
+    def gathered(levels: int, **choices: Any) -> None:
+        command(settings=_gather(Settings, choices, levels_per_octave=levels), **choices)
+
+    return gathered
+
+
+def _gather(kind: Any, choices: dict[str, Any], **given: Any) -> Any:
+    """Take the fields of a dataclass out of `choices`."""
+    try:
+        return kind(**given, **{name: choices.pop(name) for name in vars(kind()) if name not in given})
+    except SightdbError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _frames(context: click.Context, option: click.Parameter, value: str) -> float | str:
+    try:
+        return float(value.removesuffix("s"))
+    except ValueError:
+        return value.lower()
+
+
+def sampling(command: Callable[..., None]) -> Callable[..., None]:
+    """Gather the options that pick a video's frames into one `sampling` argument."""
+
+    @click.option(
+        "--frames",
+        default=Sampling.frames,
+        callback=_frames,
+        metavar="shots|keyframes|SECONDS",
+        show_default=True,
+        help="Which frames of a video to score.",
+    )
+    @click.option(
+        "--longest-gap",
+        "longest_gap_s",
+        type=float,
+        default=Sampling.longest_gap_s,
+        metavar="SECONDS",
+        show_default=True,
+        help="Sample a longer shot this often.",
+    )
+    @functools.wraps(command)
+    def gathered(**choices: Any) -> None:
+        command(sampling=_gather(Sampling, choices), **choices)
 
     return gathered
 
@@ -158,10 +201,6 @@ def recipe(command: Callable[..., None]) -> Callable[..., None]:
     @option("--seed", default=default.seed, metavar="N", help="Of every random choice.")
     @functools.wraps(command)
     def gathered(**choices: Any) -> None:
-        try:
-            chosen = Recipe(**{name: choices.pop(name) for name in vars(default)})
-        except SightdbError as error:
-            raise click.UsageError(str(error)) from None
-        command(recipe=chosen, **choices)
+        command(recipe=_gather(Recipe, choices), **choices)
 
     return gathered

@@ -141,7 +141,7 @@ def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
 
 @contextmanager
-def progress_bar(verb: str, unit: str = "files") -> Iterator[Callable[[int, int], None]]:
+def progress_bar(verb: str, unit: str = "files") -> Iterator[Callable[[float, int], None]]:
     """A bar with the rate and the time left. Where stderr is no terminal, a line every few seconds."""
     from rich import progress as rich
     from rich.console import Console
@@ -151,10 +151,14 @@ def progress_bar(verb: str, unit: str = "files") -> Iterator[Callable[[int, int]
     with rich.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task, last_line = bar.add_task(verb, total=None, state=""), -math.inf
 
-        def advance(done: int, total: int) -> None:
+        def advance(done: float, total: int) -> None:
             nonlocal last_line
             bar.update(task, completed=done, total=total)
-            state, rate, left = f"{done:,}/{total:,} {unit}", bar.tasks[0].speed, bar.tasks[0].time_remaining
+            state, rate, left = (
+                f"{int(done):,}/{total:,} {unit}",
+                bar.tasks[0].speed,
+                bar.tasks[0].time_remaining,
+            )
             if rate and left is not None:
                 state += f", {rate:.1f}/s, {left // 3600:.0f}:{left // 60 % 60:02.0f}:{left % 60:02.0f} left"
             bar.update(task, state=state)

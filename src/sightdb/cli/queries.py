@@ -1,6 +1,5 @@
-"""The commands that ask the store: `search`, `sql` and `status`."""
+"""The commands that ask the store: `search` and `sql`."""
 
-from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import click
 
 import sightdb
 from sightdb.cli import options
-from sightdb.cli.output import detection_json, print_json, print_rows, printable
+from sightdb.cli.output import detection_json, print_json, print_rows
 
 
 @click.command()
@@ -58,21 +57,3 @@ def sql(statement: str, form: str) -> None:
     with sightdb.Library() as library:
         answer = library.sql(statement)
     print_rows(form, answer.columns, answer.rows)
-
-
-@click.command()
-@options.output_format
-def status(form: str) -> None:
-    """Show where the store is, what it holds, and the latest failures."""
-    with sightdb.Library() as library:
-        state = library.status()
-    if form == "json":
-        return print_json(asdict(state))
-    if form == "table":
-        click.echo(printable(f"{state.home} ({state.database})"))
-        click.echo(f"{state.classes:,} classes, {state.frames:,} frames, {state.detections:,} detections\n")
-    print_rows(form, ["collection", "indexed", "failed", "missing"], [*map(astuple, state.collections)])
-    if form == "table" and state.latest_failures:
-        click.echo()
-        print_rows(form, ["latest failures", "cause"], [*map(astuple, state.latest_failures)])
-    return None

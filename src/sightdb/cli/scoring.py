@@ -51,16 +51,29 @@ def detect(images: tuple[str, ...], draw: Path | None, form: str, **choices: Any
 )
 @options.classes
 @options.min_confidence("Store detections this sure or more.  [default: set by the number of classes]")
+@options.sampling
 @options.workers
+@click.option(
+    "--timeout",
+    "timeout_s",
+    type=click.FloatRange(0.1),
+    default=60,
+    metavar="SECONDS",
+    show_default=True,
+    help="Give up on a file that makes no progress for so long.",
+)
+@click.option("--retry-failed", is_flag=True, help="Try unchanged files that failed before.")
 @options.settings
 @options.output_format
 def index(paths: tuple[str, ...], form: str, **choices: Any) -> None:
-    """Sweep folders of pictures, and store the objects in them.
+    """Sweep photos and videos, and store the objects in them.
 
-    Run it again after adding files or classes: only what is new is scored.
+    PATHS are folders, files, URLs, and lists or CSV manifests of those. Run it again after adding
+    files or classes: only what is new is scored.
 
     \b
       sightdb index ~/Pictures --collection family
+      sightdb index s3://bucket/clips videos.csv --frames 2
     """
     with sightdb.Library() as library, progress_bar("Indexing") as progress:
         report = asdict(library.index(paths, progress=progress, **choices))

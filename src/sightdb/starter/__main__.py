@@ -11,7 +11,7 @@ from sightdb.cli.output import progress_bar
 from sightdb.detect import statistics
 from sightdb.detect.training.survey import survey
 from sightdb.indexer.datasets import read_dataset
-from sightdb.indexer.pictures import read_picture
+from sightdb.indexer.media.pictures import read_picture
 
 MIDS = {
     "aeroplane": "/m/0cmf2", "bicycle": "/m/0199g", "bird": "/m/015p6", "boat": "/m/019jd",

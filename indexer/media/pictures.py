@@ -2,24 +2,28 @@
 
 import errno
 import os
-import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BufferedReader
 from typing import NamedTuple
 
 import numpy as np
+import pillow_heif
 from PIL import Image, UnidentifiedImageError
 
 from sightdb.detect.geometry import Array
 from sightdb.errors import UnreadableFileError
+from sightdb.indexer.media.sources import open_source
 
 MAX_PIXELS = 300_000_000
 _LONGEST_SIDE_PX = 65_536  # Kernels number cells in 16 bits.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 EXTENSIONS = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
-    *(".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
-    *(".heic", ".heif"),  # Not readable, but recorded as such rather than passed over.
+    *(".avif", ".avifs", ".heic", ".heif", ".hif", ".jp2", ".ppm", ".pgm", ".pbm"),
 }
+NOT_A_PICTURE = "not a picture that sightdb can read"
+_MOST_ENLARGED = 2
 _ORIENTATION_TAG = 0x0112
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -33,6 +37,7 @@ _UPRIGHT = {
 
 # Pillow's own guard would refuse a 200-megapixel phone photo; MAX_PIXELS takes its place.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 class Picture(NamedTuple):
@@ -46,37 +51,49 @@ class Picture(NamedTuple):
         """What a box in `pixels` is multiplied by."""
         return np.tile(np.divide(self.size, self.pixels.shape[1::-1]), 2)
 
+    def at_least(self, min_pixels: int) -> "Picture":
+        """Enlarged toward that area, but to no more than twice its sides."""
+        height, width, _ = self.pixels.shape
+        factor = min((min_pixels / (width * height)) ** 0.5, _MOST_ENLARGED)
+        if factor <= 1:
+            return self
+        larger = round(width * factor), round(height * factor)
+        return Picture(
+            np.asarray(Image.fromarray(self.pixels).resize(larger, Image.Resampling.BICUBIC)), self.size
+        )
 
-def open_regular(path: str | os.PathLike[str]) -> BufferedReader:
-    """Open a file for reading, without waiting for ever on a pipe that has a picture's name."""
-    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise OSError(errno.EINVAL, "not a regular file", os.fspath(path))
-    return file
+
+def working_size(width: int, height: int, max_pixels: int) -> tuple[int, int]:
+    factor = min(1.0, (max_pixels / (width * height)) ** 0.5, _LONGEST_SIDE_PX / max(width, height))
+    return max(1, round(width * factor)), max(1, round(height * factor))
 
 
-def read_picture(path: str | os.PathLike[str], max_pixels: int) -> Picture:
+@contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[BufferedReader]:
+    """The open file. A failure to read it is an UnreadableFileError."""
     try:
-        with open_regular(path) as file:
-            return decode(file, max_pixels)
+        with open_source(path) as file:
+            yield file
     except OSError as error:
         raise UnreadableFileError(path, error.strerror or str(error)) from None
 
 
-def decode(file: BufferedReader, max_pixels: int) -> Picture:
-    """Raises OSError if reading fails, and UnreadableFileError if the bytes are no picture."""
+def read_picture(path: str | os.PathLike[str], max_pixels: int) -> Picture:
+    with reading(path) as file, opened(file) as image:
+        return as_shown(image, max_pixels)
+
+
+@contextmanager
+def opened(file: BufferedReader) -> Iterator[Image.Image]:
+    """The block raises OSError if reading fails, and UnreadableFileError if the bytes are no picture."""
     try:
         with Image.open(file, formats=_FORMATS) as image:
-            return _as_shown(image, max_pixels)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+        return
     except UnidentifiedImageError:
-        cause = (
-            "the file is empty"
-            if not os.fstat(file.fileno()).st_size
-            else "not a picture that sightdb can read"
-        )
-        if file.name.lower().endswith((".heic", ".heif")):
-            cause = "HEIF pictures are not supported; convert it to JPEG"
+        cause = NOT_A_PICTURE if file.seek(0, os.SEEK_END) else "the file is empty"
     except Image.DecompressionBombError:
         cause = f"the picture has more than {MAX_PIXELS:,} pixels"
     except Exception as error:  # Decoders raise many types on damaged input.
@@ -88,12 +105,9 @@ def decode(file: BufferedReader, max_pixels: int) -> Picture:
     raise UnreadableFileError(file.name, cause)
 
 
-def _as_shown(image: Image.Image, max_pixels: int) -> Picture:
+def as_shown(image: Image.Image, max_pixels: int) -> Picture:
     width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    factor = min(1.0, (max_pixels / (width * height)) ** 0.5, _LONGEST_SIDE_PX / max(width, height))
-    working = (max(1, round(width * factor)), max(1, round(height * factor)))
+    working = working_size(width, height, max_pixels)
     drafted = image.draft(None, working)
     image.load()  # TIFF turns itself upright here, and drops its tag.
     shown = _to_rgb(image).resize(working, Image.Resampling.BOX, drafted[1] if drafted else None)

@@ -1,0 +1,133 @@
+"""Whole sweeps with the starter pack, by the clock, each beside the least that its work could take."""
+
+import argparse
+import itertools
+import multiprocessing
+import subprocess
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import av
+import numpy as np
+import psutil
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command
+from sightdb import Library, Settings
+from sightdb.indexer.job import pin
+from sightdb.indexer.media.pictures import read_picture
+from sightdb.indexer.scorer import Scorer
+
+_RATE, _LOOP_S, _FILM_S = 30, 60, 600
+
+
+def bare_seconds(paths: list[Path]) -> float:
+    """To decode and detect on one core, storing nothing."""
+    with Library() as library, threadpool_limits(1):
+        scorer = Scorer(library._database, pin(library._database, Settings(), None, None))
+        scorer.warm_up()
+        start = time.perf_counter()
+        for path in paths:
+            scorer.score(read_picture(path, Settings().max_pixels))
+        return time.perf_counter() - start
+
+
+def photo_sweep(folder: Path, dataset: Path) -> None:
+    paths = [entry.path for entry in photos(dataset, "all")[:5000]]
+    (folder / "list.txt").write_text("\n".join(map(str, paths)))
+    some = paths[::5]
+    alone = len(some) / bare_seconds(some)
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
+        pair = sum(len(some) / seconds for seconds in processes.map(bare_seconds, [some] * 2))
+    swept = len(paths) / timed_command("index", folder / "list.txt", "--workers", "2")
+    print(
+        f"Photos a second: a bare core {alone:.1f}, two {pair:.1f}, index {swept:.1f} ({swept / alone / 2:.0%})"
+    )
+    with Library() as library:
+        ((rows, size),) = library.sql(
+            "SELECT (SELECT count(*) FROM detections), sum(pg_total_relation_size(oid))::float FROM pg_class "
+            "WHERE relname IN ('detection', 'frame', 'file', 'file_frame', 'content', 'coverage')"
+        ).rows
+    print(f"A photo takes {rows / len(paths):.0f} rows and {size / len(paths):,.0f} bytes")
+
+
+def make_film(path: Path, clips: list[Path]) -> None:
+    """Ten minutes of 720p H.264: a minute of the clips in turn, ten times over."""
+    frames = (frame for clip in itertools.cycle(clips) for frame in av.open(clip).decode(video=0))
+    with av.open(loop := path.with_suffix(".loop.mp4"), "w") as container:
+        stream = container.add_stream(
+            "libx264", _RATE, {"preset": "veryfast", "b": "3M"}, width=1280, height=720
+        )
+        for frame in itertools.islice(frames, _RATE * _LOOP_S):
+            own = frame.reformat(1280, 720, "yuv420p").to_ndarray()
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(own, "yuv420p")))
+        container.mux(stream.encode())
+    with av.open(path, "w") as container:
+        stream = container.add_stream_from_template(av.open(loop).streams.video[0])
+        for start_s in range(0, _FILM_S, _LOOP_S):
+            for packet in filter(lambda own: own.size, av.open(loop).demux()):
+                shift = int(start_s / packet.time_base)
+                packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                container.mux(packet)
+
+
+def video_sweep(folder: Path, *clips: Path) -> None:
+    make_film(film := folder / "film.mp4", [*clips])
+    with av.open(film) as container:
+        container.streams.video[0].thread_type, start = "AUTO", time.perf_counter()
+        sum(1 for _ in container.decode(video=0))
+    decoding, seconds = time.perf_counter() - start, timed_command("index", film)
+    with Library() as library:
+        print(f"{film.stat().st_size / 1e6:.0f} MB, {library.status().frames} frames scored")
+    print(
+        f"index {seconds:.1f} s, {_FILM_S / seconds:.0f}x real time; decoding on two threads {decoding:.1f} s"
+    )
+
+
+def client_footprint(folder: Path) -> str:
+    """The local scheduler runs in the client's process."""
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen(
+        [PROGRAM, "index", folder], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as own:
+        while own.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, psutil.Process(own.pid).memory_info().rss)
+            time.sleep(0.05)
+    assert not own.returncode
+    return f"{time.perf_counter() - start:.1f} s, {peak / 1e6:.0f} MB"
+
+
+def many_files(folder: Path) -> None:
+    """Distinct pictures of noise, too small to hold an object: only the handling of files is measured."""
+    rng = np.random.default_rng(0)
+    for count in (10_000, 100_000):
+        for number in range(count):
+            (own := folder / str(count) / str(number // 1000)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(rng.integers(0, 256, (16, 16), np.uint8)).save(own / f"{number}.png")
+        first, again = (client_footprint(folder / str(count)) for _ in range(2))
+        print(f"{count:,} files: {first}; unchanged, {again}", flush=True)
+    for command in (["status"], ["check"], ["backup", folder / "all.zip"]):
+        print(f"{command[0]}: {timed_command(*command):.1f} s")
+    with scratch_home():
+        print(f"restore: {timed_command('restore', folder / 'all.zip'):.1f} s")
+
+
+def main() -> None:
+    parts = {"photos": photo_sweep, "video": video_sweep, "files": many_files}
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("part", choices=parts)
+    options.add_argument("inputs", type=Path, nargs="*", help="a VOC folder for photos, and clips for video")
+    arguments = options.parse_args()
+    with scratch_home() as home:
+        (folder := home / "inputs").mkdir()
+        Image.new("RGB", (64, 64)).save(folder / "first.png")
+        timed_command("detect", folder / "first.png")  # Installs the starter pack, and compiles.
+        parts[arguments.part](folder, *arguments.inputs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Verifies the filter bank against Postgres, and rebuilds what is damaged."""
+
+import shutil
+import uuid
+from pathlib import Path
+
+import lmdb
+
+from sightdb.detect.geometry import Array
+from sightdb.detect.settings import Settings
+from sightdb.indexer.media.isolated import DiedError, Isolated
+from sightdb.results import Finding
+from sightdb.store import bank, segments
+from sightdb.store.database import Database
+from sightdb.store.mapped import environment
+from sightdb.store.versions import active_versions
+
+
+class _Inspector:
+    """Runs in a process of its own: LMDB trusts its file, and a torn one can crash it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._bank = environment(folder)
+
+    def drop_damaged(self, versions: Array) -> int:
+        found = segments.damaged(self._bank.read(), versions)
+        if found:
+            with self._bank.write() as writer:
+                for segment in found:
+                    writer.delete(segment)
+        return len(found)
+
+
+def check_bank(database: Database, weights_are_whole: bool) -> list[Finding]:
+    """Work that is running keeps the segments that it has mapped, even if the whole bank is replaced."""
+    with database.transaction() as connection:
+        versions = active_versions(connection)
+    folder, inspector = bank.folder_of(database), Isolated()
+    try:
+        inspector.make(0, _Inspector, folder)
+        count = inspector.call("drop_damaged", versions)
+        findings = [Finding(f"damaged segments of the filter bank: {count}", True)] if count else []
+    except (DiedError, lmdb.Error, ValueError, TypeError) as error:
+        shutil.rmtree(folder.rename(folder.with_name(f"damaged-{uuid.uuid4().hex}")))
+        findings = [Finding(f"the filter bank could not be read ({error})", True)]
+    finally:
+        inspector.close()
+    if findings and weights_are_whole:
+        bank.snapshot(database, versions, Settings().for_store(len(versions)))
+    return findings

@@ -1,0 +1,1 @@
+"""Reads users' photos and videos, from this machine or from a URL."""

@@ -1,0 +1,38 @@
+"""Animated GIF, PNG, WebP and AVIF pictures, as the frames of a video."""
+
+import functools
+from collections.abc import Iterator
+
+from PIL import Image, ImageSequence
+
+from sightdb.detect.geometry import Array
+from sightdb.indexer.media.isolated import still_working
+from sightdb.indexer.media.pictures import as_shown
+from sightdb.indexer.media.sampling import GLANCE_PX, Shown
+
+_HASTY_MS, _USUAL_MS = 10, 100  # Browsers show a frame that asks for so little this long.
+
+
+def is_animated(image: Image.Image) -> bool:
+    """The further pictures of other formats are pages, or views of the same moment."""
+    return image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False)
+
+
+def frames(image: Image.Image) -> Iterator[Shown]:
+    elapsed_ms, has_poster = 0.0, image.info.get("default_image", False)
+    for number, frame in enumerate(ImageSequence.Iterator(image)):
+        still_working()
+        if number or not has_poster:
+            frame.load()
+            asked_ms = frame.info.get("duration") or 0
+            lasts_ms = asked_ms if asked_ms > _HASTY_MS else _USUAL_MS
+            picture = functools.partial(as_shown, frame)
+            yield Shown(
+                round(elapsed_ms / 1000, 6), lasts_ms / 1000, True, functools.partial(_glance, frame), picture
+            )
+            elapsed_ms += lasts_ms
+
+
+def _glance(frame: Image.Image) -> Array:
+    small = as_shown(frame.resize(GLANCE_PX, Image.Resampling.NEAREST), GLANCE_PX[0] * GLANCE_PX[1])
+    return small.pixels

@@ -1,0 +1,118 @@
+"""An object that lives in a process of its own, so that a hang or a crash in it harms nothing else."""
+
+import os
+import signal
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+from sightdb.errors import SightdbError
+
+_ITEM, _RESULT, _ERROR = range(3)
+_patience_s = 0.0
+"""In the child: how long it may go without progress. 0 is for ever."""
+
+
+class DiedError(Exception):
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.hung, self.killed = number == signal.SIGALRM, number in (signal.SIGKILL, signal.SIGTERM)
+
+
+class Isolated:
+    """For one thread. The process starts when it is needed, and ends with this object or its parent."""
+
+    def __init__(self) -> None:
+        self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._is_busy = False
+
+    def make(self, patience_s: float, kind: Callable[..., Any], *arguments: Any) -> None:
+        """Put `kind(*arguments)` in place of the last object. Its calls must be `still_working` so often."""
+        self.call("", patience_s, kind, *arguments)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        (result,) = self._ask(method, arguments)
+        return result
+
+    def each(self, method: str, *arguments: Any) -> Iterator[Any]:
+        """The items of a method that returns an iterator, as they come. None of them may be None."""
+        return (item for item in self._ask(method, arguments) if item is not None)
+
+    def close(self) -> None:
+        if self._child:
+            (process, pipe), self._child = self._child, None
+            pipe.close()
+            process.kill()
+            process.wait()
+
+    __del__ = close
+
+    def _ask(self, method: str, arguments: tuple[Any, ...]) -> Iterator[Any]:
+        if self._is_busy:  # It is dead, or has more to say that nobody read.
+            self.close()
+        process, pipe = self._child = self._child or _start()
+        try:
+            self._is_busy = True
+            pipe.send((method, arguments))
+            while (reply := pipe.recv())[0] == _ITEM:
+                yield reply[1]
+        except (EOFError, OSError):
+            if (status := process.wait()) < 0:
+                raise DiedError(-status) from None
+            raise SightdbError(f"a decoding process ended with status {status}; reinstall sightdb") from None
+        (kind, value), self._is_busy = reply, False
+        if kind == _ERROR:
+            raise value
+        yield value
+
+
+def _start() -> tuple["subprocess.Popen[bytes]", Connection]:
+    ours, theirs = Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,  # Decoders grumble there.
+            env=os.environ
+            | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,  # Ctrl-C is the caller's to handle.
+        )
+    return process, ours
+
+
+def still_working() -> None:
+    """Start the clock again. The alarm that it puts off ends the process, whatever code is running."""
+    if _patience_s:
+        signal.setitimer(signal.ITIMER_REAL, _patience_s)
+
+
+def serve(descriptor: int) -> None:
+    global _patience_s
+    pipe, subject = Connection(descriptor), None
+    warnings.simplefilter("ignore")
+
+    def reply(kind: int, value: Any) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)  # Waiting for the parent is no hang.
+        pipe.send((kind, value))
+
+    with suppress(EOFError):
+        while True:
+            method, arguments = pipe.recv()
+            if not method:
+                subject, (_patience_s, make, *arguments) = None, arguments
+            still_working()
+            try:
+                result = getattr(subject, method)(*arguments) if method else None
+                subject = subject if method else make(*arguments)
+                for item in result if isinstance(result, Iterator) else ():
+                    reply(_ITEM, item)
+                    still_working()
+                reply(_RESULT, None if isinstance(result, Iterator) else result)
+            except Exception as error:
+                reply(_ERROR, error)

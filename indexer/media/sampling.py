@@ -1,0 +1,110 @@
+"""Which frames of a video are scored."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from sightdb.detect.geometry import Array
+from sightdb.indexer.media.pictures import Picture
+from sightdb.requests import Sampling
+
+GLANCE_PX = (64, 36)
+SAME_TIME_S = 1e-4
+
+_BLOCK_PX = 4
+_CUT_LEVELS, _CUT_RATIO = 14.0, 3.0
+"""At a cut, a glance's blocks change by so much on average, and so many times more than just before."""
+_SLIDE_S = 0.25
+"""A picture that is held this long needs no calm before it to count as a shot."""
+_BLANK_LEVELS = 3.0
+_ALIKE_PX, _ALIKE_LEVELS = 8, 10
+"""Two frames are alike if no square of that side, at the working size, differs by more."""
+
+
+class Shown(NamedTuple):
+    """A decoded frame. Its functions hold good until the next one is taken."""
+
+    time_s: float
+    duration_s: float
+    is_key: bool
+    glance: Callable[[], Array]
+    """uint8 RGB, of GLANCE_PX."""
+    picture: Callable[[int], Picture]
+    """Takes the most pixels."""
+
+
+class Sample(NamedTuple):
+    """A frame that stands for the time up to `end_s`. A photo has neither time."""
+
+    time_s: float | None
+    end_s: float | None
+    picture: Picture
+
+
+def sample(frames: Iterable[Shown], sampling: Sampling, max_pixels: int) -> Iterator[Sample]:
+    """A frame that is due, but looks like the last one taken, only makes that one last longer."""
+    is_due = _Shots(sampling.longest_gap_s) if sampling.frames == "shots" else _by_clock(sampling.frames)
+    held: tuple[float, Picture, Array] | None = None
+    for frame in frames:
+        if is_due(frame):
+            picture = frame.picture(max_pixels)
+            blocks = np.asarray(Image.fromarray(picture.pixels).reduce(_ALIKE_PX), np.int16)
+            if not held or held[2].shape != blocks.shape or np.abs(held[2] - blocks).max() > _ALIKE_LEVELS:
+                if held:
+                    yield Sample(held[0], frame.time_s, held[1])
+                held = frame.time_s, picture, blocks
+    if held:
+        yield Sample(held[0], round(frame.time_s + frame.duration_s, 6), held[1])
+
+
+def at_times(frames: Iterable[Shown], times_s: Sequence[float], max_pixels: int) -> Iterator[Sample]:
+    """The frames that were sampled before, by their ascending times."""
+    frames = iter(frames)
+    for time_s in times_s:
+        for frame in frames:
+            if frame.time_s >= time_s - SAME_TIME_S:
+                yield Sample(time_s, None, frame.picture(max_pixels))
+                break
+
+
+def _by_clock(step: str | float) -> Callable[[Shown], bool]:
+    """Keyframes, or the first frame from each multiple of `step` seconds on."""
+    last_s: float | None = None
+
+    def is_due(frame: Shown) -> bool:
+        nonlocal last_s
+        before_s, last_s = last_s, frame.time_s
+        if isinstance(step, str):
+            return before_s is None or frame.is_key
+        if before_s is None:  # The first chunk has a frame however late it starts.
+            before_s = -step if frame.time_s < 1 else frame.time_s - frame.duration_s
+        return (before_s + SAME_TIME_S) // step < (frame.time_s + SAME_TIME_S) // step
+
+    return is_due
+
+
+class _Shots:
+    """A frame is due after a cut, after the longest gap, and when a picture follows a blank one."""
+
+    def __init__(self, longest_gap_s: float) -> None:
+        self._gap_s, self._taken_s, self._last_s, self._motion = longest_gap_s, -math.inf, 0.0, 0.0
+        self._last: Array | None = None
+        self._blank: Array | None = None
+
+    def __call__(self, frame: Shown) -> bool:
+        blocks = np.asarray(Image.fromarray(frame.glance()).reduce(_BLOCK_PX), np.float32)
+        change = 0.0 if self._last is None else float(np.abs(blocks - self._last).mean())
+        is_sudden = change > _CUT_RATIO * self._motion or frame.time_s - self._last_s >= _SLIDE_S
+        is_due = (
+            (change > _CUT_LEVELS and is_sudden)
+            or frame.time_s - self._taken_s >= self._gap_s - SAME_TIME_S
+            or (self._blank is not None and np.abs(blocks - self._blank).max() > 4 * _CUT_LEVELS)
+        )
+        self._last, self._last_s, self._motion = blocks, frame.time_s, 0.75 * self._motion + 0.25 * change
+        if is_due:
+            self._taken_s = frame.time_s
+            self._blank = blocks if blocks.std(axis=(0, 1)).max() < _BLANK_LEVELS else None
+        return bool(is_due)

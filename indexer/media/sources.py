@@ -1,0 +1,146 @@
+"""Local paths and fsspec URLs behind one set of functions. Whatever goes wrong is an OSError."""
+
+import errno
+import functools
+import io
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from sightdb.errors import SightdbError
+
+_URL = re.compile(r"([A-Za-z][\w+.-]+)://([^/]*)")
+_WHOLE_BYTES = 64 << 20
+"""A remote file up to this size is fetched in one request."""
+_BLOCK_BYTES = 8 << 20
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "last_modified", "Last-Modified", "modify")
+
+
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
+def canonical(path: str | os.PathLike[str]) -> str:
+    """The name by which a file or folder is known: its real absolute path, or its URL."""
+    path = os.fspath(path)
+    if not (match := _URL.match(path)):
+        return os.path.realpath(path)
+    scheme, host = match[1].lower(), match[2]
+    if scheme == "file":
+        return os.path.realpath(path[len("file://") :])
+    if re.match(r"[^@]*:.*@", host):
+        raise SightdbError(
+            f"a {scheme} URL holds a password, which would be stored; give it in fsspec's configuration"
+        )
+    return f"{scheme}://{host}{path[match.end() :].rstrip('/')}"
+
+
+@functools.lru_cache
+def _filesystem(scheme: str, host: str) -> Any:
+    import fsspec
+
+    try:
+        return fsspec.url_to_fs(f"{scheme}://{host}/", use_listings_cache=False)[0]
+    except (ImportError, ValueError) as error:
+        remedy = "install sightdb with its extra `s3`" if scheme in ("s3", "http", "https") else error
+        raise SightdbError(f"cannot read {scheme}:// URLs; {remedy}") from None
+
+
+@contextmanager
+def _remote(url: str) -> Iterator[Any]:
+    """The URL's filesystem. Each kind raises errors of its own."""
+    match = _URL.match(url)
+    assert match
+    try:
+        yield _filesystem(match[1], match[2])
+    except SightdbError:
+        raise
+    except FileNotFoundError as error:
+        if not isinstance(error.__cause__, ConnectionError | TimeoutError | OSError):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
+        raise OSError(errno.EIO, str(error.__cause__), url) from None  # HTTP calls every failure absence.
+    except Exception as error:
+        raise OSError(errno.EIO, str(error) or type(error).__name__, url) from None
+
+
+def local_stamp(status: os.stat_result) -> str:
+    """The change time catches an edit that kept the size and put the modification time back."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _remote_stamp(facts: Mapping[str, Any]) -> str | None:
+    return next((f"{facts['size']} {facts[key]}" for key in _VERSION_KEYS if facts.get(key)), None)
+
+
+def examine(path: str) -> tuple[bool, str | None]:
+    """Whether it is a folder, and a stamp that changes whenever the file may have, if there is one."""
+    if not is_url(path):
+        status = os.stat(path)
+        return stat.S_ISDIR(status.st_mode), local_stamp(status)
+    with _remote(path) as filesystem:
+        facts = filesystem.info(path)
+    return facts["type"] == "directory", _remote_stamp(facts)
+
+
+def is_absent(path: str) -> bool:
+    """Whether it is known not to exist. One that cannot be reached may."""
+    try:
+        examine(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def remote_entries(folder: str) -> Iterator[tuple[str, bool, str | None]]:
+    """The name of each entry, and what `examine` would give for it."""
+    with _remote(folder) as filesystem:
+        own, entries = filesystem._strip_protocol(folder).rstrip("/"), filesystem.ls(folder, detail=True)
+    for facts in entries:
+        if name := facts["name"].removeprefix(own).strip("/"):
+            yield name, facts["type"] == "directory", _remote_stamp(facts)
+
+
+class _RemoteFile(io.RawIOBase):
+    def __init__(self, url: str) -> None:
+        self.name = url
+        with _remote(url) as filesystem:
+            facts = filesystem.info(url)
+            self.stamp, small = _remote_stamp(facts), (facts["size"] or 0) <= _WHOLE_BYTES
+            self._file: Any = (
+                io.BytesIO(filesystem.cat_file(url))
+                if small
+                else filesystem.open(url, block_size=_BLOCK_BYTES)
+            )
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return int(self._file.seek(offset, whence))
+
+    def readinto(self, buffer: Any) -> int:
+        with _remote(self.name):
+            return int(self._file.readinto(buffer))
+
+
+def open_source(path: str | os.PathLike[str]) -> io.BufferedReader:
+    """Open a file for reading, without waiting for ever on a pipe that has a picture's name."""
+    if is_url(os.fspath(path)):
+        return io.BufferedReader(_RemoteFile(canonical(path)))
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(errno.EINVAL, "not a regular file", os.fspath(path))
+    return file
+
+
+def stamp_of(file: io.BufferedReader) -> str | None:
+    """Of a file from `open_source`."""
+    raw: Any = file.raw
+    return raw.stamp if isinstance(raw, _RemoteFile) else local_stamp(os.fstat(file.fileno()))

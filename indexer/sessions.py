@@ -1,0 +1,76 @@
+"""What a worker needs to score pictures. It fetches all that is large from Postgres, and keeps it a while."""
+
+import functools
+import os
+import threading
+import uuid
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import psycopg
+
+from sightdb.detect.settings import Settings
+from sightdb.errors import SightdbError
+from sightdb.indexer.job import Job
+from sightdb.indexer.scorer import Scorer
+from sightdb.store.coverage import as_ranges
+from sightdb.store.database import Database, default_home
+from sightdb.store.versions import versions_in
+
+Result = TypeVar("Result")
+
+_opening = threading.Lock()
+
+
+class Assignment(NamedTuple):
+    """Goes with every task, so that a worker which joins late needs nothing else."""
+
+    key: str
+    home: Path | None
+    """None for a worker elsewhere, which has its own."""
+    url: str | None
+    store: str
+    release: str
+    settings: Settings
+    versions: str
+    floor: tuple[tuple[str, float], ...]
+
+    @classmethod
+    def of(cls, database: Database, job: Job, is_local: bool) -> "Assignment":
+        """No password goes to a scheduler."""
+        home, url = database.home if is_local else None, database.url
+        if not is_local:
+            if not url:
+                raise SightdbError(
+                    "workers elsewhere cannot reach the embedded store; set SIGHTDB_DATABASE_URL too"
+                )
+            parts: Any = psycopg.conninfo.conninfo_to_dict(database.address())
+            url = psycopg.conninfo.make_conninfo(
+                **{key: own for key, own in parts.items() if "password" not in key}
+            )
+        pinned = job.settings, as_ranges(job.versions["id"]), (*job.floor.items(),)
+        return cls(uuid.uuid4().hex, home, url, database.identity(), version("sightdb"), *pinned)
+
+
+def perform(assignment: Assignment, task: Callable[[Database, Scorer, Any], Result], item: Any) -> Result:
+    with _opening:
+        database, scorer = _session(assignment)
+    return task(database, scorer, item)
+
+
+@functools.lru_cache(2)
+def _session(assignment: Assignment) -> tuple[Database, Scorer]:
+    if assignment.release != version("sightdb"):
+        raise SightdbError(f"a worker has sightdb {version('sightdb')}; install {assignment.release} there")
+    own_url = None if assignment.home else os.environ.get("SIGHTDB_DATABASE_URL")
+    database = _database(assignment.home or default_home(), own_url or assignment.url)
+    if database.identity() != assignment.store:
+        raise SightdbError("a worker's SIGHTDB_DATABASE_URL names another store; set it to this one")
+    with database.transaction() as connection:
+        versions = versions_in(connection, assignment.versions)
+    return database, Scorer(database, Job.of(assignment.settings, versions, dict(assignment.floor), {}))
+
+
+_database = functools.lru_cache(2)(Database)

@@ -1,0 +1,1 @@
+"""Sweeps: from folders, manifests and URLs to stored detections."""

@@ -1,0 +1,101 @@
+"""Lists of files to sweep: a path or URL a line, or a table whose other columns are the user's own."""
+
+import csv
+import itertools
+import json
+import logging
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from sightdb.errors import UnreadableFileError
+from sightdb.indexer import tables
+from sightdb.indexer.media.files import extension, has_media_name
+from sightdb.indexer.media.sources import canonical, is_url
+
+log = logging.getLogger(__name__)
+
+_TABLES, _LISTS = {".csv", ".tsv"}, {".txt", ".lst", ".list"}
+_HEADINGS = ("path", "filepath", "file", "filename", "url", "uri", "imagepath", "imageurl", "image", "video")
+
+
+def is_manifest(path: str) -> bool:
+    return extension(path) in _TABLES | _LISTS and not is_url(path) and not os.path.isdir(path)
+
+
+def read_manifest(path: Path) -> Iterator[tuple[str, str | None]]:
+    """Each file or folder, with its other columns as JSON. Paths count from the manifest's own folder."""
+    empty = True
+    for entry, columns in _entries(path):
+        if "\0" in entry:
+            raise UnreadableFileError(path, "it is not UTF-8 text; save it as that")
+        if not is_url(entry):
+            entry = os.path.join(path.parent, os.path.expanduser(entry))
+            entry = entry.replace("\\", "/") if "\\" in entry and not os.path.lexists(entry) else entry
+        empty = False
+        yield canonical(entry), json.dumps(columns).replace("\\u0000", "") if columns else None
+    if empty:
+        raise UnreadableFileError(path, "it lists no files")
+
+
+def _entries(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    rows = tables.read_rows(path)
+    first = [*itertools.islice(rows, tables.TITLE_ROWS)]
+    start, column = _header(path, [cells for _, cells in first])
+    header = first[start - 1][1] if start else []
+    if sum(map(bool, header)) <= 1 and not column:
+        if (
+            extension(path.name) in _TABLES
+            and not header
+            and any(sum(map(bool, own)) > 1 for _, own in first)
+        ):
+            raise UnreadableFileError(path, "it has several columns, and no header like path,title")
+        yield from ((line, {}) for line in _lines(path, first[start - 1][0] if start else 0))
+        return
+    names = [
+        re.sub(r"\W+", "_", own.casefold()).strip("_") or f"column_{n}" for n, own in enumerate(header, 1)
+    ]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UnreadableFileError(path, f"two columns are named {twice[0]!r}")
+    for line, cells in itertools.chain(first[start:], rows):
+        if any(cells[len(names) :]):
+            raise UnreadableFileError(path, f"line {line} has more cells than the header; quote its text")
+        own = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
+        if names[column] not in own:
+            log.warning("%s: line %d names no file.", path, line)
+        elif cells != header:
+            yield own.pop(names[column]), own
+
+
+def _header(path: Path, rows: list[list[str]]) -> tuple[int, int]:
+    """How many rows the header ends, or 0 if there is none; and the column of the paths."""
+    media = [[i for i, cell in enumerate(cells) if has_media_name(cell)] for cells in rows]
+    start = next((number for number, own in enumerate(media) if own), len(rows))
+    for number in reversed(range(start)):
+        named = [*tables.headings(rows[number], {name: [name] for name in _HEADINGS}).values()]
+        if named:
+            filled = [column for own in media[start : start + 1] for column in own]
+            return number + 1, [
+                *(own for own in named if own in filled),
+                *filled[: len(filled) == 1],
+                *named,
+            ][0]
+    if not 0 < start < len(rows) or sum(map(bool, rows[start - 1])) < 2 or len(rows[start]) < 2:
+        return 0, 0
+    if len(media[start]) > 1:
+        raise UnreadableFileError(path, "several columns hold files; name the one to index `path`")
+    return start, media[start][0]
+
+
+def _lines(path: Path, skipped: int) -> Iterator[str]:
+    """A line is a path, commas and all. Comments and a title on top are passed over."""
+    with tables.reading(path), path.open(encoding="utf-8-sig") as lines:
+        started = False
+        for line in itertools.islice(lines, skipped, None):
+            entry = line.strip().rstrip(",;")
+            entry = next(csv.reader([entry]))[0] if entry.startswith('"') else entry
+            is_plausible = has_media_name(entry) or is_url(entry) or os.path.lexists(path.parent / entry)
+            if entry and (is_plausible or started) and (entry[0] != "#" or has_media_name(entry)):
+                started = True
+                yield entry

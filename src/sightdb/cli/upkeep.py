@@ -1,0 +1,93 @@
+"""The commands that look after the store: `status`, `check`, `prune`, `backup` and `restore`."""
+
+import sys
+from dataclasses import asdict, astuple
+from pathlib import Path
+
+import click
+
+import sightdb
+from sightdb.cli import options
+from sightdb.cli.output import print_json, print_rows, printable, progress_bar
+
+
+@click.command()
+@options.output_format
+def status(form: str) -> None:
+    """Show where the store is, what it holds, and the latest sweeps and failures."""
+    with sightdb.Library() as library:
+        state = library.status()
+    if form == "json":
+        return print_json(asdict(state))
+    if form == "table":
+        click.echo(printable(f"{state.home} ({state.database})"))
+        totals = f"{state.frames:,} frames, {state.detections:,} detections"
+        click.echo(f"{state.classes:,} classes, {'about ' * state.is_estimate}{totals}\n")
+    print_rows(form, ["collection", "indexed", "failed", "missing"], [*map(astuple, state.collections)])
+    if form == "table" and state.latest_sweeps:
+        click.echo()
+        print_rows(form, [*vars(state.latest_sweeps[0])], [*map(astuple, state.latest_sweeps)])
+    if form == "table" and state.latest_failures:
+        click.echo()
+        print_rows(form, ["latest failures", "cause"], [*map(astuple, state.latest_failures)])
+    return None
+
+
+@click.command()
+@options.output_format
+def check(form: str) -> None:
+    """Verify the tables and the filter bank, and rebuild what is damaged. Other commands may be running."""
+    with sightdb.Library() as library:
+        findings = library.check()
+    if findings or form != "table":
+        print_rows(form, ["problem", "repaired"], [*map(astuple, findings)])
+    if not all(finding.repaired for finding in findings):
+        sys.exit("Error: some of the damage cannot be repaired from the store itself")
+    click.echo("The store is sound now." if findings else "The store is sound.", err=True)
+
+
+@click.command()
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def prune(yes: bool) -> None:
+    """Delete what is stored for missing files, and for the old bytes of edited ones."""
+    with sightdb.Library() as library:
+        if not yes:
+            click.confirm(f"Delete {_counted(library.prune(dry_run=True))}?", abort=True, err=True)
+        click.echo(f"Deleted {_counted(library.prune())}.", err=True)
+
+
+def _counted(pruned: sightdb.Pruned) -> str:
+    return f"{pruned.files:,} missing files, {pruned.frames:,} frames and {pruned.detections:,} detections"
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Overwrite FILE if it exists.")
+def backup(file: Path, replace: bool) -> None:
+    """Write the whole store to one file. Other commands may be running.
+
+    \b
+      sightdb backup library.zip
+    """
+    if file.exists() and not replace:
+        raise sightdb.SightdbError(f"{file} exists; give another name, or --replace")
+    with sightdb.Library() as library, progress_bar("Backing up", "tables") as progress:
+        rows = library.backup(file, progress=progress)
+    click.echo(printable(f"Wrote {_contents(rows)} to {file}."), err=True)
+
+
+@click.command()
+@click.argument("file", type=Path)
+def restore(file: Path) -> None:
+    """Fill an empty store from a backup.
+
+    \b
+      SIGHTDB_DATABASE_URL=postgresql://me@server/sightdb sightdb restore library.zip
+    """
+    with sightdb.Library() as library, progress_bar("Restoring", "tables") as progress:
+        rows = library.restore(file, progress=progress)
+    click.echo(f"Restored {_contents(rows)}.", err=True)
+
+
+def _contents(rows: dict[str, int]) -> str:
+    return f"{rows['class']:,} classes, {rows['file']:,} files and {rows['detection']:,} detections"

@@ -1,0 +1,137 @@
+"""The methods of `Library` that make, list and remove classes."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sightdb.detect.settings import require
+from sightdb.detect.training.recipe import Recipe
+from sightdb.errors import SightdbError
+from sightdb.indexer.links import one_entity
+from sightdb.library.arguments import chosen, listed_names, listed_paths, no_progress
+from sightdb.library.opened import Opened
+from sightdb.requests import NewClass, PathLike
+from sightdb.results import (
+    SHOWN_CONFIDENCE,
+    ClassInfo,
+    Progress,
+    TrainingReport,
+)
+from sightdb.store import catalog
+from sightdb.store.names import checked
+from sightdb.store.search import best_frames
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+
+class Classes(Opened):
+    def import_classes(
+        self, paths: PathLike | Sequence[PathLike], *, name: str | None = None, replace: bool = False
+    ) -> list[ClassInfo]:
+        """Register packs and voc-release5 models, all or none. `replace` makes new versions of classes."""
+        from sightdb.indexer.importer import import_models
+
+        return import_models(self._database, [Path(path) for path in listed_paths(paths)], name, replace)
+
+    def export_classes(
+        self, path: PathLike, names: str | Sequence[str] | None = None, *, examples: bool = False
+    ) -> int:
+        """Write the named classes, or all, as a pack, and count them. `examples` adds picture crops."""
+        from sightdb.indexer.packs import write_pack
+        from sightdb.store.stored import stored_models
+
+        with self._database.transaction() as connection:
+            wanted = chosen(names) or [info.name for info in catalog.describe(connection)]
+            if not wanted:
+                raise SightdbError("this store has no classes to export")
+            ids = [*dict.fromkeys(catalog.class_ids(connection, wanted))]
+            return write_pack(Path(path), stored_models(connection, ids, examples))
+
+    def add_classes(
+        self,
+        classes: NewClass | Sequence[NewClass] | PathLike,
+        *,
+        recipe: Recipe = Recipe(),
+        replace: bool = False,
+        workers: int | None = None,
+        progress: Progress = no_progress,
+    ) -> TrainingReport:
+        """Train classes that each have their own pictures. A path is that of a manifest."""
+        from sightdb.indexer.training import manifest, requests, run
+
+        if isinstance(classes, str | os.PathLike):
+            classes = manifest.read_manifest(Path(classes))
+        if not classes:
+            raise SightdbError("the list of classes to add is empty")
+        with self._database.transaction() as connection:
+            listed = [classes] if isinstance(classes, NewClass) else classes
+            courses = requests.for_classes(connection, listed, recipe, bulk=listed is classes)
+        return run.train(self._database, courses, recipe, replace, workers, progress)
+
+    def train(
+        self,
+        dataset: PathLike,
+        *,
+        split: str | None = None,
+        images: PathLike | None = None,
+        classes: str | Sequence[str] | None = None,
+        recipe: Recipe = Recipe(),
+        replace: bool = False,
+        workers: int | None = None,
+        progress: Progress = no_progress,
+    ) -> TrainingReport:
+        """Train a class for each label of a dataset, or for those named. Call it again to resume."""
+        from sightdb.indexer.datasets import TO_TRAIN, read_dataset
+        from sightdb.indexer.training import requests, run
+
+        read = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
+        with self._database.transaction() as connection:
+            course = requests.for_dataset(connection, Path(dataset), read, chosen(classes), recipe)
+        return run.train(self._database, [course], recipe, replace, workers, progress)
+
+    def link_class(self, name: str, entity: str | None) -> None:
+        """Tie a class to a MID or to the one entity of that name, or with None to nothing."""
+        with self._database.transaction() as connection:
+            (class_id,) = catalog.class_ids(connection, [name])
+            catalog.link(connection, class_id, None if entity is None else one_entity(connection, entity))
+
+    def draw_class(self, name: str) -> "Image.Image":
+        """A class's filters, its best and worst stored hits, and its best and worst fitting examples."""
+        from sightdb.portrait import portrait
+        from sightdb.store.stored import stored_models
+
+        with self._database.transaction() as connection:
+            (class_id,) = catalog.class_ids(connection, [name])
+            (stored,) = stored_models(connection, [class_id], examples=True)
+            hits = [
+                best_frames(connection, class_id, None, SHOWN_CONFIDENCE, 8, worst) for worst in (False, True)
+            ]
+        return portrait(stored, *hits)
+
+    def classes(self, names: str | Sequence[str] | None = None) -> list[ClassInfo]:
+        """The named classes, or all, in alphabetical order."""
+        with self._database.transaction() as connection:
+            return catalog.describe(
+                connection, None if names is None else catalog.class_ids(connection, listed_names(names))
+            )
+
+    def find_classes(self, words: str = "", *, limit: int | None = None) -> list[ClassInfo]:
+        """The classes with this MID, or with each of the words in their name, in alphabetical order."""
+        require("the limit", 1 if limit is None else limit, 1, 2**31)
+        words = words.strip() and checked(words, "class")
+        with self._database.transaction() as connection:
+            return catalog.describe(
+                connection, catalog.find(connection, words, limit) if words or limit is not None else None
+            )
+
+    def count_detections(self, names: str | Sequence[str]) -> int:
+        """How many stored detections would go with these classes."""
+        with self._database.transaction() as connection:
+            return catalog.count_detections(connection, catalog.class_ids(connection, listed_names(names)))
+
+    def remove_classes(self, names: str | Sequence[str]) -> None:
+        """Delete classes with their models, detections and APs."""
+        with self._database.transaction() as connection:
+            catalog.remove(connection, catalog.class_ids(connection, listed_names(names)))

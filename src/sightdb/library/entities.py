@@ -1,0 +1,35 @@
+"""The methods of `Library` for Freebase entities."""
+
+from pathlib import Path
+
+from sightdb.errors import SightdbError
+from sightdb.indexer.links import one_entity
+from sightdb.library.arguments import no_progress
+from sightdb.library.opened import Opened
+from sightdb.requests import PathLike
+from sightdb.results import (
+    Entity,
+    Progress,
+)
+from sightdb.store import entities
+from sightdb.store.names import checked
+
+
+class Entities(Opened):
+    def load_entities(self, path: PathLike, *, language: str = "en", progress: Progress = no_progress) -> int:
+        """Merge a Freebase, Open Images or FB15k file into the entities. Returns how many facts it had."""
+        from sightdb.indexer.freebase import load
+
+        return load(self._database, Path(path), language, progress)
+
+    def find_entities(self, words: str, *, limit: int = 20) -> list[Entity]:
+        """By MID, name or alias: exact matches first, and then those that have all of the words."""
+        with self._database.transaction() as connection:
+            return entities.find(connection, checked(words, "entity"), limit)
+
+    def entity(self, name: str) -> Entity:
+        """The entity with this MID, or the only one with this name."""
+        with self._database.transaction() as connection:
+            for found in entities.describe(connection, [one_entity(connection, name)]):
+                return found
+        raise SightdbError(f"no entity {name} has been loaded; see `sightdb entities load`")

@@ -1,0 +1,31 @@
+"""Where a `Library` finds its store, and how it lets go of it."""
+
+import os
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from sightdb.requests import PathLike
+from sightdb.store.database import Database, default_home
+
+
+class Opened:
+    def __init__(
+        self, home: PathLike | None = None, database_url: str | None = None, scheduler: str | None = None
+    ) -> None:
+        self.home = Path(home or default_home()).expanduser().resolve()
+        self._scheduler = os.environ.get("SIGHTDB_SCHEDULER") if scheduler is None else scheduler
+        self._database = Database(
+            self.home, os.environ.get("SIGHTDB_DATABASE_URL") if database_url is None else database_url
+        )
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()

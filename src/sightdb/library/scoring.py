@@ -1,0 +1,111 @@
+"""The methods of `Library` that look at photos and videos."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace as with_changes
+from pathlib import Path
+
+import numpy as np
+
+from sightdb.detect.calibration import score_at_rate, score_for, stored_false_alarms
+from sightdb.detect.settings import Settings, require
+from sightdb.errors import UnreadableFileError
+from sightdb.indexer.job import for_precision, pin
+from sightdb.library.arguments import chance, chosen, listed_paths, no_progress
+from sightdb.library.opened import Opened
+from sightdb.requests import PathLike, Sampling
+from sightdb.results import (
+    SHOWN_CONFIDENCE,
+    Detection,
+    Evaluation,
+    Progress,
+    SweepReport,
+)
+from sightdb.store.names import checked
+
+
+class Scoring(Opened):
+    def detect(
+        self,
+        paths: PathLike | Sequence[PathLike],
+        *,
+        classes: str | Sequence[str] | None = None,
+        settings: Settings = Settings(),
+        min_confidence: float | None = None,
+        min_score: float | None = None,
+        precision: float | None = None,
+        on_error: Callable[[UnreadableFileError], None] | None = None,
+    ) -> list[Detection]:
+        """Find objects in pictures, and store nothing. Each picture's come most confident first.
+
+        `min_score` is a threshold on raw scores, and `precision` the share that should be right; either
+        takes the place of the default: a confidence of 0.3, and no more false alarms than a sweep stores.
+        An unreadable picture raises, unless `on_error` is there to take its error.
+        """
+        from sightdb.indexer.direct import detect_in
+
+        by_default = min_confidence is None and min_score is None and precision is None
+        least = SHOWN_CONFIDENCE if by_default else chance(min_confidence or 0)
+        job = pin(self._database, settings, chosen(classes), least)
+        if by_default:  # Many classes would otherwise drown a picture in false alarms.
+            floor = score_at_rate(job.versions, stored_false_alarms(len(job.versions)))
+            job = with_changes(job, thresholds=np.fmax(job.thresholds, floor))
+        if min_score is not None:
+            job = with_changes(job, thresholds=np.fmax(job.thresholds, min_score))
+        if precision is not None:
+            wanted = for_precision(self._database, job.versions, chance(precision, "precision"))
+            job = with_changes(job, thresholds=np.fmax(job.thresholds, score_for(job.versions, wanted)))
+        return detect_in(self._database, job, [os.fspath(path) for path in listed_paths(paths)], on_error)
+
+    def index(
+        self,
+        paths: PathLike | Sequence[PathLike],
+        *,
+        collection: str | None = None,
+        classes: str | Sequence[str] | None = None,
+        settings: Settings = Settings(),
+        sampling: Sampling = Sampling(),
+        min_confidence: float | None = None,
+        workers: int | None = None,
+        timeout_s: float = 60,
+        retry_failed: bool = False,
+        progress: Progress = no_progress,
+    ) -> SweepReport:
+        """Sweep folders, files, URLs and manifests. Work that is already done is not repeated.
+
+        A file fails if reading it makes no progress for `timeout_s`. One that failed by its own fault is
+        tried again only when it changes, or with `retry_failed`.
+        """
+        from sightdb.indexer.sweeping.run import Request, sweep
+        from sightdb.indexer.sweeping.walk import resolve_roots
+
+        require("the timeout", timeout_s, 0.1, 1_000_000)
+        label = None if collection is None else checked(collection, "collection")
+        request = Request(resolve_roots(listed_paths(paths)), label, sampling, timeout_s, retry_failed)
+        job = pin(
+            self._database,
+            settings,
+            chosen(classes),
+            None if min_confidence is None else chance(min_confidence),
+        )
+        return sweep(self._database, job, request, self._scheduler or workers, progress)
+
+    def evaluate(
+        self,
+        dataset: PathLike,
+        *,
+        split: str | None = None,
+        images: PathLike | None = None,
+        classes: str | Sequence[str] | None = None,
+        settings: Settings = Settings(),
+        coco: bool = False,
+        workers: int | None = None,
+        progress: Progress = no_progress,
+    ) -> Evaluation:
+        """Measure and store each class's AP on a dataset, and with `coco` its AP by COCO's rules too."""
+        from sightdb.indexer.datasets import TO_EVALUATE, read_dataset
+        from sightdb.indexer.evaluate import evaluate
+
+        read = read_dataset(Path(dataset), split, TO_EVALUATE, None if images is None else Path(images))
+        job = pin(self._database, settings, chosen(classes), None)
+        return evaluate(self._database, job, Path(dataset), read, coco, self._scheduler or workers, progress)

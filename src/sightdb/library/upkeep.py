@@ -1,0 +1,51 @@
+"""The methods of `Library` that look after the store."""
+
+from pathlib import Path
+
+from sightdb.library.arguments import no_progress
+from sightdb.library.opened import Opened
+from sightdb.requests import PathLike
+from sightdb.results import (
+    Finding,
+    Progress,
+    Pruned,
+    Status,
+)
+from sightdb.store import upkeep
+from sightdb.store.status import summarise
+
+
+class Upkeep(Opened):
+    def status(self, *, latest: int = 10) -> Status:
+        """Totals, and so many of the latest sweeps and failures."""
+        with self._database.transaction() as connection:
+            kind = "server" if self._database.url else "embedded"
+            version = ".".join(map(str, connection.dialect.server_version_info or ()))
+            return summarise(connection, str(self.home), f"{kind} Postgres {version}", latest)
+
+    def check(self) -> list[Finding]:
+        """Verify the tables and this machine's filter bank, and mend what can be. Other work may go on."""
+        from sightdb.indexer.checking import check_bank
+
+        findings = upkeep.check_tables(self._database)
+        return findings + check_bank(self._database, all(own.repaired for own in findings))
+
+    def prune(self, *, dry_run: bool = False) -> Pruned:
+        """Delete missing files, and the frames and detections of bytes that no file holds any more."""
+        with self._database.transaction() as connection:
+            counts = upkeep.prunable(connection)
+        if not dry_run:
+            upkeep.prune(self._database)
+        return counts
+
+    def backup(self, path: PathLike, *, progress: Progress = no_progress) -> dict[str, int]:
+        """Write everything to one file, while other work goes on. Returns each table's number of rows."""
+        from sightdb.store.backup import back_up
+
+        return back_up(self._database, Path(path), progress)
+
+    def restore(self, path: PathLike, *, progress: Progress = no_progress) -> dict[str, int]:
+        """Fill this store, which must be empty, from a backup. Returns each table's number of rows."""
+        from sightdb.store.backup import restore
+
+        return restore(self._database, Path(path), progress)

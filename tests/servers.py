@@ -1,0 +1,113 @@
+"""Postgres, schedulers and workers as plain processes, started by the commands of docker-compose.yml."""
+
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+import yaml
+
+from sightdb.store import supervisor
+from sightdb.store.embedded import binaries
+from tests import made
+
+COMPOSE = Path(__file__).parents[1] / "docker-compose.yml"
+SERVICES = yaml.safe_load(COMPOSE.read_text())["services"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def end(process):
+    """With whatever it has started."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+class Cluster:
+    """Each worker has an empty home of its own."""
+
+    def __init__(self, folder, host="127.0.0.1", environment=None):
+        self.folder, self.host, self.port, self.started = folder, host, free_port(), []
+        self.address, self.environment = f"tcp://{host}:{self.port}", environment or {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        for process in self.started:
+            end(process)
+
+    def start(self, service, prefix=(), wait=True, **environment):
+        port, home = str(free_port()), self.folder / f"{service}-{len(self.started)}"
+        swaps = {"tcp://scheduler:8786": self.address, "8786": str(self.port), "8787": port, "8790": port}
+
+        def here(words):
+            program, *rest = words
+            rest = [self.host if rest[i - 1] == "--host" else word for i, word in enumerate(rest)]
+            for old, new in swaps.items():
+                rest = [
+                    word.replace(old, new) if word.endswith(old) or f"{old}'" in word else word
+                    for word in rest
+                ]
+            return [*prefix, made.PROGRAM.with_name(program), *rest]
+
+        own = {name: value for name, value in os.environ.items() if not name.startswith("SIGHTDB")}
+        own |= {
+            "SIGHTDB_HOME": str(home),
+            "OPENBLAS_NUM_THREADS": "1",
+            "DASK_TEMPORARY_DIRECTORY": f"{home}-dask",
+        }
+        with open(f"{home}.log", "w") as log:
+            process = subprocess.Popen(
+                here(SERVICES[service]["command"]), env=own | self.environment | environment,
+                stdout=log, stderr=log, start_new_session=True,
+            )  # fmt: skip
+        self.started.append(process)
+        healthcheck = here(SERVICES[service]["healthcheck"]["test"][1:])
+        wait_until(lambda: not wait or not subprocess.run(healthcheck, capture_output=True).returncode)
+        return process
+
+
+class Postgres:
+    """A server whose address stays the same when it is started again."""
+
+    def __init__(self, folder):
+        self.data, self.sockets = folder / "data", tempfile.TemporaryDirectory()
+        supervisor._create(binaries(), self.data, 2)
+        self.url = f"postgresql://sightdb@/sightdb?host={self.sockets.name}"
+        self.start()
+
+    def start(self):
+        (self.data / "postmaster.pid").unlink(missing_ok=True)
+        (Path(self.sockets.name) / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
+        command = [binaries() / "postgres", "-D", self.data, "-k", self.sockets.name, "--listen_addresses="]
+        command.append("--dynamic_shared_memory_type=mmap")
+        self.process = subprocess.Popen(
+            supervisor._account_prefix(self.data) + command, stderr=subprocess.DEVNULL
+        )
+        wait_until(self._answers)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+        self.sockets.cleanup()
+
+    def _answers(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url):
+            return True
