@@ -45,6 +45,7 @@ _CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.low-level-log-length": 10,  # By default the last thousand tasks are kept whole.
     "distributed.admin.tick.limit": "1h",
     # Dask's own setting has every large temporary array mapped afresh, and spends time on page faults.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,

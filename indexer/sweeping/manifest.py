@@ -31,7 +31,7 @@ def read_manifest(path: Path) -> Iterator[tuple[str, str | None]]:
         if "\0" in entry:
             raise UnreadableFileError(path, "it is not UTF-8 text; save it as that")
         if not is_url(entry):
-            entry = os.path.join(path.parent, os.path.expanduser(entry))
+            entry = os.path.join(path.parent, os.path.expanduser(os.fsdecode(entry.encode())))
             entry = entry.replace("\\", "/") if "\\" in entry and not os.path.lexists(entry) else entry
         empty = False
         yield canonical(entry), json.dumps(columns).replace("\\u0000", "") if columns else None
@@ -95,7 +95,11 @@ def _lines(path: Path, skipped: int) -> Iterator[str]:
         for line in itertools.islice(lines, skipped, None):
             entry = line.strip().rstrip(",;")
             entry = next(csv.reader([entry]))[0] if entry.startswith('"') else entry
-            is_plausible = has_media_name(entry) or is_url(entry) or os.path.lexists(path.parent / entry)
+            is_plausible = (
+                has_media_name(entry)
+                or is_url(entry)
+                or os.path.lexists(path.parent / os.fsdecode(entry.encode()))
+            )
             if entry and (is_plausible or started) and (entry[0] != "#" or has_media_name(entry)):
                 started = True
                 yield entry
