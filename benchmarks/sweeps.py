@@ -43,9 +43,7 @@ def photo_sweep(folder: Path, dataset: Path) -> None:
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
         pair = sum(len(some) / seconds for seconds in processes.map(bare_seconds, [some] * 2))
     swept = len(paths) / timed_command("index", folder / "list.txt", "--workers", "2")
-    print(
-        f"Photos a second: a bare core {alone:.1f}, two {pair:.1f}, index {swept:.1f} ({swept / alone / 2:.0%})"
-    )
+    print(f"Photos/s: a bare core {alone:.1f}, two {pair:.1f}, index {swept:.1f} ({swept / alone / 2:.0%})")
     with Library() as library:
         ((rows, size),) = library.sql(
             "SELECT (SELECT count(*) FROM detections), sum(pg_total_relation_size(oid))::float FROM pg_class "

@@ -11,7 +11,7 @@ from sightdb.store.names import as_mid, checked
 
 log = logging.getLogger(__name__)
 
-_OFFERED, _WARNINGS = 5, 10
+_WARNINGS = 10
 
 
 def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]:
@@ -19,7 +19,7 @@ def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]
     new = set(names) - set(catalog.existing(connection, [checked(name, "class") for name in names]))
     found = entities.named(connection, [name for name in names if name in new])
     for name, mids in [item for item in found.items() if len(item[1]) > 1][:_WARNINGS]:
-        log.warning("%s; choose with `sightdb class link NAME MID`", _offer(connection, name, mids))
+        log.warning("%s; choose with `sightdb class link NAME MID`", entities.offer(connection, name, mids))
     return {name: mids[0] for name, mids in found.items() if len(mids) == 1}
 
 
@@ -31,13 +31,5 @@ def one_entity(connection: Connection, text: str) -> str:
     if not mids:
         raise SightdbError(f"no loaded entity is named {text!r}; try `sightdb entities find`, or give a MID")
     if len(mids) > 1:
-        raise SightdbError(f"{_offer(connection, text, mids)}; give one of those MIDs")
+        raise SightdbError(f"{entities.offer(connection, text, mids)}; give one of those MIDs")
     return mids[0]
-
-
-def _offer(connection: Connection, name: str, mids: Sequence[str]) -> str:
-    choices = []
-    for entity in entities.describe(connection, mids[:_OFFERED]):
-        hints = [entity.notable_type, *entities.names_of(connection, entity.parents).values(), *entity.types]
-        choices.append(" ".join([entity.mid, *[f"({hint})" for hint in hints if hint][:1]]))
-    return f"{len(mids)} entities are named {name!r}: {', '.join(choices)}{', ...' * (len(mids) > _OFFERED)}"

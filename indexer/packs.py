@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -17,6 +16,7 @@ from sightdb.detect.model import Models
 from sightdb.detect.quantise import check_integers
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.results import ClassScore, Crop
+from sightdb.saving import saving
 from sightdb.store.catalog import NewModel
 from sightdb.store.grades import Grade
 from sightdb.store.names import checked, checked_mid
@@ -36,28 +36,21 @@ def is_pack(path: Path) -> bool:
 
 
 def write_pack(path: Path, models: Iterable[NewModel]) -> int:
-    """Replace `path` only once the pack is whole. Of local paths, only their last names go in."""
-    partial, count = path.with_name(f".{path.name}.{os.getpid()}"), 0
-    try:
-        with zipfile.ZipFile(partial, "w") as pack:
+    """Of local paths, only their last names go in."""
+    count = 0
+    with saving(path) as file, zipfile.ZipFile(file, "w") as pack:
 
-            def put(name: str, content: bytes | str) -> None:
-                pack.writestr(
-                    zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1
-                )  # With no date, to be repeatable.
+        def put(name: str, content: bytes | str) -> None:
+            """With no date, so that the same classes give the same bytes."""
+            pack.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
-            for count, new in enumerate(models, 1):
-                put(f"{count}/class.json", json.dumps(_facts(new)))
-                for name, array in new.model._asdict().items():
-                    put(f"{count}/{name}", array.tobytes())
-                for rank, crop in enumerate(new.examples):
-                    put(f"{count}/{rank}.jpg", crop.jpeg)
-            put(_INDEX, json.dumps({"format": FORMAT, "classes": count}))
-        partial.replace(path)
-    except OSError as error:
-        raise SightdbError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
+        for count, new in enumerate(models, 1):
+            put(f"{count}/class.json", json.dumps(_facts(new)))
+            for name, array in new.model._asdict().items():
+                put(f"{count}/{name}", array.tobytes())
+            for rank, crop in enumerate(new.examples):
+                put(f"{count}/{rank}.jpg", crop.jpeg)
+        put(_INDEX, json.dumps({"format": FORMAT, "classes": count}))
     return count
 
 

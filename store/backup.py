@@ -4,7 +4,6 @@ pg_dump would not do: what the embedded server's writes, an older server cannot 
 """
 
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -17,8 +16,10 @@ from psycopg.sql import SQL, Composed, Identifier
 
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.results import Progress
+from sightdb.saving import saving
 from sightdb.store import upkeep
 from sightdb.store.database import Database
+from sightdb.store.expressions import raw
 from sightdb.store.schema import REVISION, SCHEMA, identity, metadata
 
 _INDEX = "sightdb-backup.json"
@@ -41,26 +42,17 @@ _SLOW_TO_KEEP = f"""
 
 
 def back_up(database: Database, path: Path, progress: Progress) -> dict[str, int]:
-    """Write the store as it is at one moment, and count each table's rows. `path` appears only whole."""
-    partial, rows = path.with_name(f".{path.name}.{os.getpid()}"), dict[str, int]()
-    try:
-        with (
-            open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
-            database.session() as session,
-        ):
-            session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                for table in _TABLES:
-                    progress(len(rows), len(_TABLES))
-                    rows[table.name] = _copy_out(session, archive, table.name, table.c.keys())
-                archive.writestr(_INDEX, json.dumps({"format": REVISION, "rows": rows}))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise SightdbError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    """Write the store as it is at one moment, and count each table's rows."""
+    rows = dict[str, int]()
+    with (
+        saving(path, 0o600) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        database.moment() as connection,
+    ):
+        for table in _TABLES:
+            progress(len(rows), len(_TABLES))
+            rows[table.name] = _copy_out(raw(connection), archive, table.name, table.c.keys())
+        archive.writestr(_INDEX, json.dumps({"format": REVISION, "rows": rows}))
     return rows
 
 

@@ -81,6 +81,13 @@ class Database:
             connection.autocommit = True
             yield connection
 
+    @contextmanager
+    def moment(self) -> Iterator[Connection]:
+        """A transaction that only reads, and sees the store as it was at its start."""
+        with self.transaction() as connection:
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield connection
+
     def identity(self) -> str:
         with self.transaction() as connection:
             return str(connection.scalar(select(identity)))

@@ -16,6 +16,7 @@ Kind = Literal["name", "alias", "description", "notable_type", "type", "parent"]
 Fact = tuple[str, Kind, str]
 """A MID, and something about it. A later name, description or notable type replaces an earlier one."""
 
+_OFFERED = 5
 _STAGE = """
     CREATE TEMPORARY TABLE incoming (
         mid text COLLATE "C", name text, description text, notable_type text, types text[],
@@ -117,3 +118,12 @@ def find(connection: Connection, words: str, most: int) -> list[Entity]:
     worded = connection.scalars(_WORDED, {"words": folded(words), "most": most})
     mids = dict.fromkeys([as_mid(words) or "", *named(connection, [words])[words][:most], *worded])
     return describe(connection, [*mids])[:most]
+
+
+def offer(connection: Connection, name: str, mids: Sequence[str]) -> str:
+    """Namesakes, with what tells them apart."""
+    choices = []
+    for own in describe(connection, mids[:_OFFERED]):
+        hints = [own.notable_type, *names_of(connection, own.parents).values(), *own.types]
+        choices.append(" ".join([own.mid, *[f"({hint})" for hint in hints if hint][:1]]))
+    return f"{len(mids)} entities are named {name!r}: {', '.join(choices)}{', ...' * (len(mids) > _OFFERED)}"

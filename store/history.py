@@ -1,11 +1,11 @@
 """The settings that sweeps and evaluations ran with, and what sweeps left out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, func, select, true
 
-from sightdb.store.expressions import intern
+from sightdb.store.expressions import intern, is_in
 from sightdb.store.schema import coverage, model_set, model_version, settings, sweep
 
 
@@ -13,15 +13,15 @@ def settings_id(connection: Connection, choices: Mapping[str, Any]) -> int:
     return intern(connection, settings, choices=choices)
 
 
-def floor_above(connection: Connection, class_id: int, wanted: float) -> float | None:
-    """The highest confidence above `wanted` below which some of a class's rows were left out."""
+def floor_above(connection: Connection, class_ids: Sequence[int], wanted: float) -> float:
+    """The highest confidence above `wanted` below which some of the classes' rows were left out, or 0."""
     v = model_version.c
     in_use = select(coverage).join(model_set).where(coverage.c.settings_id == sweep.c.settings_id)
     odds_against = func.exp(func.least(v.slope * func.ln(sweep.c.false_alarms) - v.log_odds, 80))
     floor = func.coalesce(sweep.c.floor, 1 / (1 + odds_against))
     query = select(func.max(floor)).select_from(sweep.join(model_version, true()))
-    query = query.where(v.class_id == class_id, v.active, floor > func.float4(wanted))
+    query = query.where(is_in(v.class_id, class_ids), v.active, floor > func.float4(wanted))
     highest: float | None = connection.scalar(
         query.where(in_use.where(model_set.c.versions.contains(v.id)).exists())
     )
-    return highest
+    return highest or 0

@@ -51,10 +51,13 @@ def _create(binaries: Path, data: Path, server_lock: int) -> None:
     ]
     # sightdb is no superuser, so that SQL cannot reach the machine's files or programs.
     setup = b"CREATE ROLE sightdb LOGIN\nCREATE DATABASE sightdb OWNER sightdb\n"
+    setup += b"CREATE ROLE reader LOGIN IN ROLE pg_read_all_data\n"
     single = [str(binaries / "postgres"), "--single", "-D", str(fresh), "-c", "exit_on_error=on", "postgres"]
     for command, given in ((initdb, b""), (single, setup)):
         if subprocess.run(prefix + command, input=given, pass_fds=[server_lock]).returncode:
             sys.exit(1)
+    rules = fresh / "pg_hba.conf"
+    rules.write_text("local all reader scram-sha-256\n" + rules.read_text())
     fresh.rename(data)
 
 
@@ -84,6 +87,9 @@ def supervise(binaries: Path, folder: Path, server_lock: int) -> None:
     with tempfile.TemporaryDirectory(prefix="sightdb-", dir="/tmp") as sockets:
         settings = ["listen_addresses=", "port=5432", "dynamic_shared_memory_type=mmap", "jit=off"]
         settings.append("max_connections=600")  # Each worker holds one, and there is one a core.
+        memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+        settings += [f"shared_buffers={min(memory_mb // 8, 2048)}MB", "work_mem=32MB", "random_page_cost=1.1"]
+        settings.append("max_wal_size=4GB")
         command = [str(binaries / "postgres"), "-D", str(data), "-k", sockets, *(f"--{s}" for s in settings)]
         with subprocess.Popen(_account_prefix(data) + command, pass_fds=[server_lock]) as server:
             try:

@@ -1,6 +1,7 @@
 """Model versions in bulk, as arrays: what a search pins, and the weights that banks are built from."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, func, select
@@ -18,9 +19,9 @@ VERSION = np.dtype(
 _NETWORK_ORDER = VERSION.newbyteorder(">")
 
 
-def active_versions(connection: Connection, class_id: int | None = None) -> Array:
-    """A VERSION record for one class or for each, by id."""
-    own = [] if class_id is None else [model_version.c.class_id == class_id]
+def active_versions(connection: Connection, class_ids: Sequence[int] | None = None) -> Array:
+    """A VERSION record for some classes or for each, by id."""
+    own = [] if class_ids is None else [is_in(model_version.c.class_id, class_ids)]
     return _versions(connection, model_version.c.active, *own)
 
 

@@ -49,7 +49,10 @@ def test_the_main_job(library, tmp_path, monkeypatch):
     assert answer("index", photos, "--search", "wta")["unchanged"] == 3
 
     best = answer("search", "ring", "--sheet", sheet)[0]
-    assert (list(best), best["path"]) == (["path", "time_s", "score", "detections"], str(photos / "ring.jpg"))
+    assert (list(best)[:4], best["path"]) == (
+        ["path", "time_s", "score", "detections"],
+        str(photos / "ring.jpg"),
+    )
     assert best["detections"][0] == answer("detect", photos / "ring.jpg")[0]
     assert list(best["detections"][0]) == ["path", "class", "score", "confidence", "box"]
     assert best["detections"][0]["box"] == list(made.BOX)

@@ -7,7 +7,8 @@ import tomllib
 from pathlib import Path
 
 from sightdb.cli import main
-from tests import made
+from tests import generated, made
+from tests.generated import Shown
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,11 +26,23 @@ def test_the_manual_names_every_command_and_option():
         ] == []
 
 
-def test_the_manual_s_queries_run(shapes, photos, no_cluster):
-    shapes.index(photos)
-    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "sql.md").read_text(), re.DOTALL)
-    assert len(queries) >= 3
-    assert all(shapes.sql(query).columns for query in queries)
+def test_the_cookbook_s_queries_answer_their_questions(library, database):
+    names, large = ["person", "bicycle", "car", "boat"], (0, 0, 90, 70)
+    made.register(database, *["ring"] * 4, names=names)
+    frames = [
+        Shown(
+            "/ride.jpg", None, names, [("person", 0.9, large), ("bicycle", 0.8, large), ("car", 0.1, large)]
+        ),
+        Shown("/car.jpg", None, names, [("car", 0.7, large), ("boat", 0.6, large)]),
+        *(Shown("/walk.mp4", n, names, [("person", 0.6, large)]) for n in range(3)),
+    ]
+    generated.store(database, frames, names)
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("sql.md", "sweeping.md"))
+    answers = [library.sql(query).rows for query in re.findall(r"```sql\n(.*?)```", pages, re.DOTALL)]
+    assert [rows[0][:2] if rows else None for rows in answers] == [
+        ("person", 4), ("/ride.jpg",), ("/car.jpg", 0.7), ("/car.jpg",), ("/walk.mp4", 3), ("bicycle", 1),
+        ("bicycle", "/ride.jpg"), None, None, None, (None, 1),
+    ]  # fmt: skip
 
 
 def test_the_manual_s_script_runs(library, tmp_path):

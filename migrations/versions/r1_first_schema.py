@@ -132,8 +132,8 @@ CREATE TABLE file (
     metadata jsonb,
     CONSTRAINT file_has_content_or_error CHECK ((content_id IS NULL) <> (error IS NULL))
 );
-CREATE INDEX ix_sightdb_store_file_path ON file (path);
-CREATE INDEX ix_sightdb_store_file_collection_id ON file (collection_id);
+CREATE INDEX files_by_path ON file (path text_pattern_ops);
+CREATE INDEX files_by_collection ON file (collection_id, raw_path);
 CREATE INDEX ix_sightdb_store_file_content_id ON file (content_id);
 CREATE INDEX failures ON file (indexed_at) WHERE error IS NOT NULL;
 CREATE TABLE frame (
@@ -305,5 +305,29 @@ COMMENT ON VIEW public.frame_classes IS 'The classes that a frame has been searc
 """
 
 
+_BOX = "In pixels of the upright original, from 0; right and bottom edges are exclusive"
+_COMMENTS = {
+    "detections.frame_id frames.frame_id frame_classes.frame_id": "Joins the views; each copy has its own",
+    "detections.path frames.path files.path": "Absolute, or a URL",
+    "detections.time_s frames.time_s": "Where a player shows the frame; null for a photo",
+    "frames.end_s": "The frame stands for the video up to here",
+    "detections.mid classes.mid entities.mid": "Freebase id",
+    "detections.score": "Of the model itself; compares only within a class",
+    "detections.confidence": "The estimated chance that it is right; most questions need a condition on it",
+    "detections.x0 detections.y0 detections.x1 detections.y1": _BOX,
+    "detections.version": "Of the class that found it",
+    "files.status": "indexed, failed or missing",
+    "files.metadata": "The other columns of its manifest, as text",
+    "files.complete": "False while part of a video is unswept",
+}
+
+
 def upgrade() -> None:
-    op.get_bind().exec_driver_sql("SET LOCAL search_path = sightdb_store;" + _TABLES + _VIEWS)
+    comments = (
+        f"COMMENT ON COLUMN public.{column} IS '{text}';"
+        for columns, text in _COMMENTS.items()
+        for column in columns.split()
+    )
+    op.get_bind().exec_driver_sql(
+        "SET LOCAL search_path = sightdb_store;" + _TABLES + _VIEWS + "".join(comments)
+    )

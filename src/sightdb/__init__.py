@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from sightdb.detect.settings import Settings, WtaSettings
 from sightdb.detect.training.recipe import Recipe
-from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.errors import QueryError, SightdbError, UnreadableFileError
 from sightdb.requests import NewClass, Sampling
 from sightdb.results import (
     ClassInfo,
@@ -15,6 +15,7 @@ from sightdb.results import (
     Evaluation,
     Finding,
     Hit,
+    Hits,
     Pruned,
     Rows,
     Status,
@@ -37,9 +38,11 @@ __all__ = [
     "Evaluation",
     "Finding",
     "Hit",
+    "Hits",
     "Library",
     "NewClass",
     "Pruned",
+    "QueryError",
     "Recipe",
     "Rows",
     "Sampling",

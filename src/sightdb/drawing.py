@@ -65,6 +65,10 @@ def save_drawings(paths: Sequence[str], detections: Sequence[Detection], folder:
         draw(path, by_path[path]).save(target, compress_level=1)
 
 
+def _clock(seconds: float) -> str:
+    return f"{seconds // 60:.0f}:{seconds % 60:04.1f}"
+
+
 def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
     """The hits in rows, best first, each above its file's name."""
     if len(hits) > MAX_SHEET_HITS:
@@ -85,6 +89,8 @@ def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
             log.warning("Cannot draw %s", error)
             pen.text((middle, top + _TILE_PX[1] // 2), "unreadable", "grey", font, "mm")
         name = " ".join(as_text(Path(hit.path).name).split())
-        caption = f"{rank + 1}. {name if len(name) <= 36 else name[:16] + '...' + name[-17:]}"
+        caption = f"{rank + 1}. {name if len(name) <= 28 else name[:12] + '...' + name[-13:]}"
+        if hit.start_s is not None and hit.end_s is not None:
+            caption += f"  {_clock(hit.start_s)}-{_clock(hit.end_s)}"
         pen.text((middle, top + _TILE_PX[1] + 3), caption, "white", font, "ma")
     return sheet

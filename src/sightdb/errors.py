@@ -15,3 +15,14 @@ class UnreadableFileError(SightdbError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+class QueryError(SightdbError):
+    """A search cannot be understood. `position` counts the characters of `query` before the fault."""
+
+    def __init__(self, cause: str, query: str, position: int) -> None:
+        super().__init__(cause, query, position)
+        self.cause, self.query, self.position = cause, query, position
+
+    def __str__(self) -> str:
+        return f"at character {self.position + 1} of the query: {self.cause}"

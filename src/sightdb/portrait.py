@@ -33,7 +33,9 @@ def portrait(stored: NewModel, best: Sequence[Hit], worst: Sequence[Hit]) -> Ima
             picture for component in as_floats(stored.model) for picture in _filters(component)
         ],
         "best hits": _hits(best),
-        "weakest hits that a search shows": _hits([hit for hit in worst[::-1] if hit not in best]),
+        "weakest hits that a search shows": _hits(
+            [hit for hit in worst[::-1] if hit.frame_id not in {own.frame_id for own in best}]
+        ),
         "examples that fit best": _crops(examples[:_TILES]),
         "examples that fit worst": _crops(examples[_TILES:][::-1][:_TILES]),
     }

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas
 
 Box = tuple[float, float, float, float]
 """(x0, y0, x1, y1) in pixels of the upright original, from 0, with exclusive right and bottom edges."""
@@ -26,12 +29,34 @@ class Detection:
 
 @dataclass(frozen=True)
 class Hit:
-    """A frame that matches a search. `score` is the confidence of its best detection."""
+    """A photo that matches, or the best frame of a video's matching time from `start_s` to `end_s`."""
 
     path: str
     time_s: float | None
     score: float
     detections: list[Detection]
+    """Those that the query asks for."""
+    start_s: float | None
+    end_s: float | None
+    frame_id: int
+
+
+class Hits(list[Hit]):
+    """A page of hits, best first."""
+
+    next: str | None = None
+    """If there are more, the `after` that gives them."""
+    sql: str = ""
+    """A statement that gives every matching frame."""
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each detection, and one for a hit that has none. `score` is the hit's."""
+        own = ["frame_id", "path", "time_s", "start_s", "end_s", "score"]
+        rows = list[tuple[Any, ...]]()
+        for hit in self:
+            found: list[Any] = [(one.class_name, one.confidence, *one.box) for one in hit.detections]
+            rows += [(*(getattr(hit, name) for name in own), *one) for one in found or [(None,) * 6]]
+        return Rows([*own, "class", "confidence", "x0", "y0", "x1", "y1"], rows).to_pandas()
 
 
 @dataclass(frozen=True)
@@ -146,6 +171,11 @@ class Rows:
 
     columns: list[str]
     rows: list[tuple[Any, ...]]
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.rows, columns=self.columns)
 
 
 @dataclass(frozen=True)

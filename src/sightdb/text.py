@@ -1,4 +1,4 @@
-"""File names as text."""
+"""Users' file names and words as text."""
 
 import os
 
@@ -6,3 +6,8 @@ import os
 def as_text(path: str | os.PathLike[str]) -> str:
     r"""A path, or a message that holds one, with bytes that are not UTF-8 written like \xe9."""
     return os.fspath(path).encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def as_cell(text: str | None) -> str | None:
+    """A spreadsheet would run text that starts like a formula, unless it starts with an apostrophe."""
+    return "'" + text if text and text[0] in "=+-@\t\r" else text

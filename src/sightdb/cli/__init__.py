@@ -8,9 +8,9 @@ import warnings
 
 import click
 
-from sightdb import SightdbError
+from sightdb import QueryError, SightdbError
 from sightdb.cli import classes, entities, queries, scoring, upkeep
-from sightdb.cli.output import printable
+from sightdb.cli.output import printable, width
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -36,7 +36,10 @@ for command in (
     scoring.index,
     scoring.evaluate,
     queries.search,
+    queries.export,
     queries.sql,
+    queries.psql,
+    queries.listen,
     upkeep.status,
     upkeep.check,
     upkeep.prune,
@@ -65,6 +68,10 @@ def run() -> None:
     log.addHandler(_ToStderr())
     try:
         main()
+    except QueryError as error:
+        before, after = error.query[: error.position][-60:], error.query[error.position :][:40]
+        pointer = " " * width(printable(before)) + "^"
+        sys.exit(f"  {printable(before + after)}\n  {pointer}\nError: {printable(error.cause)}")
     except SightdbError as error:
         sys.exit(f"Error: {printable(str(error))}")
     except OSError as error:

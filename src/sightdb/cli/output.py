@@ -16,10 +16,9 @@ from typing import Any
 import click
 
 from sightdb import Detection
-from sightdb.text import as_text
+from sightdb.text import as_cell, as_text
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -102,10 +101,9 @@ def _plain(value: Any) -> Any:
 
 
 def _csv_cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula, unless it starts with an apostrophe."""
     value = value if isinstance(value, Decimal) else _plain(value)
-    if isinstance(value, str) and value.startswith(_FORMULA):
-        return "'" + value
+    if isinstance(value, str):
+        return as_cell(value)
     return json.dumps(value) if isinstance(value, dict | list) else value
 
 
@@ -121,7 +119,7 @@ def _table_cell(value: Any) -> str:
     return "" if value is None else printable(str(_plain(value) if isinstance(value, bytes) else value))
 
 
-def _width(text: str) -> int:
+def width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
@@ -132,9 +130,9 @@ def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     padded = []
     for values in zip(columns, *rows, strict=True):
         kinds, cells = {*map(type, values[1:])}, [*map(_table_cell, values)]
-        widths, right = [*map(_width, cells)], kinds & {int, float, Decimal} and str not in kinds
+        widths, right = [*map(width, cells)], kinds & {int, float, Decimal} and str not in kinds
         widest = max(widths)
-        gaps = [" " * (widest - width) for width in widths]
+        gaps = [" " * (widest - own) for own in widths]
         padded.append(map(str.__add__, *((gaps, cells) if right else (cells, gaps))))
     header, *lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)] or [""]
     click.echo("\n".join([click.style(header, bold=True), *lines]))

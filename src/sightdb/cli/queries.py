@@ -1,5 +1,9 @@
-"""The commands that ask the store: `search` and `sql`."""
+"""The commands that ask the store: `search`, `export`, `sql`, `psql` and `listen`."""
 
+import os
+import signal
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,40 +11,110 @@ import click
 
 import sightdb
 from sightdb.cli import options
-from sightdb.cli.output import detection_json, print_json, print_rows
+from sightdb.cli.output import detection_json, print_json, print_rows, printable
+
+_collection = click.option("--collection", metavar="NAME", help="Only files with this label.")
+_path = click.option("--path", metavar="PATH", help="Only this file, or those under this folder or URL.")
 
 
 @click.command()
-@click.argument("query")
-@click.option("--collection", metavar="NAME", help="Only files with this label.")
+@click.argument("query", nargs=-1)
+@click.option(
+    "--like", metavar="FILE", help="Frames with objects like those in this picture or indexed video."
+)
+@click.option(
+    "--at", "at_s", type=click.FloatRange(0), default=0, metavar="SECONDS", help="The moment of that video."
+)
+@_collection
+@_path
 @options.min_confidence("Only detections this sure or more.  [default: 0.3]")
 @options.precision("Go as far down as this share was right when the class was last measured.")
 @click.option(
-    "--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", show_default=True, help="Most frames."
+    "--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", show_default=True, help="Most hits."
 )
+@click.option("--after", metavar="TOKEN", help="The next page, by the token that the last one gave.")
 @options.picture_file("--sheet", "Draw the hits.")
-@options.output_format
-def search(query: str, sheet: Path | None, form: str, **choices: Any) -> None:
-    """Find the pictures that show a class, best first.
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json", "csv", "paths", "paths0", "sql"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print. paths0 is for xargs -0, and sql gives the statement behind the query.",
+)
+def search(query: tuple[str, ...], sheet: Path | None, form: str, **choices: Any) -> None:
+    """Find the photos and the moments of videos that show something, best first.
 
     \b
       sightdb search bicycle --sheet bicycles.png
+      sightdb search "(cat or dog) and not car"
+      sightdb search "person >= 3 and car[size > 10%]"
+      sightdb search "person above horse" --format paths
+      sightdb search --like beach.jpg
     """
+    if not (query or choices["like"]):
+        raise click.UsageError("give a QUERY, or --like")
     with sightdb.Library() as library:
-        hits = library.search(query, **choices)
+        hits = library.search(" ".join(query), **choices)
     if sheet:  # First, since printing ends the process if a pipe has closed.
         sightdb.contact_sheet(hits).save(sheet, compress_level=1, quality=90)
+    if form == "sql":
+        return click.echo(hits.sql)
     if form == "json":
         print_json([*map(_hit_json, hits)])
+    elif form in ("paths", "paths0"):
+        _print_paths([*dict.fromkeys(hit.path for hit in hits)], b"\n" if form == "paths" else b"\0")
     else:
-        rows = [(hit.path, hit.time_s, hit.score, len(hit.detections)) for hit in hits]
-        print_rows(form, ["path", "time_s", "score", "detections"], rows)
+        rows = [
+            (hit.path, hit.time_s, hit.score, len(hit.detections), hit.start_s, hit.end_s) for hit in hits
+        ]
+        print_rows(form, ["path", "time_s", "score", "detections", "start_s", "end_s"], rows)
     if not hits:
         click.echo("No matches. Lower --min-confidence, or run `sightdb index` for a new class.", err=True)
+    return click.echo(f"For more, add --after {hits.next}", err=True) if hits.next else None
 
 
 def _hit_json(hit: sightdb.Hit) -> dict[str, Any]:
     return vars(hit) | {"score": round(hit.score, 6), "detections": [*map(detection_json, hit.detections)]}
+
+
+def _print_paths(paths: list[str], end: bytes) -> None:
+    """A pipe gets the very bytes of each name."""
+    if end == b"\n" and any("\n" in path for path in paths):
+        raise sightdb.SightdbError("a path holds a line break, and would read as two; use --format paths0")
+    shown = map(printable, paths) if sys.stdout.isatty() else paths
+    click.echo(b"".join(os.fsencode(path) + end for path in shown), nl=False)
+
+
+@click.command()
+@click.argument("file", default="-")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["coco", "csv", "parquet"], case_sensitive=False),
+    help="[default: as FILE ends, or csv]",
+)
+@click.option("--query", metavar="QUERY", help="Only the frames that match this search.")
+@options.classes
+@_collection
+@_path
+@click.option(
+    "--min-confidence",
+    type=click.FloatRange(0, 1),
+    default=0.3,
+    metavar="P",
+    show_default=True,
+    help="Only detections this sure or more.",
+)
+def export(file: str, **choices: Any) -> None:
+    """Write detections as COCO JSON, CSV or Parquet, to FILE or to standard output.
+
+    \b
+      sightdb export riders.json --query "person above horse" --classes person,horse
+    """
+    with sightdb.Library() as library:
+        count = library.export(sys.stdout.buffer if file == "-" else file, **choices)
+    click.echo(f"Detections written: {count:,}.", err=True)
 
 
 @click.command()
@@ -49,7 +123,8 @@ def _hit_json(hit: sightdb.Hit) -> dict[str, Any]:
 def sql(statement: str, form: str) -> None:
     """Run a read-only query.
 
-    The views are detections, frames, frame_classes, files, classes, class_ap, entities and training_runs.
+    The views are detections, frames, frame_classes, files, sweeps, classes, class_ap, entities and
+    training_runs.
 
     \b
       sightdb sql "select class, count(*) from detections group by 1 order by 2 desc"
@@ -57,3 +132,27 @@ def sql(statement: str, form: str) -> None:
     with sightdb.Library() as library:
         answer = library.sql(statement)
     print_rows(form, answer.columns, answer.rows)
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def psql(arguments: tuple[str, ...]) -> None:
+    """Open psql on the embedded database, to read it. ARGUMENTS go to psql."""
+    with sightdb.Library() as library:
+        signal.signal(signal.SIGINT, lambda *_: None)  # There it cancels a query.
+        sys.exit(library.psql(arguments))
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=5433,
+    metavar="N",
+    show_default=True,
+    help="On 127.0.0.1.",
+)
+def listen(port: int) -> None:
+    """Let a BI tool or a notebook read the embedded database, until Ctrl-C. It prints the URL."""
+    with sightdb.Library() as library, suppress(KeyboardInterrupt):
+        library.listen(port, click.echo)

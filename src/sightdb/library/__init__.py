@@ -3,11 +3,10 @@
 from sightdb.library.classes import Classes
 from sightdb.library.entities import Entities
 from sightdb.library.queries import Queries
-from sightdb.library.scoring import Scoring
 from sightdb.library.upkeep import Upkeep
 
 
-class Library(Classes, Entities, Scoring, Queries, Upkeep):
+class Library(Classes, Entities, Queries, Upkeep):
     """An open store: its classes, and the files that have been swept for them.
 
     `home` defaults to SIGHTDB_HOME or the user's data folder, `database_url` to SIGHTDB_DATABASE_URL or the

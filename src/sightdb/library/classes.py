@@ -13,14 +13,13 @@ from sightdb.library.arguments import chosen, listed_names, listed_paths, no_pro
 from sightdb.library.opened import Opened
 from sightdb.requests import NewClass, PathLike
 from sightdb.results import (
-    SHOWN_CONFIDENCE,
     ClassInfo,
     Progress,
     TrainingReport,
 )
 from sightdb.store import catalog
 from sightdb.store.names import checked
-from sightdb.store.search import best_frames
+from sightdb.store.search import asking
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -105,9 +104,7 @@ class Classes(Opened):
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [name])
             (stored,) = stored_models(connection, [class_id], examples=True)
-            hits = [
-                best_frames(connection, class_id, None, SHOWN_CONFIDENCE, 8, worst) for worst in (False, True)
-            ]
+            hits = asking.extremes(connection, name, 8)
         return portrait(stored, *hits)
 
     def classes(self, names: str | Sequence[str] | None = None) -> list[ClassInfo]:

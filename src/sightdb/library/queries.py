@@ -1,54 +1,143 @@
 """The methods of `Library` that ask about stored detections."""
 
 import logging
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import BinaryIO
 
+from sqlalchemy import Connection
+
+from sightdb.detect.settings import require
+from sightdb.errors import SightdbError
 from sightdb.indexer.job import for_precision
-from sightdb.library.arguments import chance
-from sightdb.library.opened import Opened
-from sightdb.results import (
-    SHOWN_CONFIDENCE,
-    Hit,
-    Rows,
-)
+from sightdb.indexer.media.sources import canonical, examine
+from sightdb.library.arguments import chance, listed_names
+from sightdb.library.scoring import Scoring
+from sightdb.requests import PathLike
+from sightdb.results import SHOWN_CONFIDENCE, Hits, Rows
+from sightdb.saving import saving
 from sightdb.store import catalog, history
-from sightdb.store.search import best_frames
+from sightdb.store.embedded import binaries
+from sightdb.store.export import WRITERS, Selection
+from sightdb.store.expressions import by_index
+from sightdb.store.search import asking
+from sightdb.store.search.statements import Query
 from sightdb.store.sql import run_query
 from sightdb.store.versions import active_versions
 
 log = logging.getLogger(__name__)
 
+_FORMATS = {".json": "coco", ".csv": "csv", ".parquet": "parquet"}
 
-class Queries(Opened):
+
+class Queries(Scoring):
     def search(
         self,
-        query: str,
+        query: str = "",
         *,
+        like: PathLike | int | None = None,
+        at_s: float = 0,
         collection: str | None = None,
+        path: PathLike | None = None,
         min_confidence: float | None = None,
         precision: float | None = None,
         limit: int = 20,
-    ) -> list[Hit]:
-        """The frames that most surely show the class named by `query`.
+        after: str | None = None,
+    ) -> Hits:
+        """The frames that match a query, best first, in a collection and under a path if those are given.
 
-        `precision` goes as far down as that share was right when the class was last measured.
+        `like` asks for objects like those of an example: a `frame_id`, a picture, or a video at `at_s`.
+        `precision` goes as far down as that share was right when each class was last measured.
+        `after` is the `next` of the page before.
         """
+        require("the limit", limit, 1, 10**9)
         default = SHOWN_CONFIDENCE if precision is None else 0
-        wanted = default if min_confidence is None else chance(min_confidence)
-        with self._database.transaction() as connection:
-            (class_id,) = catalog.class_ids(connection, [query])
+        least = default if min_confidence is None else chance(min_confidence)
+        left_out, example = (0, None) if like is None else self._example(like, at_s, least)
+        with self._database.moment() as connection:
+            by_index(connection)
+            files = asking.within(connection, collection, None if path is None else canonical(path))
+            asked = asking.prepare(connection, query, example, files, least)._replace(left_out=left_out)
             if precision is not None:
-                version = active_versions(connection, class_id)
-                wanted = max(
-                    wanted, *for_precision(self._database, version, chance(precision, "precision")).tolist()
-                )
-            if floor := history.floor_above(connection, class_id, wanted):
+                asked = self._as_precise_as(connection, asked, chance(precision, "precision"))
+            lowered = [own for own in asked.meanings.values() if own.least != SHOWN_CONFIDENCE]
+            if floor := max(
+                (history.floor_above(connection, own.classes, own.least) for own in lowered), default=0
+            ):
                 log.warning(
                     "Sweeps stored only detections of confidence %.3g or more; "
                     "index again with --min-confidence to go lower.",
                     floor,
                 )
-            return best_frames(connection, class_id, collection, wanted, limit)
+            return asking.answer(connection, asked, limit, after)
+
+    def _example(self, like: PathLike | int, at_s: float, least: float) -> tuple[int, asking.Example]:
+        frame_id, stamp = like if isinstance(like, int) else None, None
+        with self._database.transaction() as connection:
+            if not isinstance(like, int):
+                with suppress(OSError):
+                    stamp = examine(canonical(like))[1]
+                frame_id = asking.frame_at(connection, canonical(like), stamp, at_s)
+            if frame_id is not None:
+                return asking.objects_in(connection, frame_id)
+        assert not isinstance(like, int)
+        found = self.detect(like, min_confidence=None if least == SHOWN_CONFIDENCE else least)
+        return 0, [(own.class_name, own.confidence) for own in found]
+
+    def _as_precise_as(self, connection: Connection, query: Query, precision: float) -> Query:
+        """A name for several classes goes as far down as all of them can."""
+        meanings = {}
+        for term, own in query.meanings.items():
+            needed = for_precision(self._database, active_versions(connection, own.classes), precision)
+            meanings[term] = own._replace(least=max(own.least, float(needed[needed < 1].max(initial=0) or 1)))
+        return query._replace(meanings=meanings)
+
+    def export(
+        self,
+        target: PathLike | BinaryIO,
+        *,
+        form: str | None = None,
+        query: str | None = None,
+        classes: str | Sequence[str] | None = None,
+        collection: str | None = None,
+        path: PathLike | None = None,
+        min_confidence: float = SHOWN_CONFIDENCE,
+    ) -> int:
+        """Stream detections as `coco`, `csv` or `parquet`, by default as the name ends, and count them.
+
+        `query` picks frames, and `classes` which of their objects are written.
+        """
+        named = Path(target) if isinstance(target, str | os.PathLike) else None
+        if (form := form or _FORMATS.get(named.suffix.lower() if named else ".csv")) not in WRITERS:
+            raise SightdbError(f"name the file {', '.join(_FORMATS)}, or give a format: {', '.join(WRITERS)}")
+        with self._database.moment() as connection:
+            files = asking.within(connection, collection, None if path is None else canonical(path))
+            frames = None if query is None else asking.prepare(connection, query, None, files, min_confidence)
+            ids = None if classes is None else catalog.class_ids(connection, listed_names(classes))
+            chosen = Selection(files, frames, ids, chance(min_confidence))
+            with (
+                saving(Path(target)) if isinstance(target, str | os.PathLike) else nullcontext(target) as file
+            ):
+                return WRITERS[form](connection, chosen, file)
 
     def sql(self, statement: str) -> Rows:
         """Run one read-only query on the documented views."""
         return run_query(self._database, statement)
+
+    def psql(self, arguments: Sequence[str] = ()) -> int:
+        """Run the embedded Postgres's own psql, with an account that only reads. Returns its exit status."""
+        from sightdb.store.visitors import Visitors
+
+        visitors = Visitors(self._database)
+        own = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        own |= {"PGHOST": visitors.socket_folder(), "PGUSER": "reader", "PGDATABASE": "sightdb"}
+        return subprocess.call([binaries() / "psql", *arguments], env=own | {"PGPASSWORD": visitors.password})
+
+    def listen(self, port: int = 5433, ready: Callable[[str], None] = print) -> None:
+        """Offer that account on a loopback port until interrupted. `ready` is given its URL."""
+        from sightdb.store.visitors import Visitors
+
+        Visitors(self._database).serve(port, ready)

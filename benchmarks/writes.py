@@ -1,0 +1,75 @@
+"""Adds to a made-up store as workers would, searching meanwhile; then exports, and removes classes."""
+
+import argparse
+import multiprocessing
+import os
+import time
+import uuid
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.made_up_store import A_FRAME, CLASSES, SIZE, made_up, zipf
+from sightdb import STARTER_PACK, Library
+from sightdb.indexer.packs import read_pack
+from sightdb.store import catalog
+from sightdb.store.contents import Content
+from sightdb.store.coverage import Scope
+from sightdb.store.files import Seen
+from sightdb.store.writing import Frame, Scored, write
+
+_PHOTOS_A_BATCH, _BATCHES = 64, 600
+
+
+def add_photos(home: Path, a_frame: int) -> float:
+    """Returns the detections written a second."""
+    rng, scope, written = np.random.default_rng(), Scope(1, f"{{[1,{CLASSES + 1})}}", None), 0
+    with Library(home, "") as library:
+        start = time.perf_counter()
+        for _ in range(_BATCHES * A_FRAME // a_frame):
+            folder, found = uuid.uuid4().hex, made_up(rng, _PHOTOS_A_BATCH * a_frame).reshape(-1, a_frame)
+            scored = [
+                Scored(Content(rng.bytes(32), None), 0, scope, [Frame(None, None, SIZE, own)])
+                for own in found
+            ]
+            filed = [(Seen(f"/new/{folder}/{n}.jpg", "stamp"), own.content) for n, own in enumerate(scored)]
+            with library._database.transaction() as connection:
+                written += write(connection, filed, scored, None)[1]
+        return written / (time.perf_counter() - start)
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("home", type=Path, help="a store that benchmarks.made_up_store built; it is changed")
+    home, rng = options.parse_args().home, np.random.default_rng(0)
+    with (
+        Library(home, "") as library,
+        ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes,
+    ):
+        for a_frame in (A_FRAME, 58):
+            writers, spent = [processes.submit(add_photos, home, a_frame) for _ in range(2)], []
+            while not all(own.done() for own in writers):
+                start = time.perf_counter()
+                library.search(f"c{zipf(rng, 1)[0]}", limit=50)
+                spent.append(1000 * (time.perf_counter() - start))
+                time.sleep(0.2)
+            rate, p95 = sum(own.result() for own in writers), np.percentile(spent, 95)
+            print(f"{a_frame} a frame: two writers {rate:,.0f}/s; searches meanwhile, p95 {p95:.0f} ms")
+        for form in ("csv", "parquet", "coco"):
+            with open(os.devnull, "wb") as nowhere:
+                start, count = time.perf_counter(), library.export(nowhere, form=form, path="/new")
+            print(f"export as {form}: {count / (time.perf_counter() - start):,.0f} a second")
+        for name in ("c50000", "c500", "c5"):
+            rows, start = library.count_detections(name), time.perf_counter()
+            with library._database.transaction() as connection:
+                catalog.register(connection, [read_pack(STARTER_PACK)[0]._replace(name=name)], replace=True)
+            middle = time.perf_counter()
+            library.remove_classes(name)
+            print(
+                f"{rows:,} rows: replace {middle - start:.3f} s, remove {time.perf_counter() - middle:.3f} s"
+            )
+
+
+if __name__ == "__main__":
+    main()

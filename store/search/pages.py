@@ -1,0 +1,145 @@
+"""From matching frames to a page of hits. A run of matching frames in a video is one hit."""
+
+import bisect
+import math
+import os
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+
+from sightdb.results import Detection, Hit
+from sightdb.store.expressions import raw
+from sightdb.store.schema import SCHEMA
+from sightdb.store.search.matches import LAST, Key, Match, matches
+from sightdb.store.search.statements import Query, numbers
+
+FIRST: Key = (-math.inf, b"", 0)
+
+
+class _Run(NamedTuple):
+    start_s: float
+    last_s: float
+    """The time of its last frame."""
+    end_s: float
+
+
+def page(
+    connection: Connection, query: Query, limit: int, after: Key, passed: int
+) -> tuple[list[Hit], Key | None]:
+    """The hits that follow a key, and the key of the last if there are more. About `passed` come before."""
+    found, best, runs = dict[int, Match](), list[Match](), _Runs(connection, query)
+
+    def floor() -> float:
+        return best[limit].score if len(best) > limit else 0
+
+    for more, bound in matches(connection, query, passed + limit + 1, floor):
+        found |= {match.frame_id: match for match in more}
+        ranked = sorted(found.values(), key=lambda match: match.key)
+        # Only a video's frames before the bound are known to be the best of their runs.
+        settled = [own for own in ranked if own.time_s is None or own.key < bound]
+        best = [own for own in runs.best_frames(settled, after, limit + 1) if own.key > after][: limit + 1]
+        if bound == LAST or (len(best) > limit and best[-1].key < bound):
+            break
+    return as_hits(connection, query, best[:limit], runs), best[limit - 1].key if len(best) > limit else None
+
+
+def as_hits(
+    connection: Connection, query: Query, shown: list[Match], runs: "_Runs | None" = None
+) -> list[Hit]:
+    evidence, hits = _evidence(connection, query, [match.frame for match in shown]), []
+    for match in shown:
+        path, (start_s, _, end_s) = os.fsdecode(match.raw_path), (runs and runs.of(match)) or (None,) * 3
+        own = [
+            Detection(path, name, score, sureness, (*box,))
+            for name, score, sureness, *box in evidence[match.frame]
+        ]
+        hits.append(Hit(path, match.time_s, match.score, own, start_s, end_s, match.frame_id))
+    return hits
+
+
+class _Runs:
+    """Found as they are needed, by walking both ways from a frame until one does not match."""
+
+    def __init__(self, connection: Connection, query: Query) -> None:
+        self._connection, self._query, self._known = connection, query, defaultdict[int, list[_Run]](list)
+
+    def of(self, match: Match) -> _Run | None:
+        if match.time_s is None:
+            return None
+        runs = self._known[match.content]
+        index = bisect.bisect(runs, (match.time_s, math.inf))
+        return runs[index - 1] if index and match.time_s <= runs[index - 1].last_s else None
+
+    def best_frames(self, ranked: list[Match], after: Key, wanted: int) -> list[Match]:
+        """Photos, and each run's best frame, in order. A video's n-th run keeps 2 / (n + 1) of its score.
+
+        Those that follow the first `wanted` past `after` may be left out.
+        """
+        allowed = 1
+        while True:
+            kept, keys, met, asked, unknown = (
+                [],
+                list[Key](),
+                defaultdict[bytes, set[_Run]](set),
+                Counter[bytes](),
+                [],
+            )
+            for match in ranked:
+                if len(keys) >= wanted and keys[wanted - 1] < match.key:
+                    break
+                run, own = self.of(match), met[match.raw_path]
+                if match.time_s is not None and not run:
+                    asked[match.raw_path] += 1
+                    unknown += [match] * (asked[match.raw_path] <= allowed)
+                    if len(unknown) >= allowed * wanted:
+                        break
+                elif run not in own:
+                    kept.append(match._replace(score=match.score * 2 / (2 + len(own))))
+                    own |= {run} if run else set()
+                    if kept[-1].key > after:
+                        bisect.insort(keys, kept[-1].key)
+            if not unknown:
+                return sorted(kept, key=lambda match: match.key)
+            self._find(unknown)
+            allowed *= 2
+
+    def _find(self, seeds: list[Match]) -> None:
+        frames = f"FROM {SCHEMA}.frame r WHERE r.content_id = seed.content_id"
+        fails = f"({self._query.final_score} IS NULL OR r.id = {self._query.left_out})"
+        rows = raw(self._connection).execute(
+            f"""
+            SELECT seed.content_id, run.* FROM {SCHEMA}.frame seed, LATERAL (
+                SELECT (SELECT time_s {frames} AND time_s < seed.time_s AND {fails} ORDER BY 1 DESC LIMIT 1),
+                       (SELECT time_s {frames} AND time_s > seed.time_s AND {fails} ORDER BY 1 LIMIT 1)
+                OFFSET 0
+            ) ends(before_s, after_s), LATERAL (
+                SELECT min(time_s), max(time_s), max(end_s) {frames}
+                AND time_s > coalesce(before_s, -1) AND time_s < coalesce(after_s, 'infinity')
+            ) run WHERE seed.id = ANY({numbers([seed.frame for seed in seeds])})
+            """,
+            prepare=False,
+        )
+        for content, *run in {*rows.fetchall()}:
+            bisect.insort(self._known[content], _Run(*run))
+
+
+def _evidence(connection: Connection, query: Query, frames: list[int]) -> dict[int, list[Any]]:
+    rows = raw(connection).execute(
+        f"""
+        SELECT r.id, c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
+        FROM unnest({numbers(sorted({*frames}))}::int8[]) r(id),
+        LATERAL (SELECT DISTINCT * FROM ({query.evidence}) own) e(class_id, rank),
+        LATERAL (
+            SELECT * FROM {SCHEMA}.detection
+            WHERE (frame_id, class_id, rank) = (r.id, e.class_id, e.rank) OFFSET 0
+        ) d JOIN {SCHEMA}.class c ON c.id = d.class_id
+        ORDER BY d.confidence DESC, d.score DESC, c.name, d.rank
+        """,
+        binary=True,  # As text, a real would come back as its shortest decimal, and not what `detect` gives.
+        prepare=False,
+    )
+    found = defaultdict(list)
+    for frame, *rest in rows.fetchall():
+        found[frame].append(rest)
+    return found
