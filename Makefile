@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# EXTRAS=test,neural also runs the neural engine's tests, which download its checkpoint.
+EXTRAS ?= test
+
 # make demo [PHOTOS=folder] [QUERY=class]
 PHOTOS ?= demo/photos
 QUERY ?= person
 
 .PHONY: test lint demo
 
-test: .venv/has-test
+test: .venv/has-$(EXTRAS)
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/has-test .venv/has-lint

@@ -23,7 +23,7 @@ _CHANCES = np.cumsum(1 / np.arange(1, CLASSES + 1))
 
 _ROWS = """
     SET LOCAL search_path = sightdb_store;
-    INSERT INTO class SELECT n, 'c' || n, 'c' || n, '/m/0c' || n, 'dpm' FROM generate_series(1, {classes}) n;
+    INSERT INTO class SELECT n, 'c' || n, 'c' || n, '/m/0c' || n FROM generate_series(1, {classes}) n;
     INSERT INTO model_version (
         id, class_id, number, active, source, fingerprint, calibration, tail_score, tail_scale, log_odds,
         slope, prior, component_count, part_count, components, parts, part_weights, root_weights

@@ -27,12 +27,13 @@ def suppress(pyramid: Pyramid, models: Models, hypotheses: Array) -> Array:
     place += (hypotheses["y"].astype(np.int64) << 16) + hypotheses["x"]
     order = order[np.sort(np.unique(place[order], return_index=True)[1])]
     ranked = hypotheses[order]
-    kept: Array = ranked[_survivors(model[order], rigid_boxes(pyramid, models, ranked))]
+    kept: Array = ranked[survivors(model[order], rigid_boxes(pyramid, models, ranked), False)]
     return kept
 
 
 @kernel
-def _survivors(model: Array, boxes: Array) -> Array:
+def survivors(model: Array, boxes: Array, by_union: bool) -> Array:
+    """Of boxes by model and best first. `by_union` measures an overlap against both boxes together."""
     kept = np.empty(len(boxes), np.int64)
     count = first = 0
     for i in range(len(boxes)):
@@ -45,7 +46,8 @@ def _survivors(model: Array, boxes: Array) -> Array:
             better = kept[k]
             width = min(boxes[i, 2], boxes[better, 2]) - max(boxes[i, 0], boxes[better, 0])
             height = min(boxes[i, 3], boxes[better, 3]) - max(boxes[i, 1], boxes[better, 1])
-            if width > 0 and width * height > _HALF * area:
+            other = (boxes[better, 2] - boxes[better, 0]) * (boxes[better, 3] - boxes[better, 1])
+            if width > 0 and width * height > _HALF * (area + (other - width * height) * by_union):
                 break
         else:
             kept[count] = i

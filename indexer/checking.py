@@ -8,7 +8,9 @@ import lmdb
 
 from sightdb.detect.geometry import Array
 from sightdb.detect.settings import Settings
+from sightdb.indexer.job import Job
 from sightdb.indexer.media.isolated import DiedError, Isolated
+from sightdb.indexer.scorer import Scorer
 from sightdb.results import Finding
 from sightdb.store import bank, segments
 from sightdb.store.database import Database
@@ -46,5 +48,5 @@ def check_bank(database: Database, weights_are_whole: bool) -> list[Finding]:
     finally:
         inspector.close()
     if findings and weights_are_whole:
-        bank.snapshot(database, versions, Settings().for_store(len(versions)))
+        Scorer(database, Job.of(Settings().for_store(len(versions)), versions, {"floor": 1}, {}))
     return findings

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.geometry import Array, overlaps
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.job import Job
 from sightdb.indexer.media.pictures import read_picture
@@ -16,9 +16,24 @@ from sightdb.results import Detection
 from sightdb.store import catalog
 from sightdb.store.database import Database
 
+_SAME_OBJECT = 0.7
+
+
+def _best_labels(boxes: Array, most: int) -> list[int]:
+    """Of boxes that come surest first."""
+    kept = list[int]()
+    for index, box in enumerate(boxes):
+        if (overlaps(box[None], boxes[kept]) > _SAME_OBJECT).sum() < most:
+            kept.append(index)
+    return kept
+
 
 def detect_in(
-    database: Database, job: Job, paths: Sequence[str], on_error: Callable[[UnreadableFileError], None] | None
+    database: Database,
+    job: Job,
+    paths: Sequence[str],
+    labels: int | None,
+    on_error: Callable[[UnreadableFileError], None] | None,
 ) -> list[Detection]:
     """Each picture's detections in turn, most confident first."""
     scorer = Scorer(database, job)
@@ -26,7 +41,8 @@ def detect_in(
 
     def score(path: str) -> Array:
         records = scorer.score(read_picture(path, job.settings.max_pixels), each=cores.map)
-        return records[np.lexsort((-records["score"], -records["confidence"]))]
+        records = records[np.lexsort((-records["score"], -records["confidence"]))]
+        return records[_best_labels(records["box"], labels)] if labels else records
 
     # One pool takes pictures, and waits for the other to search their segments.
     threads, cores = ThreadPoolExecutor(os.cpu_count()), ThreadPoolExecutor(os.cpu_count())

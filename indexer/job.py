@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sightdb.detect.calibration import score_at_rate, score_for, stored_false_alarms
+from sightdb.detect.calibration import HIGHEST_NEURAL_FLOOR, score_at_rate, score_for, stored_false_alarms
 from sightdb.detect.geometry import Array
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
@@ -39,7 +39,13 @@ class Job:
     ) -> "Job":
         if "floor" in floor:
             return cls(settings, versions, score_for(versions, floor["floor"]), floor, identity)
-        return cls(settings, versions, score_at_rate(versions, floor["false_alarms"]), floor, identity)
+        return cls(settings, versions, default_thresholds(versions, floor["false_alarms"]), floor, identity)
+
+
+def default_thresholds(versions: Array, false_alarms: float) -> Array:
+    highest = np.where(versions["checkpoint_id"], score_for(versions, HIGHEST_NEURAL_FLOOR), np.inf)
+    thresholds: Array = np.minimum(score_at_rate(versions, false_alarms), highest)
+    return thresholds
 
 
 def pin(
@@ -59,7 +65,7 @@ def pin(
                 "this store has no classes left; use `sightdb class add` or `class import --starter`"
             )
         rate, identity = stored_false_alarms(len(versions)), settings.identity()
-        settings = settings.for_store(len(versions))
+        settings = settings.for_store(int((versions["checkpoint_id"] == 0).sum()))
         if classes is not None:
             versions = versions[np.isin(versions["class_id"], catalog.class_ids(connection, classes))]
     if not len(versions):

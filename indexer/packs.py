@@ -17,7 +17,7 @@ from sightdb.detect.quantise import check_integers
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.results import ClassScore, Crop
 from sightdb.saving import saving
-from sightdb.store.catalog import NewModel
+from sightdb.store.catalog import Checkpoint, NewModel
 from sightdb.store.grades import Grade
 from sightdb.store.names import checked, checked_mid
 
@@ -59,7 +59,8 @@ def _facts(new: NewModel) -> dict[str, Any]:
     return {
         **{name: getattr(new, name) for name in _FACTS},
         "source": Path(new.source).name,
-        "engine": "dpm",
+        "engine": "neural" if new.checkpoint else "dpm",
+        "checkpoint": new.checkpoint and _shared(new.checkpoint)._asdict(),
         "calibration": dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
         "grades": [grade._asdict() | {"score": vars(grade.score)} for grade in grades],
         "examples": [crop.box for crop in new.examples],
@@ -98,7 +99,7 @@ def read_pack(path: Path) -> list[NewModel]:
 
 def _read_class(pack: zipfile.ZipFile, number: int) -> NewModel:
     facts = json.loads(pack.read(f"{number}/class.json"))
-    if facts["engine"] != "dpm":
+    if facts["engine"] not in ("dpm", "neural"):
         raise ValueError(f"the engine {facts['engine']!r} is unknown")
     components, *arrays = (pack.read(f"{number}/{name}") for name in Models._fields)
     model = Models.join(
@@ -125,7 +126,21 @@ def _read_class(pack: zipfile.ZipFile, number: int) -> NewModel:
             for rank, (x0, y0, x1, y1) in enumerate(facts["examples"])
         ],
         [*map(_grade, facts["grades"])],
+        checkpoint=_checkpoint(facts["checkpoint"], model) if facts["engine"] == "neural" else None,
     )
+
+
+def _shared(own: Checkpoint) -> Checkpoint:
+    return own._replace(name=Path(own.name).name) if Path(own.name).is_absolute() else own
+
+
+def _checkpoint(facts: dict[str, Any], model: Models) -> Checkpoint:
+    from sightdb.detect.neural.filters import fits
+
+    name, revision, digest, dimensions = (facts[field] for field in Checkpoint._fields)
+    if not fits(model, int(dimensions)):
+        raise ValueError("a filter does not fit its checkpoint")
+    return Checkpoint(_text(name), revision and _text(revision), _text(digest), int(dimensions))
 
 
 def _grade(facts: dict[str, Any]) -> Grade:

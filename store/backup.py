@@ -101,6 +101,12 @@ def bulk_load(session: psycopg.Connection[Any]) -> Iterator[None]:
         session.execute(make)
     for table in (table for table in _TABLES if "id" in table.c):
         session.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
+    # Coverage still names the versions of removed classes, so their ids must not be given out again.
+    session.execute(f"""
+        SELECT setval(own, greatest(nextval(own), unused), false)
+        FROM pg_get_serial_sequence('{SCHEMA}.model_version', 'id') own,
+             (SELECT max(upper(versions)) AS unused FROM {SCHEMA}.model_set) sets
+    """)
 
 
 def _copy(table: str, columns: list[str], way: str) -> Composed:

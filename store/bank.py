@@ -49,7 +49,7 @@ def folder_of(database: Database) -> Path:
 
 
 def snapshot(database: Database, versions: Array, settings: Settings) -> Snapshot:
-    """Proposers for `versions`, which are sorted by id.
+    """Proposers for `versions`, which are sorted by id, and are all of one checkpoint or of none.
 
     What the bank lacks is built from Postgres first. Finished segments stay if that is interrupted.
     """

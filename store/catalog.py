@@ -15,14 +15,24 @@ from sightdb.detect.model import Models
 from sightdb.errors import SightdbError
 from sightdb.results import ClassInfo, Crop
 from sightdb.store.database import CATALOG_LOCK
-from sightdb.store.expressions import is_in
+from sightdb.store.expressions import intern, is_in
 from sightdb.store.grades import Grade, record_grades
 from sightdb.store.names import as_mid, checked, folded
-from sightdb.store.schema import class_, detection, example, file_frame, milestone, model_version
+from sightdb.store.schema import checkpoint, class_, detection, example, file_frame, milestone, model_version
 from sightdb.store.versions import fingerprint
 
 _HAD_A_CLASS = "had a class"
 _LETTERS_COMPARED, _NAMES_COMPARED = 16, 300
+
+
+class Checkpoint(NamedTuple):
+    """A pretrained detector. It is known by the digest of its weights, wherever they lie."""
+
+    name: str
+    """On the hub, or a folder."""
+    revision: str | None
+    digest: str
+    dimensions: int
 
 
 class NewModel(NamedTuple):
@@ -44,6 +54,8 @@ class NewModel(NamedTuple):
     training_run_id: int | None = None
     lesson: bytes | None = None
     """A digest of what it was trained on and how, by which a run that is repeated knows its finished work."""
+    checkpoint: Checkpoint | None = None
+    """Of a neural class."""
 
 
 def stop_writers(connection: Connection) -> None:
@@ -71,7 +83,7 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     check_names(connection, [new.name for new in models], replace)
     keys = [folded(new.name) for new in models]
     named = [{"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models]
-    added = insert(class_).values(engine="dpm")
+    added = insert(class_)
     linked = {"mid": func.coalesce(added.excluded.mid, class_.c.mid)}
     connection.execute(added.on_conflict_do_update(index_elements=["folded_name"], set_=linked), named)
     connection.execute(insert(milestone).values(name=_HAD_A_CLASS).on_conflict_do_nothing())
@@ -83,11 +95,13 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
         retire.values(active=False).returning(model_version.c.class_id, model_version.c.number)
     )
     numbers: dict[int, int] = dict(retired.all())
+    checkpoints = {own: _checkpoint_id(connection, own) for own in {new.checkpoint for new in models} if own}
     rows = [
         {
             "class_id": ids[key],
             "number": numbers.get(ids[key], 0) + 1,
             "active": True,
+            "checkpoint_id": new.checkpoint and checkpoints[new.checkpoint],
             **_version_columns(new),
         }
         for key, new in zip(keys, models, strict=True)
@@ -108,6 +122,28 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     record_grades(
         connection, [(version, grade) for version, new in by_version.items() for grade in new.grades]
     )
+
+
+def _checkpoint_id(connection: Connection, own: Checkpoint) -> int:
+    return intern(connection, checkpoint, **{"digest": own.digest} | own._asdict())
+
+
+def relocate(connection: Connection, own: Checkpoint) -> None:
+    """Note where known weights are now."""
+    connection.execute(update(checkpoint).where(checkpoint.c.digest == own.digest).values(own._asdict()))
+
+
+def checkpoint_of(connection: Connection, checkpoint_id: int) -> Checkpoint:
+    row = connection.execute(
+        select(*checkpoint.c[Checkpoint._fields]).where(checkpoint.c.id == checkpoint_id)
+    )
+    return Checkpoint(*row.one())
+
+
+def linked_neural(connection: Connection, digest: str) -> set[str | None]:
+    """The MIDs that have a class of this checkpoint."""
+    own = select(class_.c.mid).select_from(class_.join(model_version).join(checkpoint))
+    return {*connection.scalars(own.where(model_version.c.active, checkpoint.c.digest == digest))}
 
 
 def register_if_first(connection: Connection, models: Callable[[], Sequence[NewModel]]) -> int:

@@ -23,12 +23,12 @@ _ADD = f"""
 """
 _LOCK = f"SELECT sha256, id FROM {SCHEMA}.content WHERE sha256 = ANY(%b) ORDER BY 1 FOR NO KEY UPDATE"
 _KNOWN = f"""
-    SELECT c.chunk_starts, g.chunk, s.versions::text
+    SELECT c.sha256, c.chunk_starts, g.chunk, s.versions::text
     FROM {SCHEMA}.content c
     LEFT JOIN {SCHEMA}.coverage g
         ON g.content_id = c.id AND g.settings_id = %s AND coalesce(g.sampling = %s, true)
     LEFT JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id
-    WHERE c.sha256 = %s
+    WHERE c.sha256 = ANY(%b)
 """
 _SAMPLED = f"""
     SELECT r.time_s FROM {SCHEMA}.content c JOIN {SCHEMA}.frame r ON r.content_id = c.id
@@ -51,10 +51,16 @@ def hold(connection: Connection, contents: Iterable[Content]) -> dict[bytes, int
     return ids
 
 
-def known(connection: Connection, sha256: bytes, scope: Scope) -> tuple[Content, dict[int, str]] | None:
-    """A stored content, and the versions that have seen each of its chunks as the scope would."""
-    rows = raw(connection).execute(_KNOWN, [scope.settings_id, scope.sampling, sha256]).fetchall()
-    return (Content(sha256, rows[0][0]), {chunk: seen for _, chunk, seen in rows if seen}) if rows else None
+def known(
+    connection: Connection, digests: list[bytes], scope: Scope
+) -> dict[bytes, tuple[Content, dict[int, str]]]:
+    """Those that are stored, each with the versions that have seen each of its chunks as the scope would."""
+    found = dict[bytes, tuple[Content, dict[int, str]]]()
+    for sha256, starts, chunk, seen in raw(connection).execute(
+        _KNOWN, [scope.settings_id, scope.sampling, digests]
+    ):
+        found.setdefault(sha256, (Content(sha256, starts), {}))[1].update({chunk: seen} if seen else {})
+    return found
 
 
 def sampled_times(connection: Connection, sha256: bytes, chunk: int, scope: Scope) -> list[float]:

@@ -55,6 +55,19 @@ _WORDED = text(f"""
         WHERE to_tsvector('simple', folded_name) @@ plainto_tsquery('simple', :words) LIMIT :most + 5000
     ) some_names GROUP BY mid ORDER BY min(length(folded_name)), mid LIMIT :most
 """)
+UNDER = f"""
+    WITH RECURSIVE under(mid) AS (
+        SELECT CAST({{}} AS text) COLLATE "C"
+        UNION SELECT p.mid FROM under JOIN {SCHEMA}.entity_parent p ON p.parent = under.mid
+    )
+"""
+"""Takes the SQL for a MID."""
+_CHOSEN = text(f"""
+    {UNDER.format(":under")} SELECT mid FROM public.entities
+    WHERE name IS NOT NULL AND (CAST(:under AS text) IS NULL OR mid IN (TABLE under))
+      AND (CAST(:kind AS text) IS NULL OR :kind = ANY(types) OR lower(notable_type) = lower(:kind))
+    LIMIT :most
+""")
 
 
 def merge(connection: Connection, facts: Sequence[Fact]) -> None:
@@ -103,6 +116,16 @@ def describe(connection: Connection, mids: Sequence[str]) -> list[Entity]:
 def names_of(connection: Connection, mids: Sequence[str]) -> dict[str, str]:
     named = select(entity.c.mid, entity.c.name).where(is_in(entity.c.mid, mids), entity.c.name.is_not(None))
     return dict(connection.execute(named).all())
+
+
+def aliases_of(connection: Connection, mids: Sequence[str]) -> dict[str, list[str]]:
+    own = text("SELECT mid, aliases FROM public.entities WHERE mid = ANY(:mids) AND aliases <> '{}'")
+    return dict(connection.execute(own, {"mids": [*mids]}).all())
+
+
+def chosen(connection: Connection, under: str | None, kind: str | None, most: int) -> list[str]:
+    """The MIDs of the entities with a name: all, or those at or under a MID, and of a type."""
+    return [*connection.scalars(_CHOSEN, {"under": under, "kind": kind, "most": most})]
 
 
 def named(connection: Connection, names: Sequence[str]) -> dict[str, list[str]]:

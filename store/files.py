@@ -1,12 +1,13 @@
 """The files that sweeps have met, and what became of each."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, update
+from sqlalchemy import Connection, select, update
 
 from sightdb.store.catalog import stop_writers
+from sightdb.store.database import Database
 from sightdb.store.expressions import intern, is_in, raw
 from sightdb.store.schema import SCHEMA, collection, file
 from sightdb.text import as_text
@@ -88,3 +89,15 @@ def mark_missing(connection: Connection, paths: Sequence[str]) -> None:
     stop_writers(connection)
     known = is_in(file.c.raw_path, [*map(os.fsencode, paths)])
     connection.execute(update(file).where(known).values(missing=True))
+
+
+def known_paths(database: Database) -> Iterator[str]:
+    """Of the files that are not missing."""
+    after, query = b"", select(file.c.raw_path).where(~file.c.missing).order_by(file.c.raw_path).limit(5000)
+    while True:
+        with database.transaction() as connection:
+            paths = connection.scalars(query.where(file.c.raw_path > after)).all()
+        if not paths:
+            return
+        yield from map(os.fsdecode, paths)
+        after = paths[-1]

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, func, select, true
+from sqlalchemy import Connection, case, func, select, true
 
+from sightdb.detect.calibration import HIGHEST_NEURAL_FLOOR
 from sightdb.store.expressions import intern, is_in
 from sightdb.store.schema import coverage, model_set, model_version, settings, sweep
 
@@ -18,7 +19,8 @@ def floor_above(connection: Connection, class_ids: Sequence[int], wanted: float)
     v = model_version.c
     in_use = select(coverage).join(model_set).where(coverage.c.settings_id == sweep.c.settings_id)
     odds_against = func.exp(func.least(v.slope * func.ln(sweep.c.false_alarms) - v.log_odds, 80))
-    floor = func.coalesce(sweep.c.floor, 1 / (1 + odds_against))
+    highest_default = case((v.checkpoint_id.is_not(None), HIGHEST_NEURAL_FLOOR), else_=1)
+    floor = func.coalesce(sweep.c.floor, func.least(1 / (1 + odds_against), highest_default))
     query = select(func.max(floor)).select_from(sweep.join(model_version, true()))
     query = query.where(is_in(v.class_id, class_ids), v.active, floor > func.float4(wanted))
     highest: float | None = connection.scalar(

@@ -103,6 +103,16 @@ training_run = Table(
     *_course_of_a_run(),
 )
 
+checkpoint = Table(
+    "checkpoint",
+    metadata,
+    _key(),
+    _required("digest", Text, unique=True),
+    _required("name", Text),
+    Column("revision", Text),
+    _required("dimensions", Integer),
+)
+
 class_ = Table(
     "class",
     metadata,
@@ -110,7 +120,6 @@ class_ = Table(
     _required("name", Text, unique=True),
     _required("folded_name", Text, unique=True),
     Column("mid", Text(collation="C"), index=True),
-    _required("engine", Text),
     CheckConstraint("name <> ''", "class_is_named"),
 )
 
@@ -129,6 +138,7 @@ model_version = Table(
     Column("flag", Text),
     Column("recall", REAL),
     Column("training_run_id", ForeignKey("training_run.id"), index=True),
+    Column("checkpoint_id", ForeignKey("checkpoint.id")),
     Column("lesson", LargeBinary),
     _required("component_count", Integer),
     _required("part_count", Integer),
@@ -241,6 +251,18 @@ detection = Table(
     CheckConstraint("confidence BETWEEN 0 AND 1", "confidence_is_a_chance"),
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
 )
+
+# What the neural engine keeps of a frame, as of one working size. `detect/neural/windows.py` has the layout.
+kept_windows = Table(
+    "kept_windows",
+    metadata,
+    _owned_by("frame", primary_key=True),
+    _owned_by("checkpoint", primary_key=True),
+    _required("max_pixels", Integer),
+    _required("windows", LargeBinary),
+)
+
+cap = Table("cap", metadata, _required("name", Text, primary_key=True), _required("bytes", BigInteger))
 
 # The frames where a class has the confidence that a search shows by default. They give its rarity.
 class_tally = Table(

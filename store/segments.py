@@ -31,7 +31,10 @@ def holds(bank: Transaction, versions: Array) -> bool:
 
 
 def add_segments(bank: Environment, database: Database, versions: Array) -> list[int]:
-    """Write `versions` and every active one that no segment holds. Returns ids that Postgres has lost."""
+    """Write `versions`, which are of one checkpoint or none, and every such active one that no segment holds.
+
+    Returns ids that Postgres has lost.
+    """
     lost = list[int]()
     if holds(bank.read(), versions):
         return lost
@@ -40,7 +43,7 @@ def add_segments(bank: Environment, database: Database, versions: Array) -> list
             active = active_versions(connection)
             live = np.concatenate([versions, active[~np.isin(active["id"], versions["id"])]])
             live = live[np.argsort(live["id"])]
-            loose = _compact(writer, live[~np.isin(live["id"], lost)])
+            loose = _compact(writer, live[~np.isin(live["id"], lost)], versions["checkpoint_id"][0])
             before = np.cumsum(_sizes(loose)) - _sizes(loose)
             for group in np.split(loose, np.flatnonzero(np.diff(before // SEGMENT_PARTS)) + 1)[
                 :_SEGMENTS_A_COMMIT
@@ -75,22 +78,26 @@ def _sizes(versions: Array) -> Array:
     return np.where(versions["part_count"], versions["part_count"], _PARTLESS_SIZE)
 
 
-def _compact(writer: Transaction, live: Array) -> Array:
+def _compact(writer: Transaction, live: Array, checkpoint_id: int) -> Array:
     """Drop the segments that should merge with the new versions; return the versions left in none.
 
     A segment goes if it is half dead, or if it is small and at most twice the size of what is being written.
     So a model is rewritten only a logarithmic number of times.
     """
-    located, sizes, loose = _locate(writer, live), _sizes(live), np.ones(len(live), bool)
+    located, sizes, loose = _locate(writer, live), _sizes(live), live["checkpoint_id"] == checkpoint_id
     alive = {segment: index[index >= 0] for segment, index in located.items()}
     for index in alive.values():
         loose[index] = False
-    for size, segment in sorted((sizes[index].sum(), segment) for segment, index in alive.items()):
+    kindred = {
+        own: index for own, index in alive.items() if (live["checkpoint_id"][index] == checkpoint_id).all()
+    }
+    for size, segment in sorted((sizes[index].sum(), segment) for segment, index in kindred.items()):
         half_dead = 2 * len(alive[segment]) <= len(located[segment])
         if half_dead or size <= min(2 * sizes[loose].sum(), SEGMENT_PARTS // 2):
             loose[alive[segment]] = True
             writer.delete(segment)
-    return live[loose]
+    left: Array = live[loose]
+    return left
 
 
 def damaged(bank: Transaction, versions: Array) -> set[str]:

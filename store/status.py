@@ -5,6 +5,7 @@ from dataclasses import fields
 from sqlalchemy import Connection, text
 
 from sightdb.results import CollectionStatus, Failure, Status, SweepStatus
+from sightdb.store import kept
 from sightdb.store.schema import SCHEMA
 
 _MOST_COUNTED = 1_000_000
@@ -41,6 +42,7 @@ def summarise(connection: Connection, home: str, database: str, latest: int) -> 
         frames,
         detections,
         is_estimate,
+        kept.usage(connection),
         [CollectionStatus(*row) for row in connection.execute(_COLLECTIONS)],
         [SweepStatus(*row) for row in connection.execute(_SWEEPS, {"most": latest})],
         [Failure(*row) for row in connection.execute(_FAILURES, {"most": latest})],

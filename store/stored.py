@@ -1,5 +1,6 @@
 """Reads classes back whole, as they were registered: for packs and for drawing."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +10,7 @@ from sqlalchemy import Connection, select
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.model import Models
 from sightdb.results import Crop
-from sightdb.store.catalog import NewModel
+from sightdb.store.catalog import NewModel, checkpoint_of
 from sightdb.store.expressions import is_in
 from sightdb.store.grades import grades_of
 from sightdb.store.schema import class_, example, model_version
@@ -19,6 +20,7 @@ _CLASSES_AT_ONCE = 200
 
 def stored_models(connection: Connection, class_ids: Sequence[int], examples: bool) -> Iterator[NewModel]:
     """The classes' active versions."""
+    checkpoints = functools.cache(functools.partial(checkpoint_of, connection))
     for first in range(0, len(class_ids), _CLASSES_AT_ONCE):
         chosen = is_in(class_.c.id, class_ids[first : first + _CLASSES_AT_ONCE])
         query = (
@@ -35,6 +37,7 @@ def stored_models(connection: Connection, class_ids: Sequence[int], examples: bo
                 calibration=np.array(tuple(row[name] for name in CALIBRATION.names or ()), CALIBRATION),
                 method=row["calibration"],
                 examples=crops[row["id"]],
+                checkpoint=row["checkpoint_id"] and checkpoints(row["checkpoint_id"]),
                 grades=grades[row["id"]],
                 **{name: row[name] for name in ("name", "prior", "source", "mid", "flag", "recall")},
             )

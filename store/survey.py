@@ -7,6 +7,7 @@ from typing import Any
 
 import psycopg
 
+from sightdb.errors import SightdbError
 from sightdb.store.coverage import Scope
 from sightdb.store.database import CATALOG_LOCK
 from sightdb.store.expressions import below
@@ -31,7 +32,7 @@ _COMPARE = f"""
                       AND coalesce(g.sampling = %(sampling)s, true) AND g.model_set_id + 0 = ANY(ARRAY(
                           SELECT id FROM {SCHEMA}.model_set WHERE versions @> %(versions)s::int4multirange))
                 ) THEN 'unchanged' ELSE 'pending' END AS state,
-           f.missing IS DISTINCT FROM (m.stamp = '{ABSENT}') OR f.collection_id <> %(label)s
+           f.missing <> (m.stamp = '{ABSENT}') OR f.collection_id <> %(label)s
                OR NOT coalesce(f.metadata, '{{}}') @> m.metadata AS is_stale
     FROM (
         SELECT DISTINCT ON (raw_path) raw_path, stamp, metadata FROM met
@@ -43,7 +44,7 @@ _COUNT = "SELECT state, count(*), bool_or(is_stale) FROM surveyed GROUP BY 1"
 _REFRESH = f"""
     UPDATE {SCHEMA}.file f SET missing = s.state = 'absent', collection_id = coalesce(%s, f.collection_id),
         metadata = coalesce(f.metadata || s.metadata, f.metadata, s.metadata)
-    FROM surveyed s WHERE f.id = s.file_id AND s.state <> 'pending' AND s.is_stale
+    FROM surveyed s WHERE f.id = s.file_id AND s.is_stale
 """
 _PENDING = "SELECT raw_path, stamp, metadata::text, sha256 FROM surveyed WHERE state = 'pending' ORDER BY 1"
 _UNMET = f"""
@@ -52,7 +53,7 @@ _UNMET = f"""
 """
 _OTHER_COPIES = f"""
     SELECT raw_path FROM {SCHEMA}.file other WHERE NOT missing AND content_id IN (
-        SELECT content_id FROM surveyed JOIN {SCHEMA}.file USING (raw_path) WHERE state = 'pending'
+        SELECT content_id FROM surveyed JOIN {SCHEMA}.file USING (raw_path)
     ) AND NOT EXISTS (SELECT FROM surveyed s WHERE s.raw_path = other.raw_path)
 """
 
@@ -76,13 +77,17 @@ class Survey:
     def settle(self, scope: Scope, label: int | None, retry_failed: bool) -> Counter[str]:
         """Count the files that are `pending`, `unchanged`, `unreadable` as before, and `absent`.
 
-        All but the first get their label and their columns, and are marked as missing or found.
+        Known ones get their label and their columns, and are marked as missing or found.
         """
         session, given = self._session, scope._asdict() | {"label": label, "retry": retry_failed}
         psycopg.ClientCursor(session).execute(_COMPARE, given)
         session.execute("DROP TABLE met; CREATE INDEX ON surveyed (raw_path); ANALYZE surveyed")
         counts = session.execute(_COUNT).fetchall()
-        if any(is_stale for state, _, is_stale in counts if state != "pending"):
+        if [state for state, _, _ in counts] == ["absent"]:
+            raise SightdbError(
+                "none of the listed files is there; if they are on a share or a drive, mount it"
+            )
+        if any(is_stale for _, _, is_stale in counts):
             with session.transaction():
                 session.execute("SELECT pg_advisory_xact_lock(%s)", [CATALOG_LOCK])
                 session.execute(_REFRESH, [label])
@@ -101,7 +106,7 @@ class Survey:
         return self._paths(_UNMET, *below(folder))
 
     def other_copies(self) -> Iterator[list[str]]:
-        """Batches of the stored paths that were not met, and hold the same bytes as one that was pending."""
+        """Batches of the stored paths that were not met, and hold the same bytes as one that was."""
         return self._paths(_OTHER_COPIES)
 
     def _paths(self, query: str, *values: bytes) -> Iterator[list[str]]:

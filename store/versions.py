@@ -14,8 +14,9 @@ from sightdb.store.schema import model_version
 
 VERSION = np.dtype(
     [("id", "<i4"), ("class_id", "<i4"), ("number", "<i4"), ("part_count", "<i4"), ("fingerprint", "<i8"),
-     *CALIBRATION.descr]
+     ("checkpoint_id", "<i4"), *CALIBRATION.descr]
 )  # fmt: skip
+"""`checkpoint_id` is 0 for a deformable part model."""
 _NETWORK_ORDER = VERSION.newbyteorder(">")
 
 
@@ -33,7 +34,8 @@ def versions_in(connection: Connection, ranges: str) -> Array:
 def _versions(connection: Connection, *conditions: ColumnElement[bool]) -> Array:
     """They travel as one value."""
     senders = {"<i4": func.int4send, "<i8": func.int8send, "<f4": func.float4send}
-    first, *rest = (senders[str(kind)](model_version.c[name]) for name, kind, *_ in VERSION.descr)
+    values = {**model_version.c, "checkpoint_id": func.coalesce(model_version.c.checkpoint_id, 0)}
+    first, *rest = (senders[str(kind)](values[name]) for name, kind, *_ in VERSION.descr)
     for field in rest:
         first = first.op("||")(field)  # type: ignore[assignment]
     packed = connection.scalar(select(func.string_agg(first, b"")).where(*conditions))

@@ -10,11 +10,13 @@ from sqlalchemy import Connection
 from sightdb.detect.geometry import Array
 from sightdb.errors import SightdbError
 from sightdb.store import contents, detections, files
+from sightdb.store import kept as kept_windows
 from sightdb.store.catalog import hold_versions
 from sightdb.store.contents import Content
 from sightdb.store.coverage import Scope, claim, within
 from sightdb.store.expressions import by_index, raw
 from sightdb.store.files import Seen
+from sightdb.store.kept import Kept
 from sightdb.store.schema import SCHEMA
 
 
@@ -25,6 +27,7 @@ class Frame(NamedTuple):
     """(width, height)"""
     found: Array
     """FOUND records."""
+    kept: Sequence[Kept] = ()
 
 
 class Scored(NamedTuple):
@@ -39,6 +42,14 @@ class Scored(NamedTuple):
 _OLD_FRAMES = f"""
     SELECT content_id, chunk, time_s, id
     FROM unnest(%b::int8[], %b::int[]) AS w(content_id, chunk) JOIN {SCHEMA}.frame USING (content_id, chunk)
+"""
+# A chunk's first frame may come after its start. Once all are in, the frame before stands for that time.
+_CLOSE_GAPS = f"""
+    UPDATE {SCHEMA}.frame r SET end_s = own.next_s FROM {SCHEMA}.content c, LATERAL (
+        SELECT id, lead(time_s) OVER (ORDER BY time_s) AS next_s FROM {SCHEMA}.frame WHERE content_id = c.id
+        AND cardinality(c.chunk_starts)
+            = (SELECT count(DISTINCT chunk) FROM {SCHEMA}.coverage WHERE content_id = c.id)
+    ) own WHERE c.id = ANY(%b::int8[]) AND r.id = own.id AND r.end_s < own.next_s
 """
 _DROP_FRAMES = f"DELETE FROM {SCHEMA}.frame WHERE id = ANY(%b::int8[])"
 _ADD_FRAMES = f"""
@@ -77,6 +88,10 @@ def write(
             own = np.repeat([other == versions for other in claimed], counts)
             kept[own] &= within(found["version_id"][own], versions)
         changes.update(detections.add(connection, np.repeat(frame_ids, counts)[kept], found[kept]))
+        every = zip(frame_ids.tolist(), (own for one in scored for own in one.frames), strict=True)
+        kept_windows.add(
+            connection, [(frame_id, own) for frame_id, frame in every if frame_id for own in frame.kept]
+        )
         frames = sum(versions != "{}" for versions in claimed)
     files.record(connection, [(seen, ids[content.sha256]) for seen, content in filed], label)
     detections.retally(connection, changes)
@@ -98,11 +113,12 @@ def _replace_frames(
             _OLD_FRAMES, [*map(list, zip(*older, strict=True))]
         ):
             stored[content_id, chunk][time_s] = frame_id
-    stale, new = defaultdict[str | None, list[int]](list), []
+    stale, new, videos = defaultdict[str | None, list[int]](list), [], set[int]()
     for key, one, own in zip(keys, scored, claims, strict=True):
         stale[None if own.resampled else own.versions] += stored[key].values()
         if own.resampled or not own.had_frames:
             new += [(*key, frame.time_s, frame.end_s, *frame.size) for frame in one.frames]
+            videos |= {key[0]} if len(one.content.chunk_starts or ()) > 1 else set()
         elif own.versions != "{}" and stored[key].keys() != {frame.time_s for frame in one.frames}:
             raise SightdbError("two workers picked different frames of one video; run the sweep again")
     for versions, frame_ids in stale.items():
@@ -113,6 +129,8 @@ def _replace_frames(
     if new:
         for content_id, chunk, time_s, frame_id in execute(_ADD_FRAMES, [*map(list, zip(*new, strict=True))]):
             stored[content_id, chunk][time_s] = frame_id
+    if videos:
+        execute(_CLOSE_GAPS, [[*videos]])
     frame_ids = [
         stored[key].get(own.time_s, 0) for key, one in zip(keys, scored, strict=True) for own in one.frames
     ]

@@ -54,6 +54,9 @@ def test_results_go_into_pandas(stored):
     table = stored.search('caf\u00e9 or not "=1+1"').to_pandas()
     assert table["path"].tolist() == ["/a,b.jpg", "/empty.jpg", "/film.mp4"]
     assert table["x1"].fillna(0).tolist() == [40, 0, 40]
+    assert stored.search(
+        like=table["frame_id"][2], min_confidence=table["confidence"].min(), limit=table["frame_id"][0]
+    ).next
     assert stored.sql("table classes").to_pandas()["name"].tolist() == NAMES
 
 

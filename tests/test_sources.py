@@ -142,3 +142,29 @@ def test_urls_that_cannot_be_used(shapes, photos):
     with pytest.raises(SightdbError, match="cannot read nothing:// URLs"):
         shapes.index("nothing://a/b")
     assert shapes.index([f"file://{photos}", photos]).files == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("path,kind\nclips/1,video\nclips/2,image\n", ["clips/1", "clips/2"]),
+        ("path,poster\nday,day.jpg\n", ["day"]),
+    ],
+)
+def test_a_heading_goes_before_what_cells_look_like(tmp_path, text, expected):
+    assert [path for path, _ in read(tmp_path, text)] == expected
+
+
+def test_a_list_may_start_with_folders_that_are_named_like_headings(tmp_path):
+    for name in ("photos", "video"):
+        (tmp_path / name).mkdir()
+    assert read(tmp_path, "./photos\n./video\n", "list.txt") == [("photos", None), ("video", None)]
+
+
+def test_a_manifest_on_a_share_that_is_away_changes_nothing(shapes, photos, tmp_path):
+    (tmp_path / "list.txt").write_text("photos/ring.png\nphotos/cross.png\n")
+    shapes.index(tmp_path / "list.txt")
+    photos.rename(tmp_path / "away")
+    with pytest.raises(SightdbError, match="none of the listed files is there"):
+        shapes.index(tmp_path / "list.txt")
+    assert (shapes.index([]), shapes.status().detections) == (SweepReport(), 2)

@@ -288,3 +288,22 @@ def test_removing_a_class_takes_its_detections(shapes, photos):
     shapes.remove_classes("Ring")
     assert stored(shapes) == BOTH[:1]
     assert shapes.index(photos).unchanged == 2
+
+
+def test_a_renamed_root_is_listed_once_after_an_interruption(shapes, photos, tmp_path):
+    def interrupt(done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    shapes.index(photos)
+    with pytest.raises(KeyboardInterrupt):
+        shapes.index(photos.rename(tmp_path / "renamed"), progress=interrupt)
+    assert shapes.index(tmp_path / "renamed") == SweepReport(unchanged=2)
+    assert stored(shapes) == BOTH
+
+
+def test_a_copy_on_a_drive_that_is_unplugged_is_not_missing(shapes, photos, tmp_path):
+    shapes.index(shutil.copytree(photos, tmp_path / "usb" / "album"))
+    shutil.rmtree(tmp_path / "usb" / "album")
+    shapes.index(photos)
+    assert shapes.sql("select distinct status from files").rows == [("indexed",)]

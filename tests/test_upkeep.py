@@ -148,3 +148,13 @@ def test_a_damaged_or_newer_backup_changes_nothing(shapes, photos, tmp_path):
             with pytest.raises(SightdbError, match=rf"all\.zip: .*{cause}"):
                 new.restore(path)
             assert everything(new) == empty
+
+
+def test_a_removed_class_s_work_does_not_pass_for_a_new_one_s_after_a_restore(shapes, photos, tmp_path):
+    shapes.index(photos)
+    shapes.remove_classes("cross")
+    shapes.backup(tmp_path / "all.zip")
+    with Library(tmp_path / "new", "") as new:
+        new.restore(tmp_path / "all.zip")
+        made.register(new._database, "cross")
+        assert new.index(photos).detections == 1

@@ -192,3 +192,15 @@ def test_public_clips(shared):
     for path in (*clips.iterdir(), *(shared / "formats" / "pillow").glob("iss634.*")):
         found = [own.time_s for own in samples(path, EVERY)]
         assert (found[0] < 0.05, found) == (True, sorted({*found}))
+
+
+def test_frames_stand_for_the_whole_of_a_video(shapes, tmp_path):
+    counting(tmp_path / "a.mp4", np.arange(100), gop=32)
+    for sampling, expected in [
+        (Sampling(70), [(0, 70)]),
+        (Sampling("keyframes"), [(0, 32), (32, 64), (64, 96)]),
+    ]:
+        shapes.index(tmp_path, sampling=sampling)
+        *spans, last = shapes.sql("select time_s, end_s from frames order by 1").rows
+        assert (spans, last[1] >= 96) == (expected, True)
+    assert last == pytest.approx((96, 100), abs=1)

@@ -15,6 +15,7 @@ class Recipe:
     """How classes are trained. The same recipe and pictures give the same model."""
 
     EFFORTS: ClassVar = ("quick", "full")
+    ENGINES: ClassVar = ("dpm", "neural")
 
     effort: str = "quick"
     components: int | None = None
@@ -29,10 +30,16 @@ class Recipe:
     """Objects of a class in a frame of the library that it is for, or as many as in the training pictures."""
     max_pixels: int = Settings().max_pixels
     seed: int = 0
+    engine: str | None = None
+    """By default `dpm`, or `neural` for classes with no pictures."""
+    checkpoint: str = "google/owlvit-base-patch32"
+    """The neural engine's OWL-ViT or OWLv2 detector: on the Hugging Face hub, or a folder."""
 
     def __post_init__(self) -> None:
         if self.effort not in self.EFFORTS:
             raise SightdbError(f"there is no effort {self.effort!r}; choose from {', '.join(self.EFFORTS)}")
+        if self.engine not in (None, *self.ENGINES):
+            raise SightdbError(f"there is no engine {self.engine!r}; choose from {', '.join(self.ENGINES)}")
         require("components", 1 if self.components is None else self.components, 1, 8)
         require("parts", self.parts, 1, 16)
         require("the held-out share", self.held_out, 0, 0.5)

@@ -90,14 +90,16 @@ class Media:
             yield Sample(None, None, picture)
             return
         start_s, end_s = [*starts, math.inf][chunk : chunk + 2]
-        keys_only, last = sampling.frames == "keyframes", None
-        frames = _frames(self._file, start_s, end_s, keys_only, len(starts) > 1)
-        for own in at_times(frames, times_s, max_pixels) if times_s else sample(frames, sampling, max_pixels):
+        reach, last = [0.0], None
+        frames = _frames(self._file, start_s, end_s, sampling.frames == "keyframes", len(starts) > 1, reach)
+        for own in (
+            at_times(frames, times_s, max_pixels) if times_s else sample(frames, sampling, chunk, max_pixels)
+        ):
             if last:
                 yield last
             last = own
         if last:
-            yield last._replace(end_s=end_s) if end_s < math.inf else last
+            yield last._replace(end_s=end_s if end_s < math.inf else max(last.end_s or 0, *reach))
 
 
 def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: int) -> Picture:
@@ -105,7 +107,7 @@ def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: i
     if time_s is None:
         return pictures.read_picture(path, max_pixels)
     with pictures.reading(path) as file:
-        frames = _frames(file, time_s, math.inf, False, False)
+        frames = _frames(file, time_s, math.inf, False, False, [])
         for found in at_times(frames, [time_s - SAME_TIME_S], max_pixels):
             return found.picture
     raise UnreadableFileError(path, f"it has no frame at {time_s:g} s")
@@ -120,8 +122,9 @@ def _is_picture(file: BufferedReader) -> bool:
 
 
 def _frames(
-    file: BufferedReader, start_s: float, end_s: float, keys_only: bool, is_steady: bool
+    file: BufferedReader, start_s: float, end_s: float, keys_only: bool, is_steady: bool, reach: list[float]
 ) -> Iterator[Shown]:
+    """At the end, `reach` is given the time that a video's frames, decoded or not, last until."""
     if _is_picture(file):
         with pictures.opened(file) as image:
             yield from animation.frames(image)
@@ -130,3 +133,4 @@ def _frames(
 
         with video.opened(file) as opened:
             yield from opened.frames(start_s, end_s, keys_only, is_steady)
+            reach.append(opened.reached_s)

@@ -19,7 +19,7 @@ _patience_s = 0.0
 
 class DiedError(Exception):
     def __init__(self, number: int) -> None:
-        super().__init__(signal.Signals(number).name)
+        super().__init__(signal.Signals(number).name if number > 0 else f"status {-number}")
         self.hung, self.killed = number == signal.SIGALRM, number in (signal.SIGKILL, signal.SIGTERM)
 
 
@@ -61,7 +61,7 @@ class Isolated:
             while (reply := pipe.recv())[0] == _ITEM:
                 yield reply[1]
         except (EOFError, OSError):
-            if (status := process.wait()) < 0:
+            if (status := process.wait()) < 0 or method:
                 raise DiedError(-status) from None
             raise SightdbError(f"a decoding process ended with status {status}; reinstall sightdb") from None
         (kind, value), self._is_busy = reply, False

@@ -44,9 +44,11 @@ class Sample(NamedTuple):
     picture: Picture
 
 
-def sample(frames: Iterable[Shown], sampling: Sampling, max_pixels: int) -> Iterator[Sample]:
+def sample(frames: Iterable[Shown], sampling: Sampling, chunk: int, max_pixels: int) -> Iterator[Sample]:
     """A frame that is due, but looks like the last one taken, only makes that one last longer."""
-    is_due = _Shots(sampling.longest_gap_s) if sampling.frames == "shots" else _by_clock(sampling.frames)
+    is_due = (
+        _Shots(sampling.longest_gap_s) if sampling.frames == "shots" else _by_clock(sampling.frames, chunk)
+    )
     held: tuple[float, Picture, Array] | None = None
     for frame in frames:
         if is_due(frame):
@@ -70,7 +72,7 @@ def at_times(frames: Iterable[Shown], times_s: Sequence[float], max_pixels: int)
                 break
 
 
-def _by_clock(step: str | float) -> Callable[[Shown], bool]:
+def _by_clock(step: str | float, chunk: int) -> Callable[[Shown], bool]:
     """Keyframes, or the first frame from each multiple of `step` seconds on."""
     last_s: float | None = None
 
@@ -80,7 +82,7 @@ def _by_clock(step: str | float) -> Callable[[Shown], bool]:
         if isinstance(step, str):
             return before_s is None or frame.is_key
         if before_s is None:  # The first chunk has a frame however late it starts.
-            before_s = -step if frame.time_s < 1 else frame.time_s - frame.duration_s
+            before_s = frame.time_s - frame.duration_s if chunk else -step
         return (before_s + SAME_TIME_S) // step < (frame.time_s + SAME_TIME_S) // step
 
     return is_due

@@ -1,9 +1,10 @@
 """Videos through PyAV. Times are seconds from where a player starts."""
 
+import errno
 import functools
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from io import BufferedReader
 from typing import Any
 
@@ -34,16 +35,18 @@ _NO_VIDEO = "not a picture or a video that sightdb can read"
 @contextmanager
 def opened(file: BufferedReader) -> Iterator["Video"]:
     """The block raises OSError if reading fails, and UnreadableFileError if the bytes are no video."""
+    cause = _NO_VIDEO
     try:
-        video = Video(file)
-    except av.FFmpegError:
-        raise UnreadableFileError(file.name, _NO_VIDEO) from None
-    try:
-        yield video
-    except av.FFmpegError as error:
-        raise UnreadableFileError(file.name, f"the video is damaged: {error.strerror}") from None
-    finally:
-        video.close()
+        with closing(Video(file)) as video:
+            cause = ""
+            yield video
+    except Exception as error:  # Damaged input brings many types.
+        if isinstance(error, UnreadableFileError | OSError) and not isinstance(error, av.FFmpegError):
+            raise
+        if isinstance(error, MemoryError):
+            raise OSError(errno.ENOMEM, "out of memory") from None
+        cause = cause or f"the video is damaged: {getattr(error, 'strerror', error)}"
+        raise UnreadableFileError(file.name, cause) from None
 
 
 class Video:
@@ -51,6 +54,8 @@ class Video:
 
     def __init__(self, file: BufferedReader) -> None:
         self._file, self._jumps = file, 0
+        self.reached_s = 0.0
+        """Where the packets that have been read end."""
         self._glancer, self._scaler = VideoReformatter(), VideoReformatter()
         self._open()
 
@@ -72,10 +77,10 @@ class Video:
 
     def frames(self, start_s: float, end_s: float, keys_only: bool, is_steady: bool) -> Iterator[Shown]:
         """From `start_s` to before `end_s`. `is_steady` says that its times are known not to jump."""
-        self._stream.codec_context.skip_frame = "NONKEY" if keys_only else "DEFAULT"
         rate = self._stream.guessed_rate or self._stream.average_rate or 25
         last_s, next_s = -math.inf, 0.0
         for packet in self._packets_from(start_s, is_steady or not self._may_jump):
+            self._stream.codec_context.skip_frame = "NONKEY" if keys_only else "DEFAULT"
             for frame in self._decoded(packet):
                 time_s = (
                     next_s
@@ -131,6 +136,7 @@ class Video:
                         step = max(packet.dts - last, 1)
                     last, packet.dts, packet.pts = packet.dts, packet.dts + shift, packet.pts + shift
                     shown_until = max(shown_until, packet.pts + (packet.duration or step))
+                    self.reached_s = self._seconds(shown_until)
                 if packet.size:
                     yield packet
 

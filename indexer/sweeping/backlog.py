@@ -8,7 +8,7 @@ from sightdb.indexer.media.files import VIDEO_EXTENSIONS, extension
 from sightdb.indexer.sweeping.tasks import Done, Failure, Piece
 from sightdb.store.files import Seen
 
-_TASK_SECONDS, _MOST_FILES = 1.0, 64
+_TASK_SECONDS, _MOST_FILES = 1.0, 512
 _MOST_WORKERS = 512
 _LAST_TASKS = 16
 """Tasks shrink near the end, so that what is left is shared out."""
@@ -46,6 +46,9 @@ class Backlog:
         first = [*itertools.islice(self._files, _MOST_WORKERS)]
         self._files = itertools.chain(first, self._files)
         return _MOST_WORKERS if any(map(_is_video, first)) else len(first)
+
+    def try_singly(self, task: list[Piece]) -> None:
+        self._alone += task
 
     @property
     def progress(self) -> float:

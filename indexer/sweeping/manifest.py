@@ -17,7 +17,9 @@ from sightdb.indexer.media.sources import canonical, is_url
 log = logging.getLogger(__name__)
 
 _TABLES, _LISTS = {".csv", ".tsv"}, {".txt", ".lst", ".list"}
-_HEADINGS = ("path", "filepath", "file", "filename", "url", "uri", "imagepath", "imageurl", "image", "video")
+_PLAIN_HEADINGS = ("path", "filepath", "imagepath", "url", "uri", "imageurl")
+_LOOSE_HEADINGS = ("file", "filename", "image", "video")
+"""These may head a title or an id, so a column of media names goes before them."""
 
 
 def is_manifest(path: str) -> bool:
@@ -72,15 +74,21 @@ def _header(path: Path, rows: list[list[str]]) -> tuple[int, int]:
     """How many rows the header ends, or 0 if there is none; and the column of the paths."""
     media = [[i for i, cell in enumerate(cells) if has_media_name(cell)] for cells in rows]
     start = next((number for number, own in enumerate(media) if own), len(rows))
-    for number in reversed(range(start)):
-        named = [*tables.headings(rows[number], {name: [name] for name in _HEADINGS}).values()]
+    filled = [column for own in media[start : start + 1] for column in own]
+    for number, cells in enumerate(rows[:start]):
+        if len(cells) == 1 and os.path.lexists(path.parent / cells[0].replace("\0", "")):
+            return 0, 0  # A list that starts with a folder.
+        named = tables.headings(cells, {name: [name] for name in _PLAIN_HEADINGS + _LOOSE_HEADINGS})
         if named:
-            filled = [column for own in media[start : start + 1] for column in own]
-            return number + 1, [
-                *(own for own in named if own in filled),
-                *filled[: len(filled) == 1],
-                *named,
-            ][0]
+            plain = [named[name] for name in _PLAIN_HEADINGS if name in named]
+            best = (
+                [own for own in plain if own in filled],
+                plain,
+                [own for own in named.values() if own in filled],
+                filled[: len(filled) == 1],
+                named.values(),
+            )
+            return number + 1, next(itertools.chain(*best))
     if not 0 < start < len(rows) or sum(map(bool, rows[start - 1])) < 2 or len(rows[start]) < 2:
         return 0, 0
     if len(media[start]) > 1:

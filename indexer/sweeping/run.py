@@ -4,7 +4,7 @@ import errno
 import functools
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -48,17 +48,20 @@ class Request(NamedTuple):
 def sweep(
     database: Database, job: Job, request: Request, workers: "Workers", progress: Progress
 ) -> SweepReport:
-    """Bring the files under the request's roots up to date with the job's model versions."""
+    """Bring the files under the request's roots, or all known ones, up to date with the job's versions."""
     with database.transaction() as connection:
         settings_id = history.settings_id(connection, job.identity)
         label = intern(connection, schema.collection, name=request.collection) if request.collection else None
     scope = Scope(settings_id, as_ranges(job.versions["id"]), str(request.sampling))
     report, walk = SweepReport(), Walk(request.roots, database.home)
     with database.session() as session:
-        survey = Survey(session, _storable(walk, report))
+        survey = Survey(
+            session, _storable(walk if walk.roots else walk.again(files.known_paths(database)), report)
+        )
         pending = _settle(survey, scope, label, request.retry_failed, report)
         vanished.mark_unmet(database, walk, survey)
         if not pending:
+            vanished.mark_moved(database, survey)
             return report
 
         from sightdb.indexer.cluster import spread  # A sweep with nothing to do loads neither Dask nor numba.
@@ -72,7 +75,10 @@ def sweep(
             backlog, progress = Backlog(survey.pending(), pending), run.ticking(progress)
             progress(0, pending)
             for pieces, done in spread(database, job, workers, task, backlog, backlog.most_tasks()):
-                done = done or Done([_WORKER_DIED] * len(pieces))
+                if done is None and len(pieces) > 1:
+                    backlog.try_singly(pieces)
+                    continue
+                done = done or Done([_WORKER_DIED])
                 report.frames, report.detections = (
                     report.frames + done.frames,
                     report.detections + done.detections,
@@ -82,14 +88,14 @@ def sweep(
                         _record_failure(database, walk, seen, label, failure)
                     report.files, report.failed = report.files + (not failure), report.failed + bool(failure)
                 progress(backlog.progress, pending)
-            vanished.mark_if_gone(database, survey.other_copies())  # So a renamed folder loses its old name.
+            vanished.mark_moved(database, survey)
             upkeep.tidy(session, report.detections)
             run.note("done")
     return report
 
 
-def _storable(walk: Walk, report: SweepReport) -> Iterator[Seen]:
-    for seen in walk:
+def _storable(met: Iterable[Seen], report: SweepReport) -> Iterator[Seen]:
+    for seen in met:
         if len(os.fsencode(seen.path)) <= MAX_PATH_BYTES:
             yield seen
         else:
@@ -119,6 +125,10 @@ def _record_failure(database: Database, walk: Walk, seen: Seen, label: int | Non
         for top in walk.tops:
             if seen.path.startswith(os.path.join(top, "")) and vanished.looks_unmounted(database, top):
                 raise SightdbError(f"{top} went away during the sweep; mount it, and index again to resume")
+        if vanished.is_in_an_empty_folder(seen.path):
+            raise SightdbError(
+                f"all files near {seen.path} went away during the sweep; mount their share, or index again"
+            )
     log.warning("Cannot index %s: %s", seen.path, failure.cause)
     with database.transaction() as connection:
         if (failure.lasting and not seen.stamp) or not files.still_holds(connection, seen):

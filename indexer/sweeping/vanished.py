@@ -5,6 +5,8 @@ import logging
 import os
 import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from sightdb.indexer.media import sources
 from sightdb.indexer.sweeping.walk import Walk
@@ -18,6 +20,26 @@ log = logging.getLogger(__name__)
 def looks_unmounted(database: Database, root: str) -> bool:
     """A folder that is absent or has no media may be a share that will come back."""
     return sources.is_absent(root) or next(iter(Walk([root], database.home)), None) is None
+
+
+def is_in_an_empty_folder(path: str) -> bool:
+    """Whether the nearest folder above it that exists is empty, as a mount point is without its drive."""
+    if sources.is_url(path):
+        return False
+    with suppress(OSError), os.scandir(next(own for own in Path(path).parents if own.exists())) as entries:
+        return next(entries, None) is None
+    return False
+
+
+def mark_moved(database: Database, survey: Survey) -> None:
+    """Check the other paths of the same bytes, which is how a renamed folder loses its old name."""
+    is_unplugged = functools.lru_cache(
+        lambda folder: not os.path.exists(folder) and is_in_an_empty_folder(folder)
+    )
+    batches = (
+        [path for path in paths if not is_unplugged(os.path.dirname(path))] for paths in survey.other_copies()
+    )
+    mark_if_gone(database, batches)
 
 
 def mark_unmet(database: Database, walk: Walk, survey: Survey) -> None:

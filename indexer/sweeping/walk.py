@@ -48,6 +48,15 @@ class Walk:
         for root in filter(is_manifest, self.roots):
             yield from self._named(read_manifest(Path(root)))
 
+    def again(self, paths: Iterable[str]) -> Iterator[Seen]:
+        """Files that were met before. One that is not there may be on a share that will come back."""
+        absent = 0
+        for seen in self._named((path, None) for path in paths):
+            absent += seen.stamp == ABSENT
+            yield from [seen] * (seen.stamp != ABSENT)
+        if absent:
+            log.warning("Known files that are not there now, and were left as they are: %d", absent)
+
     def _named(self, entries: Iterable[tuple[str, str | None]]) -> Iterator[Seen]:
         entries = iter(entries)
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:

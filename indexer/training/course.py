@@ -32,6 +32,8 @@ class Subject(NamedTuple):
     """Folded."""
     taught: list[Labelled]
     held_out: list[Labelled]
+    words: Sequence[str] = ()
+    """What the neural engine is told that it is."""
 
     @property
     def objects(self) -> int:

@@ -73,9 +73,9 @@ def grade(
     ]
     labels = {key: results[key][0].label for key in trials}
     rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, course.boxed)
-    models = [_new_model(course, *result, recipe) for result in results]
+    models = [new_model(course, *result, recipe, background.METHOD) for result in results]
     for key, ranking in rankings.items():
-        models[key] = _measured(models[key], course, trials[key].calibration, ranking, recipe)
+        models[key] = measured(models[key], course, trials[key].calibration, ranking, recipe)
     return models
 
 
@@ -100,19 +100,21 @@ def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled])
     return swept
 
 
-def _new_model(
-    course: Course, subject: Subject, learned: Learned, calibration: Array, recipe: Recipe
+def new_model(
+    course: Course, subject: Subject, learned: Learned, calibration: Array, recipe: Recipe, method: str
 ) -> NewModel:
-    in_dataset = subject.objects / (len(course.taught) + len(course.held_out))
+    in_dataset = subject.objects / (len(course.taught) + len(course.held_out)) if subject.objects else PRIOR
     prior = in_dataset if recipe.prior == "dataset" else recipe.prior
-    calibration = _with_odds(calibration, calibration["log_odds"] + np.log(prior / PRIOR), 1)
+    calibration = _with_odds(
+        calibration, calibration["log_odds"] + np.log(prior / PRIOR), calibration["slope"]
+    )
     return NewModel(
-        subject.name, learned.final, calibration, background.METHOD, prior, course.source,
+        subject.name, learned.final, calibration, method, prior, course.source,
         mid=subject.mid, flag=background.flag(calibration, learned.scores), examples=learned.crops,
     )  # fmt: skip
 
 
-def _measured(new: NewModel, course: Course, trial: Array, ranking: Ranking, recipe: Recipe) -> NewModel:
+def measured(new: NewModel, course: Course, trial: Array, ranking: Ranking, recipe: Recipe) -> NewModel:
     """Rarity means the same for the trial and the final model, so odds that fit the one serve the other."""
     scores, verdicts = ranking.judged["score"], ranking.judged["verdict"]
     right, odds = verdicts == RIGHT, new.calibration[["log_odds", "slope"]].item()
@@ -140,11 +142,11 @@ def _measured(new: NewModel, course: Course, trial: Array, ranking: Ranking, rec
         Settings(max_pixels=recipe.max_pixels).identity(),
         ranking.score(confidences),
     )
-    method = f"{background.METHOD}, and {ranking.objects} held-out objects"
+    method = f"{new.method}, and {ranking.objects} held-out objects"
     return new._replace(calibration=_with_odds(new.calibration, *odds), method=method, grades=[own])
 
 
-def _with_odds(calibration: Array, log_odds: float, slope: float) -> Array:
+def _with_odds(calibration: Array, log_odds: float, slope: float | Array) -> Array:
     return np.array(
         (calibration["tail_score"], calibration["tail_scale"], log_odds, slope), calibration.dtype
     )

@@ -14,9 +14,10 @@ log = logging.getLogger(__name__)
 
 _PATHS = ("images", "annotations", "negatives")
 _HEADINGS = {
-    "name": ("name", "class", "classname"),
+    "name": ("name", "class", "classname", "displayname"),
     "images": ("images", "image", "folder", "path"),
-    **{name: (name,) for name in ("mid", "annotations", "label", "negatives")},
+    **{name: (name,) for name in ("annotations", "label", "negatives", "words")},
+    "mid": ("mid", "labelname"),
     **BOX_HEADINGS,
 }
 
@@ -26,7 +27,7 @@ def read_manifest(path: Path) -> list[NewClass]:
     rows = tables.read_rows(path)
     for _, header in itertools.islice(rows, tables.TITLE_ROWS):
         columns = tables.headings(header, _HEADINGS)
-        if {"name", "mid"} & columns.keys() and {"images", "annotations"} & columns.keys():
+        if {"name", "mid"} & columns.keys():
             break
     else:
         raise UnreadableFileError(path, "it has no header like name,mid,images")
@@ -38,8 +39,8 @@ def read_manifest(path: Path) -> list[NewClass]:
     boxes = dict(zip(boxed, map(tuple, read_corners(path, fields, boxed.items()).tolist()), strict=True))
     classes = []
     for line, row in entries:
-        if not (row.get("name") or row.get("mid")) or not (row.get("images") or row.get("annotations")):
-            raise UnreadableFileError(path, f"line {line} needs a name or a MID, and images or annotations")
+        if not (row.get("name") or row.get("mid")):
+            raise UnreadableFileError(path, f"line {line} needs a name or a MID")
         places = {
             name: path.parent / os.path.expanduser(row[name].replace("\\", "/"))
             for name in _PATHS
@@ -50,6 +51,7 @@ def read_manifest(path: Path) -> list[NewClass]:
                 row.get("name", ""),
                 label=row.get("label") or None,
                 mid=row.get("mid") or None,
+                words=[row["words"]] if row.get("words") else (),
                 box=boxes.get(line),
                 **places,
             )

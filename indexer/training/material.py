@@ -154,8 +154,13 @@ def _unboxed(
 
 
 def _crop(example: Example, outline: Outline) -> Crop:
-    example = trimmed(example, _KEPT_CONTEXT_CELLS * outline.cell_px(example.box))
+    cell_px = outline.cell_px(example.box)
+    return as_crop(example, _KEPT_CONTEXT_CELLS * cell_px, _KEPT_CELL_PX / cell_px)
+
+
+def as_crop(example: Example, margin_px: float, scale: float) -> Crop:
+    example = trimmed(example, margin_px)
     image, file = Image.fromarray(example.pixels), io.BytesIO()
-    size = np.ceil(np.multiply(image.size, min(1, _KEPT_CELL_PX / outline.cell_px(example.box))))
+    size = np.ceil(np.multiply(image.size, min(1, scale)))
     image.resize((int(size[0]), int(size[1])), Image.Resampling.BOX).save(file, "JPEG", quality=88)
     return Crop(file.getvalue(), (example.box * np.tile(size / image.size, 2)).round(2).tolist())

@@ -11,12 +11,18 @@ from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.links import link_by_name, one_entity
-from sightdb.indexer.training.course import Course, labels_in, plan
+from sightdb.indexer.training.course import Course, Subject, labels_in, plan
 from sightdb.indexer.training.sources import Sources, known_label
 from sightdb.requests import NewClass
 from sightdb.store import catalog, entities
 from sightdb.store.names import as_mid, checked, folded
 from sightdb.text import as_text
+
+_MOST_WORDS, _LONGEST_NAME = 8, 160
+
+
+def has_pictures(new: NewClass) -> bool:
+    return bool(new.images or new.annotations)
 
 
 def for_dataset(
@@ -59,11 +65,23 @@ def for_classes(
     wanted = [(entries[0].name, entries[0].mid) for entries in merged.values()]
     linked, sources = link_by_name(connection, [name for name, mid in wanted if not mid]), Sources(recipe)
     names, courses = _told_apart(connection, wanted) if bulk else [wanted[0][0]], []
+    aliases = entities.aliases_of(connection, [*(mid for _, mid in wanted if mid), *linked.values()])
     for name, entries in zip(names, merged.values(), strict=True):
-        first = entries[0]
+        first, words = entries[0], [text for new in entries for text in new.words]
+        if recipe.engine == "neural" and not any(map(has_pictures, entries)):
+            if as_mid(first.name) and not words:
+                raise SightdbError(f"no loaded entity gives {first.name} a name; see `sightdb entities load`")
+            mid = first.mid or linked.get(first.name)
+            words = words or [first.name, *aliases.get(mid or "", [])][:_MOST_WORDS]
+            own = Subject(name, mid, folded(first.name), [], [], [*dict.fromkeys(map(folded, words))])
+            courses.append(Course("words", "all", False, [], [], [own]))
+            continue
+        if words and recipe.engine != "neural":
+            raise SightdbError(f"words for {name!r} need --engine neural")
         source = as_text(Path(first.annotations or first.images or "").resolve())
         subject = name, first.mid or linked.get(first.name), folded(first.name)
-        courses.append(plan(source, sources.pictures_of(entries), [subject], recipe))
+        course = plan(source, sources.pictures_of(entries), [subject], recipe)
+        courses.append(course._replace(subjects=[course.subjects[0]._replace(words=words)]))
     return courses
 
 
@@ -76,4 +94,25 @@ def _told_apart(connection: Connection, classes: Sequence[tuple[str, str | None]
         if mid and (counts[folded(name)] > 1 or stored.get(name) not in (None, mid))
         else name
         for name, mid in classes
+    ]
+
+
+def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> list[NewClass]:
+    """Those with no class of that checkpoint yet. One whose name a class has gets its MID added."""
+    done = catalog.linked_neural(connection, digest)
+    names = entities.names_of(connection, [mid for mid in mids if mid not in done])
+    names = {
+        mid: " ".join(name.split())[:_LONGEST_NAME] for mid, name in sorted(names.items()) if name.strip()
+    }
+    taken, aliases = (
+        catalog.existing(connection, [*names.values()]),
+        entities.aliases_of(connection, [*names]),
+    )
+    return [
+        NewClass(
+            f"{name} ({mid})" if name in taken else name,
+            mid=mid,
+            words=[name, *aliases.get(mid, [])][:_MOST_WORDS],
+        )
+        for mid, name in names.items()
     ]

@@ -4,14 +4,15 @@ import hashlib
 import itertools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError
+from sightdb.indexer import checkpoints
 from sightdb.indexer.importer import warn_of_flags
-from sightdb.indexer.training.batches import batches
+from sightdb.indexer.training.batches import Batch, batches
 from sightdb.indexer.training.course import Course
 from sightdb.results import Progress, TrainingReport
 from sightdb.store import catalog, runs
@@ -34,7 +35,7 @@ def train(
     """A class that cannot be trained is reported, and keeps any version that it had."""
     names = [subject.name for course in courses for subject in course.subjects]
     lessons = {
-        subject.name: hashlib.sha256(digest + repr(subject.label).encode()).digest()
+        subject.name: hashlib.sha256(digest + repr((subject.label, *subject.words)).encode()).digest()
         for course in courses
         for digest in [course.digest(recipe)]
         for subject in course.subjects
@@ -50,9 +51,10 @@ def train(
         if (own := [s for s in course.subjects if s.name not in done])
     ]
 
+    checkpoint = checkpoints.identify(recipe.checkpoint) if recipe.engine == "neural" else None
     failed, noted = dict[str, str](), 0
     with runs.recorded(database, training_run, _facts(courses, recipe)) as run:
-        for batch in batches(database.home, left, recipe, workers, run.ticking(progress)):
+        for batch in _batches(database, left, recipe, checkpoint, workers, run.ticking(progress)):
             for note in batch.notes[: max(0, _NOTES - noted)]:
                 log.warning("Training %s", note)
             failed, noted = failed | batch.failed, noted + len(batch.notes)
@@ -78,10 +80,27 @@ def train(
     return TrainingReport(run.id, trained, failed)
 
 
+def _batches(
+    database: Database,
+    courses: Sequence[Course],
+    recipe: Recipe,
+    checkpoint: catalog.Checkpoint | None,
+    workers: int | None,
+    progress: Progress,
+) -> Iterator[Batch]:
+    if not checkpoint:
+        return batches(database.home, courses, recipe, workers, progress)
+    from sightdb.indexer.training.neural import neural_batches
+
+    with database.transaction() as connection:
+        catalog.relocate(connection, checkpoint)
+    return neural_batches(courses, recipe, checkpoint, progress)
+
+
 def _facts(courses: Sequence[Course], recipe: Recipe) -> dict[str, Any]:
     return {
         "recipe": asdict(recipe),
-        "dataset": os.path.commonpath([course.source for course in courses]),
+        "dataset": os.path.commonpath([own.source for own in courses if own.taught] or [courses[0].source]),
         "split": courses[0].split if len(courses) == 1 else None,
         "classes": sum(len(course.subjects) for course in courses),
         "pictures": sum(len(course.taught) + len(course.held_out) for course in courses),

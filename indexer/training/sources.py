@@ -67,7 +67,7 @@ class Sources:
         )
         if not (path := annotations or images):
             raise SightdbError(
-                f"the class {name!r} needs example pictures; give --images, --annotations or both"
+                f"the class {name!r} needs example pictures; give --images, or --engine neural"
             )
         if new.box:
             if annotations or not path.is_file():

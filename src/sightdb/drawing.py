@@ -2,7 +2,6 @@
 
 import logging
 import os
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,16 +27,21 @@ def draw(
     detections: Sequence[Detection],
     fit: tuple[int, int] | None = None,
     time_s: float | None = None,
+    names: Sequence[str] = (),
 ) -> Image.Image:
-    """A photo, or a video at `time_s`, with its boxes, shrunk to two megapixels or to `fit`."""
+    """A photo, or a video at `time_s`, with its boxes, shrunk to two megapixels or to `fit`.
+
+    A class's colour is set by its place among `names`, which are by default those that are drawn.
+    """
     picture = read_frame(path, time_s, 4 * fit[0] * fit[1] if fit else _DRAWN_PIXELS)
     image = Image.fromarray(picture.pixels)
     image.thumbnail(fit or image.size)
     scale, pen = image.width / picture.size[0], ImageDraw.Draw(image)
     font = ImageFont.load_default(max(12, max(image.size) // 50))
+    names = names or sorted({detection.class_name for detection in detections})
     for detection in sorted(detections, key=lambda detection: detection.confidence):
         x0, y0, x1, y1 = (edge * scale for edge in detection.box)
-        colour = ImageColor.getrgb(f"hsv({zlib.crc32(detection.class_name.encode()) % 360},55%,100%)")
+        colour = ImageColor.getrgb(f"hsv({137 * names.index(detection.class_name) % 360},55%,100%)")
         pen.rectangle(
             (x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=colour, width=max(2, max(image.size) // 300)
         )
@@ -77,13 +81,14 @@ def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
     columns, rows = min(_COLUMNS, max(1, len(hits))), max(1, -(-len(hits) // _COLUMNS))
     sheet = Image.new("RGB", (columns * step_x + _GAP_PX, rows * step_y + _GAP_PX), BACKGROUND)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    names = sorted({detection.class_name for hit in hits for detection in hit.detections})
     if not hits:
         pen.text((sheet.width / 2, sheet.height / 2), "no matches", "white", font, "mm")
     for rank, hit in enumerate(hits):
         left, top = _GAP_PX + rank % columns * step_x, _GAP_PX + rank // columns * step_y
         middle = left + _TILE_PX[0] // 2
         try:
-            tile = draw(hit.path, hit.detections, _TILE_PX, hit.time_s)
+            tile = draw(hit.path, hit.detections, _TILE_PX, hit.time_s, names)
             sheet.paste(tile, (middle - tile.width // 2, top + _TILE_PX[1] - tile.height))
         except UnreadableFileError as error:
             log.warning("Cannot draw %s", error)

@@ -27,10 +27,10 @@ log = logging.getLogger(__name__)
 
 def portrait(stored: NewModel, best: Sequence[Hit], worst: Sequence[Hit]) -> Image.Image:
     """Hits come best first. Rows that would be empty are left out."""
-    examples = stored.examples
+    examples, components = stored.examples, [] if stored.checkpoint else as_floats(stored.model)
     rows = {
         f"{stored.name}: the root and the parts of each component": [
-            picture for component in as_floats(stored.model) for picture in _filters(component)
+            picture for component in components for picture in _filters(component)
         ],
         "best hits": _hits(best),
         "weakest hits that a search shows": _hits(
@@ -40,6 +40,8 @@ def portrait(stored: NewModel, best: Sequence[Hit], worst: Sequence[Hit]) -> Ima
         "examples that fit worst": _crops(examples[_TILES:][::-1][:_TILES]),
     }
     headings, placed, top = [], [], _GAP_PX
+    if not components:  # A neural filter is no picture.
+        headings, top = [(f"{stored.name}, a neural class", top)], top + _HEADING_PX
     for heading, pictures in rows.items():
         if pictures:
             headings.append((heading, top))

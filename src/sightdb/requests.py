@@ -1,6 +1,7 @@
 """What the public API takes, beyond plain values."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sightdb.detect.settings import require
@@ -28,6 +29,8 @@ class NewClass:
     """A Freebase id, or the name of one loaded entity."""
     box: Box | None = None
     """The object in `images`, if that is one picture."""
+    words: Sequence[str] = ()
+    """For the neural engine, what it is called. A class with no pictures defaults to its name and aliases."""
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,8 @@ class ClassInfo:
     source: str
     run_id: int | None
     created_at: datetime
+    checkpoint: str | None
+    """The pretrained detector of a neural class."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Crop:
 class TrainingReport:
     """`failed` gives the cause for each class that could not be trained."""
 
-    run_id: int
+    run_id: int | None
     classes: list[ClassInfo]
     failed: dict[str, str]
 
@@ -209,6 +211,12 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class KeptWindows:
+    bytes: int
+    cap_bytes: int
+
+
+@dataclass(frozen=True)
 class Status:
     home: str
     database: str
@@ -217,6 +225,7 @@ class Status:
     detections: int
     is_estimate: bool
     """Whether those two are Postgres's estimates, as they are past a million."""
+    kept_windows: KeptWindows
     collections: list[CollectionStatus]
     latest_sweeps: list[SweepStatus]
     latest_failures: list[Failure]

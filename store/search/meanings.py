@@ -25,13 +25,9 @@ class Meaning(NamedTuple):
 
 
 _CLASS = f"SELECT id, mid FROM {SCHEMA}.class WHERE folded_name = %s"
-_UNDER = f"""
-    WITH RECURSIVE under(mid) AS (
-        SELECT %s::text COLLATE "C"
-        UNION SELECT p.mid FROM under JOIN {SCHEMA}.entity_parent p ON p.parent = under.mid
-    )
-    SELECT ARRAY(SELECT c.id FROM under JOIN {SCHEMA}.class c USING (mid))
-"""
+_UNDER = (
+    f"{entities.UNDER.format('%s')} SELECT ARRAY(SELECT c.id FROM under JOIN {SCHEMA}.class c USING (mid))"
+)
 _FREQUENCY = f"""
     SELECT (SELECT coalesce(max(id), 1) FROM {SCHEMA}.frame),
            (SELECT coalesce(sum(frames), 0)::int8 FROM {SCHEMA}.class_tally WHERE class_id = ANY(%b::int[]))

@@ -73,7 +73,7 @@ def numbers(values: Sequence[int]) -> str:
 
 def real(value: float) -> str:
     """Through a double, so that a number too small for a real is 0 and no error."""
-    return f"{value if value > 1e-37 else 0.0!r}::float8::real"
+    return f"{float(value) if value > 1e-37 else 0.0!r}::float8::real"
 
 
 def _parts(node: All | Either | Like | Related) -> list[Node]:

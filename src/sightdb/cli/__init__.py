@@ -43,6 +43,7 @@ for command in (
     upkeep.status,
     upkeep.check,
     upkeep.prune,
+    upkeep.windows,
     upkeep.backup,
     upkeep.restore,
 ):

@@ -12,7 +12,7 @@ import sightdb
 from sightdb.cli import options
 from sightdb.cli.output import print_facts, print_rows, printable, progress_bar
 
-_LOW_RECALL = 0.2
+_LOW_RECALL, _MOST_PRINTED = 0.2, 100
 _LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "recall", "flag")
 
 
@@ -26,8 +26,10 @@ def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo]) -> None:
 
 
 def _print_report(form: str, report: sightdb.TrainingReport) -> None:
-    _print_classes(form, report.classes)
-    if unmeasured := sum(info.recall is None for info in report.classes):
+    _print_classes(form, report.classes[: _MOST_PRINTED if form == "table" else None])
+    if not 0 < len(report.classes) <= _MOST_PRINTED:
+        click.echo(f"Classes added: {len(report.classes):,}. `sightdb class list` shows all.", err=True)
+    if unmeasured := sum(info.recall is None and info.source != "words" for info in report.classes):
         click.echo(
             f"Classes with too few pictures to hold any out, and so with no AP: {unmeasured:,}.", err=True
         )
@@ -50,29 +52,49 @@ def _print_report(form: str, report: sightdb.TrainingReport) -> None:
 @click.option("--annotations", metavar="PATH", help="Their boxes: VOC XML, COCO JSON, YOLO or CSV.")
 @click.option("--label", help="Which of the annotations' labels.  [default: NAME, or the only one]")
 @click.option("--negatives", metavar="DIR", help="Pictures without the class, to measure it against.")
+@click.option(
+    "--words",
+    multiple=True,
+    metavar="TEXT",
+    help="What the neural engine should take it for. Repeat it for aliases.",
+)
 @click.option("--mid", help="Its Freebase id.  [default: that of the one entity named NAME]")
 @click.option(
     "--manifest", type=Path, metavar="FILE.csv", help="In place of the above, a row for each of many classes."
 )
+@click.option(
+    "--entities", is_flag=True, help="In place of the above, a neural class for each loaded entity."
+)
+@click.option("--under", metavar="ENTITY", help="With --entities, only this one and those under it.")
+@click.option("--type", "kind", metavar="TYPE", help="With --entities, only those of this Freebase type.")
 @options.replace
 @options.recipe
 @options.workers
 @options.output_format
-def add(name: str | None, manifest: Path | None, form: str, **choices: Any) -> None:
-    """Train a class from example pictures, and say how good it is.
+def add(name: str | None, manifest: Path | None, entities: bool, form: str, **choices: Any) -> None:
+    """Make a class from its name or from example pictures, and say how good it is.
 
     \b
+      sightdb class add "rubber duck"
+      sightdb class add --entities --under animal
       sightdb class add raccoon --images raccoons/
       sightdb class add raccoon --images photos/ --annotations boxes.json --effort full
       sightdb class add --manifest classes.csv
     """
-    own = {field: choices.pop(field) for field in ("images", "annotations", "label", "negatives", "mid")}
-    if (name is None) == (manifest is None) or (manifest and any(own.values())):
-        raise click.UsageError("give either a NAME with its pictures, or --manifest")
+    own = {
+        field: choices.pop(field) for field in ("images", "annotations", "label", "negatives", "mid", "words")
+    }
+    which = {field: choices.pop(field) for field in ("under", "kind")}
+    entities = entities or any(which.values())
+    if [name is not None, bool(manifest), entities].count(True) != 1 or (name is None and any(own.values())):
+        raise click.UsageError("give either a NAME with its pictures, or --manifest, or --entities")
     with sightdb.Library() as library, progress_bar("Training", "steps") as progress:
-        report = library.add_classes(
-            manifest or sightdb.NewClass(name or "", **own), progress=progress, **choices
-        )
+        if entities:
+            report = library.add_entities(**which, recipe=choices["recipe"], progress=progress)
+        else:
+            report = library.add_classes(
+                manifest or sightdb.NewClass(name or "", **own), progress=progress, **choices
+            )
     _print_report(form, report)
 
 

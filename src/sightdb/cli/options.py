@@ -180,7 +180,12 @@ def recipe(command: Callable[..., None]) -> Callable[..., None]:
         help="Closed form in seconds, or a latent SVM with hard negatives.",
     )
     @option(
-        "--engine", type=click.Choice(["dpm"]), default="dpm", expose_value=False, help="The kind of model."
+        "--engine",
+        type=click.Choice(Recipe.ENGINES, case_sensitive=False),
+        help="Edge templates, or a pretrained detector.  [default: dpm, or neural with no pictures]",
+    )
+    @option(
+        "--checkpoint", default=default.checkpoint, metavar="NAME|DIR", help="The neural engine's detector."
     )
     @option(
         "--components", type=int, metavar="N", help="Aspects of a class.  [default: up to 3, by its examples]"

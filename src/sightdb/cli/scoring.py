@@ -19,6 +19,14 @@ from sightdb.cli.output import print_detections, print_json, print_rows, printab
 @click.option("--min-score", type=float, metavar="S", help="Go by the model's raw score instead.")
 @options.precision("Go as far down as this share was right when each class was last measured.")
 @click.option(
+    "--labels",
+    type=click.IntRange(0),
+    default=3,
+    metavar="N",
+    show_default=True,
+    help="Most classes for one object, or 0 for all.",
+)
+@click.option(
     "--draw",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
@@ -45,7 +53,7 @@ def detect(images: tuple[str, ...], draw: Path | None, form: str, **choices: Any
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True)
+@click.argument("paths", nargs=-1)
 @click.option(
     "--collection", metavar="NAME", help="Label the files.  [default: their label so far, or default]"
 )
@@ -69,13 +77,15 @@ def index(paths: tuple[str, ...], form: str, **choices: Any) -> None:
     """Sweep photos and videos, and store the objects in them.
 
     PATHS are folders, files, URLs, and lists or CSV manifests of those. Run it again after adding
-    files or classes: only what is new is scored.
+    files or classes: only what is new is scored. With no PATHS, it takes all the files that it knows.
 
     \b
       sightdb index ~/Pictures --collection family
       sightdb index s3://bucket/clips videos.csv --frames 2
     """
     with sightdb.Library() as library, progress_bar("Indexing") as progress:
+        if not (paths or library.status(latest=0).collections):
+            raise click.UsageError("no file is known yet; give some PATHS")
         report = asdict(library.index(paths, progress=progress, **choices))
     if form == "json":
         print_json(report)

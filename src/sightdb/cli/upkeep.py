@@ -1,4 +1,4 @@
-"""The commands that look after the store: `status`, `check`, `prune`, `backup` and `restore`."""
+"""The commands that look after the store: `status`, `check`, `prune`, `windows`, `backup` and `restore`."""
 
 import sys
 from dataclasses import asdict, astuple
@@ -22,7 +22,8 @@ def status(form: str) -> None:
     if form == "table":
         click.echo(printable(f"{state.home} ({state.database})"))
         totals = f"{state.frames:,} frames, {state.detections:,} detections"
-        click.echo(f"{state.classes:,} classes, {'about ' * state.is_estimate}{totals}\n")
+        click.echo(f"{state.classes:,} classes, {'about ' * state.is_estimate}{totals}")
+        click.echo(f"{_usage(state.kept_windows)}\n")
     print_rows(form, ["collection", "indexed", "failed", "missing"], [*map(astuple, state.collections)])
     if form == "table" and state.latest_sweeps:
         click.echo()
@@ -54,6 +55,21 @@ def prune(yes: bool) -> None:
         if not yes:
             click.confirm(f"Delete {_counted(library.prune(dry_run=True))}?", abort=True, err=True)
         click.echo(f"Deleted {_counted(library.prune())}.", err=True)
+
+
+@click.command()
+@click.option("--cap", type=click.FloatRange(0, 1e9), metavar="GB", help="The disk space that they may take.")
+@click.option("--clear", is_flag=True, help="Delete them all. No detection is lost.")
+def windows(cap: float | None, clear: bool) -> None:
+    """Show or limit the windows that are kept, so that a new neural class needs no file opened."""
+    with sightdb.Library() as library:
+        click.echo(
+            _usage(library.keep_windows(cap_bytes=None if cap is None else int(cap * 1e9), clear=clear))
+        )
+
+
+def _usage(kept: sightdb.KeptWindows) -> str:
+    return f"Kept windows: {kept.bytes / 1e9:.2f} GB of at most {kept.cap_bytes / 1e9:g} GB"
 
 
 def _counted(pruned: sightdb.Pruned) -> str:

@@ -26,4 +26,4 @@ def chosen(classes: str | Sequence[str] | None) -> Sequence[str] | None:
 def chance(value: float, what: str = "confidence") -> float:
     if not 0 <= value <= 1:
         raise SightdbError(f"a {what} is from 0 to 1, not {value}")
-    return value
+    return float(value)

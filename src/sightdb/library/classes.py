@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace as with_changes
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sightdb.detect.settings import require
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError
+from sightdb.indexer import checkpoints
 from sightdb.indexer.links import one_entity
 from sightdb.library.arguments import chosen, listed_names, listed_paths, no_progress
 from sightdb.library.opened import Opened
@@ -17,12 +19,14 @@ from sightdb.results import (
     Progress,
     TrainingReport,
 )
-from sightdb.store import catalog
+from sightdb.store import catalog, entities
 from sightdb.store.names import checked
 from sightdb.store.search import asking
 
 if TYPE_CHECKING:
     from PIL import Image
+
+_MOST_ENTITIES = 500_000
 
 
 class Classes(Opened):
@@ -57,17 +61,46 @@ class Classes(Opened):
         workers: int | None = None,
         progress: Progress = no_progress,
     ) -> TrainingReport:
-        """Train classes that each have their own pictures. A path is that of a manifest."""
+        """Make classes that each have their own pictures, or only words. A path is that of a manifest."""
         from sightdb.indexer.training import manifest, requests, run
 
         if isinstance(classes, str | os.PathLike):
             classes = manifest.read_manifest(Path(classes))
         if not classes:
             raise SightdbError("the list of classes to add is empty")
+        listed = [classes] if isinstance(classes, NewClass) else classes
+        if recipe.engine is None and not any(map(requests.has_pictures, listed)):
+            checkpoints.require_extra("a class with no --images or --annotations needs the neural engine")
+            recipe = with_changes(recipe, engine="neural")
         with self._database.transaction() as connection:
-            listed = [classes] if isinstance(classes, NewClass) else classes
             courses = requests.for_classes(connection, listed, recipe, bulk=listed is classes)
         return run.train(self._database, courses, recipe, replace, workers, progress)
+
+    def add_entities(
+        self,
+        *,
+        under: str | None = None,
+        kind: str | None = None,
+        recipe: Recipe = Recipe(),
+        progress: Progress = no_progress,
+    ) -> TrainingReport:
+        """A neural class for each entity that has none: all, or those at or `under` one, and of a `kind`."""
+        from sightdb.indexer.training import requests
+
+        digest = checkpoints.identify(recipe.checkpoint).digest
+        with self._database.transaction() as connection:
+            mids = entities.chosen(
+                connection, under and one_entity(connection, under), kind, _MOST_ENTITIES + 1
+            )
+            if not 0 < len(mids) <= _MOST_ENTITIES:
+                count = f"over {_MOST_ENTITIES:,}" if mids else "no"
+                raise SightdbError(
+                    f"{count} loaded entities match; see `sightdb entities load`, --under and --type"
+                )
+            classes = requests.for_entities(connection, mids, digest)
+        if not classes:
+            return TrainingReport(None, [], {})
+        return self.add_classes(classes, recipe=with_changes(recipe, engine="neural"), progress=progress)
 
     def train(
         self,

@@ -53,7 +53,8 @@ class Queries(Scoring):
         `precision` goes as far down as that share was right when each class was last measured.
         `after` is the `next` of the page before.
         """
-        require("the limit", limit, 1, 10**9)
+        require("the limit", limit := int(limit), 1, 10**9)
+        like = like if like is None or isinstance(like, str | os.PathLike) else int(like)
         default = SHOWN_CONFIDENCE if precision is None else 0
         least = default if min_confidence is None else chance(min_confidence)
         left_out, example = (0, None) if like is None else self._example(like, at_s, least)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sightdb.detect.calibration import score_at_rate, score_for, stored_false_alarms
+from sightdb.detect.calibration import score_for, stored_false_alarms
 from sightdb.detect.settings import Settings, require
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.job import for_precision, pin
+from sightdb.indexer.job import default_thresholds, for_precision, pin
 from sightdb.library.arguments import chance, chosen, listed_paths, no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike, Sampling
@@ -34,12 +34,14 @@ class Scoring(Opened):
         min_confidence: float | None = None,
         min_score: float | None = None,
         precision: float | None = None,
+        labels: int | None = None,
         on_error: Callable[[UnreadableFileError], None] | None = None,
     ) -> list[Detection]:
         """Find objects in pictures, and store nothing. Each picture's come most confident first.
 
         `min_score` is a threshold on raw scores, and `precision` the share that should be right; either
         takes the place of the default: a confidence of 0.3, and no more false alarms than a sweep stores.
+        `labels` is the most classes that are given for one object; the surest stay.
         An unreadable picture raises, unless `on_error` is there to take its error.
         """
         from sightdb.indexer.direct import detect_in
@@ -48,18 +50,20 @@ class Scoring(Opened):
         least = SHOWN_CONFIDENCE if by_default else chance(min_confidence or 0)
         job = pin(self._database, settings, chosen(classes), least)
         if by_default:  # Many classes would otherwise drown a picture in false alarms.
-            floor = score_at_rate(job.versions, stored_false_alarms(len(job.versions)))
+            floor = default_thresholds(job.versions, stored_false_alarms(len(job.versions)))
             job = with_changes(job, thresholds=np.fmax(job.thresholds, floor))
         if min_score is not None:
             job = with_changes(job, thresholds=np.fmax(job.thresholds, min_score))
         if precision is not None:
             wanted = for_precision(self._database, job.versions, chance(precision, "precision"))
             job = with_changes(job, thresholds=np.fmax(job.thresholds, score_for(job.versions, wanted)))
-        return detect_in(self._database, job, [os.fspath(path) for path in listed_paths(paths)], on_error)
+        return detect_in(
+            self._database, job, [os.fspath(path) for path in listed_paths(paths)], labels, on_error
+        )
 
     def index(
         self,
-        paths: PathLike | Sequence[PathLike],
+        paths: PathLike | Sequence[PathLike] = (),
         *,
         collection: str | None = None,
         classes: str | Sequence[str] | None = None,
@@ -71,7 +75,7 @@ class Scoring(Opened):
         retry_failed: bool = False,
         progress: Progress = no_progress,
     ) -> SweepReport:
-        """Sweep folders, files, URLs and manifests. Work that is already done is not repeated.
+        """Sweep folders, files, URLs and manifests, or with none, all known files. No work is repeated.
 
         A file fails if reading it makes no progress for `timeout_s`. One that failed by its own fault is
         tried again only when it changes, or with `retry_failed`.

@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
+from sightdb.detect.settings import require
 from sightdb.library.arguments import no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike
 from sightdb.results import (
     Finding,
+    KeptWindows,
     Progress,
     Pruned,
     Status,
 )
-from sightdb.store import upkeep
+from sightdb.store import kept, upkeep
 from sightdb.store.status import summarise
 
 
@@ -37,6 +39,16 @@ class Upkeep(Opened):
         if not dry_run:
             upkeep.prune(self._database)
         return counts
+
+    def keep_windows(self, *, cap_bytes: int | None = None, clear: bool = False) -> KeptWindows:
+        """Set the disk space that the neural engine's windows may take, or delete them all."""
+        with self._database.transaction() as connection:
+            if cap_bytes is not None:
+                require("the cap", cap_bytes, 0, 2**62)
+                kept.set_cap(connection, cap_bytes)
+            if clear:
+                kept.clear(connection)
+            return kept.usage(connection)
 
     def backup(self, path: PathLike, *, progress: Progress = no_progress) -> dict[str, int]:
         """Write everything to one file, while other work goes on. Returns each table's number of rows."""

@@ -1,0 +1,149 @@
+"""The neural engine on one core beside the model as it comes, and a new class over a library's kept windows."""
+
+import itertools
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+from benchmarks.baseline import timed
+from benchmarks.inputs import parser, photos, scratch_library, timed_command
+from benchmarks.neural_accuracy import ANYTHING, mean_ap
+from sightdb import Library, NewClass, Recipe, Settings
+from sightdb.detect.neural import filters, learning
+from sightdb.detect.neural.words import PROMPT, THINGS
+from sightdb.detect.suppress import survivors
+from sightdb.indexer import checkpoints
+from sightdb.indexer.datasets.labelled import Labelled
+from sightdb.indexer.job import pin
+from sightdb.indexer.judging import Seen
+from sightdb.indexer.media.pictures import read_picture
+from sightdb.indexer.media.sources import examine
+from sightdb.indexer.scorer import Scorer
+from sightdb.starter.__main__ import MIDS
+from sightdb.store import catalog, files, history
+from sightdb.store.contents import Content
+from sightdb.store.coverage import Scope, as_ranges
+from sightdb.store.detections import FOUND
+from sightdb.store.kept import Kept
+from sightdb.store.writing import Frame, Scored, write
+
+CLASSES = FRAMES = 100_000
+_BATCH = 500
+
+
+def beside_the_model(library: Library, entries: list[Labelled]) -> None:
+    """The model's time is that of its forward pass alone. Both have the same suppression."""
+    folder = checkpoints.locate(checkpoints.identify(Recipe().checkpoint))
+    model = transformers.OwlViTForObjectDetection.from_pretrained(folder)
+    words = transformers.AutoTokenizer.from_pretrained(folder)(
+        [*map(PROMPT.format, MIDS)], padding=True, return_tensors="pt"
+    )
+    processor = transformers.AutoImageProcessor.from_pretrained(folder)
+    scorer = Scorer(library._database, pin(library._database, Settings(), None, ANYTHING))
+    seconds, ours, theirs = [], [], []
+    for entry in entries:
+        picture, pixels = (
+            read_picture(entry.path, Settings().max_pixels),
+            processor(Image.open(entry.path), return_tensors="pt"),
+        )
+        with torch.inference_mode():
+            forward, out = timed(lambda: model(**pixels, **words))  # noqa: B023
+        spent, found = timed(scorer.score, picture)
+        seconds.append((spent, forward))
+        ours.append(Seen(picture.size, found["class_id"] - 1, found["score"], found["box"]))
+        scores, (centres, sides) = out.logits[0].numpy().T, out.pred_boxes[0].split(2, -1)
+        boxes = torch.cat([centres - sides / 2, centres + sides / 2], -1).clip(0, 1).numpy() * (
+            picture.size * 2
+        )
+        keys, windows = np.nonzero(scores >= scorer.job.thresholds[:, None])
+        keys, windows = (own[np.lexsort((-scores[keys, windows], keys))] for own in (keys, windows))
+        kept = survivors(keys, boxes[windows], True)
+        theirs.append(Seen(picture.size, keys[kept], scores[keys, windows][kept], boxes[windows[kept]]))
+    spent, forward = np.mean(seconds[1:], axis=0)
+    print(f"sightdb {spent:.3f} CPU s a photo, mAP {mean_ap(entries, ours):.3f}; ", end="")
+    print(f"float32 {forward:.3f} s, mAP {mean_ap(entries, theirs):.3f}: {spent / forward:.2f} of its time")
+
+
+def many_classes(library: Library, entries: list[Labelled]) -> None:
+    """The classes past twenty are stand-ins: each is a mix of three everyday things' queries."""
+    checkpoint, database = checkpoints.identify(Recipe().checkpoint), library._database
+    few, things = Scorer(database, pin(database, Settings(), None, None)), checkpoints.load(checkpoint).things
+    mixes = itertools.islice(enumerate(itertools.combinations(range(len(THINGS)), 3)), CLASSES - len(MIDS))
+    while batch := [*itertools.islice(mixes, 10 * _BATCH)]:
+        models = filters.as_models([learning.from_words(things[[*own]]) for _, own in batch])
+        facts = learning.USUAL, learning.METHOD, Recipe().prior, "stand-in"
+        with database.transaction() as connection:
+            new = (
+                catalog.NewModel(f"mix {n}", own, *facts, checkpoint=checkpoint)
+                for (n, _), own in zip(batch, models, strict=True)
+            )
+            catalog.register(connection, [*new], False)
+    many = Scorer(database, pin(database, Settings(), None, None))
+    pictures = [read_picture(entry.path, Settings().max_pixels) for entry in entries[:21]]
+    runs = np.array(
+        [
+            [(spent, len(found)) for spent, found in (timed(own.score, picture) for own in (few, many))]
+            for picture in pictures
+        ]
+    )
+    (small, _), (large, rows) = runs[1:].mean(axis=0)
+    print(
+        f"20 classes {small:.3f} CPU s, {CLASSES:,} {large:.3f} s with {rows:,.0f} rows: {large / small:.2f} times"
+    )
+
+
+def new_class(library: Library, entries: list[Labelled]) -> None:
+    """The frames are empty files, stored with copies of the windows of twenty real photos."""
+    backbone, database = checkpoints.load(checkpoints.identify(Recipe().checkpoint)), library._database
+    real = backbone.kept([read_picture(entry.path, Settings().max_pixels).pixels for entry in entries[:20]])
+    frames = [
+        Frame(None, None, (500, 375), np.empty(0, FOUND), [Kept(1, Settings().max_pixels, own.tobytes())])
+        for own in real
+    ]
+    job, rng = pin(database, Settings(), None, None), np.random.default_rng(0)
+    for first in range(0, FRAMES, _BATCH):
+        (folder := library.home / "frames" / str(first)).mkdir(parents=True)
+        paths = [folder / f"{number}.jpg" for number in range(_BATCH)]
+        filed = [
+            (files.Seen(str(path), path.touch() or examine(str(path))[1]), Content(rng.bytes(32), None))
+            for path in paths
+        ]
+        with database.transaction() as connection:
+            scope = Scope(history.settings_id(connection, job.identity), as_ranges(job.versions["id"]), None)
+            write(
+                connection,
+                filed,
+                [Scored(own, 0, scope, [frames[n % 20]]) for n, (_, own) in enumerate(filed)],
+                None,
+            )
+    adding, applying = (
+        timed_command("class", "add", "jacket"),
+        timed_command("index", library.home / "frames"),
+    )
+    state = library.status()
+    assert not state.latest_failures
+    print(
+        f"class add {adding:.1f} s; index {applying:.1f} s for {state.frames:,} frames and {state.detections:,} rows"
+    )
+    print(
+        f"{state.kept_windows.bytes / FRAMES:,.0f} bytes a frame on disk, {len(real[0].tobytes()):,} of them windows"
+    )
+
+
+def main() -> None:
+    parts = {"model": beside_the_model, "classes": many_classes, "kept": new_class}
+    options = parser(__doc__, models=False)
+    options.add_argument("part", choices=parts)
+    options.add_argument("--photos", type=int, default=200)
+    arguments = options.parse_args()
+    torch.set_num_threads(1)
+    with scratch_library() as library, threadpool_limits(1):
+        library.add_classes([*map(NewClass, MIDS)])
+        parts[arguments.part](library, photos(arguments.dataset)[: arguments.photos])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The neural engine: windows from a pretrained detector, and a class as one filter over them."""

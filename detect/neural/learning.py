@@ -1,0 +1,92 @@
+"""Neural filters from words and from examples, in closed form.
+
+An example's filter is a linear discriminant against background windows. It is then put on the scale of the
+detector's own scores, so that one calibration is a fair first guess for every class. The constants were
+fitted on VOC2007 trainval.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sightdb.detect.calibration import CALIBRATION
+from sightdb.detect.geometry import Array
+from sightdb.detect.neural.filters import Filter
+from sightdb.detect.neural.windows import Windows
+
+METHOD = "the detector's own scores"
+USUAL = np.array((-3.7, 0.62, -6.0, 1.63), CALIBRATION)
+"""For the default prior."""
+
+SHIPPED = Path(__file__).with_name("background.npz")
+
+_RIDGE = 3
+_AT_THE_MEAN, _A_DEVIATION = -4.5, 0.42
+_ROUNDS = 4
+_FIRST_GUESSES = 5
+
+
+class Background(NamedTuple):
+    """Of the vectors of all windows in some pictures."""
+
+    mean: Array
+    covariance: Array
+
+    @classmethod
+    def of(cls, vectors: Array) -> "Background":
+        return cls(vectors.mean(axis=0, dtype=np.float64), np.cov(vectors.T))
+
+    @classmethod
+    def shipped(cls, digest: str) -> "Background | None":
+        """There is one for the default checkpoint."""
+        with np.load(SHIPPED) as known:
+            return (
+                cls(known["mean"], known["covariance"].astype(np.float64))
+                if known["digest"] == digest
+                else None
+            )
+
+    def discriminant(self, examples: Array) -> Array:
+        """For the mean of each row of (..., examples, dimensions)."""
+        ridge = _RIDGE * np.trace(self.covariance) / len(self.mean) * np.eye(len(self.mean))
+        return np.linalg.solve(self.covariance + ridge, (examples.mean(axis=-2) - self.mean).T).T
+
+    def standardised(self, weights: Array) -> Array:
+        own: Array = weights / np.sqrt(max(weights @ self.covariance @ weights, 1e-30))
+        return own
+
+
+def vectors(windows: Windows) -> Array:
+    return np.column_stack([windows.features, windows.shifts])
+
+
+def from_words(queries: Array) -> Filter:
+    """Of a name and its aliases."""
+    return Filter(queries.sum(axis=0) / np.linalg.norm(queries.sum(axis=0)))
+
+
+def from_examples(examples: Array, background: Background, words: Filter | None) -> Filter:
+    """`examples` are vectors. Words count as much as all of them together."""
+    weights = background.standardised(background.discriminant(examples))
+    if words:
+        weights = background.standardised(weights + background.standardised(np.append(words.weights, 1)))
+    weights *= _A_DEVIATION
+    return Filter(weights[:-1], weights[-1], _AT_THE_MEAN - weights @ background.mean)
+
+
+def common_object(pictures: Sequence[Windows], background: Background, words: Filter | None) -> list[int]:
+    """In pictures with no boxes, each one's window that is most like what the others show.
+
+    Their windows come most object-like first. The first guess is the largest of the first few.
+    """
+    every, sides = [*map(vectors, pictures)], [own.boxes[:, 2:] - own.boxes[:, :2] for own in pictures]
+    if words:
+        return [int((own @ np.append(words.weights, 1)).argmax()) for own in every]
+    chosen = [int(own[:_FIRST_GUESSES].prod(axis=1).argmax()) for own in sides]
+    for _ in range(_ROUNDS if len(pictures) > 2 else 0):
+        found = np.array([own[index] for own, index in zip(every, chosen, strict=True)])
+        others = background.discriminant(((found.sum(axis=0) - found) / (len(found) - 1))[:, None])
+        chosen = [int((own @ weights).argmax()) for own, weights in zip(every, others, strict=True)]
+    return chosen

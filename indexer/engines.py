@@ -1,0 +1,130 @@
+"""The two ways to search a frame, behind one interface. Each holds the versions of one checkpoint or none."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from sightdb.detect.calibration import lenient
+from sightdb.detect.detector import detect
+from sightdb.detect.geometry import Array
+from sightdb.detect.neural import filters
+from sightdb.detect.neural.windows import kept_type
+from sightdb.detect.settings import Settings
+from sightdb.errors import SightdbError
+from sightdb.indexer import checkpoints
+from sightdb.indexer.media.pictures import Picture
+from sightdb.store import bank, catalog
+from sightdb.store.database import Database
+
+Each = Callable[..., Iterable[Any]]
+"""Like `map`, perhaps on threads."""
+
+
+@dataclass
+class Sight:
+    """A frame to search: its pixels, or what engines have kept of them, by their checkpoint's id."""
+
+    size: tuple[int, int]
+    picture: Picture | None = None
+    kept: dict[int, bytes] = field(default_factory=dict)
+
+
+class Engine(Protocol):
+    """Several threads may use one."""
+
+    pinned: Array
+    """For each of its models, the index among its versions, or -1."""
+    keeps: bool
+    """Whether it adds to `Sight.kept`, and can do without pixels afterwards."""
+    frames_at_once: int
+
+    def warm_up(self) -> None:
+        """Do what several workers should not each do."""
+
+    def search(self, sights: Sequence[Sight], thresholds: Array, each: Each) -> list[Array]:
+        """DETECTION records in the original's pixels, for a threshold a version. Some may fall short."""
+
+
+def engine_for(database: Database, versions: Array, settings: Settings) -> Engine:
+    return (_Neural if versions["checkpoint_id"][0] else _Parts)(database, versions, settings)
+
+
+class _Parts:
+    keeps, frames_at_once = False, 1
+
+    def __init__(self, database: Database, versions: Array, settings: Settings) -> None:
+        self._versions, self._settings = versions, settings
+        self._proposers, self.pinned = bank.snapshot(database, versions, settings)
+
+    def warm_up(self) -> None:
+        blank, thresholds = (
+            Picture(np.zeros((48, 48, 3), np.uint8), (48, 48)),
+            np.full(len(self._versions), np.inf),
+        )
+        thresholds[0] = self._versions["tail_score"][0]
+        self.search([Sight(blank.size, blank)], thresholds, map)
+
+    def search(self, sights: Sequence[Sight], thresholds: Array, each: Each) -> list[Array]:
+        settings, found = self._settings, []
+        searched = np.append(
+            np.where(thresholds < np.inf, lenient(self._versions, thresholds), np.inf), np.inf
+        )
+        for sight in sights:
+            assert sight.picture
+            picture = sight.picture.at_least(min(settings.min_pixels, settings.max_pixels))
+            found.append(
+                detect(
+                    picture.pixels, self._proposers, searched[self.pinned], settings.levels_per_octave, each
+                )
+            )
+            found[-1]["box"] = np.minimum(found[-1]["box"] * picture.to_original, picture.size * 2)
+        return found
+
+
+class _Neural:
+    """Every search is exact, and of the kept windows only, so a class finds the same whenever it is added."""
+
+    keeps, frames_at_once = True, 1
+
+    def __init__(self, database: Database, versions: Array, settings: Settings) -> None:
+        self._id, self._loading = int(versions["checkpoint_id"][0]), threading.Lock()
+        self._backbone: Any = None
+        with database.transaction() as connection:
+            self._checkpoint = catalog.checkpoint_of(connection, self._id)
+        proposers, self.pinned = bank.snapshot(database, versions, Settings("exact"))
+        self._segments, self._type = [own.models for own in proposers], kept_type(self._checkpoint.dimensions)
+        self._firsts = np.cumsum([0, *(models.size for models in self._segments)]).tolist()
+        if not all(filters.fits(models, self._checkpoint.dimensions) for models in self._segments):
+            raise SightdbError(f"a class does not fit its checkpoint, {self._checkpoint.name}; remove it")
+
+    def warm_up(self) -> None:
+        checkpoints.locate(self._checkpoint)
+        filters.search(np.zeros(1, self._type), (1, 1), self._turned_on(np.zeros(len(self.pinned)))[:1])
+
+    def search(self, sights: Sequence[Sight], thresholds: Array, each: Each) -> list[Array]:
+        if unseen := [
+            (sight, sight.picture) for sight in sights if sight.picture and self._id not in sight.kept
+        ]:
+            with self._loading:  # torch spreads one batch over the cores by itself.
+                backbone = self._backbone = self._backbone or checkpoints.load(self._checkpoint)
+                windows = backbone.kept([picture.pixels for _, picture in unseen])
+                self.frames_at_once = backbone.batch_size
+            for (sight, _), kept in zip(unseen, windows, strict=True):
+                sight.kept[self._id] = kept.tobytes()
+        segments = self._turned_on(np.append(thresholds, np.inf)[self.pinned])
+        return [
+            filters.search(np.frombuffer(own.kept[self._id], self._type), own.size, segments)
+            for own in sights
+        ]
+
+    def _turned_on(self, thresholds: Array) -> list[Any]:
+        own = zip(
+            self._firsts,
+            self._segments,
+            np.split(thresholds.astype(np.float32), self._firsts[1:]),
+            strict=False,
+        )
+        return [segment for segment in own if (segment[2] < np.inf).any()]

@@ -1,0 +1,87 @@
+"""The windows that the neural engine keeps of each frame, up to a cap on their disk space."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, text
+from sqlalchemy.dialects.postgresql import insert
+
+from sightdb.results import KeptWindows
+from sightdb.store.expressions import raw
+from sightdb.store.schema import SCHEMA, cap
+
+DEFAULT_CAP_BYTES = 20 * 10**9
+
+
+class Kept(NamedTuple):
+    checkpoint_id: int
+    max_pixels: int
+    windows: bytes
+
+
+class Recalled(NamedTuple):
+    """A stored frame."""
+
+    time_s: float | None
+    size: tuple[int, int]
+    windows: dict[int, bytes]
+    """By checkpoint."""
+
+
+_USAGE = f"""
+    SELECT pg_total_relation_size('{SCHEMA}.kept_windows'),
+           coalesce((SELECT bytes FROM {SCHEMA}.cap WHERE name = 'kept windows'), {DEFAULT_CAP_BYTES})
+"""
+_ADD = f"""
+    INSERT INTO {SCHEMA}.kept_windows VALUES (%b, %b, %b, %b) ON CONFLICT (frame_id, checkpoint_id)
+    DO UPDATE SET max_pixels = excluded.max_pixels, windows = excluded.windows
+    WHERE kept_windows.max_pixels <> excluded.max_pixels
+"""
+_RECALL = f"""
+    SELECT w.n - 1, r.time_s, r.width, r.height, k.checkpoint_id, k.windows
+    FROM unnest(%b::bytea[], %b::int[]) WITH ORDINALITY AS w(sha256, chunk, n)
+    JOIN {SCHEMA}.content c USING (sha256) JOIN {SCHEMA}.frame r ON (r.content_id, r.chunk) = (c.id, w.chunk)
+    LEFT JOIN {SCHEMA}.kept_windows k
+        ON k.frame_id = r.id AND k.checkpoint_id + 0 = ANY(%b::int[]) AND k.max_pixels = %b
+"""
+
+
+def usage(connection: Connection) -> KeptWindows:
+    (row,) = raw(connection).execute(_USAGE)
+    return KeptWindows(*row)
+
+
+def set_cap(connection: Connection, cap_bytes: int) -> None:
+    row = insert(cap).values(name="kept windows", bytes=cap_bytes)
+    connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"bytes": cap_bytes}))
+
+
+def clear(connection: Connection) -> None:
+    connection.execute(text(f"TRUNCATE {SCHEMA}.kept_windows"))
+
+
+def add(connection: Connection, rows: Sequence[tuple[int, Kept]]) -> None:
+    """Those of the frames' windows that fit. Workers that write at once may pass the cap by a batch each."""
+    if rows:
+        used = usage(connection)
+        fitting = max(0, used.cap_bytes - used.bytes) // max(len(own.windows) for _, own in rows)
+        raw(connection).cursor().executemany(_ADD, [(frame_id, *own) for frame_id, own in rows[:fitting]])
+
+
+def recall(
+    connection: Connection, chunks: Sequence[tuple[bytes, int]], checkpoint_ids: list[int], max_pixels: int
+) -> Iterator[tuple[int, list[Recalled]]]:
+    """The index and the frames of each chunk whose frames all have those checkpoints' windows.
+
+    A chunk is given as its content's SHA-256 and its number.
+    """
+    found = dict[int, dict[float | None, Recalled]]()
+    given = [[own for own, _ in chunks], [own for _, own in chunks], checkpoint_ids, max_pixels]
+    for index, time_s, width, height, checkpoint_id, windows in raw(connection).execute(
+        _RECALL, given, binary=True
+    ):
+        own = found.setdefault(index, {}).setdefault(time_s, Recalled(time_s, (width, height), {}))
+        own.windows.update({checkpoint_id: windows} if windows else {})
+    for index, frames in found.items():
+        if all(len(own.windows) == len(checkpoint_ids) for own in frames.values()):
+            yield index, [*frames.values()]
