@@ -12,7 +12,7 @@ QUERY ?= person
 .PHONY: test lint demo
 
 test: .venv/has-$(EXTRAS)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The neural engine on VOC's test photos, from stored rows: by name, from five boxes, and among 20,000 names."""
+"""The neural engine on VOC's test photos, from stored rows: by name, by five boxes, and among many names."""
 
 import time
 from collections import defaultdict
@@ -80,16 +80,13 @@ def main() -> None:
         library.index([entry.path for entry in entries], min_confidence=ANYTHING)
         library.add_classes(five_boxes(arguments.dataset), recipe=Recipe(engine="neural", held_out=0))
         library.index(min_confidence=ANYTHING)
-        print(
-            f"mAP by name {stored_map(library, entries, ''):.3f}, from five boxes {stored_map(library, entries, 'five '):.3f}"
-        )
+        by_name, by_boxes = (stored_map(library, entries, prefix) for prefix in ("", "five "))
+        print(f"mAP by name {by_name:.3f}, from five boxes {by_boxes:.3f}")
         alone, start = picture_map(library, entries), time.perf_counter()
         library.load_entities(arguments.names)
         added, middle = len(library.add_entities().classes), time.perf_counter()
         rows = library.index().detections  # With a default sweep's floor, for the twenty too.
-        print(
-            f"{added:,} entities: added in {middle - start:.0f} s, applied in {time.perf_counter() - middle:.0f} s"
-        )
+        print(f"{added:,} added in {middle - start:.0f} s, applied in {time.perf_counter() - middle:.0f} s")
         among = picture_map(library, entries)
         print(f"{rows / len(entries):.0f} rows a photo; picture-level mAP {among:.3f}, and alone {alone:.3f}")
 

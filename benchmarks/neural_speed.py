@@ -1,4 +1,4 @@
-"""The neural engine on one core beside the model as it comes, and a new class over a library's kept windows."""
+"""The neural engine on one core beside the model as it comes, and a new class over kept windows."""
 
 import itertools
 
@@ -90,9 +90,7 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
         ]
     )
     (small, _), (large, rows) = runs[1:].mean(axis=0)
-    print(
-        f"20 classes {small:.3f} CPU s, {CLASSES:,} {large:.3f} s with {rows:,.0f} rows: {large / small:.2f} times"
-    )
+    print(f"20: {small:.3f} CPU s; {CLASSES:,}: {large:.3f} s, {rows:,.0f} rows; {large / small:.2f} times")
 
 
 def new_class(library: Library, entries: list[Labelled]) -> None:
@@ -125,12 +123,8 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
     )
     state = library.status()
     assert not state.latest_failures
-    print(
-        f"class add {adding:.1f} s; index {applying:.1f} s for {state.frames:,} frames and {state.detections:,} rows"
-    )
-    print(
-        f"{state.kept_windows.bytes / FRAMES:,.0f} bytes a frame on disk, {len(real[0].tobytes()):,} of them windows"
-    )
+    print(f"class add {adding:.1f} s; index {applying:.1f} s, {state.detections:,} rows")
+    print(f"{state.kept_windows.bytes / FRAMES:,.0f} bytes a frame on disk")
 
 
 def main() -> None:

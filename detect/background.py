@@ -36,7 +36,9 @@ def calibrate(models: Models, prior: float) -> Array:
     scenes, owner_of = _backgrounds(), models.components["model"]
     guesses = [suppress(scene.pyramid, models, proposer.propose(scene, anything)) for scene in scenes]
     every = np.concatenate(guesses)
-    flags = np.split(best_of(every, owner_of[every["component"]], _VERIFIED), np.cumsum([*map(len, guesses)]))
+    flags = np.split(
+        best_of(every["score"], owner_of[every["component"]], _VERIFIED), np.cumsum([*map(len, guesses)])
+    )
     found = np.concatenate(
         [
             verify(scene.pyramid, models, own[best], 0, anything)

@@ -65,6 +65,11 @@ def _score(calibration: Array, rarities: Array) -> Array:
     return scores.astype(np.float32)
 
 
+def score_of_vote(calibration: Array, shares: Array) -> Array:
+    """For Hough peaks that are not verified: with its class's usual best vote, one has a rarity of 0."""
+    return _score(calibration, 4 * np.log(shares))
+
+
 def lenient(calibration: Array, thresholds: Array) -> Array:
     """What to search for to find all that reaches `thresholds`: above the tail's start, halfway down to it.
 

@@ -28,7 +28,7 @@ def detect(
     Models are numbered on through `proposers`. Each has a lowest score in `thresholds`, where infinity
     turns it off. Detections come by model, and best first within one. `each` may be a thread pool's `map`.
     """
-    scene = Scene(build_pyramid(picture, levels_per_octave))
+    scene = Scene(build_pyramid(picture, levels_per_octave), picture)
     firsts = np.cumsum([0, *(proposer.models.size for proposer in proposers)])
     own = np.split(thresholds.astype(np.float32), firsts[1:])
     found = [*each(functools.partial(search, scene), proposers, own)]

@@ -159,9 +159,9 @@ def _locate(grid: Any, component: Any, side: int, cell: int, peak: Any) -> Any:
     return y < rows and x < cols
 
 
-def best_of(hypotheses: Array, owners: Array, most: int) -> Array:
-    """Flags the `most` best hypotheses of each owner."""
-    order = np.lexsort((-hypotheses["score"], owners))
+def best_of(scores: Array, owners: Array, most: int) -> Array:
+    """Flags the `most` best scores of each owner."""
+    order = np.lexsort((-scores, owners))
     flags = np.empty(len(order), bool)
     flags[order] = np.arange(len(order)) - np.searchsorted(owners[order], owners[order]) < most
     return flags

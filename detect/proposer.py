@@ -21,8 +21,8 @@ HYPOTHESIS = np.dtype(
 class Scene:
     """A picture's pyramid, and what proposers derive from it. All segments and threads share one."""
 
-    def __init__(self, pyramid: Pyramid) -> None:
-        self.pyramid = pyramid
+    def __init__(self, pyramid: Pyramid, pixels: Array | None = None) -> None:
+        self.pyramid, self.pixels = pyramid, pixels
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 

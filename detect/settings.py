@@ -36,10 +36,22 @@ class WtaSettings:
 
 
 @dataclass(frozen=True)
+class HoughSettings:
+    """Voting with the forest of Razavi et al. 2011."""
+
+    prune: bool = True
+    """Whether a patch votes only for the classes that the taxonomy leaves it."""
+    verify: bool = True
+    """Whether the class's own model scores each hypothesis. If not, the votes do."""
+    forest: int | None = None
+    """Which one. A search fills in the store's."""
+
+
+@dataclass(frozen=True)
 class Settings:
     """How a picture is searched."""
 
-    MODES: ClassVar = ("auto", "exact", "sketch", "wta")
+    MODES: ClassVar = ("auto", "exact", "sketch", "wta", "hough")
     THOROUGH_CLASSES: ClassVar = 200
     THOROUGH_BUDGET: ClassVar = 5.0
     """The default in a store with no more classes than that. A larger one gets a budget of 1."""
@@ -50,9 +62,10 @@ class Settings:
     """Larger pictures are shrunk to this area first."""
     wta: WtaSettings = WtaSettings()
     budget: float | None = None
-    """Multiplies what `sketch` and `wta` may spend on each class. By default it suits the store's size."""
+    """Multiplies what any search but `exact` may spend on a class. By default it suits the store."""
     min_pixels: int = 480 * 270
     """Smaller pictures are enlarged toward this area, to at most twice their sides."""
+    hough: HoughSettings = HoughSettings()
 
     def __post_init__(self) -> None:
         if self.search not in self.MODES:
@@ -76,5 +89,7 @@ class Settings:
 
     def identity(self) -> dict[str, Any]:
         """What makes two sweeps the same work. What `auto` picks, and a default budget, are left out."""
-        own = {name: value for name, value in vars(self).items() if name != "wta" and value is not None}
-        return own | {"wta": vars(self.wta)} if self.search == "wta" else own
+        own = {
+            name: value for name, value in vars(self).items() if name not in self.MODES and value is not None
+        }
+        return own | {self.search: vars(getattr(self, self.search))} if self.search in vars(self) else own

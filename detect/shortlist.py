@@ -20,7 +20,7 @@ SPAN = np.dtype([("begin", "i8"), ("end", "i8"), ("handicap", "f8")])
 
 PLACE = np.dtype([("grid", "i2"), ("side", "i2"), ("cell", "i4")])
 
-_NO_VOTE = -128
+NO_VOTE = -128
 _HANDICAP_AN_OCTAVE, _MOST_HANDICAP = 0.4, 1.0
 """A finer level has more places, but no more objects."""
 
@@ -50,7 +50,7 @@ def shortlist(sketch: Sketch, component: Any, spans: Array, votes: Array, wanted
     for span in spans:
         end = -(-span.end // VECTOR_BYTES) * VECTOR_BYTES
         for side in range(2):
-            votes[side, span.end : end] = _NO_VOTE
+            votes[side, span.end : end] = NO_VOTE
     least, room = _cut_off(votes[: component.sides], end, wanted)
     places, count = np.empty(wanted, PLACE), 0
     for index in range(len(spans) - 1, -1, -1):
@@ -70,7 +70,7 @@ def shortlist(sketch: Sketch, component: Any, spans: Array, votes: Array, wanted
 @kernel
 def _cut_off(votes: Array, end: int, wanted: int) -> tuple[Any, int]:
     """The lowest vote that is taken, and how many places with just that vote are."""
-    low, high, above = _NO_VOTE + 1, 128, 0
+    low, high, above = NO_VOTE + 1, 128, 0
     while high - low > 1:
         middle, count = (low + high) >> 1, 0
         for own in votes:

@@ -1,23 +1,26 @@
-"""The two ways to search a frame, behind one interface. Each holds the versions of one checkpoint or none."""
+"""The ways to search a frame, behind one interface. Each holds the versions of one checkpoint or none."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from sightdb.detect.calibration import lenient
-from sightdb.detect.detector import detect
+from sightdb.detect.calibration import lenient, score_of_vote
+from sightdb.detect.detector import DETECTION, detect
 from sightdb.detect.geometry import Array
 from sightdb.detect.neural import filters
 from sightdb.detect.neural.windows import kept_type
 from sightdb.detect.settings import Settings
+from sightdb.detect.suppress import survivors
 from sightdb.errors import SightdbError
 from sightdb.indexer import checkpoints
 from sightdb.indexer.media.pictures import Picture
 from sightdb.store import bank, catalog
 from sightdb.store.database import Database
+from sightdb.store.mapped import environment
+from sightdb.store.names import folded
 
 Each = Callable[..., Iterable[Any]]
 """Like `map`, perhaps on threads."""
@@ -49,7 +52,8 @@ class Engine(Protocol):
 
 
 def engine_for(database: Database, versions: Array, settings: Settings) -> Engine:
-    return (_Neural if versions["checkpoint_id"][0] else _Parts)(database, versions, settings)
+    parts = _Voted if settings.search == "hough" else _Parts
+    return (_Neural if versions["checkpoint_id"][0] else parts)(database, versions, settings)
 
 
 class _Parts:
@@ -82,6 +86,49 @@ class _Parts:
             )
             found[-1]["box"] = np.minimum(found[-1]["box"] * picture.to_original, picture.size * 2)
         return found
+
+    def _detect(self, pixels: Array, searched: Array, each: Each) -> Array:
+        return detect(pixels, self._proposers, searched[self.pinned], self._settings.levels_per_octave, each)
+
+
+class _Voted(_Parts):
+    """The same models, searched where a Hough forest's votes gather."""
+
+    def __init__(self, database: Database, versions: Array, settings: Settings) -> None:
+        from sightdb.detect.hough.proposer import Ballots, HoughProposer
+        from sightdb.store import forests
+
+        super().__init__(database, versions, replace(settings, search="sketch"))
+        names, forest = forests.load(database, environment(bank.folder_of(database)), settings.hough.forest)
+        with database.transaction() as connection:
+            own, known = catalog.class_names(connection, versions["class_id"]), [*map(folded, names)]
+        by_name = {name: label for label, name in enumerate(known)}
+        self._labels = np.array(
+            [by_name.get(folded(own.get(key, "")), -1) for key in versions["class_id"].tolist()]
+        )
+        self._ballots = Ballots(forest, settings.hough.prune, settings.budget or 1)
+        ends = np.cumsum([one.models.size for one in self._proposers])
+        labels = np.split(np.append(self._labels, -1)[self.pinned], ends)
+        self._proposers = [
+            HoughProposer(self._ballots, *pair)
+            for pair in zip(labels, cast(Any, self._proposers), strict=False)
+        ]
+
+    def _detect(self, pixels: Array, searched: Array, each: Each) -> Array:
+        if self._settings.hough.verify:
+            return super()._detect(pixels, searched, each)
+        peaks, levels = self._ballots.best(pixels), self._ballots.forest.levels
+        peaks = peaks[survivors(peaks["label"].copy(), peaks["box"].copy(), False)]
+        models, index = np.nonzero(np.append(self._labels, -1)[self.pinned, None] == peaks["label"])
+        found = np.empty(len(index), DETECTION)
+        found["model"], found["box"], shares = (
+            models,
+            peaks["box"][index],
+            (peaks["vote"] / levels[peaks["label"]])[index],
+        )
+        found["score"] = score_of_vote(self._versions[self.pinned[models]], shares)
+        unknown = np.where(np.append(self._labels, -1) < 0, searched, np.inf)
+        return np.concatenate([found, super()._detect(pixels, unknown, each)])
 
 
 class _Neural:

@@ -74,6 +74,8 @@ def evaluate(
         grades[int(version["id"])] = Grade(
             as_text(path.resolve()), dataset.split, len(read), level, job.identity, score
         )
+    if not job.settings.hough.verify:  # It is the forest's AP, and not the models'.
+        grades.clear()
     with database.transaction() as connection:
         record_grades(
             connection, [(alive, grades[alive]) for alive in catalog.hold_versions(connection, [*grades])]

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import shorten
 from typing import Any
 
 import numpy as np
+from sqlalchemy import Connection
 
 from sightdb.detect.calibration import HIGHEST_NEURAL_FLOOR, score_at_rate, score_for, stored_false_alarms
 from sightdb.detect.geometry import Array
@@ -16,6 +17,7 @@ from sightdb.starter import STARTER_PACK
 from sightdb.store import catalog
 from sightdb.store.database import Database
 from sightdb.store.grades import confidences_for
+from sightdb.store.names import folded
 from sightdb.store.versions import active_versions
 
 log = logging.getLogger(__name__)
@@ -64,6 +66,8 @@ def pin(
             raise SightdbError(
                 "this store has no classes left; use `sightdb class add` or `class import --starter`"
             )
+        if settings.search == "hough":
+            settings = _with_forest(connection, settings, versions, classes)
         rate, identity = stored_false_alarms(len(versions)), settings.identity()
         settings = settings.for_store(int((versions["checkpoint_id"] == 0).sum()))
         if classes is not None:
@@ -75,6 +79,22 @@ def pin(
     return Job.of(
         settings, versions, {"floor": min_confidence}, identity | {"min_confidence": min_confidence}
     )
+
+
+def _with_forest(
+    connection: Connection, settings: Settings, versions: Array, classes: Sequence[str] | None
+) -> Settings:
+    from sightdb.store.forests import describe
+
+    info, _ = describe(connection)
+    names = catalog.class_names(connection, versions["class_id"][versions["checkpoint_id"] == 0]).values()
+    searched = {*map(folded, names)} & {*map(folded, names if classes is None else classes)}
+    if unknown := sorted(searched - {*map(folded, info.classes)}):
+        log.warning(
+            "The forest does not know these classes, so `sketch` searches for them: %s",
+            shorten(", ".join(unknown[:99]), 200),
+        )
+    return replace(settings, hough=replace(settings.hough, forest=info.forest_id))
 
 
 def for_precision(database: Database, versions: Array, precision: float) -> Array:

@@ -177,6 +177,31 @@ class_ap = Table(
     CheckConstraint("ap BETWEEN 0 AND 1 AND ap_all_points BETWEEN 0 AND 1", "ap_is_a_share"),
 )
 
+# The latest forest. It knows its classes by name, so it may be grown before them or after.
+forest = Table("forest", metadata, _key(), _owned_by("training_run"), _required("fingerprint", Text))
+
+forest_tree = Table(
+    "forest_tree",
+    metadata,
+    _owned_by("forest", primary_key=True),
+    _required("number", Integer, primary_key=True),
+    *(_required(name, LargeBinary) for name in ("nodes", "runs", "votes")),
+)
+
+# Classes are the first nodes, and only they have a name and what follows it.
+forest_node = Table(
+    "forest_node",
+    metadata,
+    _owned_by("forest", primary_key=True),
+    _required("node", Integer, primary_key=True),
+    Column("parent", Integer),
+    _required("linkage", Double),
+    Column("name", Text),
+    *(Column(name, Integer) for name in ("first_scale", "last_scale")),
+    Column("level", Double),
+    *(Column(name, ARRAY(Double)) for name in ("appearance", "location")),
+)
+
 settings = Table("settings", metadata, _key(), _required("choices", JSONB, unique=True))
 
 collection = Table("collection", metadata, _key(), _required("name", Text, unique=True))

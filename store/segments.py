@@ -14,6 +14,8 @@ from sightdb.store.versions import active_versions, fingerprint, load_models
 SEGMENT_PARTS = 16_384
 _SEGMENTS_A_COMMIT = 4  # A writer holds what it has not committed in memory.
 _PARTLESS_SIZE = 24
+FOREST_PREFIX = "forest-"
+"""Of the one group that is no segment."""
 _MEMBER = np.dtype([("id", "<i4"), ("fingerprint", "<i8")])
 
 
@@ -103,7 +105,8 @@ def _compact(writer: Transaction, live: Array, checkpoint_id: int) -> Array:
 def damaged(bank: Transaction, versions: Array) -> set[str]:
     """The segments whose bytes are not as written, or whose weights are not those of `versions`."""
     found = {key.partition("/")[0] for key in bank.keys() if not bank.is_intact(key)}  # noqa: SIM118
-    for segment in {key.partition("/")[0] for key in bank.keys()} - found:  # noqa: SIM118
+    groups = {key.partition("/")[0] for key in bank.keys()}  # noqa: SIM118
+    for segment in (own for own in groups - found if not own.startswith(FOREST_PREFIX)):
         if not {f"{segment}/{name}" for name in ("members", *Models._fields)} <= {*bank.keys()}:
             found.add(segment)
             continue

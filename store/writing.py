@@ -47,9 +47,9 @@ _OLD_FRAMES = f"""
 _CLOSE_GAPS = f"""
     UPDATE {SCHEMA}.frame r SET end_s = own.next_s FROM {SCHEMA}.content c, LATERAL (
         SELECT id, lead(time_s) OVER (ORDER BY time_s) AS next_s FROM {SCHEMA}.frame WHERE content_id = c.id
-        AND cardinality(c.chunk_starts)
-            = (SELECT count(DISTINCT chunk) FROM {SCHEMA}.coverage WHERE content_id = c.id)
-    ) own WHERE c.id = ANY(%b::int8[]) AND r.id = own.id AND r.end_s < own.next_s
+        AND cardinality(c.chunk_starts) = (
+            SELECT count(DISTINCT chunk) FROM {SCHEMA}.coverage WHERE (content_id, sampling) = (c.id, %b))
+    ) own WHERE c.id = %b AND r.id = own.id AND r.end_s < own.next_s
 """
 _DROP_FRAMES = f"DELETE FROM {SCHEMA}.frame WHERE id = ANY(%b::int8[])"
 _ADD_FRAMES = f"""
@@ -113,12 +113,12 @@ def _replace_frames(
             _OLD_FRAMES, [*map(list, zip(*older, strict=True))]
         ):
             stored[content_id, chunk][time_s] = frame_id
-    stale, new, videos = defaultdict[str | None, list[int]](list), [], set[int]()
+    stale, new, videos = defaultdict[str | None, list[int]](list), [], dict[int, str | None]()
     for key, one, own in zip(keys, scored, claims, strict=True):
         stale[None if own.resampled else own.versions] += stored[key].values()
         if own.resampled or not own.had_frames:
             new += [(*key, frame.time_s, frame.end_s, *frame.size) for frame in one.frames]
-            videos |= {key[0]} if len(one.content.chunk_starts or ()) > 1 else set()
+            videos |= {key[0]: one.scope.sampling} if len(one.content.chunk_starts or ()) > 1 else {}
         elif own.versions != "{}" and stored[key].keys() != {frame.time_s for frame in one.frames}:
             raise SightdbError("two workers picked different frames of one video; run the sweep again")
     for versions, frame_ids in stale.items():
@@ -129,8 +129,8 @@ def _replace_frames(
     if new:
         for content_id, chunk, time_s, frame_id in execute(_ADD_FRAMES, [*map(list, zip(*new, strict=True))]):
             stored[content_id, chunk][time_s] = frame_id
-    if videos:
-        execute(_CLOSE_GAPS, [[*videos]])
+    for content_id, sampling in videos.items():
+        execute(_CLOSE_GAPS, [sampling, content_id])
     frame_ids = [
         stored[key].get(own.time_s, 0) for key, one in zip(keys, scored, strict=True) for own in one.frames
     ]

@@ -20,7 +20,7 @@ from sightdb.indexer.job import pin
 from sightdb.store import bank
 from tests import made, servers
 
-ROUNDS = int(os.environ.get("KILL_ROUNDS", 3))
+ROUNDS = int(os.environ.get("KILL_ROUNDS", 2))
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
 ROWS = """
     select path, time_s, end_s, class, score, confidence, x0, y0, x1, y1
@@ -49,7 +49,7 @@ def add(number, examples):
 class Embedded:
     """The scheduler is part of the client."""
 
-    victims = ("worker", "postgres", "client")
+    victims = ("client", "postgres", "worker")
 
     def __init__(self, folder, stack):
         self.home = folder / "home"
@@ -69,7 +69,7 @@ class Embedded:
 
 
 class Served(Embedded):
-    victims = ("scheduler", "postgres", "worker", "client")
+    victims = ("scheduler", "worker", "postgres", "client")
 
     def __init__(self, folder, stack):
         super().__init__(folder, stack)

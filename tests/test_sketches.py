@@ -146,4 +146,10 @@ def test_a_crowd_is_found_whole_on_the_lowest_default_budget():
 def test_the_best_of_each_owner():
     hypotheses = np.zeros(5, HYPOTHESIS)
     hypotheses["score"] = 1, 5, 3, 2, 4
-    assert best_of(hypotheses, np.array([7, 7, 7, 0, 7]), 2).tolist() == [False, True, False, True, True]
+    assert best_of(hypotheses["score"], np.array([7, 7, 7, 0, 7]), 2).tolist() == [
+        False,
+        True,
+        False,
+        True,
+        True,
+    ]

@@ -53,9 +53,9 @@ def most_object_like(windows: Windows, things: Array) -> Array:
 
     Several often have one object's box. All stay, since each class has its own favourite among them.
     """
-    best: Array = (windows.features @ things.T).max(axis=1) + windows.shifts
-    best += _SIZE_WEIGHT * np.log(areas(windows.boxes) + 1e-5)
-    return np.argsort(-best, kind="stable")[:KEPT_WINDOWS]
+    best = (windows.features @ things.T).max(axis=1) + windows.shifts
+    order: Array = np.argsort(-best - _SIZE_WEIGHT * np.log(areas(windows.boxes) + 1e-5), kind="stable")
+    return order[:KEPT_WINDOWS]
 
 
 def compact(windows: Windows, chosen: Array) -> Array:

@@ -63,8 +63,8 @@ def mine(
 
 def _worth_verifying(models: Models, hypotheses: Array) -> Array:
     owners = models.components["model"][hypotheses["component"]]
-    wanted = best_of(hypotheses, owners, _VERIFIED) | (hypotheses["score"] >= _SURELY_HARD)
-    kept: Array = hypotheses[wanted & best_of(hypotheses, owners, _MOST_VERIFIED)]
+    wanted = best_of(hypotheses["score"], owners, _VERIFIED) | (hypotheses["score"] >= _SURELY_HARD)
+    kept: Array = hypotheses[wanted & best_of(hypotheses["score"], owners, _MOST_VERIFIED)]
     return kept
 
 

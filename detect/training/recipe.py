@@ -47,3 +47,21 @@ class Recipe:
         if self.prior != "dataset":
             require("the prior", self.prior, 1e-9, 100)
         Settings(max_pixels=self.max_pixels)
+
+
+@dataclass(frozen=True)
+class ForestRecipe:
+    """How a Hough forest is grown. Measures have their numbers in Razavi et al. 2011."""
+
+    trees: int = 10
+    class_measure: int = 9
+    """9 for classes and background, each on its own; 4 for all alike; 7 for background alone."""
+    location_measure: int = 6
+    """6 for each class's votes on their own, and 5 for all together."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require("trees", self.trees, 1, 64)
+        require("the seed", self.seed, 0, 2**32)
+        if self.class_measure not in (4, 7, 9) or self.location_measure not in (5, 6):
+            raise SightdbError("the class measure is 4, 7 or 9, and the location measure 5 or 6")

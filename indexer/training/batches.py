@@ -41,13 +41,13 @@ def batches(
     if recipe.effort == "quick" and len(courses) > 1:
         pictures = sum(len(course.taught) for course in courses) / len(courses)
         tasks = _cut(groups, max(1, min(int(_PICTURES_A_TASK / pictures), len(courses) // 8)))
-        with _on_workers(workers, len(tasks), progress) as each:
+        with on_workers(workers, len(tasks), progress) as each:
             yield from each(functools.partial(_one_by_one, recipe), tasks)
     elif recipe.effort == "quick" and sum(len(group.subjects) for group in groups) == 1:
         with ThreadPoolExecutor(workers or os.cpu_count()) as threads:  # Dask takes longer to start.
             yield _one_by_one(recipe, groups, threads.map)
     elif groups:
-        with _on_workers(workers, sum(_steps(group, recipe) for group in groups), progress) as each:
+        with on_workers(workers, sum(_steps(group, recipe) for group in groups), progress) as each:
             for group in groups:
                 yield from _together(home, group, recipe, each)
 
@@ -96,7 +96,7 @@ def _graded(courses: Sequence[Course], results: Sequence[Learned | str], recipe:
 
 
 @contextmanager
-def _on_workers(workers: int | None, total: int, progress: Progress) -> Iterator[Map]:
+def on_workers(workers: int | None, total: int, progress: Progress) -> Iterator[Map]:
     """A `map` over Dask that counts each item as one of `total` steps."""
     from sightdb.indexer.cluster import local_pool
 

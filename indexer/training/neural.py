@@ -31,6 +31,7 @@ from sightdb.store.catalog import Checkpoint, NewModel
 _NAMES_A_BATCH = 1000
 _MOST_TAUGHT, _MOST_HELD_OUT, _MOST_OTHERS = 40, 20, 20
 """Pictures. Each costs a pass of the backbone, and a filter gains little after the first dozen."""
+_MOST_REMEMBERED = 400  # Classes of one dataset share pictures, whose windows take a megabyte each.
 _LEAST_OVERLAP, _BACKGROUND_OVERLAP = 0.3, 0.2
 _CROP_PX, _CROP_MARGIN = 160, 0.2
 
@@ -74,13 +75,9 @@ class _Teacher:
         )
 
     def by_pictures(self, course: Course) -> Iterator[Batch]:
-        """A batch for each class. Those of one course share the pictures that measure them."""
+        """A batch for each class."""
         for subject in course.subjects:
-            shared = {entry.path for entry in course.held_out}
-            self._looked, self._notes = (
-                {path: own for path, own in self._looked.items() if path in shared},
-                [],
-            )
+            self._notes = []
             new = self._teach(course, subject)
             cause = f"it has no usable example; {''.join(self._notes[:1])}"
             yield Batch([new] if new else [], {} if new else {subject.name: cause}, self._notes)
@@ -138,7 +135,10 @@ class _Teacher:
             self._looked[entry.path] = _Looked(
                 picture.size, windows, most_object_like(windows, self._backbone.things)
             )
-        return self._looked[entry.path]
+        looked = self._looked[entry.path] = self._looked.pop(entry.path)
+        if len(self._looked) > _MOST_REMEMBERED:
+            del self._looked[next(iter(self._looked))]
+        return looked
 
     def _overlaps(self, entry: Labelled, looked: _Looked) -> Array:
         return overlaps(entry.boxes(looked.size), looked.windows.boxes * (looked.size * 2))

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sightdb.detect.settings import Settings, WtaSettings
-from sightdb.detect.training.recipe import Recipe
+from sightdb.detect.settings import HoughSettings, Settings, WtaSettings
+from sightdb.detect.training.recipe import ForestRecipe, Recipe
 from sightdb.errors import QueryError, SightdbError, UnreadableFileError
 from sightdb.requests import NewClass, Sampling
 from sightdb.results import (
@@ -14,6 +14,7 @@ from sightdb.results import (
     Entity,
     Evaluation,
     Finding,
+    ForestInfo,
     Hit,
     Hits,
     KeptWindows,
@@ -27,6 +28,7 @@ from sightdb.starter import STARTER_PACK
 
 if TYPE_CHECKING:
     from sightdb.curves import plot_curves
+    from sightdb.dendrogram import plot_forest
     from sightdb.drawing import contact_sheet, draw, save_drawings
     from sightdb.library import Library
 
@@ -38,8 +40,11 @@ __all__ = [
     "Entity",
     "Evaluation",
     "Finding",
+    "ForestInfo",
+    "ForestRecipe",
     "Hit",
     "Hits",
+    "HoughSettings",
     "KeptWindows",
     "Library",
     "NewClass",
@@ -58,11 +63,12 @@ __all__ = [
     "contact_sheet",
     "draw",
     "plot_curves",
+    "plot_forest",
     "save_drawings",
 ]
 
 # Loaded on first use, so that `sightdb --help` does not wait for NumPy and SQLAlchemy.
-_HEAVY = {"Library": "library", "plot_curves": "curves"} | dict.fromkeys(
+_HEAVY = {"Library": "library", "plot_curves": "curves", "plot_forest": "dendrogram"} | dict.fromkeys(
     ("contact_sheet", "draw", "save_drawings"), "drawing"
 )
 

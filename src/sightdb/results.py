@@ -244,3 +244,25 @@ class Pruned:
     files: int
     frames: int
     detections: int
+
+
+@dataclass(frozen=True)
+class ForestInfo:
+    """A Hough forest. Its taxonomy's first nodes are the classes, and the last is the root."""
+
+    forest_id: int
+    run_id: int
+    trees: int
+    classes: list[str]
+    parents: list[int]
+    """Of each node, and -1 for the root."""
+    linkages: list[float]
+    appearance: list[list[float]]
+    """The sharing matrix of the classes' appearance."""
+    location: list[list[float]]
+    """That of appearance and location together."""
+
+    def walk(self, node: int = -1, depth: int = -1) -> list[tuple[int, int]]:
+        """The taxonomy's nodes from the root down, each with its depth."""
+        children = (child for child, parent in enumerate(self.parents) if parent == node)
+        return [pair for child in children for pair in [(child, depth + 1), *self.walk(child, depth + 1)]]

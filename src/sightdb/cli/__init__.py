@@ -9,7 +9,7 @@ import warnings
 import click
 
 from sightdb import QueryError, SightdbError
-from sightdb.cli import classes, entities, queries, scoring, upkeep
+from sightdb.cli import classes, entities, forests, queries, scoring, upkeep
 from sightdb.cli.output import printable, width
 
 
@@ -32,6 +32,7 @@ for command in (
     classes.group,
     classes.train,
     entities.group,
+    forests.group,
     scoring.detect,
     scoring.index,
     scoring.evaluate,

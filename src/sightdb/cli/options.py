@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from sightdb import Recipe, Sampling, Settings, SightdbError, WtaSettings
+from sightdb import HoughSettings, Recipe, Sampling, Settings, SightdbError, WtaSettings
 
 _DEFAULT = Settings()
 _WTA_DEFAULTS = ",".join(f"{name}={value}" for name, value in vars(_DEFAULT.wta).items())
@@ -91,7 +91,7 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         type=click.Choice(Settings.MODES, case_sensitive=False),
         default=_DEFAULT.search,
         show_default=True,
-        help="How to propose places: every filter everywhere, by sketches, or by hashing.",
+        help="How to propose places: everywhere, by sketches, by hashing, or by a forest's votes.",
     )
     @click.option(
         "--levels",
@@ -109,6 +109,8 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         help="Enlarge smaller pictures toward this area.",
     )
     @click.option("--wta", metavar="k=K,w=W,m=M", callback=_wta, help=f"Hashing.  [default: {_WTA_DEFAULTS}]")
+    @click.option("--prune/--no-prune", default=True, help="With hough, vote only as the taxonomy allows.")
+    @click.option("--verify/--no-verify", default=True, help="With hough, score hypotheses by the models.")
     @click.option(
         "--budget",
         type=float,
@@ -117,13 +119,16 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         f"[default: {Settings.THOROUGH_BUDGET:g}, or 1 above {Settings.THOROUGH_CLASSES} classes]",
     )
     @functools.wraps(command)
-    def gathered(levels: int, **choices: Any) -> None:
-        command(settings=_gather(Settings, choices, levels_per_octave=levels), **choices)
+    def gathered(levels: int, prune: bool, verify: bool, **choices: Any) -> None:
+        if choices["search"] != "hough" and not (prune and verify):
+            raise click.UsageError("--no-prune and --no-verify are for --search hough")
+        choices["hough"] = HoughSettings(prune, verify)
+        command(settings=gather(Settings, choices, levels_per_octave=levels), **choices)
 
     return gathered
 
 
-def _gather(kind: Any, choices: dict[str, Any], **given: Any) -> Any:
+def gather(kind: Any, choices: dict[str, Any], **given: Any) -> Any:
     """Take the fields of a dataclass out of `choices`."""
     try:
         return kind(**given, **{name: choices.pop(name) for name in vars(kind()) if name not in given})
@@ -160,7 +165,7 @@ def sampling(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def gathered(**choices: Any) -> None:
-        command(sampling=_gather(Sampling, choices), **choices)
+        command(sampling=gather(Sampling, choices), **choices)
 
     return gathered
 
@@ -206,6 +211,6 @@ def recipe(command: Callable[..., None]) -> Callable[..., None]:
     @option("--seed", default=default.seed, metavar="N", help="Of every random choice.")
     @functools.wraps(command)
     def gathered(**choices: Any) -> None:
-        command(recipe=_gather(Recipe, choices), **choices)
+        command(recipe=gather(Recipe, choices), **choices)
 
     return gathered

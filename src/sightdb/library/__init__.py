@@ -2,11 +2,12 @@
 
 from sightdb.library.classes import Classes
 from sightdb.library.entities import Entities
+from sightdb.library.forests import Forests
 from sightdb.library.queries import Queries
 from sightdb.library.upkeep import Upkeep
 
 
-class Library(Classes, Entities, Queries, Upkeep):
+class Library(Classes, Entities, Forests, Queries, Upkeep):
     """An open store: its classes, and the files that have been swept for them.
 
     `home` defaults to SIGHTDB_HOME or the user's data folder, `database_url` to SIGHTDB_DATABASE_URL or the

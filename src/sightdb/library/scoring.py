@@ -9,7 +9,7 @@ import numpy as np
 
 from sightdb.detect.calibration import score_for, stored_false_alarms
 from sightdb.detect.settings import Settings, require
-from sightdb.errors import UnreadableFileError
+from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.job import default_thresholds, for_precision, pin
 from sightdb.library.arguments import chance, chosen, listed_paths, no_progress
 from sightdb.library.opened import Opened
@@ -83,6 +83,8 @@ class Scoring(Opened):
         from sightdb.indexer.sweeping.run import Request, sweep
         from sightdb.indexer.sweeping.walk import resolve_roots
 
+        if not settings.hough.verify:
+            raise SightdbError("a sweep stores only verified scores; --no-verify is for `detect` and `eval`")
         require("the timeout", timeout_s, 0.1, 1_000_000)
         label = None if collection is None else checked(collection, "collection")
         request = Request(resolve_roots(listed_paths(paths)), label, sampling, timeout_s, retry_failed)

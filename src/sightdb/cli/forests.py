@@ -1,0 +1,84 @@
+"""`sightdb forest ...`"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sightdb
+from sightdb.cli import options
+from sightdb.cli.output import print_json, print_rows, printable, progress_bar
+
+_DEFAULT = sightdb.ForestRecipe()
+
+
+@click.group("forest")
+def group() -> None:
+    """Grow and show the Hough forest that --search hough uses."""
+
+
+@group.command()
+@click.argument("dataset")
+@click.option(
+    "--split",
+    metavar="NAME",
+    help="One of the dataset's own, or all.  [default: trainval, train, val or all]",
+)
+@options.images
+@options.classes
+@click.option(
+    "--trees", default=_DEFAULT.trees, metavar="N", show_default=True, help="Search time grows with them."
+)
+@click.option(
+    "--class-measure",
+    type=click.Choice([4, 7, 9]),
+    default=_DEFAULT.class_measure,
+    show_default=True,
+    help="By its equation in Razavi et al. 2011.",
+)
+@click.option(
+    "--location-measure",
+    type=click.Choice([5, 6]),
+    default=_DEFAULT.location_measure,
+    show_default=True,
+    help="Likewise.",
+)
+@click.option("--seed", default=_DEFAULT.seed, metavar="N", show_default=True, help="Of every random choice.")
+@options.workers
+@options.output_format
+def train(dataset: str, form: str, **choices: Any) -> None:
+    """Grow one forest for all labels of a dataset with boxes, in place of any earlier one.
+
+    \b
+      sightdb forest train VOCdevkit/VOC2007
+    """
+    recipe = options.gather(sightdb.ForestRecipe, choices)
+    with sightdb.Library() as library, progress_bar("Growing", "trees") as progress:
+        _print_taxonomy(form, library.train_forest(dataset, recipe=recipe, progress=progress, **choices))
+
+
+@group.command()
+@options.picture_file("--draw", "Draw the dendrogram and the sharing matrices.")
+@options.output_format
+def show(draw: Path | None, form: str) -> None:
+    """Print the taxonomy: which classes share their patches' appearance."""
+    with sightdb.Library() as library:
+        forest = library.forest()
+    if draw:
+        sightdb.plot_forest(forest).savefig(draw)
+    _print_taxonomy(form, forest)
+
+
+def _print_taxonomy(form: str, forest: sightdb.ForestInfo) -> None:
+    names = dict(enumerate(forest.classes))
+    if form == "json":
+        print_json(asdict(forest))
+    elif form == "csv":
+        rows = [
+            (node, forest.parents[node], names.get(node), forest.linkages[node]) for node, _ in forest.walk()
+        ]
+        print_rows(form, ["node", "parent", "class", "linkage"], rows)
+    else:
+        for node, depth in forest.walk():
+            click.echo("  " * depth + printable(names.get(node) or f"+ {forest.linkages[node]:.3f}"))
