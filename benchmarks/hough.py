@@ -77,7 +77,7 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
             np.mean([own.score(own.judged["score"]).ap for own in rankings]),
         )
         print(
-            f"{name:28} mAP {points[name][1]:.3f}, {points[name][0]:.3f} CPU s, {points[name][0] / baseline:.2f} B"
+            f"{name:28} mAP {points[name][1]:.3f}, {(own := points[name][0]):.3f} s, {own / baseline:.2f} B"
         )
     print(
         "Votes with the taxonomy and without, and hypotheses:",

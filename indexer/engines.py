@@ -79,11 +79,7 @@ class _Parts:
         for sight in sights:
             assert sight.picture
             picture = sight.picture.at_least(min(settings.min_pixels, settings.max_pixels))
-            found.append(
-                detect(
-                    picture.pixels, self._proposers, searched[self.pinned], settings.levels_per_octave, each
-                )
-            )
+            found.append(self._detect(picture.pixels, searched, each))
             found[-1]["box"] = np.minimum(found[-1]["box"] * picture.to_original, picture.size * 2)
         return found
 

@@ -56,6 +56,8 @@ class NewModel(NamedTuple):
     """A digest of what it was trained on and how, by which a run that is repeated knows its finished work."""
     checkpoint: Checkpoint | None = None
     """Of a neural class."""
+    refined_from: int | None = None
+    """The id of the version that undoing it goes back to."""
 
 
 def stop_writers(connection: Connection) -> None:
@@ -165,7 +167,7 @@ def _version_columns(new: NewModel) -> dict[str, Any]:
         "calibration": new.method,
         **{
             name: getattr(new, name)
-            for name in ("prior", "source", "flag", "recall", "training_run_id", "lesson")
+            for name in ("prior", "source", "flag", "recall", "training_run_id", "lesson", "refined_from")
         },
         "fingerprint": fingerprint(new.model),
         "component_count": len(new.model.components),

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, insert, select, update
+from sqlalchemy import Connection, Table, func, insert, select, text, update
 
 from sightdb.errors import SightdbError
 from sightdb.results import Progress
 from sightdb.store.database import RUN_LOCK, SWEEP_LOCK, Database
 from sightdb.store.expressions import is_in
 from sightdb.store.names import folded
-from sightdb.store.schema import class_, model_version, sweep, training_run
+from sightdb.store.schema import SCHEMA, class_, model_version, sweep, training_run
 from sightdb.text import as_text
 
 _TICK_SECONDS = 2
@@ -85,6 +85,12 @@ def already_learned(connection: Connection, lessons: Mapping[str, bytes]) -> set
         connection.execute(query.where(is_in(class_.c.folded_name, [*map(folded, lessons)]))).all()
     )
     return {name for name, lesson in lessons.items() if learned.get(folded(name)) == lesson}
+
+
+def runs_of(connection: Connection, class_id: int) -> list[dict[str, Any]]:
+    own = f"SELECT training_run_id FROM {SCHEMA}.model_version WHERE class_id = :class_id"
+    query = text(f"SELECT * FROM public.training_runs WHERE run_id IN ({own}) ORDER BY 1 DESC")
+    return [*map(dict, connection.execute(query, {"class_id": class_id}).mappings())]
 
 
 def splits_trained_on(connection: Connection, versions: Sequence[int], dataset: str) -> Sequence[str]:

@@ -139,11 +139,13 @@ model_version = Table(
     Column("recall", REAL),
     Column("training_run_id", ForeignKey("training_run.id"), index=True),
     Column("checkpoint_id", ForeignKey("checkpoint.id")),
+    Column("refined_from", ForeignKey("model_version.id")),
     Column("lesson", LargeBinary),
     _required("component_count", Integer),
     _required("part_count", Integer),
     *(_required(name, LargeBinary) for name in ("components", "parts", "part_weights", "root_weights")),
     UniqueConstraint("class_id", "number"),
+    Index("refinements", "refined_from", postgresql_where=text("refined_from IS NOT NULL")),
     Index("one_active_version", "class_id", unique=True, postgresql_where=text("active")),
     Index("retired_versions", "id", postgresql_where=text("NOT active")),
     CheckConstraint("tail_scale > 0 AND slope > 0 AND prior > 0", "calibration_rises"),
@@ -275,6 +277,30 @@ detection = Table(
     Index("postings", "class_id", "rank", "confidence", "frame_id"),
     CheckConstraint("confidence BETWEEN 0 AND 1", "confidence_is_a_chance"),
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
+)
+
+# A user's verdict on a box. It belongs to the content and not to a frame, so no sweep can take it away.
+mark = Table(
+    "mark",
+    metadata,
+    _key(BigInteger),
+    _required("content_id", ForeignKey("content.id"), index=True),
+    Column("time_s", Double),
+    _owned_by("class", index=True),
+    _required("is_right", Boolean),
+    *(_required(name, REAL) for name in ("x0", "y0", "x1", "y1")),
+    _moment("marked_at"),
+    CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
+)
+
+# Detections that are marked wrong wait here, in case the mark is taken back.
+hidden_detection = Table(
+    "hidden_detection",
+    metadata,
+    _owned_by("frame", index=True),
+    _owned_by("class", index=True),
+    _required("version", Integer),
+    *(_required(name, REAL) for name in ("score", "confidence", "x0", "y0", "x1", "y1")),
 )
 
 # What the neural engine keeps of a frame, as of one working size. `detect/neural/windows.py` has the layout.

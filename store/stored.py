@@ -18,19 +18,23 @@ from sightdb.store.schema import class_, example, model_version
 _CLASSES_AT_ONCE = 200
 
 
-def stored_models(connection: Connection, class_ids: Sequence[int], examples: bool) -> Iterator[NewModel]:
-    """The classes' active versions."""
+def stored_models(
+    connection: Connection, class_ids: Sequence[int], examples: bool, version: int | None = None
+) -> Iterator[NewModel]:
+    """The classes' active versions, or the one with that id."""
     checkpoints = functools.cache(functools.partial(checkpoint_of, connection))
     for first in range(0, len(class_ids), _CLASSES_AT_ONCE):
         chosen = is_in(class_.c.id, class_ids[first : first + _CLASSES_AT_ONCE])
         query = (
-            select(model_version, *class_.c["name", "mid"]).join(class_).where(model_version.c.active, chosen)
+            select(model_version, *class_.c["name", "mid"])
+            .join(class_)
+            .where(model_version.c.id == version if version else model_version.c.active, chosen)
         )
         rows = connection.execute(query.order_by(class_.c.folded_name)).mappings().all()
         grades, crops = grades_of(connection, [row["id"] for row in rows]), defaultdict(list)
         own = is_in(example.c.model_version_id, [row["id"] for row in rows if examples])
-        for version, _, jpeg, box in connection.execute(select(example).where(own).order_by(example.c.rank)):
-            crops[version].append(Crop(jpeg, box))
+        for owner, _, jpeg, box in connection.execute(select(example).where(own).order_by(example.c.rank)):
+            crops[owner].append(Crop(jpeg, box))
         for row in rows:
             yield NewModel(
                 model=Models.from_buffers(*(row[name] for name in Models._fields)),
@@ -39,5 +43,27 @@ def stored_models(connection: Connection, class_ids: Sequence[int], examples: bo
                 examples=crops[row["id"]],
                 checkpoint=row["checkpoint_id"] and checkpoints(row["checkpoint_id"]),
                 grades=grades[row["id"]],
-                **{name: row[name] for name in ("name", "prior", "source", "mid", "flag", "recall")},
+                **{
+                    name: row[name]
+                    for name in (
+                        "name",
+                        "prior",
+                        "source",
+                        "mid",
+                        "flag",
+                        "recall",
+                        "training_run_id",
+                        "refined_from",
+                    )
+                },
             )
+
+
+def lineage(connection: Connection, class_id: int) -> list[int]:
+    """The active version's id, and then those that it was refined from in turn."""
+    own = select(*model_version.c["id", "refined_from", "active"]).where(model_version.c.class_id == class_id)
+    rows = connection.execute(own).all()
+    earlier, ids = {row.id: row.refined_from for row in rows}, [row.id for row in rows if row.active]
+    while earlier[ids[-1]]:
+        ids.append(earlier[ids[-1]])
+    return ids

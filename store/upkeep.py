@@ -21,6 +21,7 @@ _MISSING = f"SELECT id FROM {SCHEMA}.file WHERE missing"
 _UNUSED = f"""
     SELECT id FROM {SCHEMA}.content c
     WHERE NOT EXISTS (SELECT FROM {SCHEMA}.file WHERE content_id = c.id AND NOT missing)
+      AND NOT EXISTS (SELECT FROM {SCHEMA}.mark WHERE content_id = c.id)
 """
 _PRUNABLE = f"""
     WITH frames AS (SELECT id FROM {SCHEMA}.frame WHERE content_id IN ({_UNUSED}))
@@ -53,7 +54,7 @@ def tidy(session: psycopg.Connection[Any], rows_written: int) -> None:
 
 
 def prunable(connection: Connection) -> Pruned:
-    """Missing files, and the frames and detections that no other file has."""
+    """Missing files, and the frames and detections that no other file has, and that have no mark."""
     (counts,) = raw(connection).execute(_PRUNABLE)
     return Pruned(*counts)
 

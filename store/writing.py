@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from sightdb.detect.geometry import Array
 from sightdb.errors import SightdbError
-from sightdb.store import contents, detections, files
+from sightdb.store import contents, detections, files, marks
 from sightdb.store import kept as kept_windows
 from sightdb.store.catalog import hold_versions
 from sightdb.store.contents import Content
@@ -88,6 +88,7 @@ def write(
             own = np.repeat([other == versions for other in claimed], counts)
             kept[own] &= within(found["version_id"][own], versions)
         changes.update(detections.add(connection, np.repeat(frame_ids, counts)[kept], found[kept]))
+        changes.update(marks.apply(connection, dict(zip(frame_ids.tolist(), claimed, strict=True))))
         every = zip(frame_ids.tolist(), (own for one in scored for own in one.frames), strict=True)
         kept_windows.add(
             connection, [(frame_id, own) for frame_id, frame in every if frame_id for own in frame.kept]

@@ -138,7 +138,7 @@ def test_pruning_keeps_what_a_walk_down_the_taxonomy_does(seed, classes):
         )
 
     def walk(node, linkage):
-        if weights[under(node)].sum() < min(1.2 * linkage / classes, 0.3):
+        if weights[under(node)].sum() < min(1.18 * linkage / classes, 0.3):
             return []
         cost = 1 if tree.parents[node] < 0 else tree.linkages[node]
         return (

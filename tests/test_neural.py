@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("no_cluster")
 torch, transformers = (
     pytest.importorskip(name, reason="needs the neural extra") for name in ("torch", "transformers")
 )
+torch.set_num_threads(1)  # Other tests run beside these, and its threads spin while they wait.
 NEURAL = Recipe(engine="neural")
 
 

@@ -16,7 +16,7 @@ A leaf has `next` = -1 - its number. Its runs are those from `a + (b << 16)` up 
 RUN = np.dtype([("first", "<i4"), ("count", "<u2"), ("label", "<u2"), ("weight", "<f4")])
 """A leaf's votes for one class, which share `weight`.
 
-That is the square root of the chance that a patch there is of that class: a small leaf's chances are too bold.
+That is the square root of the chance that a patch there is of that class: a small leaf is too sure.
 """
 VOTE = np.dtype([("y", "i1"), ("x", "i1"), ("height", "u1"), ("width", "u1")])
 """In cells: from a patch's centre to its object's, and the object's size."""

@@ -17,9 +17,9 @@ from sightdb.detect.shortlist import NO_VOTE, open_ballot
 from sightdb.detect.sketch import SketchProposer
 from sightdb.detect.vector import VECTOR_BYTES
 
-_HYPOTHESES, _PLACES = 16, 1200
+_HYPOTHESES, _PLACES = 17, 1600
 """For each class and for each component, at a budget of 1."""
-_SIZE_RATIO, _REACH = 1.35, 0.25
+_SIZE_RATIO, _REACH = 1.5, 0.33
 """A root is near if its side is within this ratio of a box's, and its centre within this share of it."""
 
 

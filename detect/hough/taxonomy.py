@@ -8,7 +8,7 @@ from sightdb.detect.hough.forest import Taxonomy, Tree
 from sightdb.detect.jit import kernel
 
 _NEAR_CELLS = 10 / CELL_PX
-_ALPHA = 1.2  # The paper's is 1.5, for weights that are not square roots.
+_ALPHA = 1.18  # The paper's is 1.5, for weights that are not square roots.
 
 
 @kernel

@@ -43,6 +43,11 @@ def as_models(filters: Sequence[Filter]) -> list[Models]:
     ]
 
 
+def as_filter(model: Models) -> Filter:
+    (row,), rounded = model.components, model.root_weights.ravel()
+    return Filter(rotation(len(rounded)) @ rounded * row["root_scale"], *row["bias"][::-1].tolist())
+
+
 def fits(models: Models, dimensions: int) -> bool:
     table, cells = models.components, dimensions // CHANNELS
     shapes = table[["rows", "cols", "root_cells", "parts"]]

@@ -22,7 +22,10 @@ USUAL = np.array((-3.7, 0.62, -6.0, 1.63), CALIBRATION)
 
 SHIPPED = Path(__file__).with_name("background.npz")
 
-_RIDGE = 3
+_RIDGE, _RIDGED_EXAMPLES = 3, 3.5
+"""The ridge, in mean variances, falls in proportion once there are more examples than that."""
+_HALF_OWN_PICTURES = 15
+_WRONG_WEIGHT = 0.3
 _AT_THE_MEAN, _A_DEVIATION = -4.5, 0.42
 _ROUNDS = 4
 _FIRST_GUESSES = 5
@@ -48,9 +51,20 @@ class Background(NamedTuple):
                 else None
             )
 
+    def with_own(self, vectors: Array, pictures: int) -> "Background":
+        """Mixed with what else so many pictures of a class show, which is what it must be told from."""
+        own, share = Background.of(vectors), pictures / (pictures + _HALF_OWN_PICTURES)
+        return Background(*((1 - share) * a + share * b for a, b in zip(self, own, strict=True)))
+
     def discriminant(self, examples: Array) -> Array:
         """For the mean of each row of (..., examples, dimensions)."""
-        ridge = _RIDGE * np.trace(self.covariance) / len(self.mean) * np.eye(len(self.mean))
+        ridge = (
+            _RIDGE
+            * min(1, _RIDGED_EXAMPLES / examples.shape[-2])
+            * np.trace(self.covariance)
+            / len(self.mean)
+            * np.eye(len(self.mean))
+        )
         return np.linalg.solve(self.covariance + ridge, (examples.mean(axis=-2) - self.mean).T).T
 
     def standardised(self, weights: Array) -> Array:
@@ -72,8 +86,20 @@ def from_examples(examples: Array, background: Background, words: Filter | None)
     weights = background.standardised(background.discriminant(examples))
     if words:
         weights = background.standardised(weights + background.standardised(np.append(words.weights, 1)))
-    weights *= _A_DEVIATION
-    return Filter(weights[:-1], weights[-1], _AT_THE_MEAN - weights @ background.mean)
+    return _on_the_usual_scale(weights, background)
+
+
+def refined(old: Filter, share: float, right: Array, wrong: Array, background: Background) -> Filter:
+    """That share of it is replaced by a filter for the vectors that are right, less some of the wrong."""
+    away = _WRONG_WEIGHT * (wrong.mean(axis=0) - background.mean) if len(wrong) else 0
+    new, before = background.discriminant(right - away), np.append(old.weights, old.shift_weight)
+    mixed = share * background.standardised(new) + (1 - share) * background.standardised(before)
+    return _on_the_usual_scale(background.standardised(mixed), background)
+
+
+def _on_the_usual_scale(weights: Array, background: Background) -> Filter:
+    weights = weights * _A_DEVIATION
+    return Filter(weights[:-1], weights[-1], _AT_THE_MEAN - float(weights @ background.mean))
 
 
 def common_object(pictures: Sequence[Windows], background: Background, words: Filter | None) -> list[int]:

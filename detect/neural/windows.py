@@ -45,7 +45,7 @@ def rotation(dimensions: int) -> Array:
     signs = np.frombuffer(hashlib.shake_128(b"sightdb").digest(dimensions), np.uint8) % 2 * 2.0 - 1
     halves = np.arange(dimensions) + 0.5
     turn: Array = signs[:, None] * np.cos(np.pi / dimensions * np.outer(halves, halves))
-    return (turn * (2 / dimensions) ** 0.5).astype(np.float32)
+    return np.asarray(turn * (2 / dimensions) ** 0.5, np.float32)
 
 
 def most_object_like(windows: Windows, things: Array) -> Array:
@@ -54,8 +54,16 @@ def most_object_like(windows: Windows, things: Array) -> Array:
     Several often have one object's box. All stay, since each class has its own favourite among them.
     """
     best = (windows.features @ things.T).max(axis=1) + windows.shifts
-    order: Array = np.argsort(-best - _SIZE_WEIGHT * np.log(areas(windows.boxes) + 1e-5), kind="stable")
-    return order[:KEPT_WINDOWS]
+    best += _SIZE_WEIGHT * np.log(areas(windows.boxes) + 1e-5)
+    order: Array = np.argsort(-best, kind="stable")[:KEPT_WINDOWS]
+    return order
+
+
+def fitting(overlaps: Array, kept: Array) -> Array:
+    """(boxes, windows) overlaps, raised for the kept windows that fit: only those can be found again."""
+    raised = overlaps.copy()
+    raised[:, kept] += overlaps[:, kept] >= 0.5
+    return raised
 
 
 def compact(windows: Windows, chosen: Array) -> Array:

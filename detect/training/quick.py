@@ -17,7 +17,7 @@ from sightdb.detect.training.patches import Shape, as_filters, mean_sample
 _PART_WEIGHT = 0.5  # Parts overlap, and so say much the same.
 _COST = 0.02
 """Of moving a part one cell, in standard deviations of the component's background scores."""
-_TAIL_SCALE = 0.6
+TAIL_SCALE = 0.6
 """In the same unit, about what makes a score e times as rare."""
 _PART_ROUNDS, _VIEWS_A_ROUND = 4, 8
 _MOST_WARPED = 400
@@ -53,15 +53,15 @@ def averaged(component: Component, aligned: Aligned, root: bool = True) -> Compo
         return component if root else replace(component, root=None)
     mean = mean_sample(aligned.patches, Shape.of(component))
     own, parts = as_filters(lda.centred(mean.reshape(-1, CHANNELS)).ravel(), component)
-    fitted, finest = _from_means(component, own if root else None, parts), aligned.patches.finest
+    fitted, finest = from_means(component, own if root else None, parts), aligned.patches.finest
     # The finest octave has three quarters of the places, but seldom as many of the objects.
     odds = (finest.sum() + 1) / ((~finest).sum() + 1) / 3
     return replace(
-        fitted, bias=(fitted.bias[0] + _TAIL_SCALE * np.log(np.clip(odds, 0.03, 1)), fitted.bias[1])
+        fitted, bias=(fitted.bias[0] + TAIL_SCALE * np.log(np.clip(odds, 0.03, 1)), fitted.bias[1])
     )
 
 
-def _from_means(component: Component, root: Array | None, parts: Array) -> Component:
+def from_means(component: Component, root: Array | None, parts: Array) -> Component:
     roots, root_means, root_variances = lda.discriminants(np.empty(0) if root is None else root[None])
     parts, part_means, part_variances = lda.discriminants(parts)
     unit = np.sqrt(root_variances.sum() + _PART_WEIGHT**2 * part_variances.sum()) + 1e-6
@@ -102,7 +102,7 @@ def _warped(outline: Outline, views: Sequence[View]) -> Component:
     bare = Component(
         outline.shape_cells, None, bias=(0, 0), mirrored=True, edges_cells=outline.edges_cells, **blank
     )
-    return _from_means(bare, windows.mean(axis=0), bare.parts)
+    return from_means(bare, windows.mean(axis=0), bare.parts)
 
 
 def _stretch(outline: Outline, view: View) -> Array:

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 MAX_CLASSES = 100
 _MOST_OBJECTS = 4000
 """For a tree, whose patches take a quarter of a megabyte an object."""
+_BYTES_A_WORKER = 5 << 30
 _CLUTTER_A_PICTURE, _LEVEL_PICTURES = 2500, 16
 _FEWEST_HELD_OUT, _MOST_SIZED = 10, 150
 
@@ -61,7 +63,8 @@ def train_forest(
         "objects": sum(own.objects for own in course.subjects),
     }
     with runs.recorded(database, training_run, facts) as run:
-        ranges = scale_ranges(course)
+        ranges, memory = scale_ranges(course), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        workers = workers or max(1, min(os.cpu_count() or 1, memory // _BYTES_A_WORKER))
         with on_workers(workers, recipe.trees, run.ticking(progress)) as each:
             trees = [*each(functools.partial(grow_tree, Material.of(course), recipe), range(recipe.trees))]
         forest, sharing = assemble(trees, ranges)

@@ -11,7 +11,7 @@ from sightdb.detect.geometry import Array, overlaps
 from sightdb.detect.model import Models
 from sightdb.detect.neural import filters, learning
 from sightdb.detect.neural.learning import Background
-from sightdb.detect.neural.windows import Windows, compact, most_object_like
+from sightdb.detect.neural.windows import Windows, compact, fitting, most_object_like
 from sightdb.detect.neural.words import PROMPT
 from sightdb.detect.training.examples import cut
 from sightdb.detect.training.recipe import Recipe
@@ -97,7 +97,7 @@ class _Teacher:
         if not (pictures := taught + held_out):
             return None
         words = self._said([subject.words])[0] if subject.words else None
-        background = self._shipped or Background.of(np.concatenate([self._clutter(*own) for own in pictures]))
+        background = self._background(pictures, course.boxed)
         chosen = (
             [self._boxed(*own) for own in pictures]
             if course.boxed
@@ -121,7 +121,9 @@ class _Teacher:
         new = self._new(course, subject, learned)
         if not (held_out and len(early := every[: sum(map(len, chosen[: len(taught)]))])):
             return new
-        (trial,) = filters.as_models([learning.from_examples(early, background, words)])
+        (trial,) = filters.as_models(
+            [learning.from_examples(early, self._background(taught, course.boxed), words)]
+        )
         return self._measured(new, course, subject, trial)
 
     def _look(self, entry: Labelled) -> _Looked | None:
@@ -143,16 +145,19 @@ class _Teacher:
     def _overlaps(self, entry: Labelled, looked: _Looked) -> Array:
         return overlaps(entry.boxes(looked.size), looked.windows.boxes * (looked.size * 2))
 
-    def _clutter(self, entry: Labelled, looked: _Looked) -> Array:
-        apart: Array = learning.vectors(looked.windows)[
-            self._overlaps(entry, looked).max(axis=0) < _BACKGROUND_OVERLAP
+    def _background(self, pictures: list[tuple[Labelled, _Looked]], boxed: bool) -> Background:
+        every = [learning.vectors(looked.windows) for _, looked in pictures]
+        general = self._shipped or Background.of(np.concatenate(every))
+        apart = [
+            own[looked.order][self._overlaps(entry, looked).max(axis=0)[looked.order] < _BACKGROUND_OVERLAP]
+            for own, (entry, looked) in zip(every, pictures, strict=True)
         ]
-        return apart if len(apart) > 1 else learning.vectors(looked.windows)
+        others = np.concatenate(apart)
+        return general.with_own(others, len(pictures)) if boxed and len(others) > 1 else general
 
     def _boxed(self, entry: Labelled, looked: _Looked) -> list[int]:
-        """For each box, the window that fits it best. Only a kept one can be found, so those go first."""
-        shares = self._overlaps(entry, looked)
-        shares[:, looked.order] += shares[:, looked.order] >= 0.5
+        """For each box, the window that fits it best."""
+        shares = fitting(self._overlaps(entry, looked), looked.order)
         for box in entry.boxes(looked.size)[shares.max(axis=1) < _LEAST_OVERLAP]:
             self._notes.append(
                 f"skipped the box {box.round().astype(int).tolist()} in {entry.path}: no window fits it"

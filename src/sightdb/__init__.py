@@ -8,6 +8,7 @@ from sightdb.detect.training.recipe import ForestRecipe, Recipe
 from sightdb.errors import QueryError, SightdbError, UnreadableFileError
 from sightdb.requests import NewClass, Sampling
 from sightdb.results import (
+    ClassDetails,
     ClassInfo,
     ClassScore,
     Detection,
@@ -15,10 +16,12 @@ from sightdb.results import (
     Evaluation,
     Finding,
     ForestInfo,
+    FrameInfo,
     Hit,
     Hits,
     KeptWindows,
     Pruned,
+    Refinement,
     Rows,
     Status,
     SweepReport,
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "STARTER_PACK",
+    "ClassDetails",
     "ClassInfo",
     "ClassScore",
     "Detection",
@@ -42,6 +46,7 @@ __all__ = [
     "Finding",
     "ForestInfo",
     "ForestRecipe",
+    "FrameInfo",
     "Hit",
     "Hits",
     "HoughSettings",
@@ -51,6 +56,7 @@ __all__ = [
     "Pruned",
     "QueryError",
     "Recipe",
+    "Refinement",
     "Rows",
     "Sampling",
     "Settings",

@@ -39,6 +39,8 @@ class Hit:
     start_s: float | None
     end_s: float | None
     frame_id: int
+    size: tuple[int, int]
+    """(width, height)"""
 
 
 class Hits(list[Hit]):
@@ -266,3 +268,61 @@ class ForestInfo:
         """The taxonomy's nodes from the root down, each with its depth."""
         children = (child for child, parent in enumerate(self.parents) if parent == node)
         return [pair for child in children for pair in [(child, depth + 1), *self.walk(child, depth + 1)]]
+
+
+@dataclass(frozen=True)
+class Mark:
+    mark_id: int
+    class_name: str
+    is_right: bool
+    box: Box
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """A stretch of a video that shows a class, with its best frame."""
+
+    class_name: str
+    frame_id: int
+    start_s: float
+    end_s: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class FrameInfo:
+    frame_id: int
+    path: str
+    time_s: float | None
+    end_s: float | None
+    size: tuple[int, int]
+    detections: list[Detection]
+    marks: list[Mark]
+    timeline: list[Appearance]
+    """Of its whole video, for the twelve classes that appear most."""
+
+
+@dataclass(frozen=True)
+class ClassDetails:
+    info: ClassInfo
+    entity: Entity | None
+    examples: list[Crop]
+    precisions: list[float]
+    """From its latest evaluation: where recall reaches 1%, 2% and so on."""
+    runs: list[dict[str, Any]]
+    """The rows of the view `training_runs` that made its versions, latest first."""
+    right_marks: int
+    wrong_marks: int
+    is_refined: bool
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """The APs are those of ranking the held-out marks, before they were learned from too. None if too few."""
+
+    info: ClassInfo
+    right: int
+    wrong: int
+    held_out: int
+    ap_before: float | None
+    ap_after: float | None

@@ -30,6 +30,8 @@ class Match(NamedTuple):
     content: int
     frame_id: int
     """That of the views, which differs between copies of a file."""
+    width: int
+    height: int
 
     @property
     def key(self) -> Key:
@@ -75,7 +77,7 @@ def score_frames(connection: Connection, query: Query, frames: str, floor: float
         frames = f"(SELECT DISTINCT r.id FROM {frames} r(id) {FILES} WHERE {query.within.condition})"
     rows = raw(connection).execute(
         f"""
-        SELECT m.score, f.raw_path, r.time_s, r.id, r.content_id, ff.id
+        SELECT m.score, f.raw_path, r.time_s, r.id, r.content_id, ff.id, r.width, r.height
         FROM (SELECT r.id, {query.final_score} AS score FROM {frames} r(id) OFFSET 0) m
         JOIN {SCHEMA}.frame r USING (id) {FILES}
         WHERE m.score >= {floor!r}::float8 AND m.id <> {query.left_out} AND {query.within.condition}

@@ -54,7 +54,18 @@ def as_hits(
             Detection(path, name, score, sureness, (*box,))
             for name, score, sureness, *box in evidence[match.frame]
         ]
-        hits.append(Hit(path, match.time_s, match.score, own, start_s, end_s, match.frame_id))
+        hits.append(
+            Hit(
+                path,
+                match.time_s,
+                match.score,
+                own,
+                start_s,
+                end_s,
+                match.frame_id,
+                (match.width, match.height),
+            )
+        )
     return hits
 
 

@@ -9,7 +9,7 @@ import warnings
 import click
 
 from sightdb import QueryError, SightdbError
-from sightdb.cli import classes, entities, forests, queries, scoring, upkeep
+from sightdb.cli import classes, entities, forests, queries, scoring, serving, upkeep
 from sightdb.cli.output import printable, width
 
 
@@ -41,6 +41,7 @@ for command in (
     queries.sql,
     queries.psql,
     queries.listen,
+    serving.serve,
     upkeep.status,
     upkeep.check,
     upkeep.prune,

@@ -18,7 +18,7 @@ _LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "rec
 
 @click.group("class")
 def group() -> None:
-    """Add, import, export, list, show, link and remove classes."""
+    """Add, import, export, list, show, link, refine and remove classes."""
 
 
 def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo]) -> None:
@@ -211,6 +211,23 @@ def link(name: str, entity: str | None, none: bool, form: str) -> None:
 
 
 @group.command()
+@click.argument("name")
+@click.option("--undo", is_flag=True, help="Bring back the model from before the last refinement.")
+@options.output_format
+def refine(name: str, undo: bool, form: str) -> None:
+    """Retrain a class on the marks that were made in `sightdb serve`, and give its AP before and after."""
+    with sightdb.Library() as library, progress_bar("Reading", "frames") as progress:
+        facts = (
+            {"info": asdict(library.undo_refinement(name))}
+            if undo
+            else asdict(library.refine(name, progress=progress))
+        )
+    info = facts.pop("info")
+    print_facts(form, {"name": info["name"], "version": info["version"], **facts})
+    click.echo("`sightdb index` will score it afresh.", err=True)
+
+
+@group.command()
 @click.argument("names", nargs=-1, required=True)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def remove(names: tuple[str, ...], yes: bool) -> None:
@@ -218,6 +235,8 @@ def remove(names: tuple[str, ...], yes: bool) -> None:
     with sightdb.Library() as library:
         listed = ", ".join(info.name for info in library.classes(names))
         what = printable(f"{listed} and {library.count_detections(names):,} detections")
+        if marks := sum(own.right_marks + own.wrong_marks for own in map(library.class_details, names)):
+            what += f", with {marks:,} marks"
         if not yes:
             click.confirm(f"Remove {what}?", abort=True, err=True)
         library.remove_classes(names)

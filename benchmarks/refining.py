@@ -1,0 +1,59 @@
+"""What 50 marks are worth. They are made as a user would, on a class's best hits, by VOC's own labels."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.inputs import parser, photos, scratch_library
+from benchmarks.neural_accuracy import ANYTHING, five_boxes, stored_map
+from sightdb import STARTER_PACK, Library, Recipe
+from sightdb.detect.geometry import overlaps
+from sightdb.indexer.datasets.labelled import Labelled
+from sightdb.starter.__main__ import MIDS
+
+_MARKS = 50
+
+
+def refine_all(library: Library, prefix: str, marked: list[Labelled]) -> None:
+    truths = {str(entry.path.resolve()): entry for entry in marked}
+    for name in MIDS:
+        hits = library.search(
+            f'"{prefix}{name}"[only]', collection="marked", min_confidence=ANYTHING, limit=_MARKS
+        )
+        verdicts = []
+        for hit in hits:
+            entry, box = truths[hit.path], hit.detections[0].box
+            own = entry.boxes(hit.size)[[other == name for other in entry.names]]
+            verdicts.append(overlaps(np.array([box]), own).max(initial=0) >= 0.5)
+            library.mark(hit.frame_id, prefix + name, box, right=verdicts[-1])
+        if any(verdicts):
+            library.refine(prefix + name)
+
+
+def main() -> None:
+    options = parser(__doc__, models=False)
+    options.add_argument("engine", choices=Recipe.ENGINES)
+    options.add_argument("--photos", type=int, default=1000, help="to mark among, and as many to measure on")
+    arguments = options.parse_args()
+    dataset: Path = arguments.dataset
+    unseen, marked = photos(dataset)[: arguments.photos], photos(dataset)[-arguments.photos :]
+    with scratch_library() as library:
+        library.add_classes(five_boxes(dataset), recipe=Recipe(engine=arguments.engine, held_out=0))
+        prefixes = {"five ": "Five examples"}
+        if arguments.engine == "dpm":
+            library.import_classes(STARTER_PACK)
+            prefixes[""] = "The starter pack"
+        for collection, entries in (("unseen", unseen), ("marked", marked)):
+            library.index([entry.path for entry in entries], collection=collection)
+        before = {prefix: stored_map(library, unseen, prefix) for prefix in prefixes}
+        for prefix in prefixes:
+            refine_all(library, prefix, marked)
+        library.index([entry.path for entry in unseen])
+        for prefix, label in prefixes.items():
+            print(
+                f"{label}: mAP {before[prefix]:.3f} before, {stored_map(library, unseen, prefix):.3f} after"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,181 @@
+"""`class refine`: a new version of a class from its marks, in either engine."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from sightdb.detect import background
+from sightdb.detect.geometry import Array, overlaps
+from sightdb.detect.model import Models
+from sightdb.detect.neural import filters, learning
+from sightdb.detect.neural.windows import fitting, most_object_like
+from sightdb.detect.precision import RIGHT, WRONG, average_precision
+from sightdb.detect.quantise import as_floats, quantise
+from sightdb.detect.settings import Settings
+from sightdb.detect.training import refining
+from sightdb.detect.training.examples import cut, view
+from sightdb.detect.training.latent import align
+from sightdb.detect.training.layout import Outline
+from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.indexer import checkpoints
+from sightdb.indexer.media.files import read_frame
+from sightdb.indexer.media.sources import examine
+from sightdb.results import Progress, Refinement
+from sightdb.store import catalog, marks, runs, stored
+from sightdb.store.catalog import NewModel
+from sightdb.store.database import Database
+from sightdb.store.marks import Marked
+from sightdb.store.schema import training_run
+
+log = logging.getLogger(__name__)
+
+_MOST_FRAMES, _HELD_OUT_EVERY = 400, 4
+_EXAMPLES_IN_WORDS, _EXAMPLES_IN_A_PACK = 10, 1000
+"""What a class with no examples of its own counts as."""
+
+
+class _Sample(NamedTuple):
+    is_held_out: bool
+    is_right: bool
+    seen: Any
+
+
+class _Pupil(Protocol):
+    def see(self, pixels: Array, boxes: Array) -> list[Any]:
+        """What it learns from, for each box, or None if it cannot see that one."""
+
+    def scores(self, model: Models, seen: Sequence[Any]) -> Array: ...
+
+    def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> Models: ...
+
+    def calibration(self, model: Models) -> Array: ...
+
+
+def refine(database: Database, name: str, progress: Progress) -> Refinement:
+    """It always starts from the version that was never refined, so no mark counts twice."""
+    with database.transaction() as connection:
+        (class_id,) = catalog.class_ids(connection, [name])
+        lineage, marked = (
+            stored.lineage(connection, class_id),
+            marks.of_class(connection, class_id)[-_MOST_FRAMES:],
+        )
+        (first,) = stored.stored_models(connection, [class_id], True, lineage[-1])
+    pupil: _Pupil = _Neural(first) if first.checkpoint else _Parts(first)
+    samples = _samples(pupil, marked, progress)
+    if not (right := sum(own.is_right for own in samples)):
+        raise SightdbError(f"{first.name!r} has no usable mark that is right; mark some in `sightdb serve`")
+
+    def learn(some: list[_Sample]) -> Models:
+        return pupil.learn(
+            *([own.seen for own in some if own.is_right == verdict] for verdict in (True, False))
+        )
+
+    def ap(model: Models) -> float:
+        verdicts = np.array([RIGHT if own.is_right else WRONG for own in held_out])
+        scores = pupil.scores(model, [own.seen for own in held_out])
+        return average_precision(scores, verdicts, int((verdicts == RIGHT).sum()))[1]
+
+    taught, held_out = ([own for own in samples if own.is_held_out == held] for held in (False, True))
+    can_tell = len({own.is_right for own in held_out}) == 2 and any(own.is_right for own in taught)
+    before, after = (ap(first.model), ap(learn(taught))) if can_tell else (None, None)
+    facts = {
+        "recipe": {"effort": "refine"},
+        "dataset": "marks",
+        "classes": 1,
+        "pictures": len(marked),
+        "objects": right,
+    }
+    with runs.recorded(database, training_run, facts) as run:
+        model = learn(samples)
+        new = first._replace(
+            model=model, calibration=pupil.calibration(model), mid=None, grades=(), recall=None
+        )
+        with database.transaction() as connection:
+            catalog.stop_writers(connection)
+            if stored.lineage(connection, catalog.class_ids(connection, [name])[0]) != lineage:
+                raise SightdbError(f"{name!r} was replaced meanwhile; refine it again")
+            catalog.register(
+                connection, [new._replace(training_run_id=run.id, refined_from=lineage[0])], True
+            )
+            (info,) = catalog.describe(connection, [class_id])
+        run.note("done")
+    return Refinement(info, right, len(samples) - right, len(held_out) * can_tell, before, after)
+
+
+def _samples(pupil: _Pupil, marked: Sequence[Marked], progress: Progress) -> list[_Sample]:
+    samples = []
+    for number, own in enumerate(marked):
+        progress(number, len(marked))
+        try:
+            if examine(own.path)[1] != own.stamp:
+                raise UnreadableFileError(own.path, "it has changed since it was indexed")
+            picture = read_frame(own.path, own.time_s, Settings().max_pixels).at_least(Settings().min_pixels)
+        except (UnreadableFileError, OSError) as error:
+            log.warning("Skipped the marks of a file: %s", error)
+            continue
+        seen, is_held_out = (
+            pupil.see(picture.pixels, own.boxes / picture.to_original),
+            number % _HELD_OUT_EVERY == 1,
+        )
+        samples += [
+            _Sample(is_held_out, *pair)
+            for pair in zip(own.are_right, seen, strict=True)
+            if pair[1] is not None
+        ]
+    return samples
+
+
+class _Parts:
+    def __init__(self, first: NewModel) -> None:
+        self._first, self._components, self._rng = first, as_floats(first.model), np.random.default_rng(0)
+        self._outlines = [Outline(own.shape_cells, own.edges_cells) for own in self._components]
+
+    def see(self, pixels: Array, boxes: Array) -> list[Any]:
+        return [view(cut(pixels, box), self._outlines, self._rng) for box in boxes]
+
+    def scores(self, model: Models, seen: Sequence[Any]) -> Array:
+        return align(as_floats(model), seen, free=True).scores
+
+    def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> Models:
+        examples, tail_scale = (
+            len(self._first.examples) or _EXAMPLES_IN_A_PACK,
+            float(self._first.calibration["tail_scale"]),
+        )
+        return quantise([refining.refined(self._components, tail_scale, examples, right, wrong)])
+
+    def calibration(self, model: Models) -> Array:
+        """A new tail, with the odds that the class had."""
+        own = background.calibrate(model, self._first.prior)
+        own[["log_odds", "slope"]] = self._first.calibration[["log_odds", "slope"]].item()
+        return own.reshape(())
+
+
+class _Neural:
+    def __init__(self, first: NewModel) -> None:
+        assert first.checkpoint
+        self._first, self._backbone = first, checkpoints.load(first.checkpoint)
+        self._background, self._every = learning.Background.shipped(first.checkpoint.digest), list[Array]()
+
+    def see(self, pixels: Array, boxes: Array) -> list[Any]:
+        (windows,) = self._backbone.windows([pixels])
+        shares = overlaps(boxes, windows.boxes * np.tile(pixels.shape[1::-1], 2))
+        vectors = learning.vectors(windows)
+        self._every += [] if self._background else [vectors]
+        best = fitting(shares, most_object_like(windows, self._backbone.things)).argmax(axis=1)
+        return [vectors[own] if shares[row, own] >= 0.3 else None for row, own in enumerate(best)]
+
+    def scores(self, model: Models, seen: Sequence[Any]) -> Array:
+        own = filters.as_filter(model)
+        scores: Array = np.array(seen) @ np.append(own.weights, own.shift_weight)
+        return scores
+
+    def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> Models:
+        general = self._background or learning.Background.of(np.concatenate(self._every))
+        share = len(right) / (len(right) + (len(self._first.examples) or _EXAMPLES_IN_WORDS))
+        old = filters.as_filter(self._first.model)
+        return filters.as_models([learning.refined(old, share, np.array(right), np.array(wrong), general)])[0]
+
+    def calibration(self, model: Models) -> Array:
+        return self._first.calibration

@@ -1,0 +1,116 @@
+"""The methods of `Library` for looking at frames, marking boxes, and teaching classes by them."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sightdb.detect.settings import require
+from sightdb.detect.training.recipe import Recipe
+from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.indexer.media.sources import examine, is_url
+from sightdb.library.arguments import chance, no_progress
+from sightdb.library.classes import Classes
+from sightdb.requests import NewClass
+from sightdb.results import SHOWN_CONFIDENCE, Box, ClassDetails, ClassInfo, FrameInfo, Progress, Refinement
+from sightdb.store import catalog, entities, frames, marks, runs, stored
+from sightdb.store.expressions import by_index
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+
+class Review(Classes):
+    def frame(self, frame_id: int, *, min_confidence: float = SHOWN_CONFIDENCE) -> FrameInfo:
+        """A frame's detections and marks, and its video's timeline."""
+        with self._database.moment() as connection:
+            by_index(connection)
+            return frames.describe(connection, int(frame_id), chance(min_confidence))
+
+    def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> "Image.Image":
+        """Upright, and shrunk to that area."""
+        from PIL import Image
+
+        from sightdb.indexer.media.files import read_frame
+
+        require("the most pixels", max_pixels, 1, 16_000_000)
+        with self._database.transaction() as connection:
+            path, _, time_s = frames.source(connection, int(frame_id))
+        return Image.fromarray(read_frame(path, time_s, max_pixels).pixels)
+
+    def video(self, frame_id: int) -> Path:
+        """The local file that a frame is from, if it is a video and is still as it was indexed."""
+        with self._database.transaction() as connection:
+            path, stamp, time_s = frames.source(connection, int(frame_id))
+        if time_s is None or is_url(path):
+            raise SightdbError(f"{path} is no video on this machine")
+        try:
+            if examine(path)[1] == stamp:
+                return Path(path)
+        except OSError as error:
+            raise UnreadableFileError(path, error.strerror or str(error)) from None
+        raise UnreadableFileError(path, "it has changed since it was indexed")
+
+    def mark(self, frame_id: int, name: str, box: Box, *, right: bool) -> int:
+        """Say that a box is, or is not, an object of a class, and return the mark's id.
+
+        A detection that is marked wrong leaves every search, whatever sweeps follow.
+        """
+        with self._database.transaction() as connection:
+            return marks.add(
+                connection, int(frame_id), catalog.class_ids(connection, [name])[0], box, bool(right)
+            )
+
+    def unmark(self, mark_id: int) -> None:
+        with self._database.transaction() as connection:
+            marks.remove(connection, int(mark_id))
+
+    def refine(self, name: str, *, progress: Progress = no_progress) -> Refinement:
+        """Make a new version of a class from its marks. The next sweep scores it."""
+        from sightdb.indexer.training.refining import refine
+
+        return refine(self._database, name, progress)
+
+    def undo_refinement(self, name: str) -> ClassInfo:
+        """Bring back the model from before the last `refine`, as a new version."""
+        with self._database.transaction() as connection:
+            catalog.stop_writers(connection)
+            ids = catalog.class_ids(connection, [name])
+            if len(lineage := stored.lineage(connection, *ids)) < 2:
+                raise SightdbError(f"{name!r} has not been refined")
+            catalog.register(
+                connection, [*stored.stored_models(connection, ids, True, lineage[1])], replace=True
+            )
+            return catalog.describe(connection, ids)[0]
+
+    def add_class_from_boxes(
+        self, name: str, boxes: Sequence[tuple[int, Box]], *, recipe: Recipe = Recipe()
+    ) -> ClassInfo:
+        """Start a class from boxes in indexed frames, each with its `frame_id`. They become marks too."""
+        with tempfile.TemporaryDirectory(prefix="drawn-boxes-") as folder:
+            entries = []
+            for frame_id, box in boxes:
+                image, path = self.picture(frame_id), Path(folder, f"{int(frame_id)}.png")
+                image.save(path, compress_level=1)
+                x0, y0, x1, y1 = (edge * image.width / self.frame(frame_id).size[0] for edge in box)
+                entries.append(NewClass(name, path, box=(x0, y0, x1, y1)))
+            self.add_classes(entries, recipe=recipe)
+        for frame_id, box in boxes:
+            self.mark(frame_id, name, box, right=True)
+        return self.classes(name)[0]
+
+    def class_details(self, name: str) -> ClassDetails:
+        with self._database.moment() as connection:
+            ids = catalog.class_ids(connection, [name])
+            (info,), (own,) = catalog.describe(connection, ids), stored.stored_models(connection, ids, True)
+            verdicts = [right for one in marks.of_class(connection, *ids) for right in one.are_right]
+            return ClassDetails(
+                info,
+                next(iter(entities.describe(connection, [info.mid or ""])), None),
+                [*own.examples],
+                own.grades[-1].score.precisions if own.grades else [],
+                runs.runs_of(connection, *ids),
+                sum(verdicts),
+                len(verdicts) - sum(verdicts),
+                own.refined_from is not None,
+            )

@@ -1,0 +1,1 @@
+"""The page and its JSON interface. Like the command line, it only calls the public API."""

@@ -1,0 +1,157 @@
+"""The JSON interface. /api/openapi.json describes it."""
+
+import base64
+import io
+import json
+import logging
+import threading
+from dataclasses import is_dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Path, Query
+from pydantic import BaseModel, Field, FiniteFloat
+from starlette.responses import FileResponse, Response
+
+from sightdb import Library, Recipe, SightdbError
+
+log = logging.getLogger(__name__)
+
+Id = Annotated[int, Path(ge=1, lt=2**63)]
+Chance = Annotated[float | None, Query(ge=0, le=1)]
+Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+
+_SHOWN_EXAMPLES = 24
+_VIDEO_TYPES = {".webm": "video/webm", ".mkv": "video/webm", ".ogv": "video/ogg"}
+
+
+class Drawn(BaseModel):
+    frame_id: int = Field(ge=1, lt=2**63)
+    box: Box
+
+
+class NewMark(Drawn):
+    name: str
+    right: bool
+
+
+class Named(BaseModel):
+    name: str
+
+
+class DrawnClass(Named):
+    boxes: list[Drawn] = Field(min_length=1, max_length=200)
+    engine: Literal["dpm", "neural"] = "dpm"
+
+
+def answer(value: Any, status: int = 200) -> Response:
+    """ASCII, so that a file name which is not UTF-8 comes through as well."""
+    return Response(json.dumps(value, default=_plain), status, media_type="application/json")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if is_dataclass(value):
+        return {"class" if key == "class_name" else key: own for key, own in vars(value).items()}
+    return value.isoformat()
+
+
+def routes(library: Library) -> APIRouter:
+    api, sweeping = APIRouter(prefix="/api"), threading.Lock()
+
+    @api.get("/search")
+    def search(
+        q: str = "",
+        like: Annotated[int | None, Query(ge=1, lt=2**63)] = None,
+        collection: str | None = None,
+        min_confidence: Chance = None,
+        limit: Annotated[int, Query(ge=1, le=500)] = 50,
+        after: str | None = None,
+    ) -> Response:
+        """A page of hits for a query, or like a frame, and the `after` of the next page."""
+        hits = library.search(
+            q, like=like, collection=collection, min_confidence=min_confidence, limit=limit, after=after
+        )
+        return answer({"hits": hits, "next": hits.next})
+
+    @api.get("/frames/{frame_id}")
+    def frame(frame_id: Id, min_confidence: Annotated[float, Query(ge=0, le=1)] = 0.3) -> Response:
+        """Its detections, its marks, and its video's timeline."""
+        return answer(library.frame(frame_id, min_confidence=min_confidence))
+
+    @api.get("/frames/{frame_id}/picture")
+    def picture(frame_id: Id, pixels: Annotated[int, Query(ge=100, le=4_000_000)] = 120_000) -> Response:
+        """A JPEG of at most that area."""
+        library.picture(frame_id, max_pixels=pixels).save(file := io.BytesIO(), "JPEG", quality=85)
+        return Response(
+            file.getvalue(), media_type="image/jpeg", headers={"cache-control": "private, max-age=3600"}
+        )
+
+    @api.get("/frames/{frame_id}/video")
+    def video(frame_id: Id) -> Response:
+        """The whole video that it is from. Ranges are served."""
+        path = library.video(frame_id)
+        return FileResponse(path, media_type=_VIDEO_TYPES.get(path.suffix.lower(), "video/mp4"))
+
+    @api.post("/marks")
+    def mark(new: NewMark) -> Response:
+        """Mark a box right or wrong for a class."""
+        return answer({"mark_id": library.mark(new.frame_id, new.name, new.box, right=new.right)}, 201)
+
+    @api.delete("/marks/{mark_id}")
+    def unmark(mark_id: Id) -> Response:
+        """Take a mark back."""
+        library.unmark(mark_id)
+        return answer({})
+
+    @api.get("/classes")
+    def classes(words: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
+        """Those with the words in their name."""
+        return answer(library.find_classes(words, limit=limit))
+
+    @api.post("/classes")
+    def add_class(new: DrawnClass) -> Response:
+        """Start a class from boxes in frames."""
+        boxes = [(own.frame_id, own.box) for own in new.boxes]
+        return answer(library.add_class_from_boxes(new.name, boxes, recipe=Recipe(engine=new.engine)), 201)
+
+    @api.get("/class")
+    def one_class(name: str) -> Response:
+        """Its entity, examples as JPEGs in base64, curve, training runs and counts of marks."""
+        details = library.class_details(name)
+        return answer(vars(details) | {"examples": details.examples[:_SHOWN_EXAMPLES]})
+
+    @api.post("/class/refine")
+    def refine(own: Named) -> Response:
+        """Retrain it on its marks."""
+        return answer(library.refine(own.name))
+
+    @api.post("/class/undo")
+    def undo(own: Named) -> Response:
+        """Take the last refinement back."""
+        return answer(library.undo_refinement(own.name))
+
+    @api.post("/class/sweep")
+    def sweep(own: Named) -> Response:
+        """Start to sweep all known files for it, with default settings. /status shows how that goes."""
+
+        def run() -> None:
+            try:
+                library.index(classes=[own.name])
+            except SightdbError as error:
+                log.warning("The sweep for %r failed: %s", own.name, error)
+            finally:
+                sweeping.release()
+
+        library.classes(own.name)
+        if not sweeping.acquire(blocking=False):
+            raise SightdbError("a sweep that this page started is still running")
+        threading.Thread(target=run, daemon=True).start()
+        return answer({}, 202)
+
+    @api.get("/status")
+    def status() -> Response:
+        """Totals, collections, and the latest sweeps and failures."""
+        return answer(library.status(latest=50))
+
+    return api

@@ -1,0 +1,58 @@
+"""The application, and a server for it."""
+
+import socket
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from sightdb import Library, QueryError, SightdbError
+from sightdb.web.api import answer, routes
+from sightdb.web.guard import Guard, token_of
+
+_STATIC = Path(__file__).with_name("static")
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def create_app(library: Library, token: str, hosts: Collection[str] = _LOOPBACK) -> ASGIApp:
+    app = FastAPI(title="sightdb", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
+    app.include_router(routes(library))
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    for path in ("/", "/frame", "/classes", "/class", "/sweeps"):
+        app.get(path, include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
+
+    @app.exception_handler(SightdbError)
+    def refused(_: Request, error: SightdbError) -> Response:
+        where = {"error": error.cause, "position": error.position} if isinstance(error, QueryError) else {}
+        return answer({"error": str(error)} | where, 400)
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return answer({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 422)
+
+    return Guard(app, token, hosts)
+
+
+def serve(
+    library: Library, host: str, port: int, names: Collection[str], ready: Callable[[str], None]
+) -> None:
+    """Until interrupted. `names` are others by which it may be reached; `ready` is given its address."""
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise SightdbError(f"cannot listen on {host}, port {port}: {error.strerror}; try --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    token, shown = token_of(library.home), next(iter(names), f"[{host}]" if ":" in host else host)
+    app = create_app(library, token, {*_LOOPBACK, host, *names})
+    ready(f"http://{shown}:{listener.getsockname()[1]}/?token={token}")
+    config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])

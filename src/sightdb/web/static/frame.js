@@ -1,0 +1,126 @@
+import {
+  address, api, baseName, boxOf, button, classLink, clock, completion, h, keyHelp, moveFocus, onKeys, placed, report, slider, stage,
+} from "./common.js";
+
+const LABELS_AN_OBJECT = 3;
+
+export async function framePage(main, asked) {
+  const id = Number(asked.get("id")), drawn = [];
+  let least = asked.get("min_confidence") ?? 0.3;
+  let frame = await api(address(`/frames/${id}`, { min_confidence: least }));
+  const overlay = h("div", { className: "overlay" }), list = h("ul", { className: "objects" }), below = h("div");
+  const picture = h("img", { src: `/api/frames/${id}/picture?pixels=2000000`, alt: baseName(frame.path), draggable: false });
+  const view = stage(frame.size, picture, overlay);
+  const name = h("input", { placeholder: "Class", "aria-label": "Class of the drawn boxes" });
+  const engine = h("select", { "aria-label": "Engine" }, h("option", {}, "dpm"), h("option", {}, "neural"));
+  const teach = h("div", { className: "teach", hidden: true }, name, completion(name), button("Mark as missed", markDrawn),
+    h("span", {}, button("Start a new class", startClass), engine), button("Discard", () => finish()));
+  const side = h("aside", {}, h("h1", { title: frame.path }, baseName(frame.path), frame.time_s !== null && ` at ${clock(frame.time_s)}`),
+    h("p", {}, h("a", { href: address("/", { like: id }) }, "More like this")),
+    slider(least, (value) => refresh((least = value))), list, h("p", { className: "hint" }, "Drag on the picture to box a miss."), teach,
+    keyHelp({ "j k": "move", y: "right", n: "wrong", u: "unmark" }));
+  main.append(h("div", { className: "split" }, h("div", {}, h("div", { className: "well large" }, view), below), side));
+  const video = frame.time_s !== null && player(frame, view, overlay, below);
+
+  async function refresh() {
+    const at = [...list.children].findIndex((row) => row.contains(document.activeElement));
+    frame = await api(address(`/frames/${id}`, { min_confidence: least }));
+    draw();
+    list.children[Math.min(at, list.children.length - 1)]?.focus();
+  }
+
+  function draw() {
+    const isMarked = (found) => frame.marks.some((mark) => mark.class === found.class && overlap(mark.box, found.box) > 0.5);
+    const objects = [...bestLabels(frame.detections.filter((found) => !isMarked(found))), ...frame.marks];
+    const verdict = (own) => (own.mark_id ? (own.is_right ? "right" : "wrong") : "");
+    const boxes = objects.map((own) => boxOf(own, frame.size, verdict(own)));
+    overlay.replaceChildren(...boxes, ...drawn.map((box) => boxOf({ box, class: "" }, frame.size, "drawn")));
+    list.replaceChildren(...objects.map((own, index) => {
+      const mark = (right) => api("/marks", { frame_id: id, name: own.class, box: own.box, right }).then(refresh);
+      const unmark = () => own.mark_id && api(`/marks/${own.mark_id}`, null, "DELETE").then(refresh);
+      const actions = own.mark_id ? [button("Unmark", unmark)] : [button("Right", () => mark(true)), button("Wrong", () => mark(false))];
+      const row = h("li", { tabIndex: 0, className: verdict(own) }, classLink(own.class), h("b", {}, verdict(own) || own.confidence.toFixed(2)), actions);
+      for (const [event, lit] of Object.entries({ focusin: true, pointerenter: true, focusout: false, pointerleave: false })) {
+        row.addEventListener(event, () => boxes[index].classList.toggle("first", lit));
+      }
+      return Object.assign(row, { mark, unmark });
+    }));
+    teach.hidden = !drawn.length;
+  }
+
+  overlay.onpointerdown = (down) => {
+    const edges = overlay.getBoundingClientRect(), [width, height] = frame.size, within = (value) => Math.max(0, Math.min(1, value));
+    const at = (event) => [width * within((event.clientX - edges.left) / edges.width), height * within((event.clientY - edges.top) / edges.height)];
+    const [x, y] = at(down), outline = overlay.appendChild(h("div", { className: "box drawn" }));
+    const box = (event) => [Math.min(x, at(event)[0]), Math.min(y, at(event)[1]), Math.max(x, at(event)[0]), Math.max(y, at(event)[1])];
+    overlay.setPointerCapture(down.pointerId);
+    overlay.onpointermove = (event) => placed(outline, box(event), frame.size);
+    overlay.onpointerup = (up) => {
+      overlay.onpointermove = overlay.onpointerup = null;
+      if (Math.min(Math.abs(up.clientX - down.clientX), Math.abs(up.clientY - down.clientY)) > 6) drawn.push(box(up));
+      draw();
+      if (drawn.length) name.focus();
+    };
+  };
+
+  async function markDrawn() {
+    for (const box of drawn) await api("/marks", { frame_id: id, name: name.value, box, right: true });
+    await finish();
+  }
+  async function startClass() {
+    report("Training…");
+    const info = await api("/classes", { name: name.value, engine: engine.value, boxes: drawn.map((box) => ({ frame_id: id, box })) });
+    location.href = address("/class", { name: info.name });
+  }
+  function finish() {
+    drawn.length = 0;
+    report("");
+    return refresh();
+  }
+
+  const row = () => document.activeElement.closest("li"), move = (step) => () => moveFocus([...list.children], step);
+  onKeys({ j: move(1), k: move(-1), y: () => row()?.mark(true), n: () => row()?.mark(false), u: () => row()?.unmark() });
+  draw();
+  if (video) below.append(timeline(frame, least));
+}
+
+// The still, with its boxes, shows until the video is played from that moment. A browser may lack the codec.
+function player(frame, view, overlay, below) {
+  const video = h("video", { src: `/api/frames/${frame.frame_id}/video#t=${frame.time_s}`, controls: true, preload: "metadata", hidden: true });
+  const play = button(`Play from ${clock(frame.time_s)}`, async () => {
+    overlay.hidden = !(video.hidden = !video.hidden);
+    play.textContent = video.hidden ? `Play from ${clock(frame.time_s)}` : "Back to the frame";
+    video.currentTime = frame.time_s;
+    await (video.hidden ? video.pause() : video.play().catch(() => {}));
+  });
+  video.onerror = () => play.replaceWith(h("span", { className: "hint" }, "This browser cannot play the video."));
+  view.append(video);
+  below.append(h("p", {}, play));
+  return video;
+}
+
+function timeline(frame, least) {
+  const length = Math.max(frame.end_s, ...frame.timeline.map((own) => own.end_s)), rows = new Map();
+  for (const own of frame.timeline) {
+    const title = `${own.class}, ${clock(own.start_s)}–${clock(own.end_s)}`;
+    const href = address("/frame", { id: own.frame_id, min_confidence: least });
+    const isNow = own.start_s <= frame.time_s && frame.time_s < own.end_s;
+    const span = placed(h("a", { href, title, "aria-label": title, className: isNow ? "now" : "" }), [own.start_s, 0, own.end_s, 1], [length, 1]);
+    rows.set(own.class, [...(rows.get(own.class) ?? []), span]);
+  }
+  return h("div", { className: "timeline" }, [...rows].flatMap(([name, spans]) => [h("span", {}, name), h("div", {}, spans)]));
+}
+
+function bestLabels(detections) {
+  const kept = [];
+  for (const found of detections) {
+    if (kept.filter((other) => overlap(other.box, found.box) > 0.7).length < LABELS_AN_OBJECT) kept.push(found);
+  }
+  return kept;
+}
+
+function overlap(a, b) {
+  const side = (axis) => Math.max(0, Math.min(a[axis + 2], b[axis + 2]) - Math.max(a[axis], b[axis]));
+  const area = (box) => (box[2] - box[0]) * (box[3] - box[1]), shared = side(0) * side(1);
+  return shared / (area(a) + area(b) - shared);
+}

@@ -1,0 +1,82 @@
+import {
+  address, api, baseName, boxOf, button, clock, completion, h, keyHelp, moveFocus, onKeys, quoted, report, slider, stage,
+} from "./common.js";
+
+const LAST_TERM = /^(.*(?:\b(?:and|or|not|above|below|inside|near|left of|right of)\s+|\(\s*))?"?(.*)$/i;
+const KEYWORD = /\b(and|or|not|above|below|inside|near|of)\b|[^\p{L}\p{N} -]/iu;
+
+export async function searchPage(main, asked) {
+  const state = { q: asked.get("q") ?? "", like: asked.get("like"), min_confidence: asked.get("min_confidence") };
+  const input = h("input", { type: "search", value: state.q, placeholder: "person above horse and not car", "aria-label": "Query", autofocus: !state.q && !state.like });
+  const grid = h("div", { className: "grid" }), foot = h("p", { className: "foot" }), undo = [];
+  const split = (text) => LAST_TERM.exec(text).slice(1).map((part) => part ?? "");
+  const names = completion(input, split, (name) => (KEYWORD.test(name) ? quoted(name) : name));
+  const form = h("form", { className: "bar" }, input, names, h("button", { className: "main" }, "Search"));
+  form.append(slider(state.min_confidence ?? 0.3, (value) => run({ min_confidence: value })));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    location.href = address("/", { q: input.value, min_confidence: state.min_confidence });
+  };
+  const help = keyHelp({ "j k": "move", y: "right", n: "wrong", u: "undo", m: "more like this", "↵": "open", "/": "search" });
+  main.append(form, help, grid, foot);
+
+  let turn = 0;
+  async function run(changes = {}, after = null) {
+    Object.assign(state, changes);
+    history.replaceState(null, "", address("/", state));
+    if (!state.q && !state.like) return welcome(foot);
+    const own = ++turn;
+    const page = await api(address("/search", { ...state, after })).catch((error) => {
+      if (error.position !== undefined) {
+        input.focus();
+        input.setSelectionRange(error.position, input.value.length);
+      }
+      throw error;
+    });
+    if (own !== turn) return;
+    if (!after) grid.replaceChildren();
+    grid.append(...page.hits.map(tile));
+    const end = grid.children.length ? "" : "No matches. Try a lower confidence.";
+    foot.replaceChildren(page.next ? button("More", () => run({}, page.next)) : end);
+  }
+
+  function tile(hit) {
+    const picture = h("img", { src: `/api/frames/${hit.frame_id}/picture`, alt: "", loading: "lazy" });
+    const boxes = hit.detections.slice(0, 8).map((found, index) => boxOf(found, hit.size, index ? "" : "first"));
+    const when = hit.time_s === null ? "" : `${clock(hit.start_s)}–${clock(hit.end_s)}`;
+    const caption = h("span", { className: "caption" }, h("span", {}, baseName(hit.path)), h("b", {}, when || hit.score.toFixed(2)));
+    const href = address("/frame", { id: hit.frame_id, min_confidence: state.min_confidence });
+    const own = h("a", { className: "tile", href, title: hit.path }, h("div", { className: "well" }, stage(hit.size, picture, boxes)), caption);
+    return Object.assign(own, { hit });
+  }
+
+  const focused = () => document.activeElement.closest(".tile");
+  async function mark(right) {
+    const own = focused(), found = own?.hit.detections[0];
+    if (!found) return;
+    moveFocus([...grid.children], 1);
+    const { mark_id } = await api("/marks", { frame_id: own.hit.frame_id, name: found.class, box: found.box, right });
+    own.dataset.mark = right ? "right" : "wrong";
+    undo.push([own, mark_id]);
+  }
+  async function takeBack() {
+    const [own, markId] = undo.pop() ?? [];
+    if (!own) return report("Nothing to undo.");
+    await api(`/marks/${markId}`, null, "DELETE");
+    delete own.dataset.mark;
+    own.focus();
+  }
+  const move = (step) => () => moveFocus([...grid.children], step);
+  onKeys({
+    j: move(1), k: move(-1), ArrowRight: move(1), ArrowLeft: move(-1), y: () => mark(true), n: () => mark(false), u: takeBack,
+    m: () => focused() && (location.href = address("/", { like: focused().hit.frame_id })),
+    "/": () => input.select(),
+  });
+  await run();
+}
+
+async function welcome(foot) {
+  const classes = await api("/classes?limit=30");
+  const links = classes.map(({ name }) => h("a", { className: "chip", href: address("/", { q: name }) }, name));
+  foot.replaceChildren(...(links.length ? links : ["Nothing is indexed yet. Run: sightdb index ~/Pictures"]));
+}
