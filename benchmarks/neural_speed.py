@@ -14,7 +14,7 @@ from benchmarks.neural_accuracy import ANYTHING, mean_ap
 from sightdb import Library, NewClass, Recipe, Settings
 from sightdb.detect.neural import filters, learning
 from sightdb.detect.neural.words import PROMPT, THINGS
-from sightdb.detect.suppress import survivors
+from sightdb.detect.suppress import HALF_SHARED, survivors
 from sightdb.indexer import checkpoints
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.job import pin
@@ -60,7 +60,7 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
         )
         keys, windows = np.nonzero(scores >= scorer.job.thresholds[:, None])
         keys, windows = (own[np.lexsort((-scores[keys, windows], keys))] for own in (keys, windows))
-        kept = survivors(keys, boxes[windows], True)
+        kept = survivors(keys, boxes[windows], HALF_SHARED)
         theirs.append(Seen(picture.size, keys[kept], scores[keys, windows][kept], boxes[windows[kept]]))
     spent, forward = np.mean(seconds[1:], axis=0)
     print(f"sightdb {spent:.3f} CPU s a photo, mAP {mean_ap(entries, ours):.3f}; ", end="")

@@ -11,7 +11,10 @@ from sightdb.detect.pyramid import Pyramid
 MAX_DETECTIONS = 200
 """For one model in one picture."""
 
-_HALF = 0.4999
+HALF_COVERED, HALF_SHARED, AROUND_A_BETTER = range(3)
+"""A box goes if a better one covers half of it; or half of both together; or lies mostly inside it."""
+
+_HALF, _MOSTLY = 0.4999, 0.7
 
 
 def suppress(pyramid: Pyramid, models: Models, hypotheses: Array) -> Array:
@@ -27,13 +30,13 @@ def suppress(pyramid: Pyramid, models: Models, hypotheses: Array) -> Array:
     place += (hypotheses["y"].astype(np.int64) << 16) + hypotheses["x"]
     order = order[np.sort(np.unique(place[order], return_index=True)[1])]
     ranked = hypotheses[order]
-    kept: Array = ranked[survivors(model[order], rigid_boxes(pyramid, models, ranked), False)]
+    kept: Array = ranked[survivors(model[order], rigid_boxes(pyramid, models, ranked), HALF_COVERED)]
     return kept
 
 
 @kernel
-def survivors(model: Array, boxes: Array, by_union: bool) -> Array:
-    """Of boxes by model and best first. `by_union` measures an overlap against both boxes together."""
+def survivors(model: Array, boxes: Array, rule: int) -> Array:
+    """The indices of those that stay, of boxes by model and best first."""
     kept = np.empty(len(boxes), np.int64)
     count = first = 0
     for i in range(len(boxes)):
@@ -46,8 +49,9 @@ def survivors(model: Array, boxes: Array, by_union: bool) -> Array:
             better = kept[k]
             width = min(boxes[i, 2], boxes[better, 2]) - max(boxes[i, 0], boxes[better, 0])
             height = min(boxes[i, 3], boxes[better, 3]) - max(boxes[i, 1], boxes[better, 1])
+            shared = max(width, 0) * max(height, 0)
             other = (boxes[better, 2] - boxes[better, 0]) * (boxes[better, 3] - boxes[better, 1])
-            if width > 0 and width * height > _HALF * (area + (other - width * height) * by_union):
+            if shared > (_HALF * area, _HALF * (area + other - shared), _MOSTLY * other)[rule]:
                 break
         else:
             kept[count] = i

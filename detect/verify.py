@@ -14,6 +14,9 @@ from sightdb.detect.vector import LANES
 PLACED = np.dtype([*HYPOTHESIS.descr, ("moves", "i1", (MAX_PARTS, 2))])
 """A hypothesis with its exact score, and each part's move (y, x) as the stored side sees it."""
 
+ANY_SCORE = np.full(1, -np.inf, np.float32)
+"""The thresholds of one model that let every place through."""
+
 
 def verify(pyramid: Pyramid, models: Models, hypotheses: Array, reach_cells: int, thresholds: Array) -> Array:
     """Score every place within `reach_cells` of a hypothesis; those that reach their threshold are PLACED."""

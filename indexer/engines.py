@@ -13,7 +13,7 @@ from sightdb.detect.geometry import Array
 from sightdb.detect.neural import filters
 from sightdb.detect.neural.windows import kept_type
 from sightdb.detect.settings import Settings
-from sightdb.detect.suppress import survivors
+from sightdb.detect.suppress import AROUND_A_BETTER, HALF_COVERED, survivors
 from sightdb.errors import SightdbError
 from sightdb.indexer import checkpoints
 from sightdb.indexer.media.pictures import Picture
@@ -79,7 +79,9 @@ class _Parts:
         for sight in sights:
             assert sight.picture
             picture = sight.picture.at_least(min(settings.min_pixels, settings.max_pixels))
-            found.append(self._detect(picture.pixels, searched, each))
+            own = self._detect(picture.pixels, searched, each)
+            # The reference's rule leaves a larger, weaker box round an object, which would then count twice.
+            found.append(own[survivors(own["model"].copy(), own["box"].copy(), AROUND_A_BETTER)])
             found[-1]["box"] = np.minimum(found[-1]["box"] * picture.to_original, picture.size * 2)
         return found
 
@@ -114,7 +116,7 @@ class _Voted(_Parts):
         if self._settings.hough.verify:
             return super()._detect(pixels, searched, each)
         peaks, levels = self._ballots.best(pixels), self._ballots.forest.levels
-        peaks = peaks[survivors(peaks["label"].copy(), peaks["box"].copy(), False)]
+        peaks = peaks[survivors(peaks["label"].copy(), peaks["box"].copy(), HALF_COVERED)]
         models, index = np.nonzero(np.append(self._labels, -1)[self.pinned, None] == peaks["label"])
         found = np.empty(len(index), DETECTION)
         found["model"], found["box"], shares = (

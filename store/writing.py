@@ -73,6 +73,9 @@ def write(
     Returns how many frames and detections were written.
     """
     by_index(connection)
+    raw(connection).execute(
+        "SET LOCAL synchronous_commit = off"
+    )  # What a crash loses, the next sweep redoes.
     found = np.concatenate(
         [np.empty(0, detections.FOUND), *(own.found for one in scored for own in one.frames)]
     )

@@ -9,7 +9,7 @@ from sightdb.detect.hough.channels import CELL_PX, PATCH_CELLS, PLANES, as_plane
 from sightdb.detect.hough.forest import SCALES, Forest, Tree, descend
 from sightdb.detect.hough.taxonomy import retained
 from sightdb.detect.jit import kernel
-from sightdb.detect.suppress import survivors
+from sightdb.detect.suppress import HALF_SHARED, survivors
 
 PEAK = np.dtype([("label", "i4"), ("vote", "f4"), ("box", "f4", (4,))])
 
@@ -42,7 +42,7 @@ def vote(forest: Forest, pixels: Array, prune: bool) -> Votes:
     found = np.concatenate(peaks)
     found = found[np.lexsort((-found["vote"], found["label"]))]
     found["box"] = found["box"].clip(0, pixels.shape[1::-1] * 2)
-    return Votes(found[survivors(found["label"].copy(), found["box"].copy(), True)], cast)
+    return Votes(found[survivors(found["label"].copy(), found["box"].copy(), HALF_SHARED)], cast)
 
 
 def _tally(forest: Forest, cells: Array, wanted: Array, prune: bool) -> tuple[Array, int]:

@@ -16,7 +16,7 @@ from sightdb.detect.model import COMPONENT, Models
 from sightdb.detect.neural.windows import BOX_UNITS, MIDDLE, rotation
 from sightdb.detect.products import aligned_bytes, products, spaced
 from sightdb.detect.quantise import round_filters
-from sightdb.detect.suppress import survivors
+from sightdb.detect.suppress import HALF_SHARED, survivors
 from sightdb.detect.vector import LANES, PROCESSOR
 
 _HIT = np.dtype([("model", "i4"), ("window", "i4"), ("score", "f4")])
@@ -64,7 +64,7 @@ def search(kept: Array, size: tuple[int, int], segments: Sequence[tuple[int, Mod
     hits = np.concatenate([_hits(quads, gains, shifts, *own) for own in segments] or [np.empty(0, _HIT)])
     hits = hits[np.lexsort((-hits["score"], hits["model"]))]
     boxes = (kept["box"][hits["window"]] * np.array(size * 2) / BOX_UNITS).astype(np.float32)
-    chosen = survivors(np.ascontiguousarray(hits["model"]), boxes, True)
+    chosen = survivors(np.ascontiguousarray(hits["model"]), boxes, HALF_SHARED)
     found = np.empty(len(chosen), DETECTION)
     found["model"], found["score"], found["box"] = hits["model"][chosen], hits["score"][chosen], boxes[chosen]
     return found

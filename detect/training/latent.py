@@ -12,12 +12,11 @@ from sightdb.detect.pyramid import Pyramid
 from sightdb.detect.quantise import quantise
 from sightdb.detect.training.examples import View
 from sightdb.detect.training.patches import Patches, cut_patches
-from sightdb.detect.verify import verify
+from sightdb.detect.verify import ANY_SCORE, verify
 
 MIN_OVERLAP = 0.7
 _LOOSE_OVERLAP = 0.55
 _REACH_CELLS = (SHIFT_CELLS + 1) / 2  # With the outermost ring of the parts' level, which has no features.
-_ANY_SCORE = np.full(1, -np.inf, np.float32)
 
 
 class Aligned(NamedTuple):
@@ -44,7 +43,7 @@ def align(model: Sequence[Component], views: Iterable[View], free: bool) -> Alig
     for view in views:
         pyramid = view.pyramid()
         near = view.near if free else view.near[view.near["component"] == view.outline]
-        placed = verify(pyramid, models, near, 1, _ANY_SCORE)
+        placed = verify(pyramid, models, near, 1, ANY_SCORE)
         placed = _within(view.limits, pyramid, models, placed)
         boxes = rigid_boxes(pyramid, models, placed)
         overlap = overlaps(boxes, view.box[None])[:, 0]

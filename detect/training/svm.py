@@ -17,7 +17,7 @@ from sightdb.detect.quantise import quantise
 from sightdb.detect.training import dual
 from sightdb.detect.training.dual import OPEN, Problem, Solution
 from sightdb.detect.training.patches import Patches, Shape, as_filters, as_pyramid, mean_sample
-from sightdb.detect.verify import verify
+from sightdb.detect.verify import ANY_SCORE, verify
 
 # All were tuned on held-out parts of VOC2007 trainval.
 _POSITIVE_COST, _NEGATIVE_COST = 0.003, 0.0015
@@ -29,7 +29,6 @@ _CUTS = 4
 _LEAST_SHARE = 0.1
 _PASSES = 5
 _NEAR = -1.15
-_ANY_SCORE = np.full(1, -np.inf, np.float32)
 
 
 class Fitted(NamedTuple):
@@ -110,7 +109,7 @@ def _place_again(component: Component, patches: Patches, pyramid: Pyramid, chose
     """The chosen patches' best scores. A placement that breaks the margin anew takes the lightest slot."""
     places = np.zeros(len(chosen), HYPOTHESIS)
     places["level"] = pyramid.per_octave + chosen
-    placed = verify(pyramid, quantise([[replace(component, bias=(0, 0))]]), places, 0, _ANY_SCORE)
+    placed = verify(pyramid, quantise([[replace(component, bias=(0, 0))]]), places, 0, ANY_SCORE)
     scores: Array = placed["score"] + np.where(patches.finest[chosen], *component.bias)
     duals, moves = patches.duals, placed["moves"][:, : len(component.parts)]
     duals[duals <= OPEN] = 0

@@ -100,11 +100,7 @@ def add(name: str | None, manifest: Path | None, entities: bool, form: str, **ch
 
 @click.command()
 @click.argument("dataset")
-@click.option(
-    "--split",
-    metavar="NAME",
-    help="One of the dataset's own, or all.  [default: trainval, train, val or all]",
-)
+@options.training_split
 @options.images
 @options.classes
 @options.replace

@@ -20,11 +20,7 @@ def group() -> None:
 
 @group.command()
 @click.argument("dataset")
-@click.option(
-    "--split",
-    metavar="NAME",
-    help="One of the dataset's own, or all.  [default: trainval, train, val or all]",
-)
+@options.training_split
 @options.images
 @options.classes
 @click.option(

@@ -51,6 +51,11 @@ workers = click.option(
 )
 
 
+training_split = click.option(
+    "--split",
+    metavar="NAME",
+    help="One of the dataset's own, or all.  [default: trainval, train, val or all]",
+)
 images = click.option("--images", metavar="DIR", help="The pictures, if they lie apart from the annotations.")
 replace = click.option("--replace", is_flag=True, help="Make a new version of a class that exists.")
 _max_pixels = click.option(

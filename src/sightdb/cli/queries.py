@@ -123,8 +123,8 @@ def export(file: str, **choices: Any) -> None:
 def sql(statement: str, form: str) -> None:
     """Run a read-only query.
 
-    The views are detections, frames, frame_classes, files, sweeps, classes, class_ap, entities and
-    training_runs.
+    The views are detections, frames, frame_classes, files, sweeps, classes, class_ap, entities,
+    training_runs, marks, taxonomy and sharing.
 
     \b
       sightdb sql "select class, count(*) from detections group by 1 order by 2 desc"
