@@ -1,5 +1,7 @@
 """From scored places to boxes: greedy suppression within each model."""
 
+from typing import Any
+
 import numpy as np
 
 from sightdb.detect.boxes import rigid_boxes
@@ -11,8 +13,8 @@ from sightdb.detect.pyramid import Pyramid
 MAX_DETECTIONS = 200
 """For one model in one picture."""
 
-HALF_COVERED, HALF_SHARED, AROUND_A_BETTER = range(3)
-"""A box goes if a better one covers half of it; or half of both together; or lies mostly inside it."""
+HALF_COVERED, HALF_SHARED = range(2)
+"""A box goes if a better one covers half of it, or half of both together."""
 
 _HALF, _MOSTLY = 0.4999, 0.7
 
@@ -42,18 +44,38 @@ def survivors(model: Array, boxes: Array, rule: int) -> Array:
     for i in range(len(boxes)):
         if i > 0 and model[i] != model[i - 1]:
             first = count
-        area = (boxes[i, 2] - boxes[i, 0]) * (boxes[i, 3] - boxes[i, 1])
+        area = _shared(boxes, i, i)
         if area <= 0 or count - first == MAX_DETECTIONS:
             continue
         for k in range(first, count):
-            better = kept[k]
-            width = min(boxes[i, 2], boxes[better, 2]) - max(boxes[i, 0], boxes[better, 0])
-            height = min(boxes[i, 3], boxes[better, 3]) - max(boxes[i, 1], boxes[better, 1])
-            shared = max(width, 0) * max(height, 0)
-            other = (boxes[better, 2] - boxes[better, 0]) * (boxes[better, 3] - boxes[better, 1])
-            if shared > (_HALF * area, _HALF * (area + other - shared), _MOSTLY * other)[rule]:
+            shared = _shared(boxes, i, kept[k])
+            whole = area + _shared(boxes, kept[k], kept[k]) - shared if rule == HALF_SHARED else area
+            if shared > _HALF * whole:
                 break
         else:
             kept[count] = i
             count += 1
     return kept[:count]
+
+
+@kernel
+def echoes(model: Array, boxes: Array, is_sure: Array) -> Array:
+    """Flags the boxes that lie around a better one which is sure. They come by model and best first.
+
+    voc-release5's rule leaves such a box, and its object would then count twice.
+    """
+    flags, first = np.zeros(len(boxes), np.bool_), 0
+    for i in range(1, len(boxes)):
+        first = first if model[i] == model[first] else i
+        for better in range(first, i):
+            if not is_sure[better]:
+                break
+            flags[i] |= _shared(boxes, i, better) > _MOSTLY * _shared(boxes, better, better)
+    return flags
+
+
+@kernel
+def _shared(boxes: Array, a: int, b: int) -> Any:
+    width = min(boxes[a, 2], boxes[b, 2]) - max(boxes[a, 0], boxes[b, 0])
+    height = min(boxes[a, 3], boxes[b, 3]) - max(boxes[a, 1], boxes[b, 1])
+    return max(width, np.float32(0)) * max(height, np.float32(0))

@@ -7,13 +7,13 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from sightdb.detect.calibration import lenient, score_of_vote
+from sightdb.detect.calibration import lenient, score_for, score_of_vote
 from sightdb.detect.detector import DETECTION, detect
 from sightdb.detect.geometry import Array
 from sightdb.detect.neural import filters
 from sightdb.detect.neural.windows import kept_type
 from sightdb.detect.settings import Settings
-from sightdb.detect.suppress import AROUND_A_BETTER, HALF_COVERED, survivors
+from sightdb.detect.suppress import HALF_COVERED, echoes, survivors
 from sightdb.errors import SightdbError
 from sightdb.indexer import checkpoints
 from sightdb.indexer.media.pictures import Picture
@@ -60,7 +60,7 @@ class _Parts:
     keeps, frames_at_once = False, 1
 
     def __init__(self, database: Database, versions: Array, settings: Settings) -> None:
-        self._versions, self._settings = versions, settings
+        self._versions, self._settings, self._even_odds = versions, settings, score_for(versions, 0.5)
         self._proposers, self.pinned = bank.snapshot(database, versions, settings)
 
     def warm_up(self) -> None:
@@ -80,8 +80,8 @@ class _Parts:
             assert sight.picture
             picture = sight.picture.at_least(min(settings.min_pixels, settings.max_pixels))
             own = self._detect(picture.pixels, searched, each)
-            # The reference's rule leaves a larger, weaker box round an object, which would then count twice.
-            found.append(own[survivors(own["model"].copy(), own["box"].copy(), AROUND_A_BETTER)])
+            is_sure = own["score"] >= self._even_odds[self.pinned[own["model"]]]
+            found.append(own[~echoes(own["model"].copy(), own["box"].copy(), is_sure)])
             found[-1]["box"] = np.minimum(found[-1]["box"] * picture.to_original, picture.size * 2)
         return found
 

@@ -31,7 +31,7 @@ class Job:
     thresholds: Array
     """The lowest score that is wanted of each."""
     floor: dict[str, float]
-    """What those scores stand for: a confidence as `floor`, or so many `false_alarms` a class and frame."""
+    """What those scores stand for: a confidence as `floor`, or else what `default_floor` gives."""
     identity: dict[str, Any]
     """Equal for jobs whose results stand in for each other."""
 
@@ -41,13 +41,20 @@ class Job:
     ) -> "Job":
         if "floor" in floor:
             return cls(settings, versions, score_for(versions, floor["floor"]), floor, identity)
-        return cls(settings, versions, default_thresholds(versions, floor["false_alarms"]), floor, identity)
+        return cls(settings, versions, default_thresholds(versions, floor), floor, identity)
 
 
-def default_thresholds(versions: Array, false_alarms: float) -> Array:
-    highest = np.where(versions["checkpoint_id"], score_for(versions, HIGHEST_NEURAL_FLOOR), np.inf)
-    thresholds: Array = np.minimum(score_at_rate(versions, false_alarms), highest)
-    return thresholds
+def default_floor(versions: Array) -> dict[str, float]:
+    """False alarms a class and frame. Each engine's classes share a budget of their own."""
+    neural = np.count_nonzero(versions["checkpoint_id"])
+    counts = {"false_alarms": len(versions) - neural, "neural_false_alarms": neural}
+    return {name: stored_false_alarms(max(1, int(count))) for name, count in counts.items()}
+
+
+def default_thresholds(versions: Array, floor: dict[str, float]) -> Array:
+    neural = score_at_rate(versions, floor.get("neural_false_alarms", floor["false_alarms"]))
+    neural = np.minimum(neural, score_for(versions, HIGHEST_NEURAL_FLOOR))
+    return np.where(versions["checkpoint_id"], neural, score_at_rate(versions, floor["false_alarms"]))
 
 
 def pin(
@@ -68,14 +75,14 @@ def pin(
             )
         if settings.search == "hough":
             settings = _with_forest(connection, settings, versions, classes)
-        rate, identity = stored_false_alarms(len(versions)), settings.identity()
+        floor, identity = default_floor(versions), settings.identity()
         settings = settings.for_store(int((versions["checkpoint_id"] == 0).sum()))
         if classes is not None:
             versions = versions[np.isin(versions["class_id"], catalog.class_ids(connection, classes))]
     if not len(versions):
         raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
     if min_confidence is None:
-        return Job.of(settings, versions, {"false_alarms": rate}, identity)
+        return Job.of(settings, versions, floor, identity)
     return Job.of(
         settings, versions, {"floor": min_confidence}, identity | {"min_confidence": min_confidence}
     )

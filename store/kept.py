@@ -11,6 +11,7 @@ from sightdb.store.expressions import raw
 from sightdb.store.schema import SCHEMA, cap
 
 DEFAULT_CAP_BYTES = 20 * 10**9
+_WITH_PAGES = 1.05
 
 
 class Kept(NamedTuple):
@@ -28,15 +29,16 @@ class Recalled(NamedTuple):
     """By checkpoint."""
 
 
+# The table does not shrink when rows go, but their room is used again. So near the cap, rows are counted.
 _USAGE = f"""
-    SELECT pg_total_relation_size('{SCHEMA}.kept_windows'),
-           coalesce((SELECT bytes FROM {SCHEMA}.cap WHERE name = 'kept windows'), {DEFAULT_CAP_BYTES})
+    SELECT CASE WHEN size < cap THEN size ELSE least(size, (
+        SELECT coalesce(sum(octet_length(windows)) * {_WITH_PAGES}, 0)::int8 FROM {SCHEMA}.kept_windows
+    )) END, cap
+    FROM pg_total_relation_size('{SCHEMA}.kept_windows') size,
+         coalesce((SELECT bytes FROM {SCHEMA}.cap WHERE name = 'kept windows'), {DEFAULT_CAP_BYTES}) cap
 """
-_ADD = f"""
-    INSERT INTO {SCHEMA}.kept_windows VALUES (%b, %b, %b, %b) ON CONFLICT (frame_id, checkpoint_id)
-    DO UPDATE SET max_pixels = excluded.max_pixels, windows = excluded.windows
-    WHERE kept_windows.max_pixels <> excluded.max_pixels
-"""
+_DROP_STALE = f"DELETE FROM {SCHEMA}.kept_windows WHERE frame_id = ANY(%b::int8[]) AND max_pixels <> %b"
+_ADD = f"INSERT INTO {SCHEMA}.kept_windows VALUES (%b, %b, %b, %b) ON CONFLICT DO NOTHING"
 _RECALL = f"""
     SELECT w.n - 1, r.time_s, r.width, r.height, k.checkpoint_id, k.windows
     FROM unnest(%b::bytea[], %b::int[]) WITH ORDINALITY AS w(sha256, chunk, n)
@@ -63,6 +65,7 @@ def clear(connection: Connection) -> None:
 def add(connection: Connection, rows: Sequence[tuple[int, Kept]]) -> None:
     """Those of the frames' windows that fit. Workers that write at once may pass the cap by a batch each."""
     if rows:
+        raw(connection).execute(_DROP_STALE, [[frame_id for frame_id, _ in rows], rows[0][1].max_pixels])
         used = usage(connection)
         fitting = max(0, used.cap_bytes - used.bytes) // max(len(own.windows) for _, own in rows)
         raw(connection).cursor().executemany(_ADD, [(frame_id, *own) for frame_id, own in rows[:fitting]])

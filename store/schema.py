@@ -351,6 +351,6 @@ sweep = Table(
     ),
     *_course_of_a_run(),
     Column("floor", REAL),
-    Column("false_alarms", REAL),
+    *(Column(name, REAL) for name in ("false_alarms", "neural_false_alarms")),
     CheckConstraint("(floor IS NULL) <> (false_alarms IS NULL)", "sweep_has_one_floor"),
 )

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +11,7 @@ import psycopg
 from psycopg.sql import SQL, Literal
 
 from sightdb.errors import SightdbError
+from sightdb.saving import kept_secret
 from sightdb.store.database import Database
 
 _CANCEL, _ENCRYPTIONS = 80877102, (80877103, 80877104)
@@ -22,11 +22,7 @@ class Visitors:
     def __init__(self, database: Database) -> None:
         if database.url:
             raise SightdbError("this store is on a server; connect to SIGHTDB_DATABASE_URL itself")
-        self._database, kept = database, database.home / "postgres" / "reader.password"
-        if not kept.exists():
-            with open(kept, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(secrets.token_urlsafe(18))
-        self.password = kept.read_text().strip()
+        self._database, self.password = database, kept_secret(database.home / "postgres" / "reader.password")
         with psycopg.connect(database.address(), user="postgres") as admin:
             admin.execute(SQL("ALTER ROLE reader PASSWORD {}").format(Literal(self.password)))
 

@@ -18,7 +18,7 @@ from sightdb.detect.pyramid import build_pyramid
 from sightdb.detect.quantise import quantise
 from sightdb.detect.settings import Settings, WtaSettings
 from sightdb.detect.sketch import SketchProposer, sketch_models
-from sightdb.detect.suppress import survivors
+from sightdb.detect.suppress import echoes, survivors
 from sightdb.detect.verify import verify
 from sightdb.detect.wta import WtaProposer, hash_parts
 from sightdb.indexer.media.pictures import read_picture
@@ -200,5 +200,8 @@ def test_the_reference_detections_are_found(shared):
 
 def test_each_rule_of_suppression():
     boxes = np.array([[10, 10, 20, 20], [8, 8, 28, 28], [12, 12, 16, 16], [11, 10, 21, 20]], np.float32)
-    kept = [survivors(np.zeros(4, np.int32), boxes, rule).tolist() for rule in range(3)]
-    assert kept == [[0, 1], [0, 1, 2], [0, 2]]
+    kept = [survivors(np.zeros(4, np.int32), boxes, rule).tolist() for rule in range(2)]
+    assert kept == [[0, 1], [0, 1, 2]]
+    for sure, model, flagged in [(1, [0, 0, 0, 0], [1, 3]), (0, [0, 0, 0, 0], []), (4, [0, 1, 1, 1], [3])]:
+        flags = echoes(np.array(model, np.int32), boxes, np.arange(4) < sure)
+        assert np.flatnonzero(flags).tolist() == flagged

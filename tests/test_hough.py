@@ -201,3 +201,7 @@ def test_a_forest_is_grown_shown_and_searched_with(shapes, database, photos, tmp
     assert (shapes.index(photos, settings=HOUGH), shapes.check()) == (SweepReport(2, 2, 3), [])
     shapes.train_forest(dataset, classes="ring", recipe=ForestRecipe(1, 7, 5))
     assert shapes.index(photos, settings=HOUGH) == SweepReport(2, 2, 3)
+    with (dataset / "boxes.csv").open("a") as table:
+        table.write("\nring-0.png,hair,900,900,990,990\n")
+    with pytest.raises(SightdbError, match="no object of 'hair' gives a patch"):
+        shapes.train_forest(dataset, recipe=ForestRecipe(1))

@@ -65,7 +65,7 @@ def test_windows_and_queries_give_the_model_s_own_scores(default, shared):
 
 
 def test_a_name_is_enough(library, default, shared, tmp_path):
-    photos = [shared / "voc2007" / "JPEGImages" / f"00000{number}.jpg" for number in (1, 2, 4)]
+    photos = [shared.resolve() / "voc2007" / "JPEGImages" / f"00000{number}.jpg" for number in (1, 2, 4)]
     (added,) = json.loads(invoke("class", "add", "dog", "--format", "json").stdout)
     library.add_classes([NewClass("taxi"), NewClass("my thing", words=["locomotive", "train"])])
     library.index(photos)
@@ -100,7 +100,7 @@ def test_examples_with_and_without_boxes(library, default, tmp_path):
     }
 
 
-def test_entities_in_bulk_by_branch_type_and_list(library, database, owlv2, tmp_path):
+def test_entities_in_bulk_by_branch_type_and_list(library, database, default, owlv2, tmp_path):
     made.register(database, "ring", names=["dog"])
     (tmp_path / "names.csv").write_text(
         "/m/01,Animal\n/m/02,Dog\n/m/03,Jaguar\n/m/04,Jaguar\n/m/05,Cup\n/m/06,Hat\n"
@@ -120,11 +120,16 @@ def test_entities_in_bulk_by_branch_type_and_list(library, database, owlv2, tmp_
     assert added("--entities", "--type", "/kitchen/thing") == ["Cup"]
     assert added("--manifest", tmp_path / "list.csv") == ["Hat"]
     assert (added("--entities"), added("--entities")) == (["Jaguar (/m/04)"], [])
+    names = [own.name for own in library.add_entities(under="/m/02").classes]
+    assert names == [f"Dog (/m/02, {default.digest[:6]})"]
 
 
 def test_a_class_is_never_scored_with_other_weights(library, owlv2, photos):
     library.add_classes(NewClass("thing"), recipe=Recipe(checkpoint=str(owlv2)))
     assert library.detect(photos / "ring.png", min_confidence=0)
+    partial = shutil.copytree(owlv2, owlv2.with_name("partial"), ignore=shutil.ignore_patterns("prepro*"))
+    with pytest.raises(SightdbError, match="no readable preprocessor_config"):
+        library.add_classes(NewClass("other"), recipe=Recipe(checkpoint=str(partial)))
     moved = owlv2.rename(owlv2.with_name("moved"))
     with pytest.raises(SightdbError, match="tiny is not there"):
         library.detect(photos / "ring.png")

@@ -12,8 +12,9 @@ from sightdb import NewClass, Settings, SightdbError, SweepReport
 from sightdb.detect.geometry import overlaps
 from sightdb.detect.model import Models
 from sightdb.detect.neural import filters, learning
-from sightdb.detect.neural.windows import MIDDLE, Windows, compact, rotation
+from sightdb.detect.neural.windows import MIDDLE, Windows, compact, kept_type, rotation
 from sightdb.indexer import checkpoints
+from sightdb.indexer.job import pin
 from sightdb.indexer.sweeping import tasks
 from sightdb.store import catalog
 from tests import made
@@ -174,3 +175,24 @@ def test_without_the_extra_the_install_line_is_given(shapes, photos, monkeypatch
     with pytest.raises(SightdbError, match=r"no --images.*pip install '\.\[neural\]'"):
         shapes.add_classes(NewClass("rubber duck"))
     assert shapes.index(photos).detections == 2
+
+
+def test_pruning_makes_room_under_the_cap(library, database, photos, pretend):
+    register(database, "a")
+    library.keep_windows(cap_bytes=2 * kept_type(DIMENSIONS).itemsize)
+    kept = "select path from sightdb_store.kept_windows k join frames f using (frame_id)"
+    library.index(photos / "ring.png")
+    library.index(photos)
+    assert library.sql(kept).rows == [(str(photos / "ring.png"),)]
+    (photos / "ring.png").unlink()
+    library.index(photos)
+    library.prune()
+    library.index(photos, settings=Settings(max_pixels=20_000))
+    assert library.sql(kept).rows == [(str(photos / "cross.png"),)]
+
+
+def test_neural_classes_leave_the_others_their_floor(shapes, database):
+    before = pin(database, Settings(), None, None).thresholds
+    for number in range(30):
+        register(database, f"name {number}")
+    assert pin(database, Settings(), None, None).thresholds[:2].tolist() == before.tolist()

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from sightdb import NewClass, Recipe, SightdbError, UnreadableFileError
+from sightdb import NewClass, Recipe, Settings, SightdbError, UnreadableFileError
 from sightdb.detect.clutter import clutter
 from sightdb.detect.geometry import overlaps
 from sightdb.store import catalog
@@ -141,7 +141,9 @@ class TestInThisProcess:
             rows.append(f"{number}.png,{x},20,{x + 4},141")
         (tmp_path / "poles.csv").write_text("\n".join(rows))
         library.add_classes(NewClass("pole", annotations=tmp_path / "poles.csv"))
-        x0, y0, x1, y1 = library.detect(tmp_path / "0.png", min_score=0)[0].box
+        x0, y0, x1, y1 = library.detect(tmp_path / "0.png", min_score=0, settings=Settings(min_pixels=0))[
+            0
+        ].box
         assert (x0, x1 - x0, y0, y1) == (
             pytest.approx(30, abs=6),
             pytest.approx(4, abs=3),
@@ -176,14 +178,20 @@ class TestInThisProcess:
     def test_mistakes_are_named_before_any_work(self, library, dataset, tmp_path):
         for new, message in [
             (NewClass("square", dataset), "nothing labelled 'square'; its labels are .*ring"),
-            (NewClass("ring"), "needs example pictures"),
             (NewClass("ring", tmp_path / "absent"), "absent does not exist"),
             (NewClass("ring", dataset, mid="Ring"), "no loaded entity is named 'Ring'"),
         ]:
             with pytest.raises(SightdbError, match=message):
                 library.add_classes(new)
-        with pytest.raises(UnreadableFileError, match="no header like name,mid,images"):
-            library.add_classes(dataset / "boxes.csv")
+        with pytest.raises(SightdbError, match="needs example pictures"):
+            library.add_classes(NewClass("ring"), recipe=Recipe(engine="dpm"))
+        for text, message in [
+            ("ring,set", "no header like name,mid,images"),
+            ("name,photo,x0,y0,x1,y1\nring,a.png,1,1,9,9", "line 2 has a box but no picture"),
+        ]:
+            (tmp_path / "classes.csv").write_text(text)
+            with pytest.raises(UnreadableFileError, match=message):
+                library.add_classes(tmp_path / "classes.csv")
         assert library.sql("select * from training_runs").rows == []
 
     def test_raccoons_from_their_own_split(self, library, shared):

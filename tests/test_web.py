@@ -15,6 +15,7 @@ ODD = '<b>"ring" & co</b>'
 
 @pytest.fixture
 def address(shapes, database, photos, no_cluster):
+    (shapes.home / "web.token").write_text("\n")
     made.register(database, "ring", names=[ODD])
     made.scene("ring", seed=1).save(photos / "<img src=x>.png")
     made.film(photos / "film.mp4", ("cross", 2), ("ring", 2))
@@ -61,6 +62,7 @@ def test_the_guards(address, photos):
             "/example.org/?q=ring",
             True,
         )
+        assert token not in entered.headers["set-cookie"]
         assert "default-src 'self'" in client.get("/").headers["content-security-policy"]
         assert client.get("/api/status", headers={"host": "example.org"}).status_code == 400
         assert (
@@ -78,6 +80,7 @@ def test_the_guards(address, photos):
         (photos / "film.mp4").symlink_to(photos / "bad.jpg")
         for path, cause in {
             video: "has changed",
+            video.replace("video", "picture"): "has changed",
             f"/api/frames/{hits[str(photos / 'ring.png')]}/video": "no video",
             "/api/frames/999/picture": "no frame 999",
             f"/api/frames/{2**70}": "frame_id",
@@ -120,15 +123,18 @@ def test_a_video_opens_at_its_moment_and_boxes_start_a_class(page, shapes):
     expect(page.locator(".objects").get_by_text(ODD)).to_be_visible()
     expect(page.locator("video")).to_have_js_property("currentTime", 2)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    area = page.locator(".overlay").bounding_box()
-    for edges, act in ((made.BOX[:2], page.mouse.down), (made.BOX[2:], page.mouse.up)):
-        page.mouse.move(
-            area["x"] + edges[0] * area["width"] / 200, area["y"] + edges[1] * area["height"] / 160
-        )
-        act()
-    page.get_by_label("Class of the drawn boxes").fill("hoop")
-    page.get_by_text("Start a new class").click()
-    expect(page.get_by_text("1 right, 0 wrong")).to_be_visible(timeout=300_000)
+    frame_page = page.url
+    for action in ("Start a new class", "Mark as missed"):
+        page.goto(frame_page)
+        area = page.locator(".overlay").bounding_box()
+        for (x, y), act in ((made.BOX[:2], page.mouse.down), (made.BOX[2:], page.mouse.up)):
+            page.mouse.move(area["x"] + x * area["width"] / 200, area["y"] + y * area["height"] / 160)
+            act()
+        page.get_by_label("Class of the drawn boxes").fill("hoop")
+        page.get_by_text(action).click()
+        expect(page.get_by_text("hoop", exact=True).first).to_be_visible(timeout=300_000)
+    page.get_by_role("link", name="hoop").click()
+    expect(page.get_by_text("1 right, 0 wrong")).to_be_visible()
     assert shapes.sql("select time_s, round(x0), round(y1) from marks").rows == [
         (2, pytest.approx(96, abs=1), pytest.approx(112, abs=1))
     ]
@@ -136,6 +142,7 @@ def test_a_video_opens_at_its_moment_and_boxes_start_a_class(page, shapes):
     page.get_by_text("Undo the refinement").click()
     expect(page.locator("#notice")).to_contain_text("Undone")
     page.get_by_text("Sweep known files").click()
+    page.wait_for_url("/sweeps")
     expect(page.get_by_role("cell", name="done", exact=True)).to_have_count(2)
     expect(page.get_by_text("not a picture that sightdb can read")).to_be_visible()
     assert len(shapes.search("hoop", min_confidence=0)) >= 1

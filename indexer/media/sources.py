@@ -1,4 +1,4 @@
-"""Local paths and fsspec URLs behind one set of functions. Whatever goes wrong is an OSError."""
+"""Local paths and fsspec URLs behind one set of functions. What goes wrong in reading is an OSError."""
 
 import errno
 import functools
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from sightdb.errors import SightdbError
+from sightdb.errors import SightdbError, UnreadableFileError
 
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://([^/]*)")
 _WHOLE_BYTES = 64 << 20
@@ -83,6 +83,15 @@ def examine(path: str) -> tuple[bool, str | None]:
     with _remote(path) as filesystem:
         facts = filesystem.info(path)
     return facts["type"] == "directory", _remote_stamp(facts)
+
+
+def require_stamp(path: str, stamp: str | None) -> None:
+    """Raise UnreadableFileError unless the file is as it was when it had that stamp."""
+    try:
+        if examine(path)[1] != stamp:
+            raise UnreadableFileError(path, "it has changed since it was indexed; index it again")
+    except OSError as error:
+        raise UnreadableFileError(path, error.strerror or str(error)) from None
 
 
 def is_absent(path: str) -> bool:

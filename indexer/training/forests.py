@@ -67,6 +67,8 @@ def train_forest(
         workers = workers or max(1, min(os.cpu_count() or 1, memory // _BYTES_A_WORKER))
         with on_workers(workers, recipe.trees, run.ticking(progress)) as each:
             trees = [*each(functools.partial(grow_tree, Material.of(course), recipe), range(recipe.trees))]
+        for label in np.setdiff1d(range(len(names)), np.concatenate([tree.runs["label"] for tree in trees])):
+            raise SightdbError(f"no object of {names[label]!r} gives a patch; leave it out with --classes")
         forest, sharing = assemble(trees, ranges)
         bests = np.zeros((_LEVEL_PICTURES, len(names)))
         for row, (_, picture) in zip(

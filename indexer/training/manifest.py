@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 _PATHS = ("images", "annotations", "negatives")
 _HEADINGS = {
     "name": ("name", "class", "classname", "displayname"),
-    "images": ("images", "image", "folder", "path"),
+    "images": ("images", "image", "folder", "path", "imagepath", "filepath", "filename", "file"),
     **{name: (name,) for name in ("annotations", "label", "negatives", "words")},
     "mid": ("mid", "labelname"),
     **BOX_HEADINGS,
@@ -41,6 +41,8 @@ def read_manifest(path: Path) -> list[NewClass]:
     for line, row in entries:
         if not (row.get("name") or row.get("mid")):
             raise UnreadableFileError(path, f"line {line} needs a name or a MID")
+        if line in boxes and not row.get("images"):
+            raise UnreadableFileError(path, f"line {line} has a box but no picture; name its column `images`")
         places = {
             name: path.parent / os.path.expanduser(row[name].replace("\\", "/"))
             for name in _PATHS

@@ -21,7 +21,7 @@ from sightdb.detect.training.layout import Outline
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer import checkpoints
 from sightdb.indexer.media.files import read_frame
-from sightdb.indexer.media.sources import examine
+from sightdb.indexer.media.sources import require_stamp
 from sightdb.results import Progress, Refinement
 from sightdb.store import catalog, marks, runs, stored
 from sightdb.store.catalog import NewModel
@@ -109,10 +109,9 @@ def _samples(pupil: _Pupil, marked: Sequence[Marked], progress: Progress) -> lis
     for number, own in enumerate(marked):
         progress(number, len(marked))
         try:
-            if examine(own.path)[1] != own.stamp:
-                raise UnreadableFileError(own.path, "it has changed since it was indexed")
+            require_stamp(own.path, own.stamp)
             picture = read_frame(own.path, own.time_s, Settings().max_pixels).at_least(Settings().min_pixels)
-        except (UnreadableFileError, OSError) as error:
+        except UnreadableFileError as error:
             log.warning("Skipped the marks of a file: %s", error)
             continue
         seen, is_held_out = (

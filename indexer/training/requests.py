@@ -18,7 +18,7 @@ from sightdb.store import catalog, entities
 from sightdb.store.names import as_mid, checked, folded
 from sightdb.text import as_text
 
-_MOST_WORDS, _LONGEST_NAME = 8, 160
+_MOST_WORDS, _LONGEST_NAME = 8, 150
 
 
 def has_pictures(new: NewClass) -> bool:
@@ -98,21 +98,19 @@ def _told_apart(connection: Connection, classes: Sequence[tuple[str, str | None]
 
 
 def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> list[NewClass]:
-    """Those with no class of that checkpoint yet. One whose name a class has gets its MID added."""
+    """Those with no class of that checkpoint yet.
+
+    A name that a class has gets the MID added, and if another checkpoint's has that too, this one's digest.
+    """
     done = catalog.linked_neural(connection, digest)
     names = entities.names_of(connection, [mid for mid in mids if mid not in done])
     names = {
         mid: " ".join(name.split())[:_LONGEST_NAME] for mid, name in sorted(names.items()) if name.strip()
     }
-    taken, aliases = (
-        catalog.existing(connection, [*names.values()]),
-        entities.aliases_of(connection, [*names]),
-    )
-    return [
-        NewClass(
-            f"{name} ({mid})" if name in taken else name,
-            mid=mid,
-            words=[name, *aliases.get(mid, [])][:_MOST_WORDS],
-        )
-        for mid, name in names.items()
-    ]
+    taken = catalog.existing(connection, [*names.values(), *(f"{own} ({mid})" for mid, own in names.items())])
+    aliases, classes = entities.aliases_of(connection, [*names]), []
+    for mid, name in names.items():
+        told = f"{name} ({mid})"
+        own = f"{name} ({mid}, {digest[:6]})" if told in taken else told if name in taken else name
+        classes.append(NewClass(own, mid=mid, words=[name, *aliases.get(mid, [])][:_MOST_WORDS]))
+    return classes

@@ -92,6 +92,7 @@ def _batches(
         return batches(database.home, courses, recipe, workers, progress)
     from sightdb.indexer.training.neural import neural_batches
 
+    checkpoints.load(checkpoint)  # Other classes are not pointed at a folder that turns out to be incomplete.
     with database.transaction() as connection:
         catalog.relocate(connection, checkpoint)
     return neural_batches(courses, recipe, checkpoint, progress)

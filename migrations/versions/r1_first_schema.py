@@ -282,6 +282,7 @@ CREATE TABLE sweep (
     error text,
     floor real,
     false_alarms real,
+    neural_false_alarms real,
     CONSTRAINT sweep_has_one_floor CHECK ((floor IS NULL) <> (false_alarms IS NULL))
 );
 """

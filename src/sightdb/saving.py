@@ -1,6 +1,7 @@
-"""Writes a file so that it appears whole, or not at all."""
+"""Writes files so that they appear whole, or not at all."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,3 +30,11 @@ def saving(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def kept_secret(path: Path) -> str:
+    """The text in a file that only this account may read. It is made up if the file is absent or blank."""
+    if not (path.exists() and path.read_text().strip()):
+        with saving(path, 0o600) as file:
+            file.write(secrets.token_urlsafe(24).encode())
+    return path.read_text().strip()

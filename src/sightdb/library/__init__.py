@@ -1,5 +1,6 @@
 """The public API. Methods import what they need, so that a search never loads numba or Dask."""
 
+from sightdb.library.classes import Classes
 from sightdb.library.entities import Entities
 from sightdb.library.forests import Forests
 from sightdb.library.queries import Queries
@@ -7,7 +8,7 @@ from sightdb.library.review import Review
 from sightdb.library.upkeep import Upkeep
 
 
-class Library(Entities, Forests, Queries, Review, Upkeep):
+class Library(Classes, Entities, Forests, Queries, Review, Upkeep):
     """An open store: its classes, and the files that have been swept for them.
 
     `home` defaults to SIGHTDB_HOME or the user's data folder, `database_url` to SIGHTDB_DATABASE_URL or the

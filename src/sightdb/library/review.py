@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from sightdb.detect.settings import require
 from sightdb.detect.training.recipe import Recipe
-from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.media.sources import examine, is_url
+from sightdb.errors import SightdbError
+from sightdb.indexer.media.sources import is_url, require_stamp
 from sightdb.library.arguments import chance, no_progress
-from sightdb.library.classes import Classes
+from sightdb.library.opened import Opened
 from sightdb.requests import NewClass
 from sightdb.results import SHOWN_CONFIDENCE, Box, ClassDetails, ClassInfo, FrameInfo, Progress, Refinement
 from sightdb.store import catalog, entities, frames, marks, runs, stored
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from PIL import Image
 
 
-class Review(Classes):
+class Review(Opened):
     def frame(self, frame_id: int, *, min_confidence: float = SHOWN_CONFIDENCE) -> FrameInfo:
         """A frame's detections and marks, and its video's timeline."""
         with self._database.moment() as connection:
@@ -28,28 +28,26 @@ class Review(Classes):
             return frames.describe(connection, int(frame_id), chance(min_confidence))
 
     def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> "Image.Image":
-        """Upright, and shrunk to that area."""
+        """Upright, and shrunk to that area. Its file must still be as it was indexed."""
         from PIL import Image
 
         from sightdb.indexer.media.files import read_frame
 
         require("the most pixels", max_pixels, 1, 16_000_000)
-        with self._database.transaction() as connection:
-            path, _, time_s = frames.source(connection, int(frame_id))
-        return Image.fromarray(read_frame(path, time_s, max_pixels).pixels)
+        return Image.fromarray(read_frame(*self._source(frame_id), max_pixels).pixels)
 
     def video(self, frame_id: int) -> Path:
         """The local file that a frame is from, if it is a video and is still as it was indexed."""
-        with self._database.transaction() as connection:
-            path, stamp, time_s = frames.source(connection, int(frame_id))
+        path, time_s = self._source(frame_id)
         if time_s is None or is_url(path):
             raise SightdbError(f"{path} is no video on this machine")
-        try:
-            if examine(path)[1] == stamp:
-                return Path(path)
-        except OSError as error:
-            raise UnreadableFileError(path, error.strerror or str(error)) from None
-        raise UnreadableFileError(path, "it has changed since it was indexed")
+        return Path(path)
+
+    def _source(self, frame_id: int) -> tuple[str, float | None]:
+        with self._database.transaction() as connection:
+            path, stamp, time_s = frames.source(connection, int(frame_id))
+        require_stamp(path, stamp)
+        return path, time_s
 
     def mark(self, frame_id: int, name: str, box: Box, *, right: bool) -> int:
         """Say that a box is, or is not, an object of a class, and return the mark's id.
@@ -86,18 +84,22 @@ class Review(Classes):
     def add_class_from_boxes(
         self, name: str, boxes: Sequence[tuple[int, Box]], *, recipe: Recipe = Recipe()
     ) -> ClassInfo:
-        """Start a class from boxes in indexed frames, each with its `frame_id`. They become marks too."""
-        with tempfile.TemporaryDirectory(prefix="drawn-boxes-") as folder:
+        """Start a class from boxes in indexed frames, each with its `frame_id`."""
+        from sightdb.indexer.training import requests, run
+
+        if not boxes:
+            raise SightdbError(f"the class {name!r} needs at least one box")
+        with tempfile.TemporaryDirectory() as folder:
             entries = []
             for frame_id, box in boxes:
                 image, path = self.picture(frame_id), Path(folder, f"{int(frame_id)}.png")
                 image.save(path, compress_level=1)
                 x0, y0, x1, y1 = (edge * image.width / self.frame(frame_id).size[0] for edge in box)
                 entries.append(NewClass(name, path, box=(x0, y0, x1, y1)))
-            self.add_classes(entries, recipe=recipe)
-        for frame_id, box in boxes:
-            self.mark(frame_id, name, box, right=True)
-        return self.classes(name)[0]
+            with self._database.transaction() as connection:
+                (course,) = requests.for_classes(connection, entries, recipe, bulk=False)
+            course = course._replace(source="drawn boxes")
+            return run.train(self._database, [course], recipe, False, None, no_progress).classes[0]
 
     def class_details(self, name: str) -> ClassDetails:
         with self._database.moment() as connection:

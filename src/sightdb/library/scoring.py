@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sightdb.detect.calibration import score_for, stored_false_alarms
+from sightdb.detect.calibration import score_for
 from sightdb.detect.settings import Settings, require
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.job import default_thresholds, for_precision, pin
+from sightdb.indexer.job import default_floor, default_thresholds, for_precision, pin
 from sightdb.library.arguments import chance, chosen, listed_paths, no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike, Sampling
@@ -50,7 +50,7 @@ class Scoring(Opened):
         least = SHOWN_CONFIDENCE if by_default else chance(min_confidence or 0)
         job = pin(self._database, settings, chosen(classes), least)
         if by_default:  # Many classes would otherwise drown a picture in false alarms.
-            floor = default_thresholds(job.versions, stored_false_alarms(len(job.versions)))
+            floor = default_thresholds(job.versions, default_floor(job.versions))
             job = with_changes(job, thresholds=np.fmax(job.thresholds, floor))
         if min_score is not None:
             job = with_changes(job, thresholds=np.fmax(job.thresholds, min_score))

@@ -81,10 +81,10 @@ def routes(library: Library) -> APIRouter:
 
     @api.get("/frames/{frame_id}/picture")
     def picture(frame_id: Id, pixels: Annotated[int, Query(ge=100, le=4_000_000)] = 120_000) -> Response:
-        """A JPEG of at most that area."""
+        """A JPEG of at most that area. Add any parameter that names the file, or a cache may mix stores."""
         library.picture(frame_id, max_pixels=pixels).save(file := io.BytesIO(), "JPEG", quality=85)
         return Response(
-            file.getvalue(), media_type="image/jpeg", headers={"cache-control": "private, max-age=3600"}
+            file.getvalue(), media_type="image/jpeg", headers={"cache-control": "private, max-age=600"}
         )
 
     @api.get("/frames/{frame_id}/video")

@@ -13,8 +13,9 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from sightdb import Library, QueryError, SightdbError
+from sightdb.saving import kept_secret
 from sightdb.web.api import answer, routes
-from sightdb.web.guard import Guard, token_of
+from sightdb.web.guard import Guard
 
 _STATIC = Path(__file__).with_name("static")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -51,7 +52,8 @@ def serve(
     except OSError as error:
         raise SightdbError(f"cannot listen on {host}, port {port}: {error.strerror}; try --port") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    token, shown = token_of(library.home), next(iter(names), f"[{host}]" if ":" in host else host)
+    token = kept_secret(library.home / "web.token")
+    shown = next(iter(names), f"[{host}]" if ":" in host else host)
     app = create_app(library, token, {*_LOOPBACK, host, *names})
     ready(f"http://{shown}:{listener.getsockname()[1]}/?token={token}")
     config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=2)

@@ -1,9 +1,7 @@
 """Who may use the page: the holder of a token, by one of its own names, and from no other site."""
 
-import os
 import secrets
 from collections.abc import Collection
-from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
@@ -21,18 +19,11 @@ _HEADERS = [
 ]
 
 
-def token_of(home: Path) -> str:
-    """Made once, so that addresses and browsers outlast a restart. Deleting the file signs everyone out."""
-    path = home / "web.token"
-    if not (path.exists() and path.stat().st_size):
-        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(secrets.token_urlsafe(24))
-    return path.read_text().strip()
-
-
 class Guard:
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str]) -> None:
         self._app, self._token, self._hosts = app, token, {host.lower() for host in hosts}
+        # A browser sends a host's cookies to all of its ports, so ours is worth nothing once we have stopped.
+        self._pass = secrets.token_urlsafe(24)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -50,21 +41,22 @@ class Guard:
             return _refusal(400, "this is not one of the server's names; see --allow-host")
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             return _refusal(403, "requests from other sites are refused")
-        cookie = f"sightdb{port}"  # A host's cookies go to all of its ports.
-        if request.method == "GET" and self._is_token(request.query_params.get("token", "")):
+        cookie = f"sightdb{port}"
+        if request.method == "GET" and _same(request.query_params.get("token", ""), self._token):
             rest = request.url.remove_query_params("token").query
             response = RedirectResponse("/" + request.url.path.lstrip("/\\") + (rest and f"?{rest}"), 303)
-            response.set_cookie(cookie, self._token, max_age=30 * 86400, httponly=True, samesite="lax")
+            response.set_cookie(cookie, self._pass, max_age=30 * 86400, httponly=True, samesite="lax")
             return response
-        given = headers.get("authorization", "").removeprefix("Bearer "), request.cookies.get(cookie, "")
-        if not any(map(self._is_token, given)):
+        bearer = headers.get("authorization", "").removeprefix("Bearer ")
+        if not (_same(bearer, self._token) or _same(request.cookies.get(cookie, ""), self._pass)):
             return _refusal(401, "open the address with a token that `sightdb serve` printed")
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _MOST_BYTES:
             return _refusal(413, f"a request must state its length, which is at most {_MOST_BYTES:,} bytes")
         return None
 
-    def _is_token(self, given: str) -> bool:
-        return secrets.compare_digest(given.encode(errors="replace"), self._token.encode())
+
+def _same(given: str, secret: str) -> bool:
+    return bool(given) and secrets.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _refusal(status: int, cause: str) -> Response:

@@ -28,7 +28,7 @@ export async function classPage(main, asked) {
     report("Refining…");
     const done = await api("/class/refine", { name });
     const measured = done.held_out
-      ? `AP on ${done.held_out} held-out marks: ${share(done.ap_before)} before, ${share(done.ap_after)} after.`
+      ? `AP on ${done.held_out} held-out marks: ${share(done.ap_before)} unrefined, ${share(done.ap_after)} refined.`
       : "Too few marks of both kinds to hold any out.";
     await again(`Refined. ${measured} Sweep again to apply it.`);
   }

@@ -104,6 +104,8 @@ export function table(columns, rows) {
 }
 
 export const quoted = (name) => `"${name.replaceAll('"', '""')}"`;
+// Ids start again in each store, so the address also names the file, for the browser's cache.
+export const pictureOf = (frame, pixels) => address(`/api/frames/${frame.frame_id}/picture`, { pixels, of: frame.path, at: frame.time_s });
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 export const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
 export const share = (value) => (value === null ? "" : value.toFixed(3));

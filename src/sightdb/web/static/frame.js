@@ -1,5 +1,5 @@
 import {
-  address, api, baseName, boxOf, button, classLink, clock, completion, h, keyHelp, moveFocus, onKeys, placed, report, slider, stage,
+  address, api, baseName, boxOf, button, classLink, clock, completion, h, keyHelp, moveFocus, onKeys, pictureOf, placed, report, slider, stage,
 } from "./common.js";
 
 const LABELS_AN_OBJECT = 3;
@@ -9,7 +9,7 @@ export async function framePage(main, asked) {
   let least = asked.get("min_confidence") ?? 0.3;
   let frame = await api(address(`/frames/${id}`, { min_confidence: least }));
   const overlay = h("div", { className: "overlay" }), list = h("ul", { className: "objects" }), below = h("div");
-  const picture = h("img", { src: `/api/frames/${id}/picture?pixels=2000000`, alt: baseName(frame.path), draggable: false });
+  const picture = h("img", { src: pictureOf(frame, 2000000), alt: baseName(frame.path), draggable: false });
   const view = stage(frame.size, picture, overlay);
   const name = h("input", { placeholder: "Class", "aria-label": "Class of the drawn boxes" });
   const engine = h("select", { "aria-label": "Engine" }, h("option", {}, "dpm"), h("option", {}, "neural"));

@@ -1,16 +1,17 @@
 import {
-  address, api, baseName, boxOf, button, clock, completion, h, keyHelp, moveFocus, onKeys, quoted, report, slider, stage,
+  address, api, baseName, boxOf, button, clock, completion, h, keyHelp, moveFocus, onKeys, pictureOf, quoted, report, slider, stage,
 } from "./common.js";
 
 const LAST_TERM = /^(.*(?:\b(?:and|or|not|above|below|inside|near|left of|right of)\s+|\(\s*))?"?(.*)$/i;
 const KEYWORD = /\b(and|or|not|above|below|inside|near|of)\b|[^\p{L}\p{N} -]/iu;
+const asTerm = (name) => (KEYWORD.test(name) ? quoted(name) : name);
 
 export async function searchPage(main, asked) {
   const state = { q: asked.get("q") ?? "", like: asked.get("like"), min_confidence: asked.get("min_confidence") };
   const input = h("input", { type: "search", value: state.q, placeholder: "person above horse and not car", "aria-label": "Query", autofocus: !state.q && !state.like });
-  const grid = h("div", { className: "grid" }), foot = h("p", { className: "foot" }), undo = [];
+  const grid = h("div", { className: "grid" }), foot = h("p", { className: "foot" });
   const split = (text) => LAST_TERM.exec(text).slice(1).map((part) => part ?? "");
-  const names = completion(input, split, (name) => (KEYWORD.test(name) ? quoted(name) : name));
+  const names = completion(input, split, asTerm);
   const form = h("form", { className: "bar" }, input, names, h("button", { className: "main" }, "Search"));
   form.append(slider(state.min_confidence ?? 0.3, (value) => run({ min_confidence: value })));
   form.onsubmit = (event) => {
@@ -20,7 +21,7 @@ export async function searchPage(main, asked) {
   const help = keyHelp({ "j k": "move", y: "right", n: "wrong", u: "undo", m: "more like this", "↵": "open", "/": "search" });
   main.append(form, help, grid, foot);
 
-  let turn = 0;
+  let turn = 0, undo = [];
   async function run(changes = {}, after = null) {
     Object.assign(state, changes);
     history.replaceState(null, "", address("/", state));
@@ -41,7 +42,7 @@ export async function searchPage(main, asked) {
   }
 
   function tile(hit) {
-    const picture = h("img", { src: `/api/frames/${hit.frame_id}/picture`, alt: "", loading: "lazy" });
+    const picture = h("img", { src: pictureOf(hit), alt: "", loading: "lazy" });
     const boxes = hit.detections.slice(0, 8).map((found, index) => boxOf(found, hit.size, index ? "" : "first"));
     const when = hit.time_s === null ? "" : `${clock(hit.start_s)}–${clock(hit.end_s)}`;
     const caption = h("span", { className: "caption" }, h("span", {}, baseName(hit.path)), h("b", {}, when || hit.score.toFixed(2)));
@@ -57,7 +58,7 @@ export async function searchPage(main, asked) {
     moveFocus([...grid.children], 1);
     const { mark_id } = await api("/marks", { frame_id: own.hit.frame_id, name: found.class, box: found.box, right });
     own.dataset.mark = right ? "right" : "wrong";
-    undo.push([own, mark_id]);
+    undo = [...undo.filter(([other]) => other !== own), [own, mark_id]]; // A new mark replaces the tile's last.
   }
   async function takeBack() {
     const [own, markId] = undo.pop() ?? [];
@@ -77,6 +78,6 @@ export async function searchPage(main, asked) {
 
 async function welcome(foot) {
   const classes = await api("/classes?limit=30");
-  const links = classes.map(({ name }) => h("a", { className: "chip", href: address("/", { q: name }) }, name));
+  const links = classes.map(({ name }) => h("a", { className: "chip", href: address("/", { q: asTerm(name) }) }, name));
   foot.replaceChildren(...(links.length ? links : ["Nothing is indexed yet. Run: sightdb index ~/Pictures"]));
 }

@@ -1,9 +1,12 @@
-import { api, h, moment, table } from "./common.js";
+import { api, h, moment, report, table } from "./common.js";
 
 const REFRESH_MS = 2000;
 
-export async function sweepsPage(main) {
+export const sweepsPage = (main) => show(main).finally(() => setTimeout(() => sweepsPage(main), REFRESH_MS));
+
+async function show(main) {
   const state = await api("/status"), count = (number) => number.toLocaleString();
+  report("");
   const sweeps = state.latest_sweeps.map((own) => [
     moment(own.started_at), own.outcome,
     h("progress", { max: own.pending, value: own.files + own.failed, "aria-label": "Files done" }),
@@ -16,5 +19,4 @@ export async function sweepsPage(main) {
     table(["Started", "Outcome", "", "Files", "Failed", "Detections", "Of"], sweeps), h("h2", {}, "Collections"),
     table(["Name", "Indexed", "Failed", "Missing"], state.collections.map((own) => [own.name, ...[own.indexed, own.failed, own.missing].map(count)])),
     h("h2", {}, "Latest failed files"), failures.length ? table(["File", "Cause"], failures) : h("p", { className: "hint" }, "None."));
-  setTimeout(() => sweepsPage(main), REFRESH_MS);
 }
