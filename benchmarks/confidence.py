@@ -13,7 +13,8 @@ BANDS = (0.1, 0.3, 0.5, 0.8, 1.0)
 
 
 def main() -> None:
-    pictures, rows = photos(parser(__doc__, models=False).parse_args().dataset), defaultdict(list)
+    pictures = photos(parser(__doc__, models=False).parse_args().dataset)
+    rows = defaultdict(list)
     with scratch_library() as library:
         report = library.index([entry.path for entry in pictures])
         keys = {info.name: key for key, info in enumerate(library.classes())}
@@ -28,7 +29,8 @@ def main() -> None:
     print(", ".join(f"{name} {ap:.3f}" for name, ap in zip(keys, aps, strict=True)))
     fewest = min(len(ranking.judged) for ranking in rankings)
     print(f"{report.detections / len(pictures):.0f} rows a photo, {fewest}+ a class; mAP {np.mean(aps):.4f}")
-    judged, objects = np.concatenate([own.judged for own in rankings]), sum(own.objects for own in rankings)
+    judged = np.concatenate([own.judged for own in rankings])
+    objects = sum(own.objects for own in rankings)
     judged = judged[judged["verdict"] != IGNORED]
     for low, high in itertools.pairwise(BANDS):
         above = judged[judged["score"] >= low]

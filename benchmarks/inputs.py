@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import httpx
+
 from sightdb import Library
 from sightdb.indexer.datasets import read_dataset
 from sightdb.indexer.datasets.labelled import Labelled
@@ -48,3 +50,16 @@ def timed_command(*command: str | Path) -> float:
     start = time.perf_counter()
     subprocess.run([PROGRAM, *command], check=True, capture_output=True)
     return time.perf_counter() - start
+
+
+@contextmanager
+def served() -> Iterator[httpx.Client]:
+    """A client of `sightdb serve`, which runs for as long as the block."""
+    with subprocess.Popen([PROGRAM, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            base, token = server.stdout.readline().strip().split("/?token=")
+            headers = {"authorization": f"Bearer {token}"}
+            with httpx.Client(base_url=base, headers=headers, timeout=60, trust_env=False) as client:
+                yield client
+        finally:
+            server.terminate()

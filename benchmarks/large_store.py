@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.inputs import parser, photos
 from benchmarks.stand_ins import stand_ins
 from sightdb import STARTER_PACK, Library, Recipe
-from sightdb.cli.output import progress_bar
+from sightdb.cli.progress import progress_bar
 from sightdb.starter.__main__ import MIDS
 
 _CLASSES_A_CALL = 25_000

@@ -2,7 +2,7 @@
 
 A frame has ten detections, of 100,000 classes with Zipf frequencies, each drawn on its own. A third have the
 confidence that a search shows, where a real sweep has one in fifty. Classes lie in groups of 50, and those in
-families of 1,000, whatever their frequency.
+families of 1,000, whatever their frequency. They have no weights, so a sweep must name other classes.
 """
 
 import argparse
@@ -13,21 +13,26 @@ import numpy as np
 
 from sightdb import Library
 from sightdb.detect.geometry import Array
+from sightdb.detect.model import Models
 from sightdb.store import detections, upkeep
 from sightdb.store.backup import bulk_load
 from sightdb.store.expressions import raw
+from sightdb.store.versions import fingerprint
 
 CLASSES, A_FRAME, SIZE = 100_000, 10, (640, 480)
 GROUPS, FAMILIES = 2000, 100
 _CHANCES = np.cumsum(1 / np.arange(1, CLASSES + 1))
+_EMPTY = fingerprint(Models.from_buffers(b"", b"", b"", b""))
 
 _ROWS = """
     SET LOCAL search_path = sightdb_store;
     INSERT INTO class SELECT n, 'c' || n, 'c' || n, '/m/0c' || n FROM generate_series(1, {classes}) n;
+    INSERT INTO checkpoint VALUES (1, 'none', 'none', NULL, 512);
     INSERT INTO model_version (
         id, class_id, number, active, source, fingerprint, calibration, tail_score, tail_scale, log_odds,
-        slope, prior, component_count, part_count, components, parts, part_weights, root_weights
-    ) SELECT id, id, 1, true, '', id, '', 0, 1, 0, 1, 1, 1, 0, '', '', '', '' FROM class;
+        slope, prior, component_count, part_count, components, parts, part_weights, root_weights,
+        checkpoint_id
+    ) SELECT id, id, 1, true, '', {empty}, '', 0, 1, 0, 1, 1, 1, 0, '', '', '', '', 1 FROM class;
     INSERT INTO entity_parent SELECT mid, '/m/0g' || id % {groups} FROM class;
     INSERT INTO entity_parent SELECT '/m/0g' || n, '/m/0f' || n % {families}
     FROM generate_series(0, {groups} - 1) n;
@@ -70,11 +75,13 @@ def main() -> None:
     options.add_argument(
         "--length", type=int, default=1, help="frames of each file: more than 1 makes videos"
     )
-    arguments, rng, tally = options.parse_args(), np.random.default_rng(0), Counter[int]()
+    arguments = options.parse_args()
+    rng = np.random.default_rng(0)
+    tally = Counter[int]()
     sizes = {"classes": CLASSES, "groups": GROUPS, "families": FAMILIES, "width": SIZE[0], "height": SIZE[1]}
     with Library(arguments.home, "") as library:
         with library._database.transaction() as connection, bulk_load(raw(connection)):
-            raw(connection).execute(_ROWS.format(**sizes, **vars(arguments)))
+            raw(connection).execute(_ROWS.format(empty=_EMPTY, **sizes, **vars(arguments)))
             for ids in np.array_split(np.arange(1, arguments.frames + 1), arguments.frames // 20_000 + 1):
                 tally.update(
                     detections.add(connection, ids.repeat(A_FRAME), made_up(rng, A_FRAME * len(ids)))

@@ -34,7 +34,8 @@ def mean_ap(entries: list[Labelled], seen: list[Seen]) -> float:
 
 
 def stored_map(library: Library, entries: list[Labelled], prefix: str) -> float:
-    keys, found = {prefix + name: key for key, name in enumerate(MIDS)}, defaultdict(list)
+    keys = {prefix + name: key for key, name in enumerate(MIDS)}
+    found = defaultdict(list)
     for path, name, *rest in library.sql(
         "SELECT path, class, score, x0, y0, x1, y1 FROM detections ORDER BY 3 DESC"
     ).rows:
@@ -74,7 +75,8 @@ def main() -> None:
     options.add_argument("home", type=Path, help="a new folder for the store")
     options.add_argument("--photos", type=int, default=1000)
     arguments = options.parse_args()
-    entries, named = photos(arguments.dataset)[: arguments.photos], [*map(NewClass, MIDS)]
+    entries = photos(arguments.dataset)[: arguments.photos]
+    named = [*map(NewClass, MIDS)]
     with Library(arguments.home, "") as library:
         library.add_classes(named)
         library.index([entry.path for entry in entries], min_confidence=ANYTHING)

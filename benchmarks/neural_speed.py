@@ -23,7 +23,7 @@ from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.media.sources import examine
 from sightdb.indexer.scorer import Scorer
 from sightdb.starter.__main__ import MIDS
-from sightdb.store import catalog, files, history
+from sightdb.store import files, history, registry
 from sightdb.store.contents import Content
 from sightdb.store.coverage import Scope, as_ranges
 from sightdb.store.detections import FOUND
@@ -45,16 +45,15 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
     scorer = Scorer(library._database, pin(library._database, Settings(), None, ANYTHING))
     seconds, ours, theirs = [], [], []
     for entry in entries:
-        picture, pixels = (
-            read_picture(entry.path, Settings().max_pixels),
-            processor(Image.open(entry.path), return_tensors="pt"),
-        )
+        picture = read_picture(entry.path, Settings().max_pixels)
+        pixels = processor(Image.open(entry.path), return_tensors="pt")
         with torch.inference_mode():
             forward, out = timed(lambda: model(**pixels, **words))  # noqa: B023
         spent, found = timed(scorer.score, picture)
         seconds.append((spent, forward))
         ours.append(Seen(picture.size, found["class_id"] - 1, found["score"], found["box"]))
-        scores, (centres, sides) = out.logits[0].numpy().T, out.pred_boxes[0].split(2, -1)
+        scores = out.logits[0].numpy().T
+        centres, sides = out.pred_boxes[0].split(2, -1)
         boxes = torch.cat([centres - sides / 2, centres + sides / 2], -1).clip(0, 1).numpy() * (
             picture.size * 2
         )
@@ -69,18 +68,20 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
 
 def many_classes(library: Library, entries: list[Labelled]) -> None:
     """The classes past twenty are stand-ins: each is a mix of three everyday things' queries."""
-    checkpoint, database = checkpoints.identify(Recipe().checkpoint), library._database
-    few, things = Scorer(database, pin(database, Settings(), None, None)), checkpoints.load(checkpoint).things
+    checkpoint = checkpoints.identify(Recipe().checkpoint)
+    database = library._database
+    few = Scorer(database, pin(database, Settings(), None, None))
+    things = checkpoints.load(checkpoint).things
     mixes = itertools.islice(enumerate(itertools.combinations(range(len(THINGS)), 3)), CLASSES - len(MIDS))
     while batch := [*itertools.islice(mixes, 10 * _BATCH)]:
         models = filters.as_models([learning.from_words(things[[*own]]) for _, own in batch])
         facts = learning.USUAL, learning.METHOD, Recipe().prior, "stand-in"
         with database.transaction() as connection:
             new = (
-                catalog.NewModel(f"mix {n}", own, *facts, checkpoint=checkpoint)
+                registry.NewModel(f"mix {n}", own, *facts, checkpoint=checkpoint)
                 for (n, _), own in zip(batch, models, strict=True)
             )
-            catalog.register(connection, [*new], False)
+            registry.register(connection, [*new], False)
     many = Scorer(database, pin(database, Settings(), None, None))
     pictures = [read_picture(entry.path, Settings().max_pixels) for entry in entries[:21]]
     runs = np.array(
@@ -95,7 +96,8 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
 
 def new_class(library: Library, entries: list[Labelled]) -> None:
     """The frames are empty files, stored with copies of the windows of twenty real photos."""
-    backbone, database = checkpoints.load(checkpoints.identify(Recipe().checkpoint)), library._database
+    backbone = checkpoints.load(checkpoints.identify(Recipe().checkpoint))
+    database = library._database
     real = backbone.kept([read_picture(entry.path, Settings().max_pixels).pixels for entry in entries[:20]])
     frames = [
         Frame(None, None, (500, 375), np.empty(0, FOUND), [Kept(1, Settings().max_pixels, own.tobytes())])
@@ -117,10 +119,8 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
                 [Scored(own, 0, scope, [frames[n % 20]]) for n, (_, own) in enumerate(filed)],
                 None,
             )
-    adding, applying = (
-        timed_command("class", "add", "jacket"),
-        timed_command("index", library.home / "frames"),
-    )
+    adding = timed_command("class", "add", "jacket")
+    applying = timed_command("index", library.home / "frames")
     state = library.status()
     assert not state.latest_failures
     print(f"class add {adding:.1f} s; index {applying:.1f} s, {state.detections:,} rows")

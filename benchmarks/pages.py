@@ -2,15 +2,13 @@
 
 import argparse
 import os
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import numpy as np
 
-from benchmarks.inputs import PROGRAM
+from benchmarks.inputs import served
 from benchmarks.made_up_store import zipf
 
 _QUERIES = ("c{}", "c{} and c{}", "c{} or c{}", "c{} and not c{}", "c{} >= 2", "c{} above c{}")
@@ -19,16 +17,10 @@ _QUERIES = ("c{}", "c{} and c{}", "c{} or c{}", "c{} and not c{}", "c{} >= 2", "
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("home", type=Path, help="a store that benchmarks.made_up_store built")
-    own = os.environ | {"SIGHTDB_HOME": str(options.parse_args().home), "SIGHTDB_DATABASE_URL": ""}
+    os.environ.update(SIGHTDB_HOME=str(options.parse_args().home), SIGHTDB_DATABASE_URL="")
     pairs = zipf(np.random.default_rng(2), 1200).reshape(-1, 2)
     searches = [f"/api/search?q={_QUERIES[n % len(_QUERIES)].format(*pair)}" for n, pair in enumerate(pairs)]
-    with subprocess.Popen(
-        [PROGRAM, "serve", "--port", "0"], env=own, stdout=subprocess.PIPE, text=True
-    ) as server:
-        base, token = server.stdout.readline().strip().split("/?token=")
-        client = httpx.Client(
-            base_url=base, headers={"authorization": f"Bearer {token}"}, timeout=60, trust_env=False
-        )
+    with served() as client:
 
         def get(path: str) -> tuple[float, bool]:
             start, failed = time.perf_counter(), client.get(path).is_error
@@ -38,14 +30,10 @@ def main() -> None:
             ("search, first time", searches[:200], 1),
             ("search, warm", searches[:200], 1),
             ("search, 20 clients", searches, 20),
-            ("completion", [f"/api/classes?words=c{a}&limit=12" for a, _ in pairs[:50]], 1),
-            ("frame", [f"/api/frames/{a}" for a, _ in pairs[:50]], 1),
-            ("status", ["/api/status"] * 3, 1),
         ]:
             with ThreadPoolExecutor(clients) as threads:
                 spent, failed = zip(*threads.map(get, paths), strict=True)
             print(f"{label:20} p50 and p95 {np.percentile(spent, [50, 95]).round()} ms; {sum(failed)} errors")
-        server.terminate()
 
 
 if __name__ == "__main__":

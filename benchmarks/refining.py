@@ -36,7 +36,8 @@ def main() -> None:
     options.add_argument("--photos", type=int, default=1000, help="to mark among, and as many to measure on")
     arguments = options.parse_args()
     dataset: Path = arguments.dataset
-    unseen, marked = photos(dataset)[: arguments.photos], photos(dataset)[-arguments.photos :]
+    unseen = photos(dataset)[: arguments.photos]
+    marked = photos(dataset)[-arguments.photos :]
     with scratch_library() as library:
         library.add_classes(five_boxes(dataset), recipe=Recipe(engine=arguments.engine, held_out=0))
         prefixes = {"five ": "Five examples"}

@@ -29,10 +29,8 @@ _SAMPLED_STAND_INS = 500
 
 def firing(scene: Scene, own: list[Segment]) -> list[float]:
     """For each filter: CPU seconds, peaks that were verified, and detections."""
-    (seconds, found), peaks = (
-        look(scene, own),
-        sum(len(one.proposer.propose(scene, one.searched)) for one in own),
-    )
+    seconds, found = look(scene, own)
+    peaks = sum(len(one.proposer.propose(scene, one.searched)) for one in own)
     return [count / sum(one.filters for one in own) for count in (sum(seconds), peaks, len(found.keys))]
 
 
@@ -59,7 +57,8 @@ def measure(library: Library, mode: str, false_alarms: float, paths: list[Path])
 
     with ThreadPoolExecutor(2) as threads:
         baselines, seconds, rows, rates = map(np.array, zip(*threads.map(one_photo, paths), strict=True))
-    ratios, classes = baselines / seconds[:, -1], np.cumsum([one.classes for one in every])
+    ratios = baselines / seconds[:, -1]
+    classes = np.cumsum([one.classes for one in every])
     print(f"{mode} at {false_alarms:g} false alarms a class: {classes[-1]:,} classes, {filters:,} filters")
     print(f"  {seconds[:, -1].mean():.2f} CPU s and {rows.mean():,.0f} detections a photo")
     print(f"  B/{baselines.sum() / seconds[:, -1].sum():.0f}, where B is {baselines.mean():,.0f} s;", end=" ")

@@ -53,7 +53,8 @@ def windows(sketch: Sketch, component: np.void) -> tuple[Array, Array]:
 
 @numba.njit
 def by_votes(sketch: Sketch, planes: Array, components: Array, templates: Array, terms: Array) -> Array:
-    votes, found = np.empty((1, 2, 2 * planes.shape[2]), np.int8), np.zeros((len(terms), KEPT), np.int64)
+    votes = np.empty((1, 2, 2 * planes.shape[2]), np.int8)
+    found = np.zeros((len(terms), KEPT), np.int64)
     for c in range(len(terms)):
         spans = open_ballot(sketch, components[c], templates[c], 0.0, votes[0])
         vote(sketch.grids, spans.reshape(1, -1), planes, terms, np.arange(c, c + 1), votes)
@@ -121,7 +122,8 @@ def main() -> None:
             sketch, planes = scene.once(sketch_picture), scene.once(atom_planes)
             places, under = windows(sketch, components[0])
             best = places[np.argpartition(-weights[:_QUERIES] @ under.T, BEST)[:, :BEST]]
-            reduced, queries = under @ for_places[:, :512], weights[:_QUERIES] @ for_templates[:, :512]
+            reduced = under @ for_places[:, :512]
+            queries = weights[:_QUERIES] @ for_templates[:, :512]
             by_votes(sketch, planes, components[:1], rows[:1], terms[:1])
             found = {"votes": timed(by_votes, sketch, planes, components, rows, terms)}
             for name, (index, turn) in indexes.items():

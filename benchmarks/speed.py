@@ -26,10 +26,13 @@ def kept(sure: Array, found: Array) -> int:
 def main() -> None:
     options = parser(__doc__, models=False)
     options.add_argument("--photos", type=int, default=20)
-    arguments, seconds, sure_found = options.parse_args(), defaultdict(list), Counter()
+    arguments = options.parse_args()
+    seconds = defaultdict(list)
+    sure_found = Counter()
     with scratch_library() as library, threadpool_limits(1):
         library.import_classes(STARTER_PACK)
-        database, filters = library._database, 2 * sum(info.parts for info in library.classes())
+        database = library._database
+        filters = 2 * sum(info.parts for info in library.classes())
         scorers = {
             mode: Scorer(database, pin(database, Settings(mode), None, None))
             for mode in ("exact", "sketch", "wta")

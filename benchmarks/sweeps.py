@@ -68,7 +68,9 @@ def make_film(path: Path, clips: list[Path]) -> None:
         for start_s in range(0, _FILM_S, _LOOP_S):
             for packet in filter(lambda own: own.size, av.open(loop).demux()):
                 shift = int(start_s / packet.time_base)
-                packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                packet.pts = packet.pts + shift
+                packet.dts = packet.dts + shift
+                packet.stream = stream
                 container.mux(packet)
 
 

@@ -82,10 +82,8 @@ def additions(dataset: Path, home: Path, count: int) -> None:
     """The bank is brought up to date after each, as a search would. They are removed at the end."""
     with Library(home, "") as library, threadpool_limits(1):
         print("Before:", state(library, dataset), flush=True)
-        added, start = (
-            [new for (new,) in itertools.islice(stand_ins(dataset, first=_FIRST_ADDED), count)],
-            time.perf_counter(),
-        )
+        added = [new for (new,) in itertools.islice(stand_ins(dataset, first=_FIRST_ADDED), count)]
+        start = time.perf_counter()
         for new in added:
             library.add_classes(new)
             Scorer(library._database, pin(library._database, Settings(), None, None))

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.made_up_store import A_FRAME, CLASSES, SIZE, made_up, zipf
 from sightdb import STARTER_PACK, Library
 from sightdb.indexer.packs import read_pack
-from sightdb.store import catalog
+from sightdb.store import registry
 from sightdb.store.contents import Content
 from sightdb.store.coverage import Scope
 from sightdb.store.files import Seen
@@ -24,11 +24,14 @@ _PHOTOS_A_BATCH, _BATCHES = 64, 600
 
 def add_photos(home: Path, a_frame: int) -> float:
     """Returns the detections written a second."""
-    rng, scope, written = np.random.default_rng(), Scope(1, f"{{[1,{CLASSES + 1})}}", None), 0
+    rng = np.random.default_rng()
+    scope = Scope(1, f"{{[1,{CLASSES + 1})}}", None)
+    written = 0
     with Library(home, "") as library:
         start = time.perf_counter()
         for _ in range(_BATCHES * A_FRAME // a_frame):
-            folder, found = uuid.uuid4().hex, made_up(rng, _PHOTOS_A_BATCH * a_frame).reshape(-1, a_frame)
+            folder = uuid.uuid4().hex
+            found = made_up(rng, _PHOTOS_A_BATCH * a_frame).reshape(-1, a_frame)
             scored = [
                 Scored(Content(rng.bytes(32), None), 0, scope, [Frame(None, None, SIZE, own)])
                 for own in found
@@ -48,7 +51,8 @@ def main() -> None:
         ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes,
     ):
         for a_frame in (A_FRAME, 58):
-            writers, spent = [processes.submit(add_photos, home, a_frame) for _ in range(2)], []
+            writers = [processes.submit(add_photos, home, a_frame) for _ in range(2)]
+            spent = []
             while not all(own.done() for own in writers):
                 start = time.perf_counter()
                 library.search(f"c{zipf(rng, 1)[0]}", limit=50)
@@ -58,12 +62,13 @@ def main() -> None:
             print(f"{a_frame} a frame: two writers {rate:,.0f}/s; searches meanwhile, p95 {p95:.0f} ms")
         for form in ("csv", "parquet", "coco"):
             with open(os.devnull, "wb") as nowhere:
-                start, count = time.perf_counter(), library.export(nowhere, form=form, path="/new")
+                start = time.perf_counter()
+                count = library.export(nowhere, form=form, path="/new")
             print(f"export as {form}: {count / (time.perf_counter() - start):,.0f} a second")
         for name in ("c50000", "c500", "c5"):
             rows, start = library.count_detections(name), time.perf_counter()
             with library._database.transaction() as connection:
-                catalog.register(connection, [read_pack(STARTER_PACK)[0]._replace(name=name)], replace=True)
+                registry.register(connection, [read_pack(STARTER_PACK)[0]._replace(name=name)], replace=True)
             middle = time.perf_counter()
             library.remove_classes(name)
             print(

@@ -32,7 +32,8 @@ def _backgrounds() -> list[Scene]:
 
 def calibrate(models: Models, prior: float) -> Array:
     """Fit an exponential to each model's best false alarms. No model's result depends on another's."""
-    proposer, anything = SketchProposer.of(models, _FUNNEL), np.full(models.size, -np.inf, np.float32)
+    proposer = SketchProposer.of(models, _FUNNEL)
+    anything = np.full(models.size, -np.inf, np.float32)
     scenes, owner_of = _backgrounds(), models.components["model"]
     guesses = [suppress(scene.pyramid, models, proposer.propose(scene, anything)) for scene in scenes]
     every = np.concatenate(guesses)
@@ -46,7 +47,8 @@ def calibrate(models: Models, prior: float) -> Array:
         ]
     )
     owners = owner_of[found["component"]]
-    order, calibration = np.lexsort((-found["score"], owners)), np.empty(models.size, CALIBRATION)
+    order = np.lexsort((-found["score"], owners))
+    calibration = np.empty(models.size, CALIBRATION)
     for model, scores in enumerate(
         np.split(found["score"][order], np.searchsorted(owners[order], range(1, models.size)))
     ):

@@ -26,7 +26,10 @@ def refined_boxes(pyramid: Pyramid, models: Models, placed: Array) -> Array:
 
 
 def _boxes(pyramid: Pyramid, models: Models, places: Array, shifts: Array) -> Array:
-    x, y, table, component = places["x"], places["y"], models.components, places["component"]
+    x = places["x"]
+    y = places["y"]
+    table = models.components
+    component = places["component"]
     cells = np.stack([x, y, x + table["cols"][component], y + table["rows"][component]], axis=1)
     cells = cells + np.where(places["side"][:, None], mirror_edges(shifts), shifts)
     boxes: Array = cells * pyramid.levels["cell_px"][places["level"], None]

@@ -35,7 +35,8 @@ class Buckets(NamedTuple):
     def of(cls, keys: Array, key_count: int, members: Array) -> "Buckets":
         """`keys[band, i]`, a uint32 below `key_count`, is where `members[i]` goes."""
         occupied = np.zeros((len(keys), -(-key_count // 64)), np.uint64)
-        ranks, entries = np.empty(occupied.shape, np.uint32), np.empty(keys.size, np.uint32)
+        ranks = np.empty(occupied.shape, np.uint32)
+        entries = np.empty(keys.size, np.uint32)
         starts = np.zeros(min(keys.size, len(keys) * key_count) + 2, np.uint32)
         count = _fill(keys, members.astype(np.uint32), occupied, ranks, starts, entries)
         return cls(occupied.ravel(), ranks.ravel(), starts[: count + 1], entries[: starts[count]])
@@ -85,10 +86,8 @@ def join(parts: Buckets, windows: Buckets, most_windows: int, spans: Array, coun
         shared = parts.occupied[word] & windows.occupied[word]
         while shared:
             bit, shared = lowest_bit(shared), shared & shared - np.uint64(1)
-            own, other = (
-                _rank(parts.occupied[word], parts.ranks[word], bit),
-                _rank(windows.occupied[word], windows.ranks[word], bit),
-            )
+            own = _rank(parts.occupied[word], parts.ranks[word], bit)
+            other = _rank(windows.occupied[word], windows.ranks[word], bit)
             begin, end = windows.starts[other], windows.starts[other + 1]
             for entry in range(
                 parts.starts[own], parts.starts[own + 1] if end - begin <= most_windows else 0

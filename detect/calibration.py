@@ -93,7 +93,8 @@ def fit_odds(
     beyond those of ordinary background: its own parts, and look-alikes that keep it company.
     """
     kept, shift = rarities > _FITTED_RARITY, np.array([np.log(commonness), 0])
-    inputs, right = np.column_stack([np.ones(kept.sum()), rarities[kept]]), right[kept]
+    inputs = np.column_stack([np.ones(kept.sum()), rarities[kept]])
+    right = right[kept]
     wrong_above = (~right).sum() - np.searchsorted(np.sort(rarities[kept][~right]), rarities[kept])
     ordinary = (pictures * np.exp(-rarities[kept]) / wrong_above.clip(1)).clip(max=1)
     weights = np.where(right, 1, ordinary + (1 - ordinary) / max(commonness, 1))

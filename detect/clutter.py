@@ -25,16 +25,20 @@ _LEAF = np.dtype(
 
 def clutter(seed: int) -> Array:
     """A uint8 (375, 500, 3) picture that depends on the seed alone."""
-    rng, smallest = np.random.RandomState(seed), _SMALLEST_PX[seed % len(_SMALLEST_PX)]
+    rng = np.random.RandomState(seed)
+    smallest = _SMALLEST_PX[seed % len(_SMALLEST_PX)]
     count = int(_LEAVES * (5 / smallest) ** 2)
     leaves, chance = np.empty(count, _LEAF), rng.uniform(size=(4, count))
     radius = smallest / np.sqrt(rng.uniform((smallest / _LARGEST_PX) ** 2, 1, count))
     stretch = np.exp(np.abs(rng.normal(0, 0.7, count)))
     leaves["y"], leaves["x"] = rng.uniform(0, _SHAPE_PX, (count, 2)).T
-    leaves["long"], leaves["short"], leaves["boxy"] = radius * stretch, radius / stretch, chance[0] < 0.5
+    leaves["long"] = radius * stretch
+    leaves["short"] = radius / stretch
+    leaves["boxy"] = chance[0] < 0.5
     upright = rng.randint(2, size=count) * np.pi / 2 + rng.normal(0, 0.05, count)
     leaves["angle"] = np.where(chance[1] < 0.5, upright, rng.uniform(0, np.pi, count))
-    leaves["grey"], (leaves["du"], leaves["dv"]) = rng.uniform(20, 235, count), rng.normal(0, 8, (2, count))
+    leaves["grey"] = rng.uniform(20, 235, count)
+    leaves["du"], leaves["dv"] = rng.normal(0, 8, (2, count))
     leaves["stripes"] = (chance[2] < 0.1) * rng.uniform(0.2, 1.2, count)
     leaves["grain"] = np.where(chance[3] < 0.2, 14, rng.uniform(0, 3, count))
     canvas = np.full(_SHAPE_PX, 128.0)
@@ -52,7 +56,8 @@ def _drop(leaves: Array, noise: Array, canvas: Array) -> None:
         for y in range(max(0, int(leaf.y - reach)), min(canvas.shape[0], int(leaf.y + reach))):
             for x in range(max(0, int(leaf.x - reach)), min(canvas.shape[1], int(leaf.x + reach))):
                 across = (y - leaf.y) * cos - (x - leaf.x) * sin
-                u, v = ((x - leaf.x) * cos + (y - leaf.y) * sin) / leaf.long, across / leaf.short
+                u = ((x - leaf.x) * cos + (y - leaf.y) * sin) / leaf.long
+                v = across / leaf.short
                 if (u**10 + v**10 if leaf.boxy else u * u + v * v) < 1:
                     texture = 25 * np.sin(leaf.stripes * across) + leaf.grain * noise[y, x]
                     canvas[y, x] = leaf.grey + leaf.du * u + leaf.dv * v + texture

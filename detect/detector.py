@@ -44,5 +44,6 @@ def search(scene: Scene, proposer: Proposer, thresholds: Array) -> Array:
     kept = suppress(pyramid, models, verify(pyramid, models, hypotheses, proposer.reach_cells, thresholds))
     detections = np.empty(len(kept), DETECTION)
     detections["model"] = models.components["model"][kept["component"]]
-    detections["score"], detections["box"] = kept["score"], refined_boxes(pyramid, models, kept)
+    detections["score"] = kept["score"]
+    detections["box"] = refined_boxes(pyramid, models, kept)
     return detections

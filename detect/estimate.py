@@ -51,7 +51,9 @@ def place_parts(
             chosen += (m - chosen) * (value > best)
             best = max(best, value)
         if chosen >= 0:
-            own.score, own.y, own.x = best, from_y + _MOVES[chosen, 0], from_x + _MOVES[chosen, 1]
+            own.score = best
+            own.y = from_y + _MOVES[chosen, 0]
+            own.x = from_x + _MOVES[chosen, 1]
         total += best
     return total
 
@@ -61,7 +63,11 @@ def settle_root(
     cells: Array, level: Any, component: Any, parts: Array, root: Array, peak: Any, found: Array
 ) -> Any:
     """Move the peak up to a cell, to where its root best suits the parts. Returns the score less the bias."""
-    (rows, cols), side, y, x, best = root_places(level, component), int64(peak.side), peak.y, peak.x, -np.inf
+    rows, cols = root_places(level, component)
+    side = int64(peak.side)
+    y = peak.y
+    x = peak.x
+    best = -np.inf
     for new_y in range(max(y - 1, FIRST_PLACE), min(y + 2, FIRST_PLACE + rows)):
         for new_x in range(max(x - 1, FIRST_PLACE), min(x + 2, FIRST_PLACE + cols)):
             score = root_score(cells, level, component, root, new_y, new_x)

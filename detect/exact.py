@@ -64,9 +64,12 @@ def _scan(
     """Every place on one root level where a chosen component reaches its threshold."""
     level, fine = pyramid.levels[index], pyramid.levels[index - pyramid.per_octave]
     # Score maps share one row length, so that moving a part is arithmetic on flat arrays.
-    stride, lines = _extent(level.cols, fine.cols), _extent(level.rows, fine.rows) + 1
-    phases, columns = np.empty((2, 2, lines * stride), np.float32), np.empty((2, lines * stride), np.float32)
-    scores, costs = np.empty(lines * stride, np.float32), np.empty((2, MOVES), np.float32)
+    stride = _extent(level.cols, fine.cols)
+    lines = _extent(level.rows, fine.rows) + 1
+    phases = np.empty((2, 2, lines * stride), np.float32)
+    columns = np.empty((2, lines * stride), np.float32)
+    scores = np.empty(lines * stride, np.float32)
+    costs = np.empty((2, MOVES), np.float32)
     passed, count = np.empty(0, HYPOTHESIS), 0
     for c in chosen:
         component = models.components[c]
@@ -128,7 +131,8 @@ def _part_scores(
         unfold(halves, part, side, y * len(line), scale, line)
         for first in range(2):
             row, column = y + _INSET, first + _INSET
-            target, source = phases[row % 2, column % 2, row // 2 * stride + column // 2 :], line[first:]
+            target = phases[row % 2, column % 2, row // 2 * stride + column // 2 :]
+            source = line[first:]
             for x in range((len(line) - first + 1) // 2):
                 target[x] = source[2 * x]
 
@@ -144,14 +148,19 @@ def _add_best_moves(
         first = phases[even, parity, anchor_y // 2 * stride :]
         second = phases[odd, parity, (anchor_y + 1) // 2 * stride :]
         _add_best(first, second, stride, costs[0], columns[parity, :size])
-    first, second = columns[anchor_x % 2, anchor_x // 2 :], columns[1 - anchor_x % 2, (anchor_x + 1) // 2 :]
+    first = columns[anchor_x % 2, anchor_x // 2 :]
+    second = columns[1 - anchor_x % 2, (anchor_x + 1) // 2 :]
     _add_best(first, second, int64(1), costs[1], scores)
 
 
 @kernel
 def _add_best(even: Array, odd: Array, step: int, costs: Array, out: Array) -> None:
     """Add the best of nine moves, whose responses alternate between two arrays, `step` apart in each."""
-    m0, m2, m4, m6, m8 = even, even[step:], even[2 * step :], even[3 * step :], even[4 * step :]
+    m0 = even
+    m2 = even[step:]
+    m4 = even[2 * step :]
+    m6 = even[3 * step :]
+    m8 = even[4 * step :]
     m1, m3, m5, m7 = odd, odd[step:], odd[2 * step :], odd[3 * step :]
     c0, c1, c2, c3, c4, c5, c6, c7, c8 = costs
     for i in range(len(out)):

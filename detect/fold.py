@@ -54,8 +54,10 @@ def folded_products(folded: Folded, filters: Array, cols: int, lines: int) -> Ar
     weights = np.empty((2, count, rows * half * CHANNELS), np.int8)
     for f in range(count):
         for y in range(rows):
-            left, right = filters[f, y * cols * CHANNELS :], mirrored[f, y * cols * CHANNELS :]
-            sums, differences = weights[0, f, y * half * CHANNELS :], weights[1, f, y * half * CHANNELS :]
+            left = filters[f, y * cols * CHANNELS :]
+            right = mirrored[f, y * cols * CHANNELS :]
+            sums = weights[0, f, y * half * CHANNELS :]
+            differences = weights[1, f, y * half * CHANNELS :]
             for i in range(cols // 2 * CHANNELS):
                 sums[i], differences[i] = left[i] + right[i], left[i] - right[i]
             # A middle column is folded onto itself, so its weights count once.

@@ -57,7 +57,9 @@ def _differentiate(planes: Array, magnitude: Array, direction: Array) -> None:
         energy, snapped = magnitude[y], direction[y]
         energy[:] = -1
         for colour in range(3):
-            above, here, below = planes[colour, y], planes[colour, y + 1], planes[colour, y + 2]
+            above = planes[colour, y]
+            here = planes[colour, y + 1]
+            below = planes[colour, y + 2]
             for x in range(width):
                 dx, dy = here[x + 2] - here[x], below[x + 1] - above[x + 1]
                 new, old, old_dx, old_dy = dx * dx + dy * dy, energy[x], best_dx[x], best_dy[x]
@@ -87,7 +89,9 @@ def _bin(magnitude: Array, direction: Array, cell_px: int, histograms: Array) ->
     right_share = np.empty(width, np.float32)
     for x in range(width):
         place = (x + 1.5) / cell_px + 0.5
-        source[x], left[x], right_share[x] = min(x, magnitude.shape[1] - 1), int(place), place - int(place)
+        source[x] = min(x, magnitude.shape[1] - 1)
+        left[x] = int(place)
+        right_share[x] = place - int(place)
     # Pixels between four cell centres gather in one slot: a direction's four shares lie side by side.
     slots = np.zeros((cols + 1, 18, 4), np.float32)
     for row in range(rows + 1):

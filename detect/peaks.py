@@ -95,19 +95,21 @@ def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> 
     roots = [root_filter(models, component, side)[0] for side in range(component.sides)]
     filters = [part_filters(models, component, side) for side in range(component.sides)]
     parts = models.parts[component.first_part : component.first_part + component.parts]
-    threshold, placed, cells = (
-        search.thresholds[component.model],
-        np.empty(len(parts), PART_PLACE),
-        pyramid.cells,
-    )
+    threshold = search.thresholds[component.model]
+    placed = np.empty(len(parts), PART_PLACE)
+    cells = pyramid.cells
     tried, count, missed = np.zeros(sketch.cells.shape[:2], np.bool_), 0, 0.0
     while len(queue) and missed < funnel.patience and count < funnel.most_peaks:
         i = heapq.heappop(queue) & 0xFFFFFFFF
-        side, grid, peak = int64(places[i].side), sketch.grids[places[i].grid], found[count]
+        side = int64(places[i].side)
+        grid = sketch.grids[places[i].grid]
+        peak = found[count]
         cell = _best_beside(sketch.cells[side], grid, component, weights, int64(places[i].cell), scores[i])
         if not (_is_new(tried[side], cell, grid.stride) and _locate(grid, component, side, cell, peak)):
             continue
-        peak.component, peak.side, peak.level = c, side, places[i].grid + sketch.per_octave
+        peak.component = c
+        peak.side = side
+        peak.level = places[i].grid + sketch.per_octave
         level, fine = pyramid.levels[peak.level], pyramid.levels[places[i].grid]
         base = bias(component, int64(peak.level), sketch.per_octave)
         rigid = base + root_score(cells, level, component, roots[side], int64(peak.y), int64(peak.x))
@@ -154,7 +156,8 @@ def _is_new(tried: Array, cell: int, stride: int) -> bool:
 @kernel
 def _locate(grid: Any, component: Any, side: int, cell: int, peak: Any) -> Any:
     """Set the peak's y and x, and return whether a root may lie there."""
-    (rows, cols), (y, x) = root_places(grid, component), divmod(cell - grid.first, grid.stride)
+    rows, cols = root_places(grid, component)
+    y, x = divmod(cell - grid.first, grid.stride)
     peak.y, peak.x = FIRST_PLACE + y, FIRST_PLACE + (cols - 1 - x if side else x)
     return y < rows and x < cols
 

@@ -42,10 +42,12 @@ def judge_as_coco(boxes: Array, truths: Array, kinds: Array) -> Array:
     verdicts = np.full((len(boxes), len(COCO_OVERLAPS)), WRONG, np.int8)
     verdicts[_COCO_DETECTIONS:] = IGNORED
     overlap = np.where(kinds == CROWD, inside(boxes, truths), overlaps(boxes, truths))[:_COCO_DETECTIONS]
-    free, levels = np.ones((len(COCO_OVERLAPS), len(truths)), bool), np.arange(len(COCO_OVERLAPS))
+    free = np.ones((len(COCO_OVERLAPS), len(truths)), bool)
+    levels = np.arange(len(COCO_OVERLAPS))
     for box in np.flatnonzero(overlap.max(axis=1, initial=0) >= MIN_OVERLAP):
         merit = (free & (overlap[box] >= COCO_OVERLAPS[:, None])) * (overlap[box] + (kinds == PLAIN))
-        best, matched = len(truths) - 1 - merit[:, ::-1].argmax(axis=1), merit.any(axis=1)
+        best = len(truths) - 1 - merit[:, ::-1].argmax(axis=1)
+        matched = merit.any(axis=1)
         verdicts[box, matched] = np.where(kinds[best[matched]] == PLAIN, RIGHT, IGNORED)
         free[levels[matched], best[matched]] = kinds[best[matched]] == CROWD
     return verdicts

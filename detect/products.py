@@ -114,5 +114,6 @@ def placement(part: Any, component: Any, side: int, costs: Array) -> tuple[int, 
     """Return a part's anchor, and fill `costs[axis, SHIFT_CELLS + d]` for a move of d cells."""
     for i in range(MOVES):
         d, none = i - SHIFT_CELLS, int64(0)
-        costs[0, i], costs[1, i] = move_cost(part, side, d, none), move_cost(part, side, none, d)
+        costs[0, i] = move_cost(part, side, d, none)
+        costs[1, i] = move_cost(part, side, none, d)
     return anchor(part, component, side)

@@ -30,7 +30,9 @@ def quantise(models: Sequence[Sequence[Component]]) -> Models:
     for row, component in zip(table, components, strict=True):
         check(component)
         row["rows"], row["cols"] = component.shape_cells
-        row["sides"], row["parts"], row["bias"] = 1 + component.mirrored, len(component.parts), component.bias
+        row["sides"] = 1 + component.mirrored
+        row["parts"] = len(component.parts)
+        row["bias"] = component.bias
         row["edges"] = component.edges_cells
         if component.root is not None:
             weights, scales = round_filters(component.root[None] / FEATURE_GAINS)
@@ -38,7 +40,8 @@ def quantise(models: Sequence[Sequence[Component]]) -> Models:
             root_weights.append(weights.tobytes())
         own = np.zeros(len(component.parts), PART)
         weights, own["scale"] = round_filters(component.parts / FEATURE_GAINS)
-        own["anchor"], own["deformation"] = component.anchors_cells, component.deformations
+        own["anchor"] = component.anchors_cells
+        own["deformation"] = component.deformations
         own["pull"] = component.pulls
         parts.append(own.tobytes())
         part_weights.append(weights.tobytes())
@@ -52,10 +55,8 @@ def as_floats(models: Models) -> list[Component]:
     for row in models.components:
         shape = int(row["rows"]), int(row["cols"])
         own = np.s_[row["first_part"] : row["first_part"] + row["parts"]]
-        parts, weights = (
-            models.parts[own],
-            models.part_weights[own].reshape(-1, PART_CELLS, PART_CELLS, CHANNELS),
-        )
+        parts = models.parts[own]
+        weights = models.part_weights[own].reshape(-1, PART_CELLS, PART_CELLS, CHANNELS)
         root = models.root_weights[row["first_root_cell"] :][: row["root_cells"]]
         components.append(
             Component(

@@ -40,7 +40,9 @@ def _average(planes: Array, ys: Array, y_shares: Array, xs: Array, x_shares: Arr
     line = np.empty(planes.shape[2], np.float32)
     for colour in range(3):
         for y in range(out.shape[1]):
-            top, middle, bottom = planes[colour, ys[y, 0]], planes[colour, ys[y, 1]], planes[colour, ys[y, 2]]
+            top = planes[colour, ys[y, 0]]
+            middle = planes[colour, ys[y, 1]]
+            bottom = planes[colour, ys[y, 2]]
             a, b, c = y_shares[y, 0], y_shares[y, 1], y_shares[y, 2]
             for x in range(len(line)):
                 line[x] = a * top[x] + b * middle[x] + c * bottom[x]

@@ -33,7 +33,8 @@ def open_ballot(
     spans, begin = np.empty(len(sketch.grids), SPAN), 0
     for index, grid in enumerate(sketch.grids):
         span, octaves = spans[index], index / sketch.per_octave
-        span.begin, span.end = begin, begin + (root_places(grid, component)[0] * grid.stride + 1) // 2
+        span.begin = begin
+        span.end = begin + (root_places(grid, component)[0] * grid.stride + 1) // 2
         span.handicap = max(_MOST_HANDICAP - _HANDICAP_AN_OCTAVE * octaves, 0) - template.finest / 2 * (
             octaves < 1
         )
@@ -60,7 +61,9 @@ def shortlist(sketch: Sketch, component: Any, spans: Array, votes: Array, wanted
             for first in range(spans[index].begin, spans[index].end, VECTOR_BYTES):
                 flags = at_least(own, first, least)
                 while flags and count < wanted:
-                    i, place, flags = first + lowest_bit(flags), places[count], flags & flags - np.uint64(1)
+                    i = first + lowest_bit(flags)
+                    place = places[count]
+                    flags = flags & flags - np.uint64(1)
                     place.grid, place.side, place.cell = index, side, corner + 2 * i
                     room -= own[i] == least
                     count += (own[i] > least) | (room >= 0)
@@ -85,8 +88,10 @@ def _cut_off(votes: Array, end: int, wanted: int) -> tuple[Any, int]:
 @kernel
 def template_scores(sketch: Sketch, component: Any, weights: Array, places: Array) -> Array:
     """The int32 products of a flat template at each place."""
-    scores, cells = np.empty(len(places), np.int32), sketch.cells.reshape(-1, CHANNELS)
+    scores = np.empty(len(places), np.int32)
+    cells = sketch.cells.reshape(-1, CHANNELS)
     for i, place in enumerate(places):
-        start, stride = place.side * sketch.cells.shape[1] + place.cell, sketch.grids[place.grid].stride
+        start = place.side * sketch.cells.shape[1] + place.cell
+        stride = sketch.grids[place.grid].stride
         scores[i] = window_product(cells, start, stride, weights, component.rows, component.cols)
     return scores

@@ -43,7 +43,8 @@ class SketchProposer:
 
 def sketch_models(models: Models) -> tuple[Templates, Array]:
     """Each component's template and terms."""
-    tempered, atoms = [tempered_template(models, row) for row in models.components], statistics().atoms
+    tempered = [tempered_template(models, row) for row in models.components]
+    atoms = statistics().atoms
     terms = np.array([spell(own.covariances, atoms, _overlaps()) for own in tempered])
     return round_templates(models, tempered), terms
 
@@ -63,9 +64,13 @@ def atom_planes(scene: Scene) -> Array:
 def _pack(sides: Array) -> Array:
     planes = np.empty((sides.shape[1], 2, sides.shape[2] // 2), np.uint8)
     for atom in range(len(planes)):
-        low, high, even, odd = sides[0, atom], sides[1, atom], planes[atom, 0], planes[atom, 1]
+        low = sides[0, atom]
+        high = sides[1, atom]
+        even = planes[atom, 0]
+        odd = planes[atom, 1]
         for i in range(len(even)):
-            even[i], odd[i] = low[2 * i] | high[2 * i] << 4, low[2 * i + 1] | high[2 * i + 1] << 4
+            even[i] = low[2 * i] | high[2 * i] << 4
+            odd[i] = low[2 * i + 1] | high[2 * i + 1] << 4
     return planes
 
 
@@ -92,12 +97,15 @@ def vote(grids: Array, spans: Array, planes: Array, terms: Array, chosen: Array,
 
     All of them take their turn at one level, while its responses are in the cache.
     """
-    pairs, length, starts = planes.reshape(planes.size), planes.shape[2], np.empty(TERMS, np.int64)
+    pairs = planes.reshape(planes.size)
+    length = planes.shape[2]
+    starts = np.empty(TERMS, np.int64)
     for index in range(len(grids)):
         for i in range(len(chosen)):
             span, ballot, own = spans[i, index], votes[i], terms[chosen[i]]
             atoms, ys, xs = own[0], own[1], own[2]
-            first, stride = np.int32(grids[index].first - 2 * span.begin), np.int32(grids[index].stride)
+            first = np.int32(grids[index].first - 2 * span.begin)
+            stride = np.int32(grids[index].stride)
             for t in range(TERMS):
                 offset = np.int32(first + ys[t] * stride + xs[t])
                 starts[t] = np.int32(2 * atoms[t] + (offset & 1)) * np.int64(length) + (offset >> 1)

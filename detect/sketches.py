@@ -86,7 +86,8 @@ def stack_cells(pyramid: Pyramid) -> tuple[Array, Array]:
     """
     levels = pyramid.levels[pyramid.per_octave :]
     grids = np.empty(len(levels), GRID)
-    grids[["rows", "cols"]], grids["stride"] = levels[["rows", "cols"]], (levels["cols"] + OVERHANG_CELLS) | 1
+    grids[["rows", "cols"]] = levels[["rows", "cols"]]
+    grids["stride"] = (levels["cols"] + OVERHANG_CELLS) | 1
     sizes = (grids["rows"] + 2 * OVERHANG_CELLS + 2) * grids["stride"] // 2 * 2
     grids["first"] = np.cumsum(sizes) - sizes
     stacked = np.zeros((2, QUADS, 2, sizes.sum() + _SPARE_CELLS), np.uint32)
@@ -102,12 +103,11 @@ def _stack(pyramid: Pyramid, quads: Array, grids: Array, stacked: Array) -> None
         for quad in range(QUADS):
             plane, out = quads[:, quad], stacked[:, quad]
             for y in range(1, grid.rows + 1):
-                own, start = cell_at(coarse, y, 1), grid.first + (y + OVERHANG_CELLS - 1) * grid.stride
-                upper, lower, start = (
-                    cell_at(fine, 2 * y, 2),
-                    cell_at(fine, 2 * y + 1, 2),
-                    start + OVERHANG_CELLS,
-                )
+                own = cell_at(coarse, y, 1)
+                start = grid.first + (y + OVERHANG_CELLS - 1) * grid.stride
+                upper = cell_at(fine, 2 * y, 2)
+                lower = cell_at(fine, 2 * y + 1, 2)
+                start = start + OVERHANG_CELLS
                 for x in range(grid.cols):
                     above, below, flipped = upper + 2 * x, lower + 2 * x, start + grid.cols - 1 - x
                     total = np.uint32(plane[above] + plane[above + 1] + plane[below] + plane[below + 1])
@@ -130,7 +130,10 @@ def _respond(quads: Array, grids: Array, window: Array, probes: Probes, planes: 
             count = min(run, end - first)
             products(quads, spaced(first, 1, 0, -(-count // LANES), LANES), offsets, probes.weights, sums)
             for f in range(len(planes)):
-                gain, offset, source, target = probes.gains[f], probes.offsets[f], sums[f], planes[f, first:]
+                gain = probes.gains[f]
+                offset = probes.offsets[f]
+                source = sums[f]
+                target = planes[f, first:]
                 for i in range(count):
                     value = gain * np.float32(source[i]) + offset
                     value = value if value > 0 else np.float32(0)

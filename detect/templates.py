@@ -93,7 +93,8 @@ def round_templates(models: Models, tempered: list[Tempered]) -> Templates:
     for row, own, bias in zip(table, tempered, models.components["bias"], strict=True):
         weights = own.weights.reshape(-1, CHANNELS) / statistics().sketch_steps
         gain = WEIGHT_MAX / (np.abs(weights).max() + 1e-12)
-        row["unit"], row["slack"] = gain * own.deviation, max(own.slack, _LEAST_SLACK * own.deviation)
+        row["unit"] = gain * own.deviation
+        row["slack"] = max(own.slack, _LEAST_SLACK * own.deviation)
         row["finest"] = np.clip((bias[0] - bias[1]) / own.deviation, -4, 4)
         rounded.append(np.rint(weights * gain).astype(np.int8))
     sizes = [*map(len, rounded)]

@@ -31,7 +31,8 @@ def block_covariance(covariance: Array, dy: int, dx: int) -> Array:
 
 def overlaps_of(atoms: Array, covariance: Array) -> Array:
     """int16 (atom, dy, dx * other atom): what a term explains of the correlation of each one near it."""
-    flat, reach = atoms.reshape(len(atoms), -1), len(covariance) // 2 + 1 - ATOM_CELLS
+    flat = atoms.reshape(len(atoms), -1)
+    reach = len(covariance) // 2 + 1 - ATOM_CELLS
     table = np.empty((len(atoms), 2 * reach + 1, 2 * reach + 1, len(atoms)), np.int16)
     for y, x in np.ndindex(table.shape[1:3]):
         table[:, y, x] = np.rint(
@@ -69,11 +70,9 @@ def _pursue(left: Array, overlaps: Array) -> Array:
             best, start = (highest, first) if highest > best else (best, start)
         while best > -_WHOLE and sign * flat[start] != best:
             start += 1
-        term[1], term[2], term[0] = (
-            start // left.shape[1],
-            start % left.shape[1] // len(overlaps),
-            start % len(overlaps),
-        )
+        term[1] = start // left.shape[1]
+        term[2] = start % left.shape[1] // len(overlaps)
+        term[0] = start % len(overlaps)
         _explain(left, overlaps, term, sign)
     return terms
 

@@ -83,7 +83,8 @@ def _portable_step(builder: Any, total: Any, features: Any, weights: Any) -> Any
     def shift(operation: Any, vector: Any) -> Any:
         return operation(vector, ir.Constant(total.type, [8] * (2 * LANES)))
 
-    features, weights = builder.bitcast(features, total.type), builder.bitcast(weights, total.type)
+    features = builder.bitcast(features, total.type)
+    weights = builder.bitcast(weights, total.type)
     low = builder.mul(
         shift(builder.lshr, shift(builder.shl, features)), shift(builder.ashr, shift(builder.shl, weights))
     )
@@ -277,7 +278,8 @@ def add_nibbles(_: Any, pairs: Any, starts: Any, term: Any, first: Any, totals: 
         whole = high = ir.Constant(_BYTES, None)
         for t in range(NIBBLE_TERMS):
             start = _load(builder, starts.data, builder.add(term, _I64(t)), _I64)
-            both, combine = _load(builder, base, start, _BYTES), builder.sub if t % 2 else builder.add
+            both = _load(builder, base, start, _BYTES)
+            combine = builder.sub if t % 2 else builder.add
             whole, high = combine(whole, both), combine(high, shift(builder.lshr, both, 4))
         four = _spread(builder, _I8(4))
         high = builder.sub(high, builder.shl(shift(builder.lshr, whole, 8), four))

@@ -33,7 +33,8 @@ def _score(
     moves = np.zeros((MAX_PARTS, span, span, 2), np.int8)
     lines, cells = MOVES + 4 * reach, pyramid.cells
     out, costs = np.zeros(lines * LANES, np.int32), np.empty((2, MOVES), np.float32)
-    scores, columns = np.empty((span, span), np.float32), np.empty(LANES, np.float32)
+    scores = np.empty((span, span), np.float32)
+    columns = np.empty(LANES, np.float32)
     root = parts = np.empty((0, 0), np.int8)
     for i in range(len(around)):
         index = around[i].component
@@ -42,12 +43,11 @@ def _score(
         x = around[i].x - reach
         component, level = models.components[index], pyramid.levels[around[i].level]
         if i == 0 or index != around[i - 1].component or side != around[i - 1].side:
-            root, parts = root_filter(models, component, side), part_filters(models, component, side)
+            root = root_filter(models, component, side)
+            parts = part_filters(models, component, side)
 
-        base, root_rows = (
-            bias(component, int64(around[i].level), pyramid.per_octave),
-            len(root[0]) // CHANNELS // component.cols,
-        )
+        base = bias(component, int64(around[i].level), pyramid.per_octave)
+        root_rows = len(root[0]) // CHANNELS // component.cols
         for dy in range(span):
             for dx in range(span):
                 start = cell_at(level, y + dy, x + dx)
@@ -94,11 +94,9 @@ def _add_best_moves(
                 value, old = scale * np.float32(line[lane]) - cost, columns[lane]
                 columns[lane] = value if value > old else old
         for dx in range(len(scores)):
-            best, right, down = (
-                columns[2 * dx + SHIFT_CELLS] - costs[1, SHIFT_CELLS],
-                SHIFT_CELLS,
-                SHIFT_CELLS,
-            )
+            best = columns[2 * dx + SHIFT_CELLS] - costs[1, SHIFT_CELLS]
+            right = SHIFT_CELLS
+            down = SHIFT_CELLS
             for move in range(MOVES):
                 value = columns[2 * dx + move] - costs[1, move]
                 best, right = (value, move) if value > best else (best, right)

@@ -67,7 +67,8 @@ class WtaProposer:
         search = Search.of(scene, self.models, self.templates, thresholds, self.funnel)
         if not (len(search.chosen) and len(search.sketch.grids)):
             return np.empty(0, HYPOTHESIS)
-        hashed, (firsts, corners) = scene.once(hash_windows, self.settings), voters(self.models)
+        hashed = scene.once(hash_windows, self.settings)
+        firsts, corners = voters(self.models)
         spans = np.empty((len(corners), min(self.settings.entries, self.settings.m), 2), np.uint32)
         counts = np.empty(len(corners), np.int32)
         join(self.buckets, hashed.buckets, hashed.most_windows, spans, counts)
@@ -121,7 +122,8 @@ def hash_windows(scene: Scene, settings: WtaSettings) -> Hashed:
         )
     planes = responses(sketch, Probes.for_sketches(atoms * _STEPS, 255), ATOM_CELLS)
     heights = np.tile((sketch.grids["rows"] + OVERHANG_CELLS + 1) // 2 * 2, 2)
-    first_rows, stride = MAX_ROOT_CELLS + np.append(0, np.cumsum(heights)), int(sketch.grids["stride"][0])
+    first_rows = MAX_ROOT_CELLS + np.append(0, np.cumsum(heights))
+    stride = int(sketch.grids["stride"][0])
     values, cells = [], []
     for first_row, (side, level) in zip(first_rows, np.ndindex(2, len(sketch.grids)), strict=False):
         first, own_stride, rows, cols = sketch.grids[level].item()
@@ -137,7 +139,8 @@ def hash_windows(scene: Scene, settings: WtaSettings) -> Hashed:
         )
         values.append(shifted[:, :_SHIFTS, :_SHIFTS].transpose(1, 2, 0, 3, 4).reshape(-1, rows * cols))
     where, columns = np.concatenate(cells), np.concatenate(values, axis=1)
-    keys, strengths = np.empty((settings.m, len(where)), np.uint32), np.empty(len(where), np.uint32)
+    keys = np.empty((settings.m, len(where)), np.uint32)
+    strengths = np.empty(len(where), np.uint32)
     for own, places in zip(keys, contestants(len(columns), settings.k, settings.w, settings.m), strict=True):
         hash_band(columns.ravel(), places * len(where), own, strengths)
     keys *= 2
@@ -188,10 +191,8 @@ def _enter(
     for side in range(component.sides):
         own = votes[side]
         for index, grid in enumerate(grids):
-            first_row, handicap = (
-                hashed.first_rows[side * len(grids) + index],
-                np.int32(own[spans[index].begin]),
-            )
+            first_row = hashed.first_rows[side * len(grids) + index]
+            handicap = np.int32(own[spans[index].begin])
             for y in range(root_places(grid, component)[0]):
                 source = np.uint64(((first_row + y) * hashed.stride + 1) // 2)
                 target = np.uint64(spans[index].begin + (y * grid.stride + 1) // 2)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sightdb.errors import SightdbError
-from sightdb.store.catalog import Checkpoint
 from sightdb.store.database import first_line
+from sightdb.store.registry import Checkpoint
 
 if TYPE_CHECKING:
     from sightdb.detect.neural.backbone import Backbone
@@ -67,10 +67,8 @@ def _load(folder: Path, digest: str, precision: str | None) -> "Backbone":
         )
         if report["missing_keys"]:
             raise ValueError(f"it lacks weights such as {min(report['missing_keys'])}")
-        tokenizer, pixels = (
-            transformers.CLIPTokenizer.from_pretrained(folder),
-            _config(folder, "preprocessor_config"),
-        )
+        tokenizer = transformers.CLIPTokenizer.from_pretrained(folder)
+        pixels = _config(folder, "preprocessor_config")
         return Backbone(
             model, tokenizer, Intake(pixels["image_mean"], pixels["image_std"], kind == "owlv2"), precision
         )

@@ -80,7 +80,9 @@ class Pool:
 
         `items` is asked again after each result, even if it had run out, so results may add to it.
         """
-        waiting, finished, suspects = iter(items), as_completed(loop=self._client.loop), deque[Item]()
+        waiting = iter(items)
+        finished = as_completed(loop=self._client.loop)
+        suspects = deque[Item]()
         sent, alone = dict[Any, Item](), False
         while True:
             if not sent:
@@ -155,7 +157,8 @@ class _Call:
 def _main_not_rerun() -> Iterator[None]:
     """Workers need nothing from the user's script, which a spawned process would otherwise run again."""
     main = sys.modules["__main__"]
-    own, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    own = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
     try:
         yield
     finally:

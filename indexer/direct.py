@@ -45,7 +45,8 @@ def detect_in(
         return records[_best_labels(records["box"], labels)] if labels else records
 
     # One pool takes pictures, and waits for the other to search their segments.
-    threads, cores = ThreadPoolExecutor(os.cpu_count()), ThreadPoolExecutor(os.cpu_count())
+    threads = ThreadPoolExecutor(os.cpu_count())
+    cores = ThreadPoolExecutor(os.cpu_count())
     try:
         for path, future in [(path, threads.submit(score, path)) for path in paths]:
             try:

@@ -17,7 +17,7 @@ from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
 from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
 from sightdb.results import Evaluation, Progress
-from sightdb.store import catalog, runs
+from sightdb.store import catalog, locks, runs
 from sightdb.store.database import Database
 from sightdb.store.grades import Grade, record_grades
 from sightdb.store.names import folded
@@ -50,7 +50,8 @@ def evaluate(
 
     _say_what_is_measured(database, versions["id"].tolist(), path, dataset)
 
-    paths, found = [entry.path.absolute() for entry in dataset.pictures], dict[Path, Seen | str | None]()
+    paths = [entry.path.absolute() for entry in dataset.pictures]
+    found = dict[Path, Seen | str | None]()
     progress(0, len(paths))
     for picture, outcome in spread(database, job, workers, _score_file, paths, len(paths)):
         found[picture] = outcome
@@ -78,7 +79,7 @@ def evaluate(
         grades.clear()
     with database.transaction() as connection:
         record_grades(
-            connection, [(alive, grades[alive]) for alive in catalog.hold_versions(connection, [*grades])]
+            connection, [(alive, grades[alive]) for alive in locks.hold_versions(connection, [*grades])]
         )
     return Evaluation(dataset.split, len(read), level, dict(sorted(scores.items())))
 

@@ -63,9 +63,8 @@ def load(database: Database, path: Path, language: str, progress: Progress) -> i
 
 def _facts(path: Path, file: io.BufferedReader | gzip.GzipFile, language: str) -> Iterator[Fact]:
     start = re.match(rb"(?:\xef\xbb\xbf|\s|#.*\n)*(.?)", file.peek(4096))
-    if (
-        start and start[1] == b"<"
-    ):  # Copies of the dump have broken bytes, mostly in lines that are not wanted.
+    if start and start[1] == b"<":
+        # Copies of the dump have broken bytes, mostly in lines that are not wanted.
         return _from_triples(path, io.TextIOWrapper(file, "utf-8-sig", "surrogateescape"), language)
     lines = io.TextIOWrapper(file, "utf-8-sig", newline="")
     return _from_hierarchy(path, lines.read()) if start and start[1] == b"{" else _from_table(path, lines)

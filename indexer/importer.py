@@ -14,9 +14,9 @@ from sightdb.indexer import packs
 from sightdb.indexer.links import link_by_name
 from sightdb.indexer.voc5 import read_model
 from sightdb.results import ClassInfo
-from sightdb.store import catalog
-from sightdb.store.catalog import NewModel
+from sightdb.store import catalog, registry
 from sightdb.store.database import Database
+from sightdb.store.registry import NewModel
 from sightdb.text import as_text
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def import_models(
     models = models if name is None else [models[0]._replace(name=name)]
     with database.transaction() as connection:
         mids = link_by_name(connection, [new.name for new in models if not new.mid])
-        catalog.register(
+        registry.register(
             connection, [new._replace(mid=new.mid or mids.get(new.name)) for new in models], replace
         )
         registered = catalog.describe(connection, catalog.class_ids(connection, [new.name for new in models]))

@@ -14,7 +14,7 @@ from sightdb.detect.geometry import Array
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
 from sightdb.starter import STARTER_PACK
-from sightdb.store import catalog
+from sightdb.store import catalog, registry
 from sightdb.store.database import Database
 from sightdb.store.grades import confidences_for
 from sightdb.store.names import folded
@@ -62,11 +62,8 @@ def pin(
 ) -> Job:
     """Take the active versions of the named classes, or of all. A new store gets the starter pack first."""
     with database.transaction() as connection:
-        if installed := catalog.register_if_first(connection, _starter):
-            log.info(
-                "This store had no classes, so it now has the %d of the starter pack.",
-                installed,
-            )
+        if installed := registry.register_if_first(connection, _starter):
+            log.info("This store had no classes, so it now has the %d of the starter pack.", installed)
     with database.transaction() as connection:
         versions = active_versions(connection)
         if not len(versions):
@@ -117,7 +114,7 @@ def for_precision(database: Database, versions: Array, precision: float) -> Arra
     return np.array([1 if own is None else own for own in wanted], np.float64)
 
 
-def _starter() -> list[catalog.NewModel]:
+def _starter() -> list[registry.NewModel]:
     from sightdb.indexer.packs import read_pack
 
     return read_pack(STARTER_PACK)

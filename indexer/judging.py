@@ -66,7 +66,8 @@ def rank(
         keys_of[label].append(key)
     all_keys, judged = [np.empty(0, np.int64)], [np.empty(0, JUDGED)]
     for entry, seen in zip(pictures, found, strict=True):
-        names, truths = np.array([*map(folded, entry.names)], str), entry.boxes(seen.size)
+        names = np.array([*map(folded, entry.names)], str)
+        truths = entry.boxes(seen.size)
         objects.update(names[entry.kinds == PLAIN].tolist())
         counted = np.arange(len(seen.keys)) if boxed else np.unique(seen.keys, return_index=True)[1]
         keys, records = seen.keys[counted], np.zeros(len(counted), JUDGED)  # WRONG is 0.

@@ -17,9 +17,9 @@ from sightdb.detect.quantise import check_integers
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.results import ClassScore, Crop
 from sightdb.saving import saving
-from sightdb.store.catalog import Checkpoint, NewModel
 from sightdb.store.grades import Grade
 from sightdb.store.names import checked, checked_mid
+from sightdb.store.registry import Checkpoint, NewModel
 
 FORMAT = 1
 

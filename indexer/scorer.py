@@ -6,7 +6,8 @@ import numpy as np
 
 from sightdb.detect.calibration import confidence
 from sightdb.detect.geometry import Array
-from sightdb.indexer.engines import Each, Sight, engine_for
+from sightdb.indexer.engines import engine_for
+from sightdb.indexer.engines.interface import Each, Sight
 from sightdb.indexer.job import Job
 from sightdb.indexer.media.pictures import Picture
 from sightdb.store.database import Database

@@ -76,7 +76,8 @@ def _kinds(settings: Settings) -> list[str]:
 
 
 def _proposer(bank: Transaction, segment: str, settings: Settings) -> Proposer:
-    models, groups = models_of(bank, segment), [f"{segment}/{kind}" for kind in _kinds(settings)]
+    models = models_of(bank, segment)
+    groups = [f"{segment}/{kind}" for kind in _kinds(settings)]
     if settings.proposer == "exact":
         return ExactProposer(models)
     assert settings.budget

@@ -1,181 +1,23 @@
-"""Classes and their model versions."""
+"""Finds, describes, links and removes classes."""
 
 import difflib
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Integer, cast, column, delete, exists, func, literal, select, table, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Connection, Integer, cast, column, delete, func, literal, select, table, update
 
-from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.geometry import Array
-from sightdb.detect.model import Models
 from sightdb.errors import SightdbError
-from sightdb.results import ClassInfo, Crop
-from sightdb.store.database import CATALOG_LOCK
-from sightdb.store.expressions import intern, is_in
-from sightdb.store.grades import Grade, record_grades
+from sightdb.results import ClassInfo
+from sightdb.store.expressions import is_in
+from sightdb.store.locks import stop_writers
 from sightdb.store.names import as_mid, checked, folded
-from sightdb.store.schema import checkpoint, class_, detection, example, file_frame, milestone, model_version
-from sightdb.store.versions import fingerprint
+from sightdb.store.schema import class_, detection, file_frame
 
-_HAD_A_CLASS = "had a class"
 _LETTERS_COMPARED, _NAMES_COMPARED = 16, 300
 
 
-class Checkpoint(NamedTuple):
-    """A pretrained detector. It is known by the digest of its weights, wherever they lie."""
-
-    name: str
-    """On the hub, or a folder."""
-    revision: str | None
-    digest: str
-    dimensions: int
-
-
-class NewModel(NamedTuple):
-    name: str
-    model: Models
-    calibration: Array
-    """One CALIBRATION record."""
-    method: str
-    """How it was calibrated."""
-    prior: float
-    source: str
-    mid: str | None = None
-    """Without one, a class that exists keeps its own."""
-    flag: str | None = None
-    recall: float | None = None
-    examples: Sequence[Crop] = ()
-    """Best fitting first."""
-    grades: Sequence[Grade] = ()
-    training_run_id: int | None = None
-    lesson: bytes | None = None
-    """A digest of what it was trained on and how, by which a run that is repeated knows its finished work."""
-    checkpoint: Checkpoint | None = None
-    """Of a neural class."""
-    refined_from: int | None = None
-    """The id of the version that undoing it goes back to."""
-
-
-def stop_writers(connection: Connection) -> None:
-    """Wait for sweeps to commit what they are writing, and keep them waiting until this transaction ends."""
-    connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
-
-
-def check_names(connection: Connection, names: Sequence[str], replace: bool) -> None:
-    """Raise unless classes of these names can be registered together."""
-    keys = [folded(checked(name, "class")) for name in names]
-    for key, times in Counter(keys).most_common(1):
-        if times > 1:
-            raise SightdbError(f"{times} of these models are named {key!r}; give each its own name or MID")
-    taken = connection.scalars(select(class_.c.name).where(is_in(class_.c.folded_name, keys))).all()
-    if taken and not replace:
-        more = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
-        raise SightdbError(
-            f"the class {taken[0]!r}{more} already exists; add --replace to make a new version"
-        )
-
-
-def register(connection: Connection, models: Sequence[NewModel], replace: bool) -> None:
-    """Add classes, or with `replace` new versions of them, in a fixed number of round trips."""
-    stop_writers(connection)
-    check_names(connection, [new.name for new in models], replace)
-    keys = [folded(new.name) for new in models]
-    named = [{"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models]
-    added = insert(class_)
-    linked = {"mid": func.coalesce(added.excluded.mid, class_.c.mid)}
-    connection.execute(added.on_conflict_do_update(index_elements=["folded_name"], set_=linked), named)
-    connection.execute(insert(milestone).values(name=_HAD_A_CLASS).on_conflict_do_nothing())
-    ids = _ids_by_key(connection, keys)
-    retire = update(model_version).where(
-        model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
-    )
-    retired = connection.execute(
-        retire.values(active=False).returning(model_version.c.class_id, model_version.c.number)
-    )
-    numbers: dict[int, int] = dict(retired.all())
-    checkpoints = {own: _checkpoint_id(connection, own) for own in {new.checkpoint for new in models} if own}
-    rows = [
-        {
-            "class_id": ids[key],
-            "number": numbers.get(ids[key], 0) + 1,
-            "active": True,
-            "checkpoint_id": new.checkpoint and checkpoints[new.checkpoint],
-            **_version_columns(new),
-        }
-        for key, new in zip(keys, models, strict=True)
-    ]
-    connection.execute(insert(model_version), rows)
-    active = select(model_version.c.class_id, model_version.c.id).where(
-        model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
-    )
-    versions: dict[int, int] = dict(connection.execute(active).all())
-    by_version = {versions[ids[key]]: new for key, new in zip(keys, models, strict=True)}
-    crops = [
-        {"model_version_id": version, "rank": rank, **vars(crop)}
-        for version, new in by_version.items()
-        for rank, crop in enumerate(new.examples)
-    ]
-    if crops:
-        connection.execute(insert(example), crops)
-    record_grades(
-        connection, [(version, grade) for version, new in by_version.items() for grade in new.grades]
-    )
-
-
-def _checkpoint_id(connection: Connection, own: Checkpoint) -> int:
-    return intern(connection, checkpoint, **{"digest": own.digest} | own._asdict())
-
-
-def relocate(connection: Connection, own: Checkpoint) -> None:
-    """Note where known weights are now."""
-    connection.execute(update(checkpoint).where(checkpoint.c.digest == own.digest).values(own._asdict()))
-
-
-def checkpoint_of(connection: Connection, checkpoint_id: int) -> Checkpoint:
-    row = connection.execute(
-        select(*checkpoint.c[Checkpoint._fields]).where(checkpoint.c.id == checkpoint_id)
-    )
-    return Checkpoint(*row.one())
-
-
-def linked_neural(connection: Connection, digest: str) -> set[str | None]:
-    """The MIDs that have a class of this checkpoint."""
-    own = select(class_.c.mid).select_from(class_.join(model_version).join(checkpoint))
-    return {*connection.scalars(own.where(model_version.c.active, checkpoint.c.digest == digest))}
-
-
-def register_if_first(connection: Connection, models: Callable[[], Sequence[NewModel]]) -> int:
-    """Add the models if the store has never had a class. Returns how many."""
-    had_a_class = select(exists().where(milestone.c.name == _HAD_A_CLASS))
-    if not connection.scalar(had_a_class):
-        stop_writers(connection)
-        if not connection.scalar(had_a_class):
-            register(connection, first := models(), replace=False)
-            return len(first)
-    return 0
-
-
-def _version_columns(new: NewModel) -> dict[str, Any]:
-    buffers = {name: array.tobytes() for name, array in new.model._asdict().items()}
-    return {
-        **buffers,
-        **dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
-        "calibration": new.method,
-        **{
-            name: getattr(new, name)
-            for name in ("prior", "source", "flag", "recall", "training_run_id", "lesson", "refined_from")
-        },
-        "fingerprint": fingerprint(new.model),
-        "component_count": len(new.model.components),
-        "part_count": len(new.model.parts),
-    }
-
-
-def _ids_by_key(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
+def ids_by_key(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
     found = select(class_.c.folded_name, class_.c.id).where(is_in(class_.c.folded_name, keys))
     return dict(connection.execute(found).all())
 
@@ -192,7 +34,7 @@ def existing(connection: Connection, names: Sequence[str]) -> dict[str, str | No
 def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
     """Look classes up by name. An unknown one raises, with the nearest names."""
     keys = [folded(checked(name, "class")) for name in names]
-    ids = _ids_by_key(connection, keys)
+    ids = ids_by_key(connection, keys)
     for name, key in zip(names, keys, strict=True):
         if key not in ids:
             nearest = _nearest(connection, key)
@@ -203,7 +45,8 @@ def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
 
 def _nearest(connection: Connection, key: str) -> list[str]:
     """Postgres first picks the names that share most pairs of letters: difflib is slow on 100,000."""
-    name, pairs = class_.c.folded_name, {key[i : i + 2] for i in range(min(len(key), _LETTERS_COMPARED))}
+    name = class_.c.folded_name
+    pairs = {key[i : i + 2] for i in range(min(len(key), _LETTERS_COMPARED))}
     shared = sum((cast(func.strpos(name, pair) > 0, Integer) for pair in sorted(pairs)), literal(0))
     likely = select(name).order_by(shared.desc(), func.abs(func.length(name) - len(key)), name)
     return difflib.get_close_matches(key, connection.scalars(likely.limit(_NAMES_COMPARED)).all())
@@ -239,15 +82,6 @@ def mids(connection: Connection, ids: Sequence[int] | Array) -> dict[int, str | 
 
 def link(connection: Connection, class_id: int, mid: str | None) -> None:
     connection.execute(update(class_).where(class_.c.id == class_id).values(mid=mid))
-
-
-def hold_versions(connection: Connection, ids: Sequence[int] | Array) -> Sequence[int]:
-    """Those of the versions that still exist. No class is removed until this transaction ends.
-
-    Call it before touching any row that a removal would, or the two can deadlock.
-    """
-    connection.execute(select(func.pg_advisory_xact_lock_shared(CATALOG_LOCK)))
-    return connection.scalars(select(model_version.c.id).where(is_in(model_version.c.id, ids))).all()
 
 
 def count_detections(connection: Connection, ids: Sequence[int]) -> int:

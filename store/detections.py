@@ -54,10 +54,8 @@ def add(connection: Connection, frame_ids: Array, found: Array) -> Counter[int]:
     rows = np.empty(len(found), _ROW)
     rows["fields"] = len(_COLUMNS)
     for name, kind in _COLUMNS.items():
-        rows[name]["size"], rows[name]["is"] = (
-            np.dtype(kind).itemsize,
-            values[name] if name in values else found[name],
-        )
+        rows[name]["size"] = np.dtype(kind).itemsize
+        rows[name]["is"] = values[name] if name in values else found[name]
     with raw(connection).cursor() as cursor, cursor.copy(_COPY) as copy:
         copy.write(_HEADER + rows.tobytes() + _TRAILER)
     return Counter(

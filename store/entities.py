@@ -86,7 +86,10 @@ def merge(connection: Connection, facts: Sequence[Fact]) -> None:
 
 
 def _columns(facts: list[Fact]) -> tuple[object, ...]:
-    single, names, types, parents = dict[str, str](), dict[str, str](), set[str](), set[str]()
+    single = dict[str, str]()
+    names = dict[str, str]()
+    types = set[str]()
+    parents = set[str]()
     for _, kind, value in facts:
         if kind == "type" or kind == "parent":
             (types if kind == "type" else parents).add(value)
@@ -130,7 +133,8 @@ def chosen(connection: Connection, under: str | None, kind: str | None, most: in
 
 def named(connection: Connection, names: Sequence[str]) -> dict[str, list[str]]:
     """For each name, the MIDs of the entities that are called so, or if there are none, known so."""
-    by_name, by_alias = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    by_name = defaultdict[str, list[str]](list)
+    by_alias = defaultdict[str, list[str]](list)
     for key, mid, is_name in connection.execute(_NAMED, {"keys": [*map(folded, names)]}):
         (by_name if is_name else by_alias)[key].append(mid)
     return {name: by_name[folded(name)] or by_alias[folded(name)] for name in names}

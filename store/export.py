@@ -14,14 +14,9 @@ from sightdb.text import as_cell
 
 _BATCH = 50_000
 _COLUMNS = {
-    **{
-        "frame_id": "int64",
-        "path": "string",
-        "collection": "string",
-        "time_s": "float64",
-        "end_s": "float64",
-    },
-    **{"width": "int32", "height": "int32", "class": "string", "mid": "string"},
+    **{"frame_id": "int64", "path": "string", "collection": "string"},
+    **{"time_s": "float64", "end_s": "float64", "width": "int32", "height": "int32"},
+    **{"class": "string", "mid": "string"},
     **dict.fromkeys(("score", "confidence", "x0", "y0", "x1", "y1"), "float32"),
 }
 

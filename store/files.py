@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select, update
 
-from sightdb.store.catalog import stop_writers
 from sightdb.store.database import Database
 from sightdb.store.expressions import intern, is_in, raw
+from sightdb.store.locks import stop_writers
 from sightdb.store.schema import SCHEMA, collection, file
 from sightdb.text import as_text
 
@@ -93,7 +93,8 @@ def mark_missing(connection: Connection, paths: Sequence[str]) -> None:
 
 def known_paths(database: Database) -> Iterator[str]:
     """Of the files that are not missing."""
-    after, query = b"", select(file.c.raw_path).where(~file.c.missing).order_by(file.c.raw_path).limit(5000)
+    after = b""
+    query = select(file.c.raw_path).where(~file.c.missing).order_by(file.c.raw_path).limit(5000)
     while True:
         with database.transaction() as connection:
             paths = connection.scalars(query.where(file.c.raw_path > after)).all()

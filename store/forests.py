@@ -10,8 +10,8 @@ from sightdb.detect.geometry import Array
 from sightdb.detect.hough.forest import Forest, Taxonomy, Tree
 from sightdb.errors import SightdbError
 from sightdb.results import ForestInfo
-from sightdb.store.catalog import stop_writers
 from sightdb.store.database import Database
+from sightdb.store.locks import stop_writers
 from sightdb.store.mapped import Environment
 from sightdb.store.schema import forest, forest_node, forest_tree
 from sightdb.store.segments import FOREST_PREFIX
@@ -49,16 +49,15 @@ def describe(connection: Connection, forest_id: int | None = None) -> tuple[Fore
     nodes = connection.execute(
         select(forest_node).where(forest_node.c.forest_id == own.id).order_by("node")
     ).all()
-    named, parents = (
-        [row for row in nodes if row.name],
-        [-1 if row.parent is None else row.parent for row in nodes],
-    )
+    named = [row for row in nodes if row.name]
+    parents = [-1 if row.parent is None else row.parent for row in nodes]
     numbers = connection.scalars(select(forest_tree.c.number).where(forest_tree.c.forest_id == own.id)).all()
     info = ForestInfo(
         own.id, own.training_run_id, len(numbers), [row.name for row in named], parents,
         [row.linkage for row in nodes], [row.appearance for row in named], [row.location for row in named],
     )  # fmt: skip
-    ranges, levels = [(row.first_scale, row.last_scale) for row in named], [row.level for row in named]
+    ranges = [(row.first_scale, row.last_scale) for row in named]
+    levels = [row.level for row in named]
     return info, Forest(
         [], Taxonomy(np.array(parents), np.array(info.linkages)), np.array(ranges), np.array(levels)
     )

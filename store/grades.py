@@ -40,9 +40,8 @@ def record_grades(connection: Connection, grades: Sequence[tuple[int, Grade]]) -
         }
         for version, grade in grades
     ]
-    row = insert(class_ap).values(
-        evaluated_at=func.clock_timestamp()
-    )  # So that a later one here is the later.
+    # By the clock, so that two grades of one transaction have an order.
+    row = insert(class_ap).values(evaluated_at=func.clock_timestamp())
     latest = {column.name: column for column in row.excluded if not class_ap.c[column.name].primary_key}
     if rows:
         connection.execute(row.on_conflict_do_update(constraint=class_ap.primary_key, set_=latest), rows)

@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 from sightdb.errors import SightdbError
 from sightdb.results import Box, Mark
 from sightdb.store import detections
-from sightdb.store.catalog import hold_versions
 from sightdb.store.coverage import within
 from sightdb.store.expressions import raw
+from sightdb.store.locks import hold_versions
 from sightdb.store.schema import SCHEMA
 from sightdb.store.search.statements import same_object
 

@@ -24,7 +24,10 @@ class Run:
     def __init__(
         self, database: Database, table: Table, run_id: int, counts: Callable[[], dict[str, int]]
     ) -> None:
-        self._database, self._table, self.id, self._counts = database, table, run_id, counts
+        self._database = database
+        self._table = table
+        self.id = run_id
+        self._counts = counts
 
     def note(self, outcome: str | None = None, error: str | None = None) -> None:
         """Bring the row up to date, and give it its outcome if it has ended."""

@@ -86,7 +86,9 @@ def _compact(writer: Transaction, live: Array, checkpoint_id: int) -> Array:
     A segment goes if it is half dead, or if it is small and at most twice the size of what is being written.
     So a model is rewritten only a logarithmic number of times.
     """
-    located, sizes, loose = _locate(writer, live), _sizes(live), live["checkpoint_id"] == checkpoint_id
+    located = _locate(writer, live)
+    sizes = _sizes(live)
+    loose = live["checkpoint_id"] == checkpoint_id
     alive = {segment: index[index >= 0] for segment, index in located.items()}
     for index in alive.values():
         loose[index] = False

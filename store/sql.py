@@ -11,8 +11,10 @@ from sightdb.store.database import Database, first_line
 
 _FIRST_WORD = re.compile(r"(?:[\s(]|--[^\n\r]*+|/\*(?:(?!/\*|\*/).)*+\*/)*+(\w*)", re.DOTALL)
 _QUERIES = ("select", "with", "values", "table", "explain", "show")
-_VIEWS = "detections, frames, frame_classes, files, sweeps, classes, class_ap, entities, training_runs, "
-_VIEWS += "marks, taxonomy, sharing"
+_VIEWS = (
+    "detections, frames, frame_classes, files, sweeps, classes, class_ap, entities, training_runs, "
+    "marks, taxonomy, sharing"
+)
 _READ_ONLY = "sql is read-only: give it one SELECT, WITH, VALUES, TABLE, EXPLAIN or SHOW statement"
 
 

@@ -10,12 +10,13 @@ from sqlalchemy import Connection, select
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.model import Models
 from sightdb.results import Crop
-from sightdb.store.catalog import NewModel, checkpoint_of
 from sightdb.store.expressions import is_in
 from sightdb.store.grades import grades_of
+from sightdb.store.registry import NewModel, checkpoint_of
 from sightdb.store.schema import class_, example, model_version
 
 _CLASSES_AT_ONCE = 200
+_AS_STORED = ("name", "prior", "source", "mid", "flag", "recall", "training_run_id", "refined_from")
 
 
 def stored_models(
@@ -31,7 +32,8 @@ def stored_models(
             .where(model_version.c.id == version if version else model_version.c.active, chosen)
         )
         rows = connection.execute(query.order_by(class_.c.folded_name)).mappings().all()
-        grades, crops = grades_of(connection, [row["id"] for row in rows]), defaultdict(list)
+        grades = grades_of(connection, [row["id"] for row in rows])
+        crops = defaultdict(list)
         own = is_in(example.c.model_version_id, [row["id"] for row in rows if examples])
         for owner, _, jpeg, box in connection.execute(select(example).where(own).order_by(example.c.rank)):
             crops[owner].append(Crop(jpeg, box))
@@ -43,19 +45,7 @@ def stored_models(
                 examples=crops[row["id"]],
                 checkpoint=row["checkpoint_id"] and checkpoints(row["checkpoint_id"]),
                 grades=grades[row["id"]],
-                **{
-                    name: row[name]
-                    for name in (
-                        "name",
-                        "prior",
-                        "source",
-                        "mid",
-                        "flag",
-                        "recall",
-                        "training_run_id",
-                        "refined_from",
-                    )
-                },
+                **{name: row[name] for name in _AS_STORED},
             )
 
 
@@ -63,7 +53,8 @@ def lineage(connection: Connection, class_id: int) -> list[int]:
     """The active version's id, and then those that it was refined from in turn."""
     own = select(*model_version.c["id", "refined_from", "active"]).where(model_version.c.class_id == class_id)
     rows = connection.execute(own).all()
-    earlier, ids = {row.id: row.refined_from for row in rows}, [row.id for row in rows if row.active]
+    earlier = {row.id: row.refined_from for row in rows}
+    ids = [row.id for row in rows if row.active]
     while earlier[ids[-1]]:
         ids.append(earlier[ids[-1]])
     return ids

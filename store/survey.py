@@ -79,7 +79,8 @@ class Survey:
 
         Known ones get their label and their columns, and are marked as missing or found.
         """
-        session, given = self._session, scope._asdict() | {"label": label, "retry": retry_failed}
+        session = self._session
+        given = scope._asdict() | {"label": label, "retry": retry_failed}
         psycopg.ClientCursor(session).execute(_COMPARE, given)
         session.execute("DROP TABLE met; CREATE INDEX ON surveyed (raw_path); ANALYZE surveyed")
         counts = session.execute(_COUNT).fetchall()

@@ -8,9 +8,9 @@ from sqlalchemy import Connection
 
 from sightdb.results import Finding, Pruned
 from sightdb.store import detections, files
-from sightdb.store.catalog import stop_writers
 from sightdb.store.database import Database
 from sightdb.store.expressions import raw
+from sightdb.store.locks import stop_writers
 from sightdb.store.schema import SCHEMA
 
 _ROWS_WORTH_A_VACUUM = 20_000
@@ -77,7 +77,8 @@ def prune(database: Database) -> None:
                 return
             execute(f"DELETE FROM {SCHEMA}.file WHERE content_id = ANY(%s::int8[]) AND missing", [ids])
             frames = execute(f"SELECT id FROM {SCHEMA}.frame WHERE content_id = ANY(%s::int8[])", [ids])
-            changes, after = detections.erase(connection, [own for (own,) in frames]), ids[-1]
+            changes = detections.erase(connection, [own for (own,) in frames])
+            after = ids[-1]
             execute(f"DELETE FROM {SCHEMA}.content WHERE id = ANY(%s::int8[])", [ids])
             detections.retally(connection, changes)
 

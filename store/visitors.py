@@ -22,7 +22,8 @@ class Visitors:
     def __init__(self, database: Database) -> None:
         if database.url:
             raise SightdbError("this store is on a server; connect to SIGHTDB_DATABASE_URL itself")
-        self._database, self.password = database, kept_secret(database.home / "postgres" / "reader.password")
+        self._database = database
+        self.password = kept_secret(database.home / "postgres" / "reader.password")
         with psycopg.connect(database.address(), user="postgres") as admin:
             admin.execute(SQL("ALTER ROLE reader PASSWORD {}").format(Literal(self.password)))
 

@@ -11,12 +11,12 @@ from sightdb.detect.geometry import Array
 from sightdb.errors import SightdbError
 from sightdb.store import contents, detections, files, marks
 from sightdb.store import kept as kept_windows
-from sightdb.store.catalog import hold_versions
 from sightdb.store.contents import Content
 from sightdb.store.coverage import Scope, claim, within
 from sightdb.store.expressions import by_index, raw
 from sightdb.store.files import Seen
 from sightdb.store.kept import Kept
+from sightdb.store.locks import hold_versions
 from sightdb.store.schema import SCHEMA
 
 
@@ -73,9 +73,8 @@ def write(
     Returns how many frames and detections were written.
     """
     by_index(connection)
-    raw(connection).execute(
-        "SET LOCAL synchronous_commit = off"
-    )  # What a crash loses, the next sweep redoes.
+    # What a crash loses, the next sweep does again.
+    raw(connection).execute("SET LOCAL synchronous_commit = off")
     found = np.concatenate(
         [np.empty(0, detections.FOUND), *(own.found for one in scored for own in one.frames)]
     )
@@ -106,10 +105,8 @@ def _replace_frames(
     connection: Connection, content_ids: list[int], scored: Sequence[Scored], changes: Counter[int]
 ) -> tuple[Array, list[str]]:
     """For each frame in turn, its id and the versions to write, whose classes it now has no rows of."""
-    execute, keys = (
-        raw(connection).execute,
-        [(own, one.chunk) for own, one in zip(content_ids, scored, strict=True)],
-    )
+    execute = raw(connection).execute
+    keys = [(own, one.chunk) for own, one in zip(content_ids, scored, strict=True)]
     claims = claim(connection, [(*key, one.scope) for key, one in zip(keys, scored, strict=True)])
     stored = defaultdict[tuple[int, int], dict[float | None, int]](dict)
     if older := [key for key, own in zip(keys, claims, strict=True) if own.had_frames]:
@@ -117,7 +114,9 @@ def _replace_frames(
             _OLD_FRAMES, [*map(list, zip(*older, strict=True))]
         ):
             stored[content_id, chunk][time_s] = frame_id
-    stale, new, videos = defaultdict[str | None, list[int]](list), [], dict[int, str | None]()
+    stale = defaultdict[str | None, list[int]](list)
+    new = []
+    videos = dict[int, str | None]()
     for key, one, own in zip(keys, scored, claims, strict=True):
         stale[None if own.resampled else own.versions] += stored[key].values()
         if own.resampled or not own.had_frames:

@@ -75,17 +75,16 @@ def random_frames(rng, files, folder="/media"):
     frames = []
     for number in range(files):
         scored = [name for name in CLASSES if rng.random() < 0.9] or ["dog"]
-        path, label = f"{folder}/{rng.choice(['a', 'ab'])}/{number}", rng.choice(["default"] * 5 + ["few"])
+        path = f"{folder}/{rng.choice(['a', 'ab'])}/{number}"
+        label = rng.choice(["default"] * 5 + ["few"])
         for time_s in range(rng.randint(1, 12)) if rng.random() < 0.2 else [None]:
             objects = []
             for name in rng.choices(
                 scored, [2 ** -CLASSES.index(own) for own in scored], k=rng.randint(0, 6)
             ):
-                x, y, sure = (
-                    rng.randrange(0, 60, 10),
-                    rng.randrange(0, 50, 10),
-                    rng.choice([rng.random(), 0.5]),
-                )
+                x = rng.randrange(0, 60, 10)
+                y = rng.randrange(0, 50, 10)
+                sure = rng.choice([rng.random(), 0.5])
                 box = (x, y, x + rng.randrange(10, 50, 10), y + rng.randrange(10, 40, 10))
                 objects.append((name, float(np.float32(sure)), rng.choice([box, box, (20, 20, 50, 50)])))
             frames.append(Shown(path, time_s, scored, objects, label))
@@ -206,7 +205,8 @@ class Naive:
                 min(rarities),
             )
         names = [MEANS[term[0]] for term in parts[::2]]
-        rarities, found = [*map(self.rarity, names)], [self.objects(frame, term) for term in parts[::2]]
+        rarities = [*map(self.rarity, names)]
+        found = [self.objects(frame, term) for term in parts[::2]]
         if kind == "count":
             order = [(sure, CLASSES.index(name), box) for name, sure, box in found[0]]
             once = [

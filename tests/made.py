@@ -15,7 +15,7 @@ from sightdb.detect import hog
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.model import Component
 from sightdb.detect.quantise import quantise
-from sightdb.store import catalog
+from sightdb.store import registry
 
 PROGRAM = Path(sys.executable).with_name("sightdb")
 SIZE = (200, 160)
@@ -60,11 +60,11 @@ def register(database, *shapes, names=None, replace=False):
     """Register templates, with a calibration that stores scores from about 0.65."""
     calibration = np.array((0.66, 0.02, -3, 1), CALIBRATION)
     models = [
-        catalog.NewModel(name, quantise([[template(shape)]]), calibration, "chosen", 0.05, "tests")
+        registry.NewModel(name, quantise([[template(shape)]]), calibration, "chosen", 0.05, "tests")
         for name, shape in zip(names or shapes, shapes, strict=True)
     ]
     with database.transaction() as connection:
-        catalog.register(connection, models, replace)
+        registry.register(connection, models, replace)
 
 
 def random_component(rng, shape=None, parts=None, root=True, mirrored=True):
@@ -153,7 +153,8 @@ def scattered(shape, count, seed=0):
     rng = np.random.default_rng([seed, len(shape)])
     for number in range(count):
         side = int(rng.integers(56, 100))
-        x, y = int(rng.integers(0, SIZE[0] - side)), int(rng.integers(0, SIZE[1] - side))
+        x = int(rng.integers(0, SIZE[0] - side))
+        y = int(rng.integers(0, SIZE[1] - side))
         yield scene(shape, (x, y, x + side, y + side), seed=seed + number), (x, y, x + side, y + side)
 
 

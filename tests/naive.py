@@ -17,7 +17,8 @@ def hog(picture, cell):
     for y in range(1, rows * cell - 1):
         for x in range(1, cols * cell - 1):
             py, px = min(y, height - 2), min(x, width - 2)
-            dx, dy = picture[py, px + 1] - picture[py, px - 1], picture[py + 1, px] - picture[py - 1, px]
+            dx = picture[py, px + 1] - picture[py, px - 1]
+            dy = picture[py + 1, px] - picture[py - 1, px]
             colour = np.argmax(dx**2 + dy**2)
             along = axes[:, 0] * dx[colour] + axes[:, 1] * dy[colour]
             turn = np.argmax(abs(along))
@@ -111,7 +112,8 @@ def detect(levels, size, models, thresholds, per_octave):
 
 def suppress(scores, boxes):
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    left, kept = np.array([i for i in np.argsort(-scores, kind="stable") if areas[i] > 0], int), []
+    left = np.array([i for i in np.argsort(-scores, kind="stable") if areas[i] > 0], int)
+    kept = []
     while len(left):
         kept.append(left[0])
         shared = np.minimum(boxes[left, 2:], boxes[left[0], 2:]) - np.maximum(

@@ -49,10 +49,8 @@ def test_the_main_job(library, tmp_path, monkeypatch):
     assert answer("index", photos, "--search", "wta")["unchanged"] == 3
 
     best = answer("search", "ring", "--sheet", sheet)[0]
-    assert (list(best)[:4], best["path"]) == (
-        ["path", "time_s", "score", "detections"],
-        str(photos / "ring.jpg"),
-    )
+    assert list(best)[:4] == ["path", "time_s", "score", "detections"]
+    assert best["path"] == str(photos / "ring.jpg")
     assert best["detections"][0] == answer("detect", photos / "ring.jpg")[0]
     assert list(best["detections"][0]) == ["path", "class", "score", "confidence", "box"]
     assert best["detections"][0]["box"] == list(made.BOX)
@@ -97,7 +95,8 @@ def test_the_life_of_a_class(library, tmp_path, no_cluster):
     def printed(*arguments):
         return json.loads(invoke(*arguments, "--format", "json").stdout)
 
-    rings, drawn = made.box_table(tmp_path / "rings", {"ring": 10}), tmp_path / "drawn.png"
+    rings = made.box_table(tmp_path / "rings", {"ring": 10})
+    drawn = tmp_path / "drawn.png"
     (tmp_path / "names.csv").write_text("/m/01,Ring\n/m/02,Ring road")
     assert printed("entities", "load", tmp_path / "names.csv")[0]["facts"] == 2
     (added,) = printed("class", "add", "ring", "--images", rings, "--parts", 3, "--prior", "dataset")

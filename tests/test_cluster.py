@@ -21,7 +21,9 @@ def crash_on_three(database, scorer, item):
 
 
 def test_a_crash_is_blamed_on_its_item_alone_and_nothing_listens_abroad(shapes, database):
-    job, addresses, results = pin(database, Settings("exact"), None, None), set(), {}
+    job = pin(database, Settings("exact"), None, None)
+    addresses = set()
+    results = {}
     for item, result in spread(database, job, 2, crash_on_three, range(8), 8):
         if not results:
             for process in (psutil.Process(), *psutil.Process().children(recursive=True)):

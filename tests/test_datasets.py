@@ -241,11 +241,9 @@ def test_class_folders(tmp_path):
         {"Train/ring/deep/a.jpg": "", "Train/cross/a.jpg": "", "val/ring/b.png": "", "val/.hidden/c.png": ""},
     )
     dataset = read_dataset(tmp_path, None, TO_TRAIN)
-    assert (dataset.split, dataset.boxed, [entry.names for entry in dataset.pictures]) == (
-        "Train",
-        False,
-        [["cross"], ["ring"]],
-    )
+    assert dataset.split == "Train"
+    assert not dataset.boxed
+    assert [entry.names for entry in dataset.pictures] == [["cross"], ["ring"]]
     assert labels(tmp_path) == labels(tmp_path / "val") == {"b": [("ring", [0, 0, 200, 160], PLAIN)]}
 
 

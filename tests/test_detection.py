@@ -68,7 +68,8 @@ def odd_models(rng):
 @given(st.integers(0, 2**32 - 1), st.integers(40, 110), st.integers(40, 110), st.integers(1, 3))
 def test_scores_and_boxes_match_the_twin(seed, height, width, per_octave):
     rng = np.random.default_rng(seed)
-    picture, floats = rng.integers(0, 256, (height, width, 3), np.uint8), odd_models(rng)
+    picture = rng.integers(0, 256, (height, width, 3), np.uint8)
+    floats = odd_models(rng)
     pyramid, everything = build_pyramid(picture, per_octave), np.full(3, -np.inf)
     found = detect(picture, [ExactProposer(quantise(floats))], everything, per_octave)
     rounded = [[as_quantised(component) for component in model] for model in floats]
@@ -141,7 +142,8 @@ def test_a_model_s_detections_do_not_depend_on_its_company(propose):
 
 def test_threads_share_a_picture_and_change_nothing(propose):
     rng, picture = np.random.default_rng(2), np.asarray(made.scene("ring"))
-    segments, thresholds = [propose(quantise([model])) for model in odd_models(rng)], np.zeros(3)
+    segments = [propose(quantise([model])) for model in odd_models(rng)]
+    thresholds = np.zeros(3)
     with ThreadPoolExecutor(3) as threads:
         found = detect(picture, segments, thresholds, 5, threads.map)
     assert {*found["model"].tolist()} == {0, 1, 2}

@@ -66,10 +66,8 @@ def test_broken_triples_are_skipped_by_line(library, load, caplog):
 def test_a_later_name_keeps_the_earlier_as_an_alias(library, load):
     load(DUMP)
     load(DUMP, language="RU")
-    assert (library.entity("/m/0449p").name, library.entity("/m/0449p").aliases) == (
-        "Ягуар",
-        ["Jaguar", "Panthera onca"],
-    )
+    assert library.entity("/m/0449p").name == "Ягуар"
+    assert library.entity("/m/0449p").aliases == ["Jaguar", "Panthera onca"]
 
 
 @pytest.mark.parametrize(
@@ -99,11 +97,9 @@ def test_types_and_the_hierarchy_add_up(library, load):
         )
     )
     found = library.entity("/m/01")
-    assert (found.name, found.types, found.parents) == (
-        '"Weird Al" Yankovic',
-        ["/music/artist", "/people/person"],
-        ["/m/02", "/m/03"],
-    )
+    assert found.name == '"Weird Al" Yankovic'
+    assert found.types == ["/music/artist", "/people/person"]
+    assert found.parents == ["/m/02", "/m/03"]
     assert library.sql("select mid from entities where mid = '/m/04'").rows == []
 
 

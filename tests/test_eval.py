@@ -35,10 +35,7 @@ def test_ap_is_measured_and_stored_once(shapes, database, dataset):
         result = shapes.evaluate(dataset.parent, settings=Settings("exact"))
     assert {
         name: (score.ap, score.ap_all_points, score.objects) for name, score in result.classes.items()
-    } == {
-        "cross": (1, 1, 1),
-        "ring": (pytest.approx(6 / 11), 0.5, 2),
-    }
+    } == {"cross": (1, 1, 1), "ring": (pytest.approx(6 / 11), 0.5, 2)}
     assert result.map == pytest.approx(17 / 22)
     rows = shapes.sql("select class, ap_all_points, split, search, pictures from class_ap order by 1").rows
     assert rows == [("cross", 1, "test", "exact", 3), ("ring", 0.5, "test", "exact", 3)]
@@ -113,7 +110,11 @@ def test_a_class_that_is_sure_of_everything_is_flagged(shapes, database, tmp_pat
 
 @given(st.integers(0, 2**32 - 1))
 def test_coco_ap_is_that_of_pycocotools(seed):
-    rng, pictures, found, truths, results = np.random.default_rng(seed), [], [], [], []
+    rng = np.random.default_rng(seed)
+    pictures = []
+    found = []
+    truths = []
+    results = []
     for image in range(1, 6):
         corners = rng.integers(0, 30, (rng.integers(1, 6), 2))
         boxes = np.hstack([corners, corners + rng.integers(10, 40, corners.shape)]).astype(float)

@@ -46,7 +46,8 @@ def keys_of(buckets, bands, members):
 @given(seeds, st.sampled_from([(2, 1), (4, 4), (16, 2), (64, 1)]), st.integers(1, 150))
 def test_keys_are_the_first_winners(seed, k_and_w, count):
     vectors = np.random.default_rng(seed).integers(0, 6, (count, 128), np.uint8)  # With many ties.
-    (places,), (keys, strengths) = contestants(128, *k_and_w, 1), np.empty((2, count), np.uint32)
+    (places,) = contestants(128, *k_and_w, 1)
+    keys, strengths = np.empty((2, count), np.uint32)
     hash_band(vectors.T.ravel(), places * count, keys, strengths)
     digits = naive.wta_keys(vectors, places[None])[:, 0]
     assert np.array_equal(keys, digits @ k_and_w[0] ** np.arange(k_and_w[1])[::-1])
@@ -58,11 +59,9 @@ def test_a_join_finds_the_bands_that_agree(seed, key_count, most_windows):
     rng = np.random.default_rng(seed)
     parts, windows = (rng.integers(0, key_count, (5, count), np.uint32) for count in (9, 50))
     parts[rng.random(parts.shape) < 0.3] = LEFT_OUT
-    table, spans, counts = (
-        Buckets.of(windows, key_count, np.arange(50)),
-        np.empty((9, 5, 2), "u4"),
-        np.empty(9, "i4"),
-    )
+    table = Buckets.of(windows, key_count, np.arange(50))
+    spans = np.empty((9, 5, 2), "u4")
+    counts = np.empty(9, "i4")
     join(Buckets.of(parts, key_count, np.arange(9)), table, most_windows, spans, counts)
     agree = parts[:, :, None] == windows[:, None]
     expected = (agree & (agree.sum(axis=2, keepdims=True) <= most_windows)).sum(axis=0)
@@ -75,8 +74,10 @@ def test_a_join_finds_the_bands_that_agree(seed, key_count, most_windows):
 def test_each_match_is_a_vote_for_the_part_s_root(entries):
     rng, settings = np.random.default_rng(entries), WtaSettings(4, 2, 12, entries)
     models = quantise([[made.random_component(rng, (5, 6), parts=3)]])
-    scene, buckets = Scene(build_pyramid(clutter(1)[:90, :110], 1)), wta.hash_parts(models, settings)
-    hashed, (firsts, corners) = wta.hash_windows(scene, settings), wta.voters(models)
+    scene = Scene(build_pyramid(clutter(1)[:90, :110], 1))
+    buckets = wta.hash_parts(models, settings)
+    hashed = wta.hash_windows(scene, settings)
+    firsts, corners = wta.voters(models)
     voters = wta.Voters(firsts, corners, np.empty((3, 12, 2), np.uint32), np.empty(3, np.int32))
     join(buckets, hashed.buckets, 10**6, voters.spans, voters.counts)
     tally = np.empty(hashed.first_rows[-1] * hashed.stride, np.uint16)
@@ -84,10 +85,8 @@ def test_each_match_is_a_vote_for_the_part_s_root(entries):
 
     part_keys, sketch = keys_of(buckets, 12, 3), scene.once(sketch_picture)
     assert (part_keys != LEFT_OUT).sum(axis=0).tolist() == [min(entries, 12)] * 3
-    planes, expected = (
-        responses(sketch, Probes.for_sketches(24 * statistics().atoms, 255), 2),
-        np.zeros_like(tally),
-    )
+    planes = responses(sketch, Probes.for_sketches(24 * statistics().atoms, 255), 2)
+    expected = np.zeros_like(tally)
     for first_row, (side, level) in zip(hashed.first_rows, np.ndindex(2, len(sketch.grids)), strict=False):
         first, stride, rows, cols = sketch.grids[level].item()
         for y, x in np.argwhere(np.ones((rows, cols))) + 5:

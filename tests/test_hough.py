@@ -25,10 +25,8 @@ HOUGH = Settings("hough")
 def random_tree(seed, measures=Measures(1.0, 3.0, True), count=400):  # noqa: B008
     """Three classes and background. Channel 0 tells objects from background, and 1 the first class."""
     rng = np.random.default_rng(seed)
-    labels, patches = (
-        np.sort(rng.integers(0, 4, count)).astype("u1"),
-        rng.integers(0, 30, (count, 64, 16), "u1"),
-    )
+    labels = np.sort(rng.integers(0, 4, count)).astype("u1")
+    patches = rng.integers(0, 30, (count, 64, 16), "u1")
     patches[labels == 3, :32, 0] += 100
     patches[labels == 0, :32, 1] += 100
     votes = rng.integers(0, 12, (count, 4), "u1").view(VOTE)[:, 0]
@@ -84,7 +82,8 @@ def test_a_split_is_the_best_by_the_paper_s_measures(weights, by_class):
     kinds = set()
     for seed in range(16):
         rng = np.random.default_rng(seed)
-        labels, levels = np.sort(rng.integers(0, 4, 90)).astype("u1"), rng.integers(0, 5, 90)
+        labels = np.sort(rng.integers(0, 4, 90)).astype("u1")
+        levels = rng.integers(0, 5, 90)
         votes = rng.integers(0, 40, (90, 4), "u1").view(VOTE)[:, 0]
         patches = np.zeros((90, 1024), "u1")
         patches[:, :512] = levels[:, None]
@@ -125,10 +124,8 @@ def test_sharing_follows_its_equations():
 @given(st.integers(0, 1000), st.integers(1, 12))
 def test_pruning_keeps_what_a_walk_down_the_taxonomy_does(seed, classes):
     rng = np.random.default_rng(seed)
-    tree, weights = (
-        taxonomy.cluster(rng.dirichlet(np.ones(classes), classes)),
-        rng.dirichlet(np.ones(classes) / 3),
-    )
+    tree = taxonomy.cluster(rng.dirichlet(np.ones(classes), classes))
+    weights = rng.dirichlet(np.ones(classes) / 3)
 
     def under(node):
         return (
@@ -191,10 +188,8 @@ def test_a_forest_is_grown_shown_and_searched_with(shapes, database, photos, tmp
     unverified = Settings("hough", hough=HoughSettings(verify=False))
     best = shapes.detect(photos / "ring.png", classes="ring", settings=unverified, min_confidence=0)[0]
     assert overlaps(np.array([best.box]), np.array([made.BOX])) > 0.5
-    assert (shapes.evaluate(dataset, settings=unverified).map > 0.7, shapes.sql("table class_ap").rows) == (
-        True,
-        [],
-    )
+    assert shapes.evaluate(dataset, settings=unverified).map > 0.7
+    assert shapes.sql("table class_ap").rows == []
     with pytest.raises(SightdbError, match="only verified scores"):
         shapes.index(photos, settings=unverified)
 

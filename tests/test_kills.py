@@ -73,7 +73,8 @@ class Served(Embedded):
 
     def __init__(self, folder, stack):
         super().__init__(folder, stack)
-        self.postgres, self.cluster = servers.Postgres(folder), stack.enter_context(servers.Cluster(folder))
+        self.postgres = servers.Postgres(folder)
+        self.cluster = stack.enter_context(servers.Cluster(folder))
         stack.callback(self.postgres.stop)
         self.environment |= {
             "SIGHTDB_DATABASE_URL": self.postgres.url,
@@ -110,7 +111,8 @@ def _runs(process):
 
 @pytest.mark.parametrize("kind", [Embedded, Served])
 def test_killed_work_resumes_to_the_same_rows(kind, photos, tmp_path, monkeypatch):
-    rng, examples = random.Random(kind.__name__), made.box_table(tmp_path / "rings", {"ring": 4})
+    rng = random.Random(kind.__name__)
+    examples = made.box_table(tmp_path / "rings", {"ring": 4})
     with ExitStack() as stack:
         store = kind(tmp_path, stack)
         for name, value in store.environment.items():
@@ -123,7 +125,8 @@ def test_killed_work_resumes_to_the_same_rows(kind, photos, tmp_path, monkeypatc
                 made.scene("ring", size=(480, 360), seed=100 * number + seed).save(
                     photos / f"{number}-{seed}.jpg"
                 )
-            frames, sweep = library.status().frames, subprocess.Popen(index(photos), **QUIET)
+            frames = library.status().frames
+            sweep = subprocess.Popen(index(photos), **QUIET)
             compaction = subprocess.Popen([sys.executable, "-m", __name__], **QUIET)
             stack.callback(servers.end, compaction)
             servers.wait_until(lambda: library.status().frames > frames or sweep.poll() is not None)  # noqa: B023

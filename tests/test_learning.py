@@ -47,7 +47,8 @@ def test_some_levels_are_the_same_as_those_among_all():
 def test_a_patch_holds_all_that_its_score_needs(seed, root, side):
     rng = np.random.default_rng(seed)
     models = quantise([[replace(made.random_component(rng, root=root), bias=(0, 0))]])
-    (component,), pyramid = as_floats(models), build_pyramid(rng.integers(0, 256, (90, 100, 3), np.uint8), 1)
+    (component,) = as_floats(models)
+    pyramid = build_pyramid(rng.integers(0, 256, (90, 100, 3), np.uint8), 1)
     placed = verify(pyramid, models, np.array([(0, side, 1, *rng.integers(-4, 6, 2), 0)], HYPOTHESIS), 1, ANY)
     patches = cut_patches(pyramid, models, placed)
     weights = np.concatenate(
@@ -71,10 +72,8 @@ def test_the_svm_reaches_the_optimum_with_shared_slack(seed):
     rng, count, cost = np.random.default_rng(seed), 8, 2e-6
     component = made.random_component(rng, (3, 3), 1)
     patches, shape = Patches.blank(count, (3, 3), 1), Shape.of(component)
-    patches.cells[:], patches.moves[:] = (
-        rng.integers(0, 64, patches.cells.shape),
-        rng.integers(-2, 3, patches.moves.shape),
-    )
+    patches.cells[:] = rng.integers(0, 64, patches.cells.shape)
+    patches.moves[:] = rng.integers(-2, 3, patches.moves.shape)
     patches.duals[:, :2], signs = dual.OPEN, np.resize([1.0, -1.0], count)
     centre, free = np.full(shape.weights, 31, np.int8), np.full(6, -np.inf)
     weights = np.concatenate(

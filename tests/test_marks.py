@@ -68,12 +68,10 @@ def test_refining_learns_from_marks_and_can_be_undone(library, tmp_path):
         library.mark(ids[str(album / name)], "ring", [*map(int, box)], right=shape == "ring")
     before = library.evaluate(unseen).map
     told = json.loads(invoke("class", "refine", "ring", "--format", "json").stdout)
-    assert (told["right"], told["wrong"], told["held_out"], told["ap_after"] > told["ap_before"]) == (
-        10,
-        10,
-        5,
-        True,
-    )
+    assert told["right"] == 10
+    assert told["wrong"] == 10
+    assert told["held_out"] == 5
+    assert told["ap_after"] > told["ap_before"]
     assert library.evaluate(unseen).map > max(before + 0.2, 0.9)
     assert library.refine("ring").ap_before == told["ap_before"]
     assert [library.undo_refinement("ring").version for _ in range(2)] == [4, 5]

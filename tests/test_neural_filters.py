@@ -16,7 +16,7 @@ from sightdb.detect.neural.windows import MIDDLE, Windows, compact, kept_type, r
 from sightdb.indexer import checkpoints
 from sightdb.indexer.job import pin
 from sightdb.indexer.sweeping import tasks
-from sightdb.store import catalog
+from sightdb.store import registry
 from tests import made
 
 pytestmark = pytest.mark.usefixtures("no_cluster")
@@ -37,7 +37,8 @@ def test_the_kernel_agrees_with_plain_sums(seed, count, classes, dimensions):
         filters.Filter(rng.normal(0, dimensions**-0.5, dimensions), *rng.normal(0, 1, 2))
         for _ in range(classes)
     ]
-    kept, models = compact(windows, np.arange(count)), Models.concatenate(filters.as_models(wanted))
+    kept = compact(windows, np.arange(count))
+    models = Models.concatenate(filters.as_models(wanted))
     thresholds = np.where(rng.random(classes) < 0.2, np.inf, rng.normal(1, 1, classes)).astype("f4")
     found = filters.search(kept, (300, 200), [(7, models, thresholds)])
 
@@ -69,7 +70,8 @@ def test_the_rotation_is_one_and_never_changes():
 
 def test_without_boxes_the_common_object_is_found():
     rng = np.random.default_rng(0)
-    pictures, thing = [random_windows(rng, 20) for _ in range(12)], rng.normal(0, 1, DIMENSIONS)
+    pictures = [random_windows(rng, 20) for _ in range(12)]
+    thing = rng.normal(0, 1, DIMENSIONS)
     places = rng.integers(0, 3, 12).tolist()
     for windows, place in zip(pictures, places, strict=True):
         windows.features[place] += 2 * thing
@@ -100,10 +102,10 @@ def pretend(monkeypatch):
 def register(database, name, sign=1, digest="one", replace=False):
     """It finds frames that are brighter than 160, or with a sign of -1 darker."""
     (model,) = filters.as_models([filters.Filter(np.eye(DIMENSIONS)[0] * 20 * sign, 1, -32 * sign - 1.5)])
-    checkpoint = catalog.Checkpoint(f"/models/{digest}", None, digest, DIMENSIONS)
+    checkpoint = registry.Checkpoint(f"/models/{digest}", None, digest, DIMENSIONS)
     with database.transaction() as connection:
-        new = catalog.NewModel(name, model, learning.USUAL, "chosen", 0.05, "tests", checkpoint=checkpoint)
-        catalog.register(connection, [new], replace)
+        new = registry.NewModel(name, model, learning.USUAL, "chosen", 0.05, "tests", checkpoint=checkpoint)
+        registry.register(connection, [new], replace)
 
 
 def found(library, query):
@@ -161,11 +163,9 @@ def test_a_class_keeps_its_checkpoint_through_a_pack_and_may_change_engine(
     shapes.export_classes(tmp_path / "a.pack", "ring")
     shapes.remove_classes("ring")
     (info,) = shapes.import_classes(tmp_path / "a.pack")
-    assert (info.engine, info.checkpoint, shapes.detect(photos / "cross.png")) == (
-        "neural",
-        "/models/one",
-        before,
-    )
+    assert info.engine == "neural"
+    assert info.checkpoint == "/models/one"
+    assert shapes.detect(photos / "cross.png") == before
     assert sorted(own.class_name for own in before) == ["cross", "ring"]
     assert shapes.draw_class("ring").height > 20
 

@@ -67,7 +67,8 @@ def test_a_worked_example():
 
 @given(st.lists(st.sampled_from([RIGHT, WRONG, IGNORED]), max_size=30), st.integers(1, 10))
 def test_average_precision_follows_its_definition(verdicts, missed):
-    objects, counted = verdicts.count(RIGHT) + missed, [v for v in verdicts if v != IGNORED]
+    objects = verdicts.count(RIGHT) + missed
+    counted = [v for v in verdicts if v != IGNORED]
     points = [(counted[:n].count(RIGHT), counted[:n].count(RIGHT) / n) for n in range(1, len(counted) + 1)]
 
     def best(found):
@@ -129,7 +130,8 @@ def test_odds_are_fitted_to_held_out_detections_and_carried_to_the_prior():
 
 
 def test_look_alikes_in_a_class_s_own_pictures_do_not_hide_it():
-    rarities, right = np.append(np.linspace(2, 7, 88), np.full(12, 10)), np.arange(100) >= 88
+    rarities = np.append(np.linspace(2, 7, 88), np.full(12, 10))
+    right = np.arange(100) >= 88
     log_odds, slope = fit_odds(np.array((0, 1, -5, 1), CALIBRATION), rarities, right, 12, 20)
     assert (log_odds + slope * rarities[right] > np.log(0.3 / 0.7)).all()
     assert log_odds + slope * rarities[0] < np.log(0.3 / 0.7)

@@ -62,12 +62,11 @@ def test_random_queries_agree_with_a_naive_evaluator(zoo, database, seed, files)
         ({"path": naive.frames[5].path}, lambda frame: frame.path == naive.frames[5].path),
     ]
     for number in range(70):
-        (text, tree), (choices, wanted), limit = (
-            generated.random_query(rng),
-            rng.choice(filters),
-            rng.choice([1, 5, 30]),
-        )
-        expected, hits = naive.search(tree, wanted), zoo.search(text, limit=limit, **choices)
+        text, tree = generated.random_query(rng)
+        choices, wanted = rng.choice(filters)
+        limit = rng.choice([1, 5, 30])
+        expected = naive.search(tree, wanted)
+        hits = zoo.search(text, limit=limit, **choices)
         assert told(hits) == expected[:limit], text
         assert bool(hits.next) == (len(expected) > limit), text
         if number % 7 == 0:
@@ -102,11 +101,9 @@ def test_more_like_a_new_picture(shapes, photos, tmp_path, no_cluster):
     shapes.index(photos)
     made.scene("cross", seed=1).save(tmp_path / "new.png")
     (hit,) = shapes.search(like=tmp_path / "new.png")
-    assert (hit.path, shapes.search(like=hit.frame_id), shapes.search("ring", like=tmp_path / "new.png")) == (
-        str(photos / "cross.png"),
-        [],
-        [],
-    )
+    assert hit.path == str(photos / "cross.png")
+    assert shapes.search(like=hit.frame_id) == []
+    assert shapes.search("ring", like=tmp_path / "new.png") == []
     made.scene("nothing").save(photos / "cross.png")
     with pytest.raises(SightdbError, match="shows no object"):
         shapes.search(like=photos / "cross.png")
@@ -150,7 +147,8 @@ def test_a_video_does_not_flood_the_page(zoo, database):
 def test_pages_hold_still_while_rows_are_written(zoo, database):
     rng = random.Random(4)
     generated.store(database, generated.random_frames(rng, 100))
-    whole, first = zoo.search("dog or car", limit=1000), zoo.search("dog or car", limit=10)
+    whole = zoo.search("dog or car", limit=1000)
+    first = zoo.search("dog or car", limit=10)
     keep(zoo, **{f"new{n}": [("car", 0.99, BOX)] for n in range(200)})
     assert (
         first
@@ -178,10 +176,8 @@ def test_namesakes_are_offered(zoo, database, caplog):
     with database.transaction() as connection:
         entities.merge(connection, [(mid, "name", "Jaguar") for mid in ("/m/0cat", "/m/0car")])
         catalog.link(connection, 2, "/m/0cat")
-    assert (paths(zoo, "jaguar"), "named 'jaguar': /m/0car, /m/0cat. Only /m/0cat" in caplog.text) == (
-        ["cat"],
-        True,
-    )
+    assert paths(zoo, "jaguar") == ["cat"]
+    assert "named 'jaguar': /m/0car, /m/0cat. Only /m/0cat" in caplog.text
     zoo.link_class("car", "/m/0car")
     with pytest.raises(QueryError, match="2 entities are named 'jaguar': /m/0car, /m/0cat; search for one"):
         zoo.search("jaguar")

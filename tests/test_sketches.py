@@ -87,10 +87,8 @@ def test_votes_are_the_sums_of_the_terms(seed, saturating):
             + terms[2]
         )
         for side in (0, 1):
-            signed, total = (
-                (planes[terms[0], cells % 2, cells // 2] >> 4 * side & 15) * np.tile([1, -1], 32),
-                0,
-            )
+            signed = (planes[terms[0], cells % 2, cells // 2] >> 4 * side & 15) * np.tile([1, -1], 32)
+            total = 0
             for some in np.split(signed, 4, axis=1):
                 total = (total + some.sum(axis=1)).clip(-128, 127)
             assert np.array_equal(votes[side, span["begin"] : span["end"]], total)
@@ -101,10 +99,8 @@ def test_the_shortlist_has_the_places_with_most_votes(seed, wanted, spread, mirr
     rng = np.random.default_rng(seed)
     component = quantise([[made.random_component(rng, mirrored=mirrored)]]).components[0]
     sketch = Sketch(np.zeros((2, 1, 32), np.uint8), np.array([(0, 9, 1, 1), (1000, 9, 1, 1)], GRID), 1)
-    spans, votes = (
-        np.array([(0, 130, 0), (192, 220, 0)], SPAN),
-        rng.integers(-spread, spread + 1, (2, 256), np.int8),
-    )
+    spans = np.array([(0, 130, 0), (192, 220, 0)], SPAN)
+    votes = rng.integers(-spread, spread + 1, (2, 256), np.int8)
     places = [
         (grid, side, 1000 * grid + 2 * i, int(votes[side, begin + i]))
         for grid, (begin, end, _) in reversed([*enumerate(spans.tolist())])
@@ -127,7 +123,9 @@ def test_votes_follow_the_template():
 @settings(max_examples=8)
 @given(SEEDS)
 def test_an_estimate_is_close_below_the_exact_score(seed):
-    rng, scene, anything = np.random.default_rng(seed), scene_of(seed), np.full(1, -np.inf, np.float32)
+    rng = np.random.default_rng(seed)
+    scene = scene_of(seed)
+    anything = np.full(1, -np.inf, np.float32)
     component = made.random_component(rng)
     models = quantise([[replace(component, deformations=component.deformations + np.array([0.05, 0]))]])
     peaks = SketchProposer.of(models, Funnel.of(1)).propose(scene, anything)
@@ -139,7 +137,8 @@ def test_an_estimate_is_close_below_the_exact_score(seed):
 
 def test_a_crowd_is_found_whole_on_the_lowest_default_budget():
     ring = np.asarray(made.scene("ring", (8, 8, 72, 72), (80, 80)))
-    scene, models = Scene(build_pyramid(np.tile(ring, (5, 6, 1)), 5)), quantise([[made.template("ring")]])
+    scene = Scene(build_pyramid(np.tile(ring, (5, 6, 1)), 5))
+    models = quantise([[made.template("ring")]])
     assert len(search(scene, SketchProposer.of(models, Funnel.of(1)), np.array([0.6], np.float32))) == 30
 
 

@@ -144,12 +144,10 @@ class TestInThisProcess:
         x0, y0, x1, y1 = library.detect(tmp_path / "0.png", min_score=0, settings=Settings(min_pixels=0))[
             0
         ].box
-        assert (x0, x1 - x0, y0, y1) == (
-            pytest.approx(30, abs=6),
-            pytest.approx(4, abs=3),
-            pytest.approx(20, abs=20),
-            pytest.approx(141, abs=20),
-        )
+        assert x0 == pytest.approx(30, abs=6)
+        assert x1 - x0 == pytest.approx(4, abs=3)
+        assert y0 == pytest.approx(20, abs=20)
+        assert y1 == pytest.approx(141, abs=20)
 
     def test_a_class_of_nothing_in_particular_is_flagged(self, library, tmp_path, caplog):
         for seed in range(40):
@@ -216,10 +214,8 @@ def test_a_killed_run_resumes_to_the_same_model(library, dataset):
         progress=lambda *_: still.append(checkpoint.exists() and checkpoint.stat().st_mtime_ns),
     )
     assert {*still} - {False} == {written}
-    assert (library.sql(outcomes).rows, [*library.home.glob("training/*")]) == (
-        [("interrupted",), ("done",)],
-        [],
-    )
+    assert library.sql(outcomes).rows == [("interrupted",), ("done",)]
+    assert [*library.home.glob("training/*")] == []
     resumed = stored(library, "ring")
     assert made.run(*command[1:], "--replace").returncode == 0
     assert all(map(np.array_equal, stored(library, "ring").model, resumed.model))

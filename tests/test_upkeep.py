@@ -31,13 +31,11 @@ def test_status_shows_sweeps_as_they_run_and_end(shapes, photos):
     outcomes = set()
     shapes.index(photos, progress=lambda *_: outcomes.add(shapes.status().latest_sweeps[0].outcome))
     (sweep,) = shapes.status().latest_sweeps
-    assert (outcomes, sweep.outcome, sweep.pending, sweep.files, sweep.failed) == (
-        {"running"},
-        "done",
-        3,
-        2,
-        1,
-    )
+    assert outcomes == {"running"}
+    assert sweep.outcome == "done"
+    assert sweep.pending == 3
+    assert sweep.files == 2
+    assert sweep.failed == 1
     assert all(words in invoke("status").stdout for words in ("2 frames", "done", "bad.jpg  not a picture"))
 
 
@@ -52,16 +50,15 @@ def test_only_prune_deletes_and_it_spares_what_is_in_use(shapes, photos):
     assert "Delete 2 missing files, 2 frames and 2 detections?" in invoke("prune", input="n\n").stderr
     assert shapes.prune() == Pruned(2, 2, 2)
     assert shapes.prune(dry_run=True) == Pruned(0, 0, 0)
-    assert (len(shapes.search("ring")), shapes.index(photos), shapes.check()) == (
-        1,
-        SweepReport(unchanged=2),
-        [],
-    )
+    assert len(shapes.search("ring")) == 1
+    assert shapes.index(photos) == SweepReport(unchanged=2)
+    assert shapes.check() == []
 
 
 def test_check_rebuilds_a_segment_with_a_flipped_byte_beside_a_reader(shapes, database, photos):
     found, held = shapes.detect(photos / "ring.png"), snapshot(database)
-    weights, path = held.proposers[0].models.part_weights.tobytes(), bank.folder_of(database) / "data.mdb"
+    weights = held.proposers[0].models.part_weights.tobytes()
+    path = bank.folder_of(database) / "data.mdb"
     assert shapes.check() == []
     with path.open("r+b") as file:
         file.seek(file.read().index(weights))
@@ -84,7 +81,8 @@ def test_check_compares_weights_with_postgres(shapes, database):
     "damage", [lambda whole: b"junk" * 9999, lambda whole: whole[:20_000]], ids=["junk", "cut"]
 )
 def test_check_replaces_a_bank_that_cannot_be_read(shapes, database, photos, damage):
-    found, path = shapes.detect(photos / "ring.png"), bank.folder_of(database) / "data.mdb"
+    found = shapes.detect(photos / "ring.png")
+    path = bank.folder_of(database) / "data.mdb"
     path.write_bytes(damage(path.read_bytes()))
     assert problems(shapes) == [("the filter bank could not be read", True)]
     assert (shapes.check(), shapes.detect(photos / "ring.png")) == ([], found)

@@ -25,7 +25,8 @@ def vpdpbusd(builder, name, result, *arguments):
         return REAL_CALL(builder, name, result, *arguments)
     total, unsigned, signed = arguments
     octets, words = (ir.VectorType(ir.IntType(bits), 64) for bits in (8, 32))
-    unsigned, signed = builder.bitcast(unsigned, octets), builder.bitcast(signed, octets)
+    unsigned = builder.bitcast(unsigned, octets)
+    signed = builder.bitcast(signed, octets)
     products = builder.mul(builder.zext(unsigned, words), builder.sext(signed, words))
     for byte in range(4):
         every_fourth = ir.Constant(result, list(range(byte, 64, 4)))
@@ -63,7 +64,9 @@ def hard_filters(rng):
 
 def products_for(processor):
     """The real loop over tiles, with another processor's tiles in it."""
-    (strips, filters), tall, loop = processor.wide_tile, processor.tall_tile, products.products.py_func
+    strips, filters = processor.wide_tile
+    tall = processor.tall_tile
+    loop = products.products.py_func
     tiles = {"_wide": (strips, filters), "_tall": tall, "_single": (1, 1)}
     names = {name: vector.make_tile(*shape, processor) for name, shape in tiles.items()}
     names |= {"_WIDE_STRIPS": strips, "_WIDE_FILTERS": filters, "_TALL_STRIPS": tall[0]}
@@ -80,7 +83,8 @@ def test_products(processor):
     for cells in (noise, np.full_like(noise, 2 * FEATURE_MAX), 2 * FEATURE_MAX * (noise % 2)):
         for strips, filters in [(1, 1), (2, 32), (13, 1), (7, 11), (12, 32), (0, 3), (3, 0)]:
             starts, offsets = rng.integers(0, 100, strips), rng.integers(0, 100, 36)
-            weights, out = forms[:filters].copy(), np.full((filters, strips * vector.LANES + 5), 7, np.int32)
+            weights = forms[:filters].copy()
+            out = np.full((filters, strips * vector.LANES + 5), 7, np.int32)
             multiply(cells.astype(np.uint8).view(np.uint32).T.copy(), starts, offsets, weights, out)
             windows = cells[(starts[:, None] + np.arange(vector.LANES)).reshape(-1, 1) + offsets]
             assert np.array_equal(out[:, :-5], weights @ windows.reshape(-1, 1152).T)

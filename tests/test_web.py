@@ -58,10 +58,8 @@ def test_the_guards(address, photos):
             client.get(path).status_code for path in ("/", "/api/status", "/static/main.js", "/?token=no")
         } == {401}
         entered = client.get(f"//example.org/?q=ring&token={token}".replace("//", base + "//", 1))
-        assert (entered.headers["location"], "HttpOnly" in entered.headers["set-cookie"]) == (
-            "/example.org/?q=ring",
-            True,
-        )
+        assert entered.headers["location"] == "/example.org/?q=ring"
+        assert "HttpOnly" in entered.headers["set-cookie"]
         assert token not in entered.headers["set-cookie"]
         assert "default-src 'self'" in client.get("/").headers["content-security-policy"]
         assert client.get("/api/status", headers={"host": "example.org"}).status_code == 400

@@ -36,10 +36,12 @@ def channels(planes: Array) -> Array:
 @kernel
 def _doubled(planes: Array) -> Array:
     _, height, width = planes.shape
-    out, line = np.empty((3, 2 * height, 2 * width), np.float32), np.empty(width + 2, np.float32)
+    out = np.empty((3, 2 * height, 2 * width), np.float32)
+    line = np.empty(width + 2, np.float32)
     for colour in range(3):
         for y in range(2 * height):
-            near, far = planes[colour, y // 2], planes[colour, min(max((y - 1) // 2 + y % 2, 0), height - 1)]
+            near = planes[colour, y // 2]
+            far = planes[colour, min(max((y - 1) // 2 + y % 2, 0), height - 1)]
             for x in range(width):
                 line[x + 1] = 0.75 * near[x] + 0.25 * far[x]
             line[0], line[-1], target = line[1], line[-2], out[colour, y]
@@ -56,17 +58,17 @@ def _pooled(planes: Array, magnitude: Array, direction: Array, along: Array) -> 
     cells = np.zeros((rows, cols, PLANES), np.float32)
     for y in range(rows * CELL_PX):
         for x in range(cols * CELL_PX):
-            row, col, strength, bin_ = (
-                y // CELL_PX,
-                x // CELL_PX,
-                np.sqrt(magnitude[y, x]),
-                direction[y, x] % 9,
-            )
+            row = y // CELL_PX
+            col = x // CELL_PX
+            strength = np.sqrt(magnitude[y, x])
+            bin_ = direction[y, x] % 9
             cells[row, col, bin_] += 6 * strength
             cells[row, col, 9] += 4 * strength
             cells[row, col, 10] += 4 * strength * along[0, bin_]
             cells[row, col, 11] += 4 * strength * along[1, bin_]
-            red, green, blue = planes[0, y + 1, x + 1], planes[1, y + 1, x + 1], planes[2, y + 1, x + 1]
+            red = planes[0, y + 1, x + 1]
+            green = planes[1, y + 1, x + 1]
+            blue = planes[2, y + 1, x + 1]
             cells[row, col, 12] += (red + 2 * green + blue) / 16
             cells[row, col, 13] += (red - green) / 8 + 32
             cells[row, col, 14] += (red + green - 2 * blue) / 16 + 32
@@ -78,10 +80,14 @@ def _pooled(planes: Array, magnitude: Array, direction: Array, along: Array) -> 
 def _smoothed(cells: Array) -> Array:
     """By 1, 2, 1 on each axis."""
     rows, cols, _ = cells.shape
-    lines, out = cells.reshape(rows, cols * PLANES), np.empty((rows, cols * PLANES), np.uint8)
+    lines = cells.reshape(rows, cols * PLANES)
+    out = np.empty((rows, cols * PLANES), np.uint8)
     line = np.empty((cols + 2) * PLANES, np.float32)
     for y in range(rows):
-        above, here, below, target = lines[max(y - 1, 0)], lines[y], lines[min(y + 1, rows - 1)], out[y]
+        above = lines[max(y - 1, 0)]
+        here = lines[y]
+        below = lines[min(y + 1, rows - 1)]
+        target = out[y]
         for i in range(len(here)):
             line[PLANES + i] = above[i] + here[i] + here[i] + below[i]
         for i in range(PLANES):

@@ -45,10 +45,8 @@ def scale_range(boxes: Array) -> tuple[int, int]:
 def object_patches(pixels: Array, box: Array, rng: np.random.Generator) -> Patches:
     """The object is mirrored half of the time."""
     if rng.random() < 0.5:
-        pixels, box = (
-            pixels[:, ::-1],
-            np.array([pixels.shape[1] - box[2], box[1], pixels.shape[1] - box[0], box[3]]),
-        )
+        width = pixels.shape[1]
+        pixels, box = pixels[:, ::-1], np.array([width - box[2], box[1], width - box[0], box[3]])
     factor = float(size_factor(box))
     margin = _MARGIN * (box[2] - box[0]) + 2 / factor
     x0, y0, x1, y1 = (

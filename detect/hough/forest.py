@@ -1,6 +1,6 @@
 """A forest as flat arrays, and how a patch finds its leaf."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,11 @@ class Forest(NamedTuple):
 
 
 @kernel
+def first_run(leaf: Any) -> Any:
+    return np.int64(leaf.a) + (np.int64(leaf.b) << 16)
+
+
+@kernel
 def descend(nodes: Array, cells: Array, row_bytes: int, starts: Array, leaves: Array) -> None:
     """Give each patch, which starts at a byte of the flat `cells`, its leaf's node.
 
@@ -73,9 +78,7 @@ def descend(nodes: Array, cells: Array, row_bytes: int, starts: Array, leaves: A
                 left = cells[starts[patch] + a // line * row_bytes + a % line]
                 right = cells[starts[patch] + b // line * row_bytes + b % line]
                 leaves[patch] = at[i]
-                at[still], own[still] = (
-                    node.next + (np.int32(left) - np.int32(right) >= node.threshold),
-                    patch,
-                )
+                at[still] = node.next + (np.int32(left) - np.int32(right) >= node.threshold)
+                own[still] = patch
                 still += is_split
             moving = still

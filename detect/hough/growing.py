@@ -40,13 +40,8 @@ def grow(
     leaf_of = np.repeat(np.arange(len(leaves)), spans[leaves, 1] - spans[leaves, 0])
     nodes["next"][leaves] = -1 - np.arange(len(leaves))
 
-    descend(
-        nodes,
-        clutter.reshape(-1),
-        PATCH_CELLS * PLANES,
-        np.arange(len(clutter)) * PATCH_BYTES,
-        ends := np.empty(len(clutter), np.int32),
-    )
+    starts, ends = np.arange(len(clutter)) * PATCH_BYTES, np.empty(len(clutter), np.int32)
+    descend(nodes, clutter.reshape(-1), PATCH_CELLS * PLANES, starts, ends)
     cluttered = np.bincount(-1 - nodes["next"][ends], minlength=len(leaves))
     own = labels[order] < classes
     keys, firsts, counts = np.unique(
@@ -56,14 +51,14 @@ def grow(
     shares = counts / np.bincount(labels, minlength=classes)[keys % classes] / classes
     totals = np.bincount(keys // classes, shares, len(leaves)) + (cluttered + 0.5) / max(len(clutter), 1)
     runs = np.empty(len(keys), RUN)
-    runs["first"], runs["count"], runs["label"] = firsts, counts.clip(max=_MOST_VOTES), keys % classes
+    runs["first"] = firsts
+    runs["count"] = counts.clip(max=_MOST_VOTES)
+    runs["label"] = keys % classes
     runs["weight"] = np.sqrt(shares / totals[keys // classes])
     bounds = np.searchsorted(keys // classes, np.arange(len(leaves) + 1))
-    nodes["a"][leaves], nodes["b"][leaves], nodes["threshold"][leaves] = (
-        bounds[:-1] & 0xFFFF,
-        bounds[:-1] >> 16,
-        bounds[1:],
-    )
+    nodes["a"][leaves] = bounds[:-1] & 0xFFFF
+    nodes["b"][leaves] = bounds[:-1] >> 16
+    nodes["threshold"][leaves] = bounds[1:]
     return Tree(nodes.copy(), runs, votes[order[own]])
 
 
@@ -87,7 +82,10 @@ def _grow(
         terms[n] = n * np.log(n)
     spans[0, 0], spans[0, 1], spans[0, 2] = 0, len(order), 0
     while index < count:
-        begin, end, depth, node = spans[index, 0], spans[index, 1], spans[index, 2], nodes[index]
+        begin = spans[index, 0]
+        end = spans[index, 1]
+        depth = spans[index, 2]
+        node = nodes[index]
         node.next, index, most, run = -1, index + 1, 0, 0
         for i in range(begin, end):
             run = run + 1 if i > begin and labels[order[i]] == labels[order[i - 1]] else 1
@@ -109,7 +107,9 @@ def _grow(
             order[middle + i] = spare[i]
         node.next = count
         for own_begin, own_end in ((np.int64(begin), np.int64(middle)), (np.int64(middle), np.int64(end))):
-            spans[count, 0], spans[count, 1], spans[count, 2] = own_begin, own_end, depth + 1
+            spans[count, 0] = own_begin
+            spans[count, 1] = own_end
+            spans[count, 2] = depth + 1
             count += 1
     return count
 
@@ -126,11 +126,9 @@ def _choose(
     node: Any,
 ) -> bool:
     """Put the best test in the node, if any splits the patches. `terms[n]` is n log n."""
-    firsts, seconds, thresholds = (
-        np.empty(_TESTS, np.uint16),
-        np.empty(_TESTS, np.uint16),
-        np.empty(_TESTS, np.int16),
-    )
+    firsts = np.empty(_TESTS, np.uint16)
+    seconds = np.empty(_TESTS, np.uint16)
+    thresholds = np.empty(_TESTS, np.int16)
     for t in range(_TESTS):
         bits = np.random.randint(1 << 30)
         firsts[t] = bits % PATCH_BYTES
@@ -142,14 +140,15 @@ def _choose(
         thresholds[t] = np.int16(own[firsts[t]]) - np.int16(own[seconds[t]])
     by_location, gains = np.random.random() < 0.5, np.zeros(_TESTS, np.float32)
     # The number of patches that go left and their votes' sums, for the class at hand and for all objects.
-    left, objects, flags = (
-        np.zeros((3, _TESTS), np.float32),
-        np.zeros((3, _TESTS), np.float32),
-        np.empty(_TESTS, np.float32),
-    )
+    left = np.zeros((3, _TESTS), np.float32)
+    objects = np.zeros((3, _TESTS), np.float32)
+    flags = np.empty(_TESTS, np.float32)
     whole, all_objects = np.zeros(3, np.float32), np.zeros(3, np.float32)
     for i in range(len(judged)):
-        own, label, y, x = patches[judged[i]], labels[judged[i]], votes[judged[i]].y, votes[judged[i]].x
+        own = patches[judged[i]]
+        label = labels[judged[i]]
+        y = votes[judged[i]].y
+        x = votes[judged[i]].x
         for t in range(_TESTS):
             flags[t] = np.int16(own[firsts[t]]) - np.int16(own[seconds[t]]) < thresholds[t]
         for row, value in enumerate((np.float32(1), np.float32(y), np.float32(x))):

@@ -11,7 +11,7 @@ from sightdb.detect.hough.voting import vote
 from sightdb.detect.jit import kernel
 from sightdb.detect.model import Models
 from sightdb.detect.peaks import Funnel, Search, best_of, narrow
-from sightdb.detect.proposer import Scene
+from sightdb.detect.proposer import HYPOTHESIS, Scene
 from sightdb.detect.pyramid import root_places
 from sightdb.detect.shortlist import NO_VOTE, open_ballot
 from sightdb.detect.sketch import SketchProposer
@@ -60,11 +60,9 @@ class HoughProposer:
         known, unknown = (
             np.where(own, thresholds, np.float32(np.inf)) for own in (self.labels >= 0, self.labels < 0)
         )
-        found = (
-            [self.others.propose(scene, unknown)]
-            if (unknown < np.inf).any() or not (known < np.inf).any()
-            else []
-        )
+        found = [np.empty(0, HYPOTHESIS)]
+        if (unknown < np.inf).any():
+            found.append(self.others.propose(scene, unknown))
         if (known < np.inf).any():
             search = Search.of(
                 scene, self.models, self.others.templates, known, Funnel.of(self.ballots.budget, _PLACES)

@@ -4,7 +4,7 @@ import numpy as np
 
 from sightdb.detect.geometry import Array
 from sightdb.detect.hough.channels import CELL_PX
-from sightdb.detect.hough.forest import Taxonomy, Tree
+from sightdb.detect.hough.forest import Taxonomy, Tree, first_run
 from sightdb.detect.jit import kernel
 
 _NEAR_CELLS = 10 / CELL_PX
@@ -16,11 +16,7 @@ def shared(tree: Tree, classes: int) -> Array:
     """The sums of (10) and of (11), before each row is made to add up to 1: (2, classes, classes)."""
     sums = np.zeros((2, classes, classes))
     for leaf in tree.nodes:
-        runs = (
-            tree.runs[np.int64(leaf.a) + (np.int64(leaf.b) << 16) : leaf.threshold]
-            if leaf.next < 0
-            else tree.runs[:0]
-        )
+        runs = tree.runs[first_run(leaf) : leaf.threshold] if leaf.next < 0 else tree.runs[:0]
         for own in runs:
             for other in runs:
                 near = 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from sightdb.detect.geometry import Array
 from sightdb.detect.hough.channels import CELL_PX, PATCH_CELLS, PLANES, as_planes, channels, rescaled
-from sightdb.detect.hough.forest import SCALES, Forest, Tree, descend
+from sightdb.detect.hough.forest import SCALES, Forest, Tree, descend, first_run
 from sightdb.detect.hough.taxonomy import retained
 from sightdb.detect.jit import kernel
 from sightdb.detect.suppress import HALF_SHARED, survivors
@@ -55,7 +55,8 @@ def _tally(forest: Forest, cells: Array, wanted: Array, prune: bool) -> tuple[Ar
         np.ascontiguousarray(own)
         for own in np.mgrid[: rows - PATCH_CELLS + 1 : step, : cols - PATCH_CELLS + 1 : step]
     )
-    starts, leaves = ((ys * cols + xs) * PLANES).ravel(), np.empty((len(forest.trees), ys.size), np.int32)
+    starts = ((ys * cols + xs) * PLANES).ravel()
+    leaves = np.empty((len(forest.trees), ys.size), np.int32)
     weights = np.zeros((ys.size, len(wanted)), np.float32)
     for tree, own in zip(forest.trees, leaves, strict=True):
         descend(tree.nodes, cells.reshape(-1), cols * PLANES, starts, own)
@@ -81,7 +82,7 @@ def _weigh(tree: Tree, leaves: Array, weights: Array) -> None:
     nodes, runs, _ = tree
     for patch in range(len(leaves)):
         leaf = nodes[leaves[patch]]
-        for r in range(np.int64(leaf.a) + (np.int64(leaf.b) << 16), leaf.threshold):
+        for r in range(first_run(leaf), leaf.threshold):
             weights[patch, runs[r].label] += runs[r].weight
 
 
@@ -92,10 +93,11 @@ def _cast(
     (nodes, runs, votes), (_, rows, cols, _), cast = tree, tallies.shape, 0
     for patch in range(len(leaves)):
         leaf = nodes[leaves[patch]]
-        for r in range(np.int64(leaf.a) + (np.int64(leaf.b) << 16), leaf.threshold):
+        for r in range(first_run(leaf), leaf.threshold):
             run = runs[r]
             if allowed[patch, run.label]:
-                weight, cast = np.float32(gain) * run.weight / np.float32(run.count), cast + run.count
+                weight = np.float32(gain) * run.weight / np.float32(run.count)
+                cast = cast + run.count
                 for v in range(run.first, run.first + run.count):
                     y = (ys[patch] + PATCH_CELLS // 2 + votes[v].y) // _BIN_CELLS
                     x = (xs[patch] + PATCH_CELLS // 2 + votes[v].x) // _BIN_CELLS
@@ -127,7 +129,9 @@ def _summits(blurred: Array, tallies: Array, peaks: Array) -> int:
     (classes, rows, cols), count = blurred.shape, 0
     for label in range(classes):
         for y in range(1, rows - 1):
-            above, here, below = blurred[label, y - 1], blurred[label, y], blurred[label, y + 1]
+            above = blurred[label, y - 1]
+            here = blurred[label, y]
+            below = blurred[label, y + 1]
             for x in range(1, cols - 1):
                 before = max(above[x - 1], above[x], above[x + 1], here[x - 1])
                 if here[x] > max(before, 0) and here[x] >= max(
@@ -143,8 +147,6 @@ def _summits(blurred: Array, tallies: Array, peaks: Array) -> int:
                     peak.label, peak.vote = label, here[x]
                     for axis, (middle, side) in enumerate(((x, width), (y, height))):
                         centre = (middle + 0.5) * _BIN_CELLS - 0.5
-                        peak.box[axis], peak.box[axis + 2] = (
-                            centre - side / total / 2,
-                            centre + side / total / 2,
-                        )
+                        peak.box[axis] = centre - side / total / 2
+                        peak.box[axis + 2] = centre + side / total / 2
     return count

@@ -34,7 +34,9 @@ class Backbone:
 
     def __init__(self, model: Any, tokenizer: Any, intake: Intake, precision: str | None = None) -> None:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._model, self._tokenizer, self._intake = model.requires_grad_(False).eval(), tokenizer, intake
+        self._model = model.requires_grad_(False).eval()
+        self._tokenizer = tokenizer
+        self._intake = intake
         self._towers = getattr(model, model.config.model_type)
         self._kind = arithmetic.prepare(self._towers.vision_model, precision or arithmetic.quickest())
         model.to(self._device)
@@ -56,7 +58,8 @@ class Backbone:
         model, vision = self._model, self._towers.vision_model
         tokens = vision.post_layernorm(vision(torch.cat([*map(self._as_input, pictures)]))[0]).float()
         tokens = model.layer_norm(tokens[:, 1:] * tokens[:, :1])
-        head, (centres, sides) = model.class_head, model.box_predictor(tokens, tokens).split(2, -1)
+        head = model.class_head
+        centres, sides = model.box_predictor(tokens, tokens).split(2, -1)
         scales = functional.elu(head.logit_scale(tokens)) + 1
         parts = (
             scales * functional.normalize(head.dense0(tokens), dim=-1),
@@ -90,7 +93,8 @@ class Backbone:
         return queries
 
     def _as_input(self, picture: Array) -> torch.Tensor:
-        side, (height, width, _) = self._towers.config.vision_config.image_size, picture.shape
+        side = self._towers.config.vision_config.image_size
+        height, width, _ = picture.shape
         pixels = torch.tensor(picture).permute(2, 0, 1)[None]
         if self._intake.pads:
             pixels = functional.pad(pixels, (0, max(0, height - width), 0, max(0, width - height)), value=128)

@@ -36,7 +36,8 @@ def as_models(filters: Sequence[Filter]) -> list[Models]:
     rounded, scales = round_filters((weights @ rotation(weights.shape[1])).reshape(-1, 1, cells, CHANNELS))
     table = np.zeros(len(filters), COMPONENT)
     table[["rows", "cols", "sides", "root_cells"]] = 1, cells, 1, cells
-    table["root_scale"], table["bias"] = scales, [(own.bias, own.shift_weight) for own in filters]
+    table["root_scale"] = scales
+    table["bias"] = [(own.bias, own.shift_weight) for own in filters]
     return [
         Models.from_buffers(row.tobytes(), b"", b"", own.tobytes())
         for row, own in zip(table, rounded, strict=True)
@@ -59,24 +60,29 @@ def search(kept: Array, size: tuple[int, int], segments: Sequence[tuple[int, Mod
 
     Each segment comes with the number of its first model, and its models' float32 thresholds.
     """
-    gains, shifts = kept["gain"].astype(np.float32), kept["shift"].astype(np.float32)
+    gains = kept["gain"].astype(np.float32)
+    shifts = kept["shift"].astype(np.float32)
     quads = _lay_out(np.ascontiguousarray(kept["cells"]))
     hits = np.concatenate([_hits(quads, gains, shifts, *own) for own in segments] or [np.empty(0, _HIT)])
     hits = hits[np.lexsort((-hits["score"], hits["model"]))]
     boxes = (kept["box"][hits["window"]] * np.array(size * 2) / BOX_UNITS).astype(np.float32)
     chosen = survivors(np.ascontiguousarray(hits["model"]), boxes, HALF_SHARED)
     found = np.empty(len(chosen), DETECTION)
-    found["model"], found["score"], found["box"] = hits["model"][chosen], hits["score"][chosen], boxes[chosen]
+    found["model"] = hits["model"][chosen]
+    found["score"] = hits["score"][chosen]
+    found["box"] = boxes[chosen]
     return found
 
 
 @kernel
 def _lay_out(cells: Array) -> Array:
     """As `products` reads them. The windows are followed by at least one whose features are all 0."""
-    quarter, count = cells.shape[2], -(-(len(cells) + 1) // _LANES_A_TILE) * _LANES_A_TILE
+    quarter = cells.shape[2]
+    count = -(-(len(cells) + 1) // _LANES_A_TILE) * _LANES_A_TILE
     flat, length = aligned_bytes(count * 4 * quarter), 4 * quarter // CHANNELS
     flat[:] = MIDDLE
-    quads, row = flat.view(np.uint32).reshape(QUADS, length * count), np.empty(4 * quarter, np.uint8)
+    quads = flat.view(np.uint32).reshape(QUADS, length * count)
+    row = np.empty(4 * quarter, np.uint8)
     packed = row.view(np.uint32)
     for window in range(len(cells)):
         a, b, c = cells[window, 0], cells[window, 1], cells[window, 2]
@@ -92,9 +98,12 @@ def _lay_out(cells: Array) -> Array:
 @kernel
 def _hits(quads: Array, gains: Array, shifts: Array, first: int, models: Models, thresholds: Array) -> Array:
     length = models.components[0].cols
-    lanes, weights = quads.shape[1] // length, models.root_weights.reshape(len(thresholds), length * CHANNELS)
-    starts, offsets = spaced(0, 1, 0, lanes // LANES, LANES), spaced(0, 1, 0, length, lanes)
-    sums, scores = np.empty((_FILTERS_AT_ONCE, lanes), np.int32), np.empty(len(gains), np.float32)
+    lanes = quads.shape[1] // length
+    weights = models.root_weights.reshape(len(thresholds), length * CHANNELS)
+    starts = spaced(0, 1, 0, lanes // LANES, LANES)
+    offsets = spaced(0, 1, 0, length, lanes)
+    sums = np.empty((_FILTERS_AT_ONCE, lanes), np.int32)
+    scores = np.empty(len(gains), np.float32)
     hits, count, begin = np.empty(len(thresholds) * len(gains), _HIT), 0, 0  # Unwritten pages cost nothing.
     while begin < len(thresholds):
         end = begin
@@ -102,8 +111,14 @@ def _hits(quads: Array, gains: Array, shifts: Array, first: int, models: Models,
             end += 1
         products(quads, starts, offsets, weights[begin:end], sums)
         for model in range(begin, end):
-            own, row, least, passed = models.components[model], sums[model - begin], thresholds[model], 0
-            scale, bias, shift_weight, zero = own.root_scale, own.bias[0], own.bias[1], row[len(gains)]
+            own = models.components[model]
+            row = sums[model - begin]
+            least = thresholds[model]
+            passed = 0
+            scale = own.root_scale
+            bias = own.bias[0]
+            shift_weight = own.bias[1]
+            zero = row[len(gains)]
             for w in range(len(gains)):
                 scores[w] = scale * gains[w] * np.float32(row[w] - zero) + shift_weight * shifts[w] + bias
                 passed += scores[w] >= least

@@ -58,13 +58,8 @@ class Background(NamedTuple):
 
     def discriminant(self, examples: Array) -> Array:
         """For the mean of each row of (..., examples, dimensions)."""
-        ridge = (
-            _RIDGE
-            * min(1, _RIDGED_EXAMPLES / examples.shape[-2])
-            * np.trace(self.covariance)
-            / len(self.mean)
-            * np.eye(len(self.mean))
-        )
+        share = _RIDGE * min(1, _RIDGED_EXAMPLES / examples.shape[-2])
+        ridge = share * self.covariance.diagonal().mean() * np.eye(len(self.mean))
         return np.linalg.solve(self.covariance + ridge, (examples.mean(axis=-2) - self.mean).T).T
 
     def standardised(self, weights: Array) -> Array:
@@ -92,7 +87,8 @@ def from_examples(examples: Array, background: Background, words: Filter | None)
 def refined(old: Filter, share: float, right: Array, wrong: Array, background: Background) -> Filter:
     """That share of it is replaced by a filter for the vectors that are right, less some of the wrong."""
     away = _WRONG_WEIGHT * (wrong.mean(axis=0) - background.mean) if len(wrong) else 0
-    new, before = background.discriminant(right - away), np.append(old.weights, old.shift_weight)
+    new = background.discriminant(right - away)
+    before = np.append(old.weights, old.shift_weight)
     mixed = share * background.standardised(new) + (1 - share) * background.standardised(before)
     return _on_the_usual_scale(background.standardised(mixed), background)
 
@@ -107,7 +103,8 @@ def common_object(pictures: Sequence[Windows], background: Background, words: Fi
 
     Their windows come most object-like first. The first guess is the largest of the first few.
     """
-    every, sides = [*map(vectors, pictures)], [own.boxes[:, 2:] - own.boxes[:, :2] for own in pictures]
+    every = [*map(vectors, pictures)]
+    sides = [own.boxes[:, 2:] - own.boxes[:, :2] for own in pictures]
     if words:
         return [int((own @ np.append(words.weights, 1)).argmax()) for own in every]
     chosen = [int(own[:_FIRST_GUESSES].prod(axis=1).argmax()) for own in sides]

@@ -72,5 +72,6 @@ def compact(windows: Windows, chosen: Array) -> Array:
     kept["gain"] = np.abs(features).max(axis=1).clip(1e-3) / (MIDDLE - 1)
     cells = (np.rint(features / kept["gain"][:, None]) + MIDDLE).astype(np.uint8).reshape(len(chosen), 4, -1)
     kept["cells"] = cells[:, :3] | (cells[:, 3:] >> np.array([[0], [2], [4]], np.uint8)) << 6
-    kept["shift"], kept["box"] = windows.shifts[chosen], np.rint(windows.boxes[chosen] * BOX_UNITS)
+    kept["shift"] = windows.shifts[chosen]
+    kept["box"] = np.rint(windows.boxes[chosen] * BOX_UNITS)
     return kept

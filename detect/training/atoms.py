@@ -21,7 +21,8 @@ def learn_atoms(
 
     `sketches` are centred (n, rows, cols, CHANNELS) patches, and `power` is their covariance by frequency.
     """
-    own, shape = block_covariance(covariance, 0, 0), (_ATOMS, ATOM_CELLS, ATOM_CELLS, CHANNELS)
+    own = block_covariance(covariance, 0, 0)
+    shape = (_ATOMS, ATOM_CELLS, ATOM_CELLS, CHANNELS)
     whiteners = [np.linalg.inv(power + ridge * np.eye(CHANNELS)).astype(np.complex64) for ridge in _RIDGES]
     flat = rng.normal(size=(_ATOMS, len(own)))
     for round_ in range(_ROUNDS + 1):

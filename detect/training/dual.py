@@ -45,7 +45,8 @@ def solve(problem: Problem, passes: int, rng: np.random.Generator) -> Solution:
     """Improve the patches' duals in place, and leave their scores there too."""
     duals, scores = problem.patches.duals, problem.patches.scores
     duals /= np.maximum(1, duals.sum(axis=1) / problem.costs)[:, None]
-    weights, unbounded = np.zeros(problem.shape.weights, np.float32), np.zeros(len(problem.lowest))
+    weights = np.zeros(problem.shape.weights, np.float32)
+    unbounded = np.zeros(len(problem.lowest))
     _start(problem, weights, unbounded)
     order = np.flatnonzero(duals.any(axis=1))
     for _ in range(passes):
@@ -60,13 +61,16 @@ def _load(problem: Problem, i: int, slot: int, cells: Array, extra: Array) -> No
     load_sample(problem.patches.cells[i], moves, problem.shape, problem.centre, cells)
     extra[0], extra[1] = BIAS_FEATURE, FINEST_FEATURE * problem.patches.finest[i]
     for j, move in enumerate(moves.ravel()):
-        extra[2 + 2 * j], extra[3 + 2 * j] = -BEND_FEATURE * move * move, -LEAN_FEATURE * move
+        extra[2 + 2 * j] = -BEND_FEATURE * move * move
+        extra[3 + 2 * j] = -LEAN_FEATURE * move
 
 
 @kernel
 def _start(problem: Problem, weights: Array, unbounded: Array) -> None:
     """The weights that the duals stand for."""
-    cells, extra, duals = np.empty(len(weights), np.int8), np.empty(len(unbounded)), problem.patches.duals
+    cells = np.empty(len(weights), np.int8)
+    extra = np.empty(len(unbounded))
+    duals = problem.patches.duals
     for i in range(len(duals)):
         for slot in range(SLOTS):
             if duals[i, slot] > OPEN:
@@ -80,7 +84,8 @@ def _pass(problem: Problem, order: Array, weights: Array, unbounded: Array) -> A
 
     What is left of a patch's cost lies in one more slot, of no features and no violation.
     """
-    cells, extra = np.zeros((SLOTS + 1, len(weights)), np.int8), np.zeros((SLOTS + 1, len(unbounded)))
+    cells = np.zeros((SLOTS + 1, len(weights)), np.int8)
+    extra = np.zeros((SLOTS + 1, len(unbounded)))
     change, extra_change = np.empty(len(weights), np.int8), np.empty(len(unbounded))
     lanes = np.empty(_LANES, np.float32)
     losses = np.zeros(SLOTS + 1)

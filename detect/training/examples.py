@@ -55,7 +55,8 @@ def trimmed(example: Example, margin_px: float | Array) -> Example:
     """A margin may be four numbers, one for each edge."""
     whole = np.array([0, 0, *example.pixels.shape[1::-1]])
     x0, y0, x1, y1 = kept = (example.box + _OUTWARD * margin_px).clip(0, np.tile(whole[2:], 2)).astype(int)
-    limits, corner = np.where(kept == whole, example.limits, kept), np.array([x0, y0, x0, y0])
+    limits = np.where(kept == whole, example.limits, kept)
+    corner = np.array([x0, y0, x0, y0])
     return Example(example.pixels[y0:y1, x0:x1].copy(), example.box - corner, limits - corner)
 
 
@@ -82,7 +83,8 @@ def view(
     lacking = np.ceil((least_px + 1 - np.array(pixels.shape[:2])).clip(0) / 2).astype(int)
     if lacking.any():
         pixels = np.pad(pixels, [*zip(lacking, lacking, strict=True), (0, 0)], "edge")
-        box, limits = box + np.tile(lacking[::-1], 2), limits + np.tile(lacking[::-1], 2)
+        box = box + np.tile(lacking[::-1], 2)
+        limits = limits + np.tile(lacking[::-1], 2)
 
     wanted = {*roots, *(level - PER_OCTAVE for level in roots)}
     levels = [

@@ -39,7 +39,8 @@ def align(model: Sequence[Component], views: Iterable[View], free: bool) -> Alig
     """Unless `free`, an example stays with the component of its aspect."""
     models, scores = quantise([model]), []
     patches = [[Patches.none(component)] for component in model]
-    moves, errors = [[own[0].moves[:, 0]] for own in patches], [[np.empty((0, 4))] for _ in model]
+    moves = [[own[0].moves[:, 0]] for own in patches]
+    errors = [[np.empty((0, 4))] for _ in model]
     for view in views:
         pyramid = view.pyramid()
         near = view.near if free else view.near[view.near["component"] == view.outline]
@@ -69,14 +70,8 @@ def align(model: Sequence[Component], views: Iterable[View], free: bool) -> Alig
 def _within(limits: Array, pyramid: Pyramid, models: Models, placed: Array) -> Array:
     """The places from which no part can reach past the limits, if there are any."""
     x, y, table = placed["x"], placed["y"], models.components[placed["component"]]
-    reach = np.stack(
-        [
-            x - _REACH_CELLS,
-            y - _REACH_CELLS,
-            x + table["cols"] + _REACH_CELLS,
-            y + table["rows"] + _REACH_CELLS,
-        ],
-        axis=1,
+    reach = np.stack([x, y, x + table["cols"], y + table["rows"]], axis=1) + _REACH_CELLS * np.array(
+        [-1, -1, 1, 1]
     )
     reach = reach * pyramid.levels["cell_px"][placed["level"], None]
     inside = (reach[:, :2] >= limits[:2]).all(axis=1) & (reach[:, 2:] <= limits[2:]).all(axis=1)

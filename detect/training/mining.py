@@ -41,7 +41,8 @@ def mine(
 
     The first picture is searched exactly, or a model could be wrong wherever `sketch` does not look.
     """
-    components, is_early = [component for model in classes for component in model], round_ < _EARLY_ROUNDS
+    components = [component for model in classes for component in model]
+    is_early = round_ < _EARLY_ROUNDS
     owners = np.repeat(np.arange(len(classes)), [*map(len, classes)])
     models = quantise([[component] for component in components] if is_early else classes)
     proposer = SketchProposer.of(models, _FUNNEL)

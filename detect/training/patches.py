@@ -78,7 +78,8 @@ def cut_patches(pyramid: Pyramid, models: Models, placed: Array) -> Patches:
     rows, cols, parts = models.components[["rows", "cols", "parts"]][placed["component"][0]].item()
     patches = Patches.blank(len(placed), (rows, cols), parts)
     _cut(pyramid, placed, rows, cols, patches.cells)
-    patches.finest[:], patches.scores[:] = placed["level"] < 2 * pyramid.per_octave, placed["score"]
+    patches.finest[:] = placed["level"] < 2 * pyramid.per_octave
+    patches.scores[:] = placed["score"]
     patches.moves[:, 0] = placed["moves"][:, :parts]
     return patches
 
@@ -89,7 +90,9 @@ def as_pyramid(patches: Patches, component: Component) -> Pyramid:
     cells, levels = patches.cells.reshape(-1, CHANNELS), np.zeros((2, count), LEVEL)
     starts = np.arange(count) * (patches.cells.shape[1] // CHANNELS)
     levels["origin"] = starts + rows * cols + SHIFT_CELLS * (reach(cols) + 1), starts
-    levels["stride"], levels["rows"], levels["cols"] = [[reach(cols)], [cols]], rows, cols
+    levels["stride"] = [[reach(cols)], [cols]]
+    levels["rows"] = rows
+    levels["cols"] = cols
     return Pyramid(cells, levels.ravel(), count, 0, 0)
 
 
@@ -103,9 +106,8 @@ def mean_sample(patches: Patches, shape: Shape) -> Array:
 def as_filters(flat: Array, component: Component) -> tuple[Array | None, Array]:
     """Shape a sample, or weights laid out like one, as the component's root and parts."""
     root, parts = np.split(flat, [len(flat) - component.parts.size])
-    return None if component.root is None else root.reshape(component.root.shape), parts.reshape(
-        component.parts.shape
-    )
+    parts = parts.reshape(component.parts.shape)
+    return None if component.root is None else root.reshape(component.root.shape), parts
 
 
 @kernel
@@ -135,7 +137,8 @@ def _add_samples(cells: Array, moves: Array, shape: Shape, total: Array) -> None
 @kernel
 def _cut(pyramid: Pyramid, placed: Array, rows: int, cols: int, out: Array) -> None:
     for i, place in enumerate(placed):
-        level, fine = pyramid.levels[place.level], pyramid.levels[place.level - pyramid.per_octave]
+        level = pyramid.levels[place.level]
+        fine = pyramid.levels[place.level - pyramid.per_octave]
         root, rest = out[i, : rows * cols * CHANNELS], out[i, rows * cols * CHANNELS :]
         _copy(pyramid.cells[cell_at(level, place.y, place.x) :], level.stride, cols, int64(place.side), root)
         corner = cell_at(fine, 2 * place.y - SHIFT_CELLS, 2 * place.x - SHIFT_CELLS)
@@ -145,6 +148,7 @@ def _cut(pyramid: Pyramid, placed: Array, rows: int, cols: int, out: Array) -> N
 @kernel
 def _copy(cells: Array, stride: int, cols: int, side: int, out: Array) -> None:
     for y in range(len(out) // (cols * CHANNELS)):
-        row, target = as_seen(cells[y * stride : y * stride + cols], cols, side), out[y * cols * CHANNELS :]
+        row = as_seen(cells[y * stride : y * stride + cols], cols, side)
+        target = out[y * cols * CHANNELS :]
         for i in range(len(row)):
             target[i] = row[i]

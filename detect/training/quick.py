@@ -53,7 +53,8 @@ def averaged(component: Component, aligned: Aligned, root: bool = True) -> Compo
         return component if root else replace(component, root=None)
     mean = mean_sample(aligned.patches, Shape.of(component))
     own, parts = as_filters(lda.centred(mean.reshape(-1, CHANNELS)).ravel(), component)
-    fitted, finest = from_means(component, own if root else None, parts), aligned.patches.finest
+    fitted = from_means(component, own if root else None, parts)
+    finest = aligned.patches.finest
     # The finest octave has three quarters of the places, but seldom as many of the objects.
     odds = (finest.sum() + 1) / ((~finest).sum() + 1) / 3
     return replace(

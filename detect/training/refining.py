@@ -28,7 +28,8 @@ def refined(
     for old, toward, away in zip(
         model, *(align(model, own, free=True).components for own in (right, wrong)), strict=True
     ):
-        counts, shape = [len(own.patches.cells) for own in (toward, away)], Shape.of(old)
+        counts = [len(own.patches.cells) for own in (toward, away)]
+        shape = Shape.of(old)
         if not counts[0]:
             components.append(old)
             continue
@@ -37,7 +38,8 @@ def refined(
             weight = _WRONG_WEIGHT * counts[1] / (counts[1] + _FEW_WRONG)
             mean -= weight * lda.centred(mean_sample(away.patches, shape).reshape(-1, CHANNELS))
         root, parts = as_filters(mean.ravel(), old)
-        new, share = from_means(old, root, parts), counts[0] / (counts[0] + examples / len(model))
+        new = from_means(old, root, parts)
+        share = counts[0] / (counts[0] + examples / len(model))
         mixed = {
             name: (1 - share) * np.asarray(getattr(old, name)) + share * unit * np.asarray(getattr(new, name))
             for name in ("root", "parts", "bias")

@@ -60,7 +60,8 @@ def _by_offset(power: Array, reach_cells: int) -> Array:
 
 def _cell_moments(tiles: list[Array]) -> tuple[Array, Array]:
     """Products are divided by one count, so that no variance comes out negative."""
-    count, size = sum(tile[..., 0].size for tile in tiles), _TILE_CELLS + REACH_CELLS
+    count = sum(tile[..., 0].size for tile in tiles)
+    size = _TILE_CELLS + REACH_CELLS
     mean = sum(tile.sum(axis=(0, 1)) for tile in tiles) / (count * FEATURE_GAINS)
     mean = ((mean + mean[MIRRORED_CHANNEL]) / 2).astype(np.float32)
     power = sum(
@@ -76,13 +77,15 @@ def _sketching(patches: Array, rng: np.random.Generator) -> tuple[Array, ...]:
     cells = patches.reshape(-1, 2 * CHANNELS)
     basis = _sketch_basis(cells[cells[:, CHANNELS - 1] == 0][::5].astype(np.float64))
     sketched = cells @ basis.T.astype(np.float32)
-    mean, deviations = sketched.mean(axis=0, dtype=np.float64), sketched.std(axis=0, dtype=np.float64)
+    mean = sketched.mean(axis=0, dtype=np.float64)
+    deviations = sketched.std(axis=0, dtype=np.float64)
     sketched -= mean.astype(np.float32)
     regression = np.linalg.lstsq(sketched[::5], cells[::5] - cells.mean(axis=0, dtype=np.float64))[0]
 
     # Fading the patches out makes the covariance fade with distance, so that it can be cut off.
     fade = np.sin(np.pi * np.arange(1, _PATCH_CELLS + 1) / (_PATCH_CELLS + 1), dtype=np.float32)
-    sketches, fade = sketched.reshape(*patches.shape[:3], CHANNELS), np.outer(fade, fade)[..., None]
+    sketches = sketched.reshape(*patches.shape[:3], CHANNELS)
+    fade = np.outer(fade, fade)[..., None]
     power = sum(_power(some * fade, 2 * _PATCH_CELLS) for some in np.array_split(sketches, 16))
     power = power / (len(sketches) * np.square(fade).sum())
     covariance = _by_offset(power, _SKETCH_REACH_CELLS)

@@ -50,7 +50,8 @@ def fit(start: Fitted, grids: int, round_: int, seed: int) -> Fitted:
     As in voc-release5, only the longest component is penalised, or the one with most examples would
     outscore the rest and take theirs. That is the same as sharing the penalty to make all equally long.
     """
-    rng, (model, positives, _, shares) = np.random.default_rng([seed, round_]), start
+    rng = np.random.default_rng([seed, round_])
+    model, positives, _, shares = start
     costs = (_POSITIVE_COST / grids, _NEGATIVE_COST)
     least = max(_LEAST_STIFFNESS, _FIRST_STIFFNESS * 0.6**round_)
     problems = [_pose(*own, costs, least) for own in zip(model, positives, start.negatives, strict=True)]
@@ -58,7 +59,8 @@ def fit(start: Fitted, grids: int, round_: int, seed: int) -> Fitted:
         problem.patches.pick(np.s_[len(own.cells) :])
         for problem, own in zip(problems, positives, strict=True)
     ]
-    pyramids, best = [*map(as_pyramid, negatives, model)], [np.zeros(len(own.cells)) for own in negatives]
+    pyramids = [*map(as_pyramid, negatives, model)]
+    best = [np.zeros(len(own.cells)) for own in negatives]
     for cut in range(_CUTS + 1):
         passes = _PASSES * (2 if cut in (0, _CUTS) else 1)
         solutions = [
@@ -86,7 +88,8 @@ def _pose(
     component: Component, positives: Patches, negatives: Patches, costs: tuple[float, float], least: float
 ) -> Problem:
     """Hard negatives resemble the positives, so about their mean the samples are nearly orthogonal."""
-    patches, counts = Patches.join([positives, negatives]), [len(positives.cells), len(negatives.cells)]
+    patches = Patches.join([positives, negatives])
+    counts = [len(positives.cells), len(negatives.cells)]
     shape = Shape.of(component)
     signs = np.repeat([1.0, -1.0], counts)
     own_costs = np.repeat(costs, counts) / dual.UNIT**2

@@ -118,11 +118,12 @@ def _read(path: Path, split: str | None, pictures: Pictures) -> list[Labelled]:
         if name and (split is None or row["split"].lower() == split):
             if name not in names:
                 names[name] = bool(pictures.find(name, path))
-            if (
-                has_box and names[name]
-            ):  # A table may have millions of rows for pictures that were not fetched.
+            # A table may have millions of rows for pictures that were not fetched.
+            if has_box and names[name]:
                 kept.append((line, row))
-    located, corners, objects = pictures.locate(names, path), read_corners(path, box, kept), defaultdict(list)
+    located = pictures.locate(names, path)
+    corners = read_corners(path, box, kept)
+    objects = defaultdict(list)
     for (_, row), own in zip(kept, corners.tolist(), strict=True):
         crowd, difficult = (row.get(field, "").lower() in _YES for field in ("crowd", "difficult"))
         kind = CROWD if crowd else DIFFICULT if difficult else PLAIN

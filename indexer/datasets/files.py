@@ -88,7 +88,8 @@ class Pictures:
         """The picture that the annotation file `source` calls `name`."""
         *folders, last = _parts(name)
         stem, suffix = os.path.splitext(last)
-        direct, stem = source.parent / name.replace("\\", "/"), stem if suffix in EXTENSIONS else last
+        direct = source.parent / name.replace("\\", "/")
+        stem = stem if suffix in EXTENSIONS else last
         if folders and suffix in EXTENSIONS and not self._given and os.path.isfile(direct):
             return Path(os.path.normpath(direct))
         near = folders[-1] if folders else folded(source.parent.name)
@@ -121,7 +122,8 @@ class Pictures:
 
     def locate(self, names: Iterable[str], source: Path) -> dict[str, Path | None]:
         """As `find`, but `two/a.jpg` is absent if the only such picture is also called `one/a.jpg`."""
-        located, claims = {name: self.find(name, source) for name in names}, defaultdict(set)
+        located = {name: self.find(name, source) for name in names}
+        claims = defaultdict(set)
         for name, picture in located.items():
             claims[picture].update(_parts(name)[-2:-1])
         for name, picture in located.items():

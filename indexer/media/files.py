@@ -16,21 +16,8 @@ from sightdb.requests import Sampling
 
 VIDEO_EXTENSIONS = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".f4v"),
-    *(
-        ".mpg",
-        ".mpeg",
-        ".vob",
-        ".ts",
-        ".mts",
-        ".m2ts",
-        ".ogv",
-        ".mxf",
-        ".dv",
-        ".rm",
-        ".rmvb",
-        ".h264",
-        ".h265",
-    ),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".ogv", ".mxf", ".dv", ".rm", ".rmvb"),
+    *(".h264", ".h265"),
 }
 _EXTENSIONS = pictures.EXTENSIONS | VIDEO_EXTENSIONS
 _HASHED_BYTES = 1 << 20

@@ -20,7 +20,8 @@ _patience_s = 0.0
 class DiedError(Exception):
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name if number > 0 else f"status {-number}")
-        self.hung, self.killed = number == signal.SIGALRM, number in (signal.SIGKILL, signal.SIGTERM)
+        self.hung = number == signal.SIGALRM
+        self.killed = number in (signal.SIGKILL, signal.SIGTERM)
 
 
 class Isolated:

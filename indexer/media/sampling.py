@@ -92,7 +92,10 @@ class _Shots:
     """A frame is due after a cut, after the longest gap, and when a picture follows a blank one."""
 
     def __init__(self, longest_gap_s: float) -> None:
-        self._gap_s, self._taken_s, self._last_s, self._motion = longest_gap_s, -math.inf, 0.0, 0.0
+        self._gap_s = longest_gap_s
+        self._taken_s = -math.inf
+        self._last_s = 0.0
+        self._motion = 0.0
         self._last: Array | None = None
         self._blank: Array | None = None
 
@@ -105,7 +108,9 @@ class _Shots:
             or frame.time_s - self._taken_s >= self._gap_s - SAME_TIME_S
             or (self._blank is not None and np.abs(blocks - self._blank).max() > 4 * _CUT_LEVELS)
         )
-        self._last, self._last_s, self._motion = blocks, frame.time_s, 0.75 * self._motion + 0.25 * change
+        self._last = blocks
+        self._last_s = frame.time_s
+        self._motion = 0.75 * self._motion + 0.25 * change
         if is_due:
             self._taken_s = frame.time_s
             self._blank = blocks if blocks.std(axis=(0, 1)).max() < _BLANK_LEVELS else None

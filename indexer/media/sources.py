@@ -106,7 +106,8 @@ def is_absent(path: str) -> bool:
 def remote_entries(folder: str) -> Iterator[tuple[str, bool, str | None]]:
     """The name of each entry, and what `examine` would give for it."""
     with _remote(folder) as filesystem:
-        own, entries = filesystem._strip_protocol(folder).rstrip("/"), filesystem.ls(folder, detail=True)
+        own = filesystem._strip_protocol(folder).rstrip("/")
+        entries = filesystem.ls(folder, detail=True)
     for facts in entries:
         if name := facts["name"].removeprefix(own).strip("/"):
             yield name, facts["type"] == "directory", _remote_stamp(facts)

@@ -109,7 +109,8 @@ class Video:
         self._stream: Any = moving[0]
         self._stream.codec_context.thread_count = 1
         self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
-        self._tick, self._origin_s = self._stream.time_base, (self._container.start_time or 0) / av.time_base
+        self._tick = self._stream.time_base
+        self._origin_s = (self._container.start_time or 0) / av.time_base
         self._may_jump = bool(self._container.format.flags & av.format.Flags.ts_discont.value)
 
     def _seconds(self, ticks: int) -> float:
@@ -125,7 +126,8 @@ class Video:
     def _packets(self) -> Iterator[Any]:
         """With their times carried on across jumps, as when recordings are joined end to end."""
         shift, last, step, shown_until = 0, None, 1, 0
-        back, ahead = _JUMP_BACK_S / self._tick, _JUMP_AHEAD_S / self._tick if self._may_jump else math.inf
+        back = _JUMP_BACK_S / self._tick
+        ahead = _JUMP_AHEAD_S / self._tick if self._may_jump else math.inf
         with suppress(av.InvalidDataError, av.EOFError):  # What comes before a cut-off end is still good.
             for packet in self._container.demux(self._stream):
                 still_working()
@@ -134,7 +136,9 @@ class Video:
                         shift, self._jumps = shown_until - packet.pts, self._jumps + 1
                     elif last is not None:
                         step = max(packet.dts - last, 1)
-                    last, packet.dts, packet.pts = packet.dts, packet.dts + shift, packet.pts + shift
+                    last = packet.dts
+                    packet.dts = packet.dts + shift
+                    packet.pts = packet.pts + shift
                     shown_until = max(shown_until, packet.pts + (packet.duration or step))
                     self.reached_s = self._seconds(shown_until)
                 if packet.size:

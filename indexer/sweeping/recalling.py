@@ -39,21 +39,24 @@ def recall(
     store: Callable[[list[Scored]], None],
 ) -> set[bytes]:
     """Pass what can be scored so to `store`, and return the contents that need nothing more."""
-    from sightdb.indexer.engines import Sight
+    from sightdb.indexer.engines.interface import Sight
 
     with database.transaction() as connection:
         by_index(connection)
         known = contents.known(connection, digests, scope)
-    groups, needs = defaultdict[tuple[str, bool], list[tuple[Content, int]]](list), lacking(scorer, scope)
+    groups = defaultdict[tuple[str, bool], list[tuple[Content, int]]](list)
+    needs = lacking(scorer, scope)
     for content, covered in known.values():
         for chunk in range(len(content.chunk_starts or [0])):
             groups[covered.get(chunk, "{}"), bool(content.chunk_starts)].append((content, chunk))
     unfinished = set[bytes]()
     for (seen, is_video), chunks in groups.items():
-        (wanted, own_scope), step = needs(seen, is_video), _CHUNKS_AT_ONCE if is_video else _PHOTOS_AT_ONCE
+        wanted, own_scope = needs(seen, is_video)
+        step = _CHUNKS_AT_ONCE if is_video else _PHOTOS_AT_ONCE
         if not wanted.any():
             continue
-        left, checkpoint_ids = {(own.sha256, chunk) for own, chunk in chunks}, scorer.can_recall(wanted)
+        left = {(own.sha256, chunk) for own, chunk in chunks}
+        checkpoint_ids = scorer.can_recall(wanted)
         # With no coverage under this scope, the stored frames may have been sampled in another way.
         for first in range(0, len(chunks) if checkpoint_ids and not (is_video and seen == "{}") else 0, step):
             keys = [(own.sha256, chunk) for own, chunk in chunks[first : first + step]]
@@ -64,16 +67,11 @@ def recall(
                 ]
             sights = [Sight(own.size, None, own.windows) for _, frames in stored for own in frames]
             found = iter(scorer.score_all(sights, wanted) if sights else [])
-            store(
-                [
-                    Scored(
-                        *chunks[first + index],
-                        own_scope,
-                        [Frame(own.time_s, None, own.size, next(found)) for own in frames],
-                    )
-                    for index, frames in stored
-                ]
-            )
+            scored = []
+            for index, frames in stored:
+                rescored = [Frame(own.time_s, None, own.size, next(found)) for own in frames]
+                scored.append(Scored(*chunks[first + index], own_scope, rescored))
+            store(scored)
             left -= {keys[index] for index, _ in stored}
         unfinished |= {sha256 for sha256, _ in left}
     return known.keys() - unfinished

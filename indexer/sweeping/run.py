@@ -79,14 +79,13 @@ def sweep(
                     backlog.try_singly(pieces)
                     continue
                 done = done or Done([_WORKER_DIED])
-                report.frames, report.detections = (
-                    report.frames + done.frames,
-                    report.detections + done.detections,
-                )
+                report.frames = report.frames + done.frames
+                report.detections = report.detections + done.detections
                 for seen, failure in backlog.finish(pieces, done):
                     if failure:
                         _record_failure(database, walk, seen, label, failure)
-                    report.files, report.failed = report.files + (not failure), report.failed + bool(failure)
+                    report.files = report.files + (not failure)
+                    report.failed = report.failed + bool(failure)
                 progress(backlog.progress, pending)
             vanished.mark_moved(database, survey)
             upkeep.tidy(session, report.detections)

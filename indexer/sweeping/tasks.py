@@ -77,8 +77,10 @@ def index_pieces(database: Database, scorer: "Scorer", pieces: list[Piece], orde
 class _Batch:
     def __init__(self, database: Database, scorer: "Scorer", orders: Orders) -> None:
         self._database, self._scorer, self._orders = database, scorer, orders
-        self._filed, self._scored = list[tuple[Seen, Content]](), dict[tuple[bytes, int], Scored]()
-        self._needs, self._waiting = lacking(scorer, orders.scope), list[tuple[Sample, list[Frame], Array]]()
+        self._filed = list[tuple[Seen, Content]]()
+        self._scored = dict[tuple[bytes, int], Scored]()
+        self._needs = lacking(scorer, orders.scope)
+        self._waiting = list[tuple[Sample, list[Frame], Array]]()
         self._media: Isolated = vars(_threads).setdefault("media", Isolated())
         self.done, self.committed, self._is_decoding = Done(), time.monotonic(), False
 
@@ -119,7 +121,8 @@ class _Batch:
         if chunk is not None and stamp != seen.stamp:
             return Failure(_CHANGED, False)
         is_same = seen.sha256 and (chunk is not None or stamp == seen.stamp)
-        sha256, self._is_decoding = seen.sha256 if is_same else media.call("digest"), True
+        sha256 = seen.sha256 if is_same else media.call("digest")
+        self._is_decoding = True
         assert sha256
         with self._database.transaction() as connection:
             known = contents.known(connection, [sha256], self._orders.scope).get(sha256)
@@ -162,9 +165,11 @@ class _Batch:
         return scored
 
     def _score_waiting(self) -> None:
-        from sightdb.indexer.engines import Sight
+        from sightdb.indexer.engines.interface import Sight
 
-        waiting, self._waiting, max_pixels = self._waiting, [], self._scorer.job.settings.max_pixels
+        waiting = self._waiting
+        self._waiting = []
+        max_pixels = self._scorer.job.settings.max_pixels
         for _, alike in itertools.groupby(waiting, lambda own: id(own[2])):
             samples, targets, (wanted, *_) = zip(*alike, strict=True)
             sights = [Sight(own.picture.size, own.picture) for own in samples]

@@ -19,7 +19,7 @@ from sightdb.indexer.training.learned import Learned
 from sightdb.indexer.training.material import Map
 from sightdb.indexer.training.quick import learn_quickly
 from sightdb.results import Progress
-from sightdb.store.catalog import NewModel
+from sightdb.store.registry import NewModel
 
 Item = TypeVar("Item")
 

@@ -63,7 +63,8 @@ def train_forest(
         "objects": sum(own.objects for own in course.subjects),
     }
     with runs.recorded(database, training_run, facts) as run:
-        ranges, memory = scale_ranges(course), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        ranges = scale_ranges(course)
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         workers = workers or max(1, min(os.cpu_count() or 1, memory // _BYTES_A_WORKER))
         with on_workers(workers, recipe.trees, run.ticking(progress)) as each:
             trees = [*each(functools.partial(grow_tree, Material.of(course), recipe), range(recipe.trees))]
@@ -104,7 +105,8 @@ def scale_ranges(course: Course) -> Array:
 def grow_tree(material: Material, recipe: ForestRecipe, number: int) -> Tree:
     """Each picture is read once."""
     rng, classes = np.random.default_rng([recipe.seed, number]), len(material.shown)
-    wanted, most = defaultdict(list), min(examples.OBJECTS_A_CLASS, _MOST_OBJECTS // classes)
+    wanted = defaultdict(list)
+    most = min(examples.OBJECTS_A_CLASS, _MOST_OBJECTS // classes)
     for label, entries in enumerate(material.shown):
         objects = [entry.only([index]) for entry in entries for index in range(len(entry.names))]
         for index in rng.permutation(len(objects))[:most]:
@@ -113,10 +115,8 @@ def grow_tree(material: Material, recipe: ForestRecipe, number: int) -> Tree:
         material.pictures[i].path
         for i in rng.permutation(len(material.pictures))[: examples.BACKGROUND_PICTURES]
     }
-    found, clutter = (
-        [list[examples.Patches]() for _ in range(classes + 1)],
-        [np.empty((0, PATCH_BYTES), np.uint8)],
-    )
+    found = [list[examples.Patches]() for _ in range(classes + 1)]
+    clutter = [np.empty((0, PATCH_BYTES), np.uint8)]
     for entry, picture in _read(
         [own for own in material.pictures if own.path in wanted or own.path in plain]
     ):

@@ -50,10 +50,8 @@ class Round(NamedTuple):
 def rounds(course: Course) -> list[Round]:
     """New positives open new ways to be wrong, so a round that only mines follows the last of each kind."""
     count = max(_FEWEST_ROUNDS, int(np.searchsorted(np.cumsum(_PICTURES), len(course.taught))) + 1)
-    sizes, endless = (
-        _PICTURES[:count],
-        itertools.cycle(course.taught),
-    )  # A small dataset is gone through again.
+    sizes = _PICTURES[:count]
+    endless = itertools.cycle(course.taught)  # A small dataset is gone through again.
     rest = int(np.clip(len(course.taught) - sum(sizes), _LAST_PICTURES, _MOST_PICTURES))
 
     def next_pictures(size: int) -> list[Labelled]:
@@ -84,7 +82,8 @@ def learn_fully(course: Course, recipe: Recipe, cache: Cache, each: Map) -> list
     results: dict[int, Learned | str] = {
         key: cause for key, cause in zip(subjects, prepared, strict=True) if cause
     }
-    labels, planned = {key: own.label for key, own in subjects.items() if key not in results}, rounds(course)
+    labels = {key: own.label for key, own in subjects.items() if key not in results}
+    planned = rounds(course)
     for own in planned if labels else ():
         bare = own._replace(chunks=[[] for _ in own.chunks])
         [*each(functools.partial(_mine, cache, bare, labels, course.boxed, recipe), [*enumerate(own.chunks)])]

@@ -24,8 +24,8 @@ from sightdb.indexer.training.course import Course, Subject
 from sightdb.indexer.training.learned import Learned
 from sightdb.indexer.training.material import Map
 from sightdb.results import SHOWN_CONFIDENCE
-from sightdb.store.catalog import NewModel
 from sightdb.store.grades import Grade
+from sightdb.store.registry import NewModel
 
 _MOST_PICTURES = {"quick": 100, "full": 2000}
 """For each class, of those that show it."""
@@ -121,10 +121,8 @@ def measured(new: NewModel, course: Course, trial: Array, ranking: Ranking, reci
     # Where every picture shows the class and has no box, no detection can be wrong.
     can_be_wrong = course.boxed or ranking.objects < ranking.pictures
     if can_be_wrong:
-        counted, commonness = (
-            ranking.judged[verdicts != IGNORED],
-            ranking.objects / ranking.pictures / new.prior,
-        )
+        counted = ranking.judged[verdicts != IGNORED]
+        commonness = ranking.objects / ranking.pictures / new.prior
         rarities = rarity(trial, counted["score"])
         odds = fit_odds(new.calibration, rarities, counted["verdict"] == RIGHT, ranking.pictures, commonness)
     confidences = confidence(_with_odds(trial, *odds), scores)

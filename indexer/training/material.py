@@ -143,13 +143,8 @@ def _unboxed(
         for pair in zip(groups, read, strict=True)
     )
     pictures = taught | held_out
-    examples = [
-        *zip(
-            pictures,
-            map(cut, pictures.values(), bootstrap([*pictures.values()], len(taught), rng)),
-            strict=True,
-        )
-    ]
+    boxes = bootstrap([*pictures.values()], len(taught), rng)
+    examples = [(name, cut(own, box)) for (name, own), box in zip(pictures.items(), boxes, strict=True)]
     return [examples[: len(taught)], examples[len(taught) :]]
 
 

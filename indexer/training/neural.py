@@ -26,7 +26,7 @@ from sightdb.indexer.training.course import Course, Subject
 from sightdb.indexer.training.learned import Learned
 from sightdb.indexer.training.material import as_crop
 from sightdb.results import Crop, Progress
-from sightdb.store.catalog import Checkpoint, NewModel
+from sightdb.store.registry import Checkpoint, NewModel
 
 _NAMES_A_BATCH = 1000
 _MOST_TAUGHT, _MOST_HELD_OUT, _MOST_OTHERS = 40, 20, 20

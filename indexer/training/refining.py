@@ -23,10 +23,10 @@ from sightdb.indexer import checkpoints
 from sightdb.indexer.media.files import read_frame
 from sightdb.indexer.media.sources import require_stamp
 from sightdb.results import Progress, Refinement
-from sightdb.store import catalog, marks, runs, stored
-from sightdb.store.catalog import NewModel
+from sightdb.store import catalog, locks, marks, registry, runs, stored
 from sightdb.store.database import Database
 from sightdb.store.marks import Marked
+from sightdb.store.registry import NewModel
 from sightdb.store.schema import training_run
 
 log = logging.getLogger(__name__)
@@ -57,10 +57,8 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
     """It always starts from the version that was never refined, so no mark counts twice."""
     with database.transaction() as connection:
         (class_id,) = catalog.class_ids(connection, [name])
-        lineage, marked = (
-            stored.lineage(connection, class_id),
-            marks.of_class(connection, class_id)[-_MOST_FRAMES:],
-        )
+        lineage = stored.lineage(connection, class_id)
+        marked = marks.of_class(connection, class_id)[-_MOST_FRAMES:]
         (first,) = stored.stored_models(connection, [class_id], True, lineage[-1])
     pupil: _Pupil = _Neural(first) if first.checkpoint else _Parts(first)
     samples = _samples(pupil, marked, progress)
@@ -93,10 +91,10 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
             model=model, calibration=pupil.calibration(model), mid=None, grades=(), recall=None
         )
         with database.transaction() as connection:
-            catalog.stop_writers(connection)
+            locks.stop_writers(connection)
             if stored.lineage(connection, catalog.class_ids(connection, [name])[0]) != lineage:
                 raise SightdbError(f"{name!r} was replaced meanwhile; refine it again")
-            catalog.register(
+            registry.register(
                 connection, [new._replace(training_run_id=run.id, refined_from=lineage[0])], True
             )
             (info,) = catalog.describe(connection, [class_id])
@@ -114,10 +112,8 @@ def _samples(pupil: _Pupil, marked: Sequence[Marked], progress: Progress) -> lis
         except UnreadableFileError as error:
             log.warning("Skipped the marks of a file: %s", error)
             continue
-        seen, is_held_out = (
-            pupil.see(picture.pixels, own.boxes / picture.to_original),
-            number % _HELD_OUT_EVERY == 1,
-        )
+        seen = pupil.see(picture.pixels, own.boxes / picture.to_original)
+        is_held_out = number % _HELD_OUT_EVERY == 1
         samples += [
             _Sample(is_held_out, *pair)
             for pair in zip(own.are_right, seen, strict=True)
@@ -128,7 +124,9 @@ def _samples(pupil: _Pupil, marked: Sequence[Marked], progress: Progress) -> lis
 
 class _Parts:
     def __init__(self, first: NewModel) -> None:
-        self._first, self._components, self._rng = first, as_floats(first.model), np.random.default_rng(0)
+        self._first = first
+        self._components = as_floats(first.model)
+        self._rng = np.random.default_rng(0)
         self._outlines = [Outline(own.shape_cells, own.edges_cells) for own in self._components]
 
     def see(self, pixels: Array, boxes: Array) -> list[Any]:
@@ -138,10 +136,8 @@ class _Parts:
         return align(as_floats(model), seen, free=True).scores
 
     def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> Models:
-        examples, tail_scale = (
-            len(self._first.examples) or _EXAMPLES_IN_A_PACK,
-            float(self._first.calibration["tail_scale"]),
-        )
+        examples = len(self._first.examples) or _EXAMPLES_IN_A_PACK
+        tail_scale = float(self._first.calibration["tail_scale"])
         return quantise([refining.refined(self._components, tail_scale, examples, right, wrong)])
 
     def calibration(self, model: Models) -> Array:
@@ -155,7 +151,8 @@ class _Neural:
     def __init__(self, first: NewModel) -> None:
         assert first.checkpoint
         self._first, self._backbone = first, checkpoints.load(first.checkpoint)
-        self._background, self._every = learning.Background.shipped(first.checkpoint.digest), list[Array]()
+        self._background = learning.Background.shipped(first.checkpoint.digest)
+        self._every = list[Array]()
 
     def see(self, pixels: Array, boxes: Array) -> list[Any]:
         (windows,) = self._backbone.windows([pixels])

@@ -14,7 +14,7 @@ from sightdb.indexer.links import link_by_name, one_entity
 from sightdb.indexer.training.course import Course, Subject, labels_in, plan
 from sightdb.indexer.training.sources import Sources, known_label
 from sightdb.requests import NewClass
-from sightdb.store import catalog, entities
+from sightdb.store import catalog, entities, registry
 from sightdb.store.names import as_mid, checked, folded
 from sightdb.text import as_text
 
@@ -63,7 +63,8 @@ def for_classes(
         name = checked(new.name or known.get(mid or "") or mid or "", "class")
         merged[folded(name), mid].append(replace(new, name=name, mid=mid))
     wanted = [(entries[0].name, entries[0].mid) for entries in merged.values()]
-    linked, sources = link_by_name(connection, [name for name, mid in wanted if not mid]), Sources(recipe)
+    linked = link_by_name(connection, [name for name, mid in wanted if not mid])
+    sources = Sources(recipe)
     names, courses = _told_apart(connection, wanted) if bulk else [wanted[0][0]], []
     aliases = entities.aliases_of(connection, [*(mid for _, mid in wanted if mid), *linked.values()])
     for name, entries in zip(names, merged.values(), strict=True):
@@ -102,7 +103,7 @@ def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> li
 
     A name that a class has gets the MID added, and if another checkpoint's has that too, this one's digest.
     """
-    done = catalog.linked_neural(connection, digest)
+    done = registry.linked_neural(connection, digest)
     names = entities.names_of(connection, [mid for mid in mids if mid not in done])
     names = {
         mid: " ".join(name.split())[:_LONGEST_NAME] for mid, name in sorted(names.items()) if name.strip()

@@ -15,7 +15,7 @@ from sightdb.indexer.importer import warn_of_flags
 from sightdb.indexer.training.batches import Batch, batches
 from sightdb.indexer.training.course import Course
 from sightdb.results import Progress, TrainingReport
-from sightdb.store import catalog, runs
+from sightdb.store import catalog, registry, runs
 from sightdb.store.database import Database
 from sightdb.store.schema import training_run
 
@@ -42,7 +42,7 @@ def train(
     }
     with database.transaction() as connection:
         done = runs.already_learned(connection, lessons)
-        catalog.check_names(connection, [name for name in names if name not in done], replace)
+        registry.check_names(connection, [name for name in names if name not in done], replace)
     if done:
         log.info("Resuming: %d of %d classes were finished by an earlier run.", len(done), len(names))
     left = [
@@ -63,7 +63,7 @@ def train(
                     own_models = [
                         new._replace(training_run_id=run.id, lesson=lessons[new.name]) for new in batch.models
                     ]
-                    catalog.register(connection, own_models, replace)
+                    registry.register(connection, own_models, replace)
         if noted > _NOTES:
             log.warning("Training skipped %d more boxes or pictures.", noted - _NOTES)
         causes = "; ".join(
@@ -84,7 +84,7 @@ def _batches(
     database: Database,
     courses: Sequence[Course],
     recipe: Recipe,
-    checkpoint: catalog.Checkpoint | None,
+    checkpoint: registry.Checkpoint | None,
     workers: int | None,
     progress: Progress,
 ) -> Iterator[Batch]:
@@ -94,7 +94,7 @@ def _batches(
 
     checkpoints.load(checkpoint)  # Other classes are not pointed at a folder that turns out to be incomplete.
     with database.transaction() as connection:
-        catalog.relocate(connection, checkpoint)
+        registry.relocate(connection, checkpoint)
     return neural_batches(courses, recipe, checkpoint, progress)
 
 

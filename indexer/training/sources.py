@@ -86,7 +86,8 @@ class Sources:
                 return Dataset(
                     "all", [whole(picture, name) for picture in self._pictures_at(path)], boxed=False
                 )
-            dataset, by_label = datasets.first_of(path, formats, TO_TRAIN), defaultdict(list)
+            dataset = datasets.first_of(path, formats, TO_TRAIN)
+            by_label = defaultdict(list)
             for entry in dataset.pictures:
                 for label in {*map(folded, entry.names)}:
                     by_label[label].append(entry)

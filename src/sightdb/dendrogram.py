@@ -7,7 +7,8 @@ from sightdb.results import ForestInfo
 
 
 def plot_forest(forest: ForestInfo) -> Figure:
-    count, order = len(forest.classes), [node for node, _ in forest.walk() if node < len(forest.classes)]
+    count = len(forest.classes)
+    order = [node for node, _ in forest.walk() if node < len(forest.classes)]
     side = max(4, count / 4.5)
     figure = Figure((2.6 * side + 2, side + 1), layout="constrained")
     tree, *matrices = figure.subplots(1, 3, width_ratios=[0.6, 1, 1])

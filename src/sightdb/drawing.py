@@ -78,14 +78,16 @@ def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
     if len(hits) > MAX_SHEET_HITS:
         raise SightdbError(f"a sheet holds up to {MAX_SHEET_HITS:,} pictures; lower the limit")
     step_x, step_y = _TILE_PX[0] + _GAP_PX, _TILE_PX[1] + _CAPTION_PX + _GAP_PX
-    columns, rows = min(_COLUMNS, max(1, len(hits))), max(1, -(-len(hits) // _COLUMNS))
+    columns = min(_COLUMNS, max(1, len(hits)))
+    rows = max(1, -(-len(hits) // _COLUMNS))
     sheet = Image.new("RGB", (columns * step_x + _GAP_PX, rows * step_y + _GAP_PX), BACKGROUND)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
     names = sorted({detection.class_name for hit in hits for detection in hit.detections})
     if not hits:
         pen.text((sheet.width / 2, sheet.height / 2), "no matches", "white", font, "mm")
     for rank, hit in enumerate(hits):
-        left, top = _GAP_PX + rank % columns * step_x, _GAP_PX + rank // columns * step_y
+        left = _GAP_PX + rank % columns * step_x
+        top = _GAP_PX + rank // columns * step_y
         middle = left + _TILE_PX[0] // 2
         try:
             tile = draw(hit.path, hit.detections, _TILE_PX, hit.time_s, names)

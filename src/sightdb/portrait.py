@@ -14,7 +14,7 @@ from sightdb.detect.quantise import as_floats
 from sightdb.drawing import BACKGROUND, draw
 from sightdb.errors import UnreadableFileError
 from sightdb.results import Crop, Hit
-from sightdb.store.catalog import NewModel
+from sightdb.store.registry import NewModel
 
 _CELL_PX = 12
 """Of a part. A root's cells are twice as large."""
@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 def portrait(stored: NewModel, best: Sequence[Hit], worst: Sequence[Hit]) -> Image.Image:
     """Hits come best first. Rows that would be empty are left out."""
-    examples, components = stored.examples, [] if stored.checkpoint else as_floats(stored.model)
+    examples = stored.examples
+    components = [] if stored.checkpoint else as_floats(stored.model)
     rows = {
         f"{stored.name}: the root and the parts of each component": [
             picture for component in components for picture in _filters(component)
@@ -51,7 +52,8 @@ def portrait(stored: NewModel, best: Sequence[Hit], worst: Sequence[Hit]) -> Ima
                 if left + picture.width > _WIDTH_PX:
                     left, top = _GAP_PX, bottom
                 placed.append((picture, (left, top)))
-                left, bottom = left + picture.width + _GAP_PX, max(bottom, top + picture.height + _GAP_PX)
+                left = left + picture.width + _GAP_PX
+                bottom = max(bottom, top + picture.height + _GAP_PX)
             top = bottom + _GAP_PX
     sheet = Image.new("RGB", (_WIDTH_PX, top), BACKGROUND)
     for picture, corner in placed:

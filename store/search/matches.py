@@ -102,11 +102,9 @@ def _by_path(connection: Connection, query: Query, count: int) -> Iterator[tuple
     while query.holds(query.root) != "false" and (
         some := raw(connection).execute(f"{files} ORDER BY 2 LIMIT {count}", [after]).fetchall()
     ):
-        ids, after, count = (
-            numbers([own for own, _ in some]),
-            some[-1][1],
-            min(4 * count, _MOST_AT_ONCE // 10),
-        )
+        ids = numbers([own for own, _ in some])
+        after = some[-1][1]
+        count = min(4 * count, _MOST_AT_ONCE // 10)
         frames = f"(SELECT DISTINCT frame_id FROM {SCHEMA}.file_frame WHERE file_id = ANY({ids}))"
         yield score_frames(connection, query, frames, 0), (-1, after, math.inf)
     yield [], LAST

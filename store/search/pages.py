@@ -47,25 +47,17 @@ def page(
 def as_hits(
     connection: Connection, query: Query, shown: list[Match], runs: "_Runs | None" = None
 ) -> list[Hit]:
-    evidence, hits = _evidence(connection, query, [match.frame for match in shown]), []
+    evidence = _evidence(connection, query, [match.frame for match in shown])
+    hits = []
     for match in shown:
-        path, (start_s, _, end_s) = os.fsdecode(match.raw_path), (runs and runs.of(match)) or (None,) * 3
+        path = os.fsdecode(match.raw_path)
+        start_s, _, end_s = (runs and runs.of(match)) or (None,) * 3
         own = [
             Detection(path, name, score, sureness, (*box,))
             for name, score, sureness, *box in evidence[match.frame]
         ]
-        hits.append(
-            Hit(
-                path,
-                match.time_s,
-                match.score,
-                own,
-                start_s,
-                end_s,
-                match.frame_id,
-                (match.width, match.height),
-            )
-        )
+        size = match.width, match.height
+        hits.append(Hit(path, match.time_s, match.score, own, start_s, end_s, match.frame_id, size))
     return hits
 
 
@@ -73,7 +65,9 @@ class _Runs:
     """Found as they are needed, by walking both ways from a frame until one does not match."""
 
     def __init__(self, connection: Connection, query: Query) -> None:
-        self._connection, self._query, self._known = connection, query, defaultdict[int, list[_Run]](list)
+        self._connection = connection
+        self._query = query
+        self._known = defaultdict[int, list[_Run]](list)
 
     def of(self, match: Match) -> _Run | None:
         if match.time_s is None:
@@ -89,13 +83,11 @@ class _Runs:
         """
         allowed = 1
         while True:
-            kept, keys, met, asked, unknown = (
-                [],
-                list[Key](),
-                defaultdict[bytes, set[_Run]](set),
-                Counter[bytes](),
-                [],
-            )
+            kept = []
+            keys = list[Key]()
+            met = defaultdict[bytes, set[_Run]](set)
+            asked = Counter[bytes]()
+            unknown = []
             for match in ranked:
                 if len(keys) >= wanted and keys[wanted - 1] < match.key:
                     break

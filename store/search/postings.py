@@ -19,7 +19,10 @@ class Postings:
     """The frames whose `rank`-th object of one of some classes has a confidence of `least` or more."""
 
     def __init__(self, classes: tuple[int, ...], rank: int, least: float) -> None:
-        self._classes, self._rank, self._least, self._after = classes, rank, real(least), ""
+        self._classes = classes
+        self._rank = rank
+        self._least = real(least)
+        self._after = ""
         self.frames, self.scores = np.empty(0, np.int64), np.empty(0)
         self.ceiling = 0.0
         """The best score of any frame that has not been read."""
@@ -35,7 +38,8 @@ class Postings:
         ((entries,),) = raw(connection).execute(packed, binary=True, prepare=False)
         new = np.frombuffer(entries or b"", _ENTRY)
         scores = np.log(new["confidence"].astype(np.float64).clip(1e-38))
-        self.frames, self.scores = np.append(self.frames, new["frame"]), np.append(self.scores, scores)
+        self.frames = np.append(self.frames, new["frame"])
+        self.scores = np.append(self.scores, scores)
         self.ceiling = -np.inf if len(new) < count else scores[-1]
         for frame, confidence in new[-1:].tolist():
             self._after = f"AND (confidence, frame_id) < ({confidence!r}::float8::real, {frame})"
@@ -75,9 +79,8 @@ class Prospects:
         lists = [*{*self._lists.values()}]
         frames, places = _distinct(np.concatenate([self._taken, *(own.frames for own in lists)]))
         taken, *known = np.split(places, np.cumsum([len(self._taken), *(len(own.frames) for own in lists)]))
-        highest = {
-            own: np.full(len(frames) + 1, own.ceiling) for own in lists
-        }  # The last is any unread frame.
+        # The last place stands for any frame that has not been read.
+        highest = {own: np.full(len(frames) + 1, own.ceiling) for own in lists}
         for own, index in zip(lists, known, strict=False):
             np.maximum.at(highest[own], index, own.scores)
         with np.errstate(divide="ignore"):
@@ -119,7 +122,8 @@ class Prospects:
 def _distinct(ids: Array) -> tuple[Array, Array]:
     """What `np.unique` gives with its inverse. Sorting values is much quicker than sorting indices."""
     bits = len(ids).bit_length()
-    packed, places = np.sort(ids << bits | np.arange(len(ids))), np.empty(len(ids), np.int64)
+    packed = np.sort(ids << bits | np.arange(len(ids)))
+    places = np.empty(len(ids), np.int64)
     is_new = np.diff(packed >> bits, prepend=-1) != 0
     places[packed & (1 << bits) - 1] = np.cumsum(is_new) - 1
     return packed[is_new] >> bits, places

@@ -60,8 +60,8 @@ _RELATIONS = {
 _BOTH = "unnest(ARRAY[a.class_id, b.class_id]), unnest(ARRAY[a.rank, b.rank])"
 _DETECTION = f"{SCHEMA}.detection"
 _SCORED = (
-    f"(SELECT range_agg(s.versions) FROM {SCHEMA}.frame own JOIN {SCHEMA}.coverage g USING"
-    f" (content_id, chunk)"
+    f"(SELECT range_agg(s.versions) FROM {SCHEMA}.frame own"
+    f" JOIN {SCHEMA}.coverage g USING (content_id, chunk)"
     f" JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id WHERE own.id = r.id)"
 )
 FILES = f"JOIN {SCHEMA}.file_frame ff ON ff.frame_id = r.id JOIN {SCHEMA}.file f ON f.id = ff.file_id"
@@ -99,10 +99,8 @@ class Within(NamedTuple):
         parts = ["NOT f.missing"] + [f"f.collection_id = {self.collection_id}"] * bool(self.collection_id)
         if self.path:
             own, first, beyond = (f"'\\x{one.hex()}'" for one in (os.fsencode(self.path), *below(self.path)))
-            parts.append(
-                f"f.raw_path >= {own} AND f.raw_path < {beyond} AND (f.raw_path = {own} OR"
-                f" f.raw_path > {first})"
-            )
+            parts += [f"f.raw_path >= {own}", f"f.raw_path < {beyond}"]
+            parts.append(f"(f.raw_path = {own} OR f.raw_path > {first})")
         return " AND ".join(parts)
 
 
@@ -136,10 +134,8 @@ class Query(NamedTuple):
         """From 0 to 1. A query that needs no object gives 1."""
         if not needs_an_object(self.root):
             return f"CASE WHEN {self.holds(self.root)} THEN 1::real END"
-        return (
-            f"(SELECT exp(greatest(own, -80))::real FROM (SELECT {self._score(self.root)} OFFSET"
-            f" 0) s(own) WHERE own IS NOT NULL)"
-        )
+        scored = f"(SELECT {self._score(self.root)} OFFSET 0) s(own)"
+        return f"(SELECT exp(greatest(own, -80))::real FROM {scored} WHERE own IS NOT NULL)"
 
     @property
     def statement(self) -> str:
@@ -172,11 +168,8 @@ class Query(NamedTuple):
         if needs_an_object(node):
             return f"{self._score(node)} IS NOT NULL"
         if isinstance(node, All | Either):
-            return (
-                "("
-                + (" AND " if isinstance(node, All) else " OR ").join(map(self.holds, node.children))
-                + ")"
-            )
+            joint = " AND " if isinstance(node, All) else " OR "
+            return f"({joint.join(map(self.holds, node.children))})"
         assert isinstance(node, Absent)
         if not all(self.versions[term] for term in terms(node)):
             return "false"
@@ -186,10 +179,8 @@ class Query(NamedTuple):
     def _score(self, node: Node) -> str:
         assert not isinstance(node, Absent)
         if isinstance(node, Count):
-            own = (
-                f"SELECT ln(d.confidence::float8) FROM {_DETECTION} d WHERE"
-                f" {self._is(node.term, 'd', node.least > 1)}"
-            )
+            belongs = self._is(node.term, "d", node.least > 1)
+            own = f"SELECT ln(d.confidence::float8) FROM {_DETECTION} d WHERE {belongs}"
             if len(self.meanings[node.term].classes) == 1 and not node.term.conditions:
                 return f"({own} AND d.rank = {node.least})"
             return f"({own} ORDER BY 1 DESC OFFSET {node.least - 1} LIMIT 1)"
@@ -231,10 +222,9 @@ class Query(NamedTuple):
             parts.append(size if subject == "size" else f"{box}.confidence + 0::real {sign} {real(value)}")
         if once and len(classes) > 1:
             parts.append(
-                f"NOT EXISTS (SELECT FROM {_DETECTION} o WHERE {self._is(term, 'o')} AND"
-                f" o.class_id <> {box}.class_id"
-                f" AND (o.confidence, o.class_id) > ({box}.confidence, {box}.class_id) AND"
-                f" {same_object('o', box)})"
+                f"NOT EXISTS (SELECT FROM {_DETECTION} o WHERE {self._is(term, 'o')}"
+                f" AND o.class_id <> {box}.class_id AND {same_object('o', box)}"
+                f" AND (o.confidence, o.class_id) > ({box}.confidence, {box}.class_id))"
             )
         return " AND ".join(parts)
 

@@ -72,7 +72,8 @@ def run() -> None:
     try:
         main()
     except QueryError as error:
-        before, after = error.query[: error.position][-60:], error.query[error.position :][:40]
+        before = error.query[: error.position][-60:]
+        after = error.query[error.position :][:40]
         pointer = " " * width(printable(before)) + "^"
         sys.exit(f"  {printable(before + after)}\n  {pointer}\nError: {printable(error.cause)}")
     except SightdbError as error:

@@ -10,7 +10,8 @@ import click
 
 import sightdb
 from sightdb.cli import options
-from sightdb.cli.output import print_facts, print_rows, printable, progress_bar
+from sightdb.cli.output import print_facts, print_rows, printable
+from sightdb.cli.progress import progress_bar
 
 _LOW_RECALL, _MOST_PRINTED = 0.2, 100
 _LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "recall", "flag")

@@ -7,7 +7,8 @@ import click
 
 import sightdb
 from sightdb.cli import options
-from sightdb.cli.output import print_facts, print_json, print_rows, progress_bar
+from sightdb.cli.output import print_facts, print_json, print_rows
+from sightdb.cli.progress import progress_bar
 
 
 @click.group("entities")

@@ -15,16 +15,10 @@ _WTA_DEFAULTS = ",".join(f"{name}={value}" for name, value in vars(_DEFAULT.wta)
 
 
 def _class_names(context: click.Context, option: click.Parameter, value: str | None) -> list[str] | None:
-    return (
-        None
-        if value is None
-        else [
-            name
-            for row in csv.reader(value.splitlines(), skipinitialspace=True)
-            for name in row
-            if name.strip()
-        ]
-    )
+    if value is None:
+        return None
+    rows = csv.reader(value.splitlines(), skipinitialspace=True)
+    return [name for row in rows for name in row if name.strip()]
 
 
 def _wta(context: click.Context, option: click.Parameter, value: str | None) -> WtaSettings:

@@ -1,14 +1,12 @@
-"""Printing: rows as a table, JSON or CSV on stdout, and progress on stderr."""
+"""Printing: rows as a table, JSON or CSV on stdout."""
 
 import csv
 import json
 import math
 import re
 import sys
-import time
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -19,7 +17,6 @@ from sightdb import Detection
 from sightdb.text import as_cell, as_text
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
-_SECONDS_BETWEEN_LINES = 10
 
 
 def printable(text: str) -> str:
@@ -130,40 +127,10 @@ def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     padded = []
     for values in zip(columns, *rows, strict=True):
         kinds, cells = {*map(type, values[1:])}, [*map(_table_cell, values)]
-        widths, right = [*map(width, cells)], kinds & {int, float, Decimal} and str not in kinds
+        widths = [*map(width, cells)]
+        right = kinds & {int, float, Decimal} and str not in kinds
         widest = max(widths)
         gaps = [" " * (widest - own) for own in widths]
         padded.append(map(str.__add__, *((gaps, cells) if right else (cells, gaps))))
     header, *lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)] or [""]
     click.echo("\n".join([click.style(header, bold=True), *lines]))
-
-
-@contextmanager
-def progress_bar(verb: str, unit: str = "files") -> Iterator[Callable[[float, int], None]]:
-    """A bar with the rate and the time left. Where stderr is no terminal, a line every few seconds."""
-    from rich import progress as rich
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    columns = (rich.TextColumn(verb), rich.BarColumn(), rich.TextColumn("{task.fields[state]}"))
-    with rich.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task, last_line = bar.add_task(verb, total=None, state=""), -math.inf
-
-        def advance(done: float, total: int) -> None:
-            nonlocal last_line
-            bar.update(task, completed=done, total=total)
-            state, rate, left = (
-                f"{int(done):,}/{total:,} {unit}",
-                bar.tasks[0].speed,
-                bar.tasks[0].time_remaining,
-            )
-            if rate and left is not None:
-                state += f", {rate:.1f}/s, {left // 3600:.0f}:{left // 60 % 60:02.0f}:{left % 60:02.0f} left"
-            bar.update(task, state=state)
-            if not console.is_terminal and (
-                done == total or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
-            ):
-                last_line = time.monotonic()
-                click.echo(f"{verb} {state}", err=True)
-
-        yield advance

@@ -9,7 +9,8 @@ import click
 
 import sightdb
 from sightdb.cli import options
-from sightdb.cli.output import print_detections, print_json, print_rows, printable, progress_bar
+from sightdb.cli.output import print_detections, print_json, print_rows, printable
+from sightdb.cli.progress import progress_bar
 
 
 @click.command()

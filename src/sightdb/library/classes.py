@@ -14,11 +14,7 @@ from sightdb.indexer.links import one_entity
 from sightdb.library.arguments import chosen, listed_names, listed_paths, no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import NewClass, PathLike
-from sightdb.results import (
-    ClassInfo,
-    Progress,
-    TrainingReport,
-)
+from sightdb.results import ClassInfo, Progress, TrainingReport
 from sightdb.store import catalog, entities
 from sightdb.store.names import checked
 from sightdb.store.search import asking

@@ -7,10 +7,7 @@ from sightdb.indexer.links import one_entity
 from sightdb.library.arguments import no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike
-from sightdb.results import (
-    Entity,
-    Progress,
-)
+from sightdb.results import Entity, Progress
 from sightdb.store import entities
 from sightdb.store.names import checked
 

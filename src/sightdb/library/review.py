@@ -13,7 +13,7 @@ from sightdb.library.arguments import chance, no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import NewClass
 from sightdb.results import SHOWN_CONFIDENCE, Box, ClassDetails, ClassInfo, FrameInfo, Progress, Refinement
-from sightdb.store import catalog, entities, frames, marks, runs, stored
+from sightdb.store import catalog, entities, frames, locks, marks, registry, runs, stored
 from sightdb.store.expressions import by_index
 
 if TYPE_CHECKING:
@@ -72,11 +72,11 @@ class Review(Opened):
     def undo_refinement(self, name: str) -> ClassInfo:
         """Bring back the model from before the last `refine`, as a new version."""
         with self._database.transaction() as connection:
-            catalog.stop_writers(connection)
+            locks.stop_writers(connection)
             ids = catalog.class_ids(connection, [name])
             if len(lineage := stored.lineage(connection, *ids)) < 2:
                 raise SightdbError(f"{name!r} has not been refined")
-            catalog.register(
+            registry.register(
                 connection, [*stored.stored_models(connection, ids, True, lineage[1])], replace=True
             )
             return catalog.describe(connection, ids)[0]
@@ -104,7 +104,8 @@ class Review(Opened):
     def class_details(self, name: str) -> ClassDetails:
         with self._database.moment() as connection:
             ids = catalog.class_ids(connection, [name])
-            (info,), (own,) = catalog.describe(connection, ids), stored.stored_models(connection, ids, True)
+            (info,) = catalog.describe(connection, ids)
+            (own,) = stored.stored_models(connection, ids, True)
             verdicts = [right for one in marks.of_class(connection, *ids) for right in one.are_right]
             return ClassDetails(
                 info,

@@ -14,13 +14,7 @@ from sightdb.indexer.job import default_floor, default_thresholds, for_precision
 from sightdb.library.arguments import chance, chosen, listed_paths, no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike, Sampling
-from sightdb.results import (
-    SHOWN_CONFIDENCE,
-    Detection,
-    Evaluation,
-    Progress,
-    SweepReport,
-)
+from sightdb.results import SHOWN_CONFIDENCE, Detection, Evaluation, Progress, SweepReport
 from sightdb.store.names import checked
 
 

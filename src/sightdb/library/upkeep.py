@@ -6,13 +6,7 @@ from sightdb.detect.settings import require
 from sightdb.library.arguments import no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike
-from sightdb.results import (
-    Finding,
-    KeptWindows,
-    Progress,
-    Pruned,
-    Status,
-)
+from sightdb.results import Finding, KeptWindows, Progress, Pruned, Status
 from sightdb.store import kept, upkeep
 from sightdb.store.status import summarise
 

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from sightdb import STARTER_PACK, Library, Recipe, Settings
-from sightdb.cli.output import progress_bar
+from sightdb.cli.progress import progress_bar
 from sightdb.detect import statistics
 from sightdb.detect.training.survey import survey
 from sightdb.indexer.datasets import read_dataset

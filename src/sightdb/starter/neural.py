@@ -16,7 +16,8 @@ _PHOTOS = 150
 
 def main(dataset: Path) -> None:
     checkpoint = checkpoints.identify(Recipe().checkpoint)
-    backbone, entries = checkpoints.load(checkpoint), read_dataset(dataset, "trainval", ()).pictures[:_PHOTOS]
+    backbone = checkpoints.load(checkpoint)
+    entries = read_dataset(dataset, "trainval", ()).pictures[:_PHOTOS]
     windows = (backbone.windows([read_picture(own.path, Recipe().max_pixels).pixels])[0] for own in entries)
     mean, covariance = learning.Background.of(np.concatenate([*map(learning.vectors, windows)]))
     np.savez_compressed(

@@ -21,7 +21,9 @@ _HEADERS = [
 
 class Guard:
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str]) -> None:
-        self._app, self._token, self._hosts = app, token, {host.lower() for host in hosts}
+        self._app = app
+        self._token = token
+        self._hosts = {host.lower() for host in hosts}
         # A browser sends a host's cookies to all of its ports, so ours is worth nothing once we have stopped.
         self._pass = secrets.token_urlsafe(24)
 
