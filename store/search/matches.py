@@ -9,17 +9,13 @@ from sqlalchemy import Connection
 from sightdb.store.expressions import raw
 from sightdb.store.schema import SCHEMA
 from sightdb.store.search.language import needs_an_object
-from sightdb.store.search.postings import Prospects
+from sightdb.store.search.postings import MOST_AT_ONCE, Prospects
 from sightdb.store.search.statements import FILES, Query, Within, numbers
 
 Key = tuple[float, bytes, float]
 """Results are in the order of this: minus the score, the path, and the time."""
 
 LAST: Key = (math.inf, b"", 0)
-
-_ENTRIES_A_SCORING = 128  # Reading so many entries of the index costs five times as much as scoring a frame.
-_SHALLOW = 2000  # Up to here, a round costs more than its entries.
-_MOST_AT_ONCE = 200_000
 
 
 class Match(NamedTuple):
@@ -48,8 +44,8 @@ def matches(
     if not needs_an_object(query.root):
         yield from _by_path(connection, query, wanted)
         return
-    prospects, scored = Prospects(query), wanted + wanted // 4 + 8
-    depth = scored + 1
+    scored = wanted + wanted // 4 + 8
+    prospects = Prospects(query, scored + 1)
     while True:
         if (
             query.within != Within()
@@ -57,14 +53,10 @@ def matches(
         ):
             yield score_frames(connection, query, _listed(few), floor()), LAST
             return
-        entries = prospects.deepen(connection, depth)
-        # With several long lists, a frame that only one has shown is seldom good: it pays to read on.
-        most = wanted + entries // _ENTRIES_A_SCORING if prospects.are_guesses else scored
-        frames, bound = prospects.take(max(most, scored // _ENTRIES_A_SCORING), floor())
+        frames, bound = prospects.take(connection, scored, floor())
         found = score_frames(connection, query, _listed(frames.tolist()), floor()) if len(frames) else []
         yield found, LAST if bound < 0 else (-bound, b"", -1)
-        depth = min(int(depth * (4 if depth < _SHALLOW else 1.6)), _MOST_AT_ONCE)
-        scored = min(2 * scored, _MOST_AT_ONCE)
+        scored = min(2 * scored, MOST_AT_ONCE)
 
 
 def _listed(frames: list[int]) -> str:
@@ -104,7 +96,7 @@ def _by_path(connection: Connection, query: Query, count: int) -> Iterator[tuple
     ):
         ids = numbers([own for own, _ in some])
         after = some[-1][1]
-        count = min(4 * count, _MOST_AT_ONCE // 10)
+        count = min(4 * count, MOST_AT_ONCE // 10)
         frames = f"(SELECT DISTINCT frame_id FROM {SCHEMA}.file_frame WHERE file_id = ANY({ids}))"
         yield score_frames(connection, query, frames, 0), (-1, after, math.inf)
     yield [], LAST

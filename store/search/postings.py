@@ -1,6 +1,7 @@
 """Reads the inverted index from the top, and says how well the frames not yet scored could do."""
 
 import functools
+import math
 
 import numpy as np
 from sqlalchemy import Connection
@@ -11,8 +12,12 @@ from sightdb.store.schema import SCHEMA
 from sightdb.store.search.language import Absent, Count, Either, Like, Node
 from sightdb.store.search.statements import Query, numbers, real
 
-_ENTRY = np.dtype([("frame", ">i8"), ("confidence", ">f4")])
 _BEST_FIRST = "ORDER BY confidence DESC, frame_id DESC"
+_ENTRIES_A_SCORING = 12  # Reading so many entries of the index costs about as much as scoring a frame.
+_ENTRIES_A_TRY = 250
+_SHALLOW = 2000  # Up to here, a round costs more than its entries.
+MOST_AT_ONCE = 200_000
+_ROUNDING = 1e-4  # Bounds are logarithms in float32.
 
 
 class Postings:
@@ -23,26 +28,27 @@ class Postings:
         self._rank = rank
         self._least = real(least)
         self._after = ""
-        self.frames, self.scores = np.empty(0, np.int64), np.empty(0)
+        self.frames, self.scores = np.empty(0, np.int64), np.empty(0, np.float32)
+        """Those that have been read, and may still matter."""
+        self.depth = 0
         self.ceiling = 0.0
         """The best score of any frame that has not been read."""
 
     def read(self, connection: Connection, count: int) -> None:
-        if self.ceiling == -np.inf:
-            return
         top = self._top(self._least, count)
         if len(self._classes) > count:  # So many classes' best entries are a floor for the rest.
             floor = f"SELECT confidence FROM ({self._top(self._least, 1, count)}) heads OFFSET {count - 1}"
             top = self._top(f"coalesce(({floor}), {self._least})", count)
-        packed = f"SELECT string_agg(int8send(frame_id) || float4send(confidence), '') FROM ({top}) top"
-        ((entries,),) = raw(connection).execute(packed, binary=True, prepare=False)
-        new = np.frombuffer(entries or b"", _ENTRY)
-        scores = np.log(new["confidence"].astype(np.float64).clip(1e-38))
-        self.frames = np.append(self.frames, new["frame"])
-        self.scores = np.append(self.scores, scores)
-        self.ceiling = -np.inf if len(new) < count else scores[-1]
-        for frame, confidence in new[-1:].tolist():
-            self._after = f"AND (confidence, frame_id) < ({confidence!r}::float8::real, {frame})"
+        columns = "string_agg(int8send(frame_id), ''), string_agg(float4send(confidence), '')"
+        (packed,) = raw(connection).execute(f"SELECT {columns} FROM ({top}) top", binary=True, prepare=False)
+        frames, confidences = np.frombuffer(packed[0] or b"", ">i8"), np.frombuffer(packed[1] or b"", ">f4")
+        scores = np.log(confidences.clip(1e-37))
+        self.frames, self.scores = np.append(self.frames, frames), np.append(self.scores, scores)
+        self.depth += len(frames)
+        self.ceiling = -np.inf if len(frames) < count else float(scores[-1])
+        if len(frames):
+            last = f"{float(confidences[-1])!r}::float8::real, {frames[-1]}"
+            self._after = f"AND (confidence, frame_id) < ({last})"
 
     def _top(self, least: str, each: int, together: int | None = None) -> str:
         one = (
@@ -58,40 +64,63 @@ class Postings:
 class Prospects:
     """A frame's score is at most what its parts give, with each unread one at its list's ceiling."""
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: Query, first_count: int) -> None:
         self._query, self._postings = query, functools.cache(Postings)
         self._lists = {count: self._list(count) for count in self._counts(query.root)}
-        self._taken = np.empty(0, np.int64)
+        self._all = [*dict.fromkeys(self._lists.values())]
+        self._first_count, self._taken = first_count, np.empty(0, np.int64)
+        self._due = self._all
 
-    @property
-    def are_guesses(self) -> bool:
-        """Whether a frame's score can depend on a list that has not shown it yet."""
-        return sum(own.ceiling > -np.inf for own in {*self._lists.values()}) > 1
+    def take(self, connection: Connection, most: int, floor: float) -> tuple[Array, float]:
+        """Read on. Returns frames that may reach `floor`, and the best score that any other could have.
 
-    def deepen(self, connection: Connection, count: int) -> int:
-        """Read so many more of each list. Returns how many entries have been read in all."""
-        for own in {*self._lists.values()}:
-            own.read(connection, count)
-        return sum(len(own.frames) for own in {*self._lists.values()})
+        They are about `most` of the likeliest; or all, if scoring them is cheaper than reading more.
+        """
+        for own in self._due:
+            own.read(connection, self._step(own))
+        least = math.log(floor) - _ROUNDING if floor > 1e-30 else -1e30
+        frames, known, bounds, unread = self._hopeful(least)
+        self._due = [own for own in self._all if own.ceiling > -np.inf]
+        if unread < least:
+            self._due = [own for own in self._due if self._is_worth_reading(own, known[own])]
+        guesses = self._bound(self._query.root, known) if self._due else bounds
+        chosen = _best(guesses, least, most if self._due or not floor else MOST_AT_ONCE)
+        # Beside a long list, few frames are known in full. Trying some others raises the floor sooner.
+        tries = sum(own.depth for own in self._all) // _ENTRIES_A_TRY - len(chosen)
+        if self._due and tries > 0:
+            chosen = np.union1d(chosen, _best(bounds, least, tries))
+        bounds[chosen] = -np.inf
+        self._taken = np.append(self._taken, frames[chosen])
+        best = max(float(bounds.max(initial=-np.inf)), unread if unread >= least else -np.inf)
+        return np.sort(frames[chosen]), math.exp(max(best, -80) + _ROUNDING) if best > -np.inf else -1
 
-    def take(self, most: int, floor: float) -> tuple[Array, float]:
-        """The most promising frames that may reach `floor`, and the best score that any other could have."""
-        lists = [*{*self._lists.values()}]
-        frames, places = _distinct(np.concatenate([self._taken, *(own.frames for own in lists)]))
-        taken, *known = np.split(places, np.cumsum([len(self._taken), *(len(own.frames) for own in lists)]))
-        # The last place stands for any frame that has not been read.
-        highest = {own: np.full(len(frames) + 1, own.ceiling) for own in lists}
-        for own, index in zip(lists, known, strict=False):
-            np.maximum.at(highest[own], index, own.scores)
-        with np.errstate(divide="ignore"):
-            bounds = self._bound(self._query.root, highest)
-        bounds = np.where(bounds > -np.inf, np.exp(bounds.clip(-80)) * (1 + 1e-6), -1)  # Scores are rounded.
-        bounds[taken] = -1
-        chosen = np.flatnonzero(bounds[:-1] >= max(floor, 0))
-        if len(chosen) > most:
-            chosen = chosen[np.argpartition(-bounds[chosen], most)[:most]]
-        bounds[chosen], self._taken = -1, np.append(self._taken, frames[chosen])
-        return np.sort(frames[chosen]), float(bounds.max())
+    def _hopeful(self, least: float) -> tuple[Array, dict[Postings, Array], Array, float]:
+        """The frames that may reach `least`, their scores in each list, their bounds, and that of the unread.
+
+        The others leave the lists. If one comes up again, its bound is lower still.
+        """
+        parts = [self._taken, *(own.frames for own in self._all)]
+        frames, places = _distinct(np.concatenate(parts))
+        taken, *shown, _ = np.split(places, np.cumsum([*map(len, parts)]))
+        known = {own: np.full(len(frames) + 1, -np.inf, np.float32) for own in self._all}
+        for own, index in zip(self._all, shown, strict=True):
+            known[own][index[::-1]] = own.scores[::-1]  # Of several classes' entries, the first stays.
+        bounds = self._bound(self._query.root, {own: known[own].clip(own.ceiling) for own in self._all})
+        bounds[taken] = -np.inf
+        is_hopeful = bounds[:-1] >= least
+        for own, index in zip(self._all, shown, strict=True):
+            kept = np.flatnonzero(is_hopeful[index])
+            own.frames, own.scores = own.frames[kept], own.scores[kept]
+        kept = np.flatnonzero(is_hopeful)
+        return frames[kept], {own: known[own][kept] for own in self._all}, bounds[kept], float(bounds[-1])
+
+    def _step(self, own: Postings) -> int:
+        more = int(own.depth * (4 if own.depth < _SHALLOW else 0.6))
+        return min(max(self._first_count, more), MOST_AT_ONCE)
+
+    def _is_worth_reading(self, own: Postings, known: Array) -> bool:
+        """At best it would rule out the hopeful frames that it has not shown."""
+        return bool(np.count_nonzero(known == -np.inf) * _ENTRIES_A_SCORING > self._step(own))
 
     def _list(self, count: Count) -> Postings:
         """A count of several classes is no surer than their best object."""
@@ -113,10 +142,17 @@ class Prospects:
             return highest[self._lists[node]]
         parts = [(self._bound(part, highest), weight) for part, weight in self._query.weights(node)]
         if isinstance(node, Like):
-            return np.asarray(np.log(sum(weight * np.exp(own) for own, weight in parts)))
+            with np.errstate(divide="ignore"):
+                return np.asarray(np.log(sum(weight * np.exp(own) for own, weight in parts)))
         return functools.reduce(
             np.maximum if isinstance(node, Either) else np.add, (weight * own for own, weight in parts)
         )
+
+
+def _best(scores: Array, least: float, most: int) -> Array:
+    """The indices of up to `most` of the highest that reach `least`."""
+    reaching = np.flatnonzero(scores >= least)
+    return reaching[np.argpartition(-scores[reaching], most)[:most]] if len(reaching) > most else reaching
 
 
 def _distinct(ids: Array) -> tuple[Array, Array]:
