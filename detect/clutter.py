@@ -51,13 +51,18 @@ def clutter(seed: int) -> Array:
 
 @kernel
 def _drop(leaves: Array, noise: Array, canvas: Array) -> None:
-    for leaf in leaves:
+    """The last leaf lies on top. Starting from it, each pixel is painted once."""
+    bare = np.ones(canvas.shape, np.bool_)
+    for leaf in leaves[::-1]:
         reach, cos, sin = 1.5 * leaf.long, np.cos(leaf.angle), np.sin(leaf.angle)
         for y in range(max(0, int(leaf.y - reach)), min(canvas.shape[0], int(leaf.y + reach))):
             for x in range(max(0, int(leaf.x - reach)), min(canvas.shape[1], int(leaf.x + reach))):
+                if not bare[y, x]:
+                    continue
                 across = (y - leaf.y) * cos - (x - leaf.x) * sin
                 u = ((x - leaf.x) * cos + (y - leaf.y) * sin) / leaf.long
                 v = across / leaf.short
                 if (u**10 + v**10 if leaf.boxy else u * u + v * v) < 1:
                     texture = 25 * np.sin(leaf.stripes * across) + leaf.grain * noise[y, x]
                     canvas[y, x] = leaf.grey + leaf.du * u + leaf.dv * v + texture
+                    bare[y, x] = False

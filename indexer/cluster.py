@@ -1,4 +1,4 @@
-"""Spreads work over Dask. A task is a function of one item, or of a worker's database and scorer too."""
+"""Pools of Dask workers, on this machine or behind a scheduler. A task is a function of one item."""
 
 import functools
 import itertools
@@ -24,18 +24,12 @@ from distributed.client import ClosedClientError
 from distributed.utils import silence_logging_cmgr
 
 from sightdb.errors import SightdbError
-from sightdb.indexer.job import Job
-from sightdb.indexer.scorer import Scorer
-from sightdb.indexer.sessions import Assignment, perform
-from sightdb.store.database import Database, first_line
+from sightdb.store.database import first_line
 
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-Workers = int | str | None
-"""So many on this machine, by default one a core; or the address of a scheduler."""
 
 _IN_FLIGHT_A_THREAD = 3
 _RECOUNT_SECONDS, _CONNECT_SECONDS = 2, 10
@@ -51,22 +45,6 @@ _CONFIG = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
 }
-
-
-def spread(
-    database: Database,
-    job: Job,
-    workers: Workers,
-    task: Callable[[Database, Scorer, Item], Result],
-    items: Iterable[Item],
-    most_workers: int,
-) -> Iterator[tuple[Item, Result | None]]:
-    """Yield items with their results as they finish. See `Pool.as_finished`."""
-    assignment = Assignment.of(database, job, is_local=not isinstance(workers, str))
-    if assignment.home:
-        Scorer(database, job).warm_up()
-    with _remote_pool(workers) if isinstance(workers, str) else local_pool(workers, most_workers) as pool:
-        yield from pool.as_finished(functools.partial(perform, assignment, task), items)
 
 
 class Pool:
@@ -200,7 +178,7 @@ def local_pool(workers: int | None, items: int) -> Iterator[Pool]:
 
 
 @contextmanager
-def _remote_pool(address: str) -> Iterator[Pool]:
+def remote_pool(address: str) -> Iterator[Pool]:
     """TLS settings come from Dask's own configuration."""
     try:
         with _interrupts_held():

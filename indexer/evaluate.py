@@ -9,13 +9,13 @@ import numpy as np
 from sightdb.detect.calibration import confidence
 from sightdb.detect.precision import PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.cluster import Workers, spread
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.datasets.splits import plain
 from sightdb.indexer.job import Job
 from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
 from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.scorer import Scorer
+from sightdb.indexer.spreading import Workers, spread
 from sightdb.results import Evaluation, Progress
 from sightdb.store import catalog, locks, runs
 from sightdb.store.database import Database

@@ -3,13 +3,14 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import psycopg
 from sqlalchemy import Connection
 
 from sightdb.results import Finding, Pruned
 from sightdb.store import detections, files
 from sightdb.store.database import Database
-from sightdb.store.expressions import raw
+from sightdb.store.expressions import by_index, raw
 from sightdb.store.locks import stop_writers
 from sightdb.store.schema import SCHEMA
 
@@ -23,6 +24,11 @@ _UNUSED = f"""
     WHERE NOT EXISTS (SELECT FROM {SCHEMA}.file WHERE content_id = c.id AND NOT missing)
       AND NOT EXISTS (SELECT FROM {SCHEMA}.mark WHERE content_id = c.id)
 """
+_FRAMES_OF = f"""
+    SELECT id, (SELECT count(*) FROM {SCHEMA}.detection WHERE frame_id = r.id)
+    FROM {SCHEMA}.frame r WHERE content_id = ANY(%s::int8[])
+"""
+_DROP_MISSING = f"DELETE FROM {SCHEMA}.file WHERE content_id = ANY(%s::int8[]) AND missing"
 _PRUNABLE = f"""
     WITH frames AS (SELECT id FROM {SCHEMA}.frame WHERE content_id IN ({_UNUSED}))
     SELECT (SELECT count(*) FROM ({_MISSING}) gone), (SELECT count(*) FROM frames),
@@ -59,28 +65,29 @@ def prunable(connection: Connection) -> Pruned:
     return Pruned(*counts)
 
 
-def prune(database: Database) -> None:
+def prune(database: Database) -> Pruned:
     """A little at a time, so that sweeps and searches go on."""
     with database.transaction() as connection:
         stop_writers(connection)
-        raw(connection).execute(f"DELETE FROM {SCHEMA}.file WHERE missing")
-    after = 0
-    while True:
+        missing = raw(connection).execute(f"DELETE FROM {SCHEMA}.file WHERE missing").rowcount
+    with database.transaction() as connection:
+        (unused,) = (
+            raw(connection).execute(f"SELECT string_agg(int8send(id), '') FROM ({_UNUSED}) c").fetchall()
+        )
+    candidates, frames, rows = np.frombuffer(unused[0] or b"", ">i8"), 0, 0
+    for first in range(0, len(candidates), _PRUNED_AT_ONCE):
         with database.transaction() as connection:
             stop_writers(connection)
-            execute = raw(connection).execute
-            ids = [
-                own
-                for (own,) in execute(f"{_UNUSED} AND id > %s ORDER BY 1 LIMIT {_PRUNED_AT_ONCE}", [after])
-            ]
-            if not ids:
-                return
-            execute(f"DELETE FROM {SCHEMA}.file WHERE content_id = ANY(%s::int8[]) AND missing", [ids])
-            frames = execute(f"SELECT id FROM {SCHEMA}.frame WHERE content_id = ANY(%s::int8[])", [ids])
-            changes = detections.erase(connection, [own for (own,) in frames])
-            after = ids[-1]
+            by_index(connection)
+            execute, some = raw(connection).execute, candidates[first : first + _PRUNED_AT_ONCE].tolist()
+            ids = [own for (own,) in execute(f"{_UNUSED} AND id = ANY(%s::int8[])", [some])]
+            gone = execute(_FRAMES_OF, [ids]).fetchall()
+            missing += execute(_DROP_MISSING, [ids]).rowcount
+            changes = detections.erase(connection, [own for own, _ in gone])
             execute(f"DELETE FROM {SCHEMA}.content WHERE id = ANY(%s::int8[])", [ids])
             detections.retally(connection, changes)
+        frames, rows = frames + len(gone), rows + sum(count for _, count in gone)
+    return Pruned(missing, frames, rows)
 
 
 def check_tables(database: Database) -> list[Finding]:

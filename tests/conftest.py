@@ -83,12 +83,12 @@ def photos(tmp_path):
 @pytest.fixture
 def no_cluster(monkeypatch):
     """Run tasks in this process. Tests of what a sweep stores need not wait for Dask to start each time."""
-    from sightdb.indexer import cluster, evaluate
+    from sightdb.indexer import cluster, evaluate, spreading
 
     def spread(database, job, workers, task, items, most_workers):
-        scorer = cluster.Scorer(database, job)
+        scorer = spreading.Scorer(database, job)
         return ((item, task(database, scorer, item)) for item in items)
 
     monkeypatch.setattr(cluster, "local_pool", lambda *_: nullcontext(SimpleNamespace(in_order=map)))
-    monkeypatch.setattr(cluster, "spread", spread)
+    monkeypatch.setattr(spreading, "spread", spread)
     monkeypatch.setattr(evaluate, "spread", spread)

@@ -7,10 +7,11 @@ import time
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from sightdb import Settings
-from sightdb.indexer.cluster import spread
 from sightdb.indexer.job import pin
+from sightdb.indexer.spreading import spread
 from tests import made
 
 
@@ -36,10 +37,11 @@ def test_a_crash_is_blamed_on_its_item_alone_and_nothing_listens_abroad(shapes, 
     assert addresses == {"127.0.0.1"}
 
 
-def test_ctrl_c_stops_quietly_and_keeps_finished_work(shapes, tmp_path):
+@pytest.mark.parametrize("workers", [["--workers", "1"], []], ids=["Dask", "threads"])
+def test_ctrl_c_stops_quietly_and_keeps_finished_work(shapes, tmp_path, workers):
     for seed in range(60):
         made.scene("ring", size=(640, 480), seed=seed).save(tmp_path / f"{seed}.jpg")
-    command = [made.PROGRAM, "index", tmp_path, "--levels", "20", "--workers", "1"]
+    command = [made.PROGRAM, "index", tmp_path, "--levels", "20", *workers]
     # A shell starts background jobs, such as these tests, with Ctrl-C ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as sweep:

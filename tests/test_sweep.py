@@ -13,7 +13,7 @@ from PIL import Image
 
 from sightdb import Settings, SightdbError, SweepReport
 from sightdb.detect.geometry import overlaps
-from sightdb.indexer import cluster
+from sightdb.indexer import spreading
 from sightdb.indexer.job import pin
 from sightdb.indexer.sweeping.run import Request, sweep
 from sightdb.store import writing
@@ -192,16 +192,16 @@ def test_an_unmounted_share_loses_nothing(shapes, photos, tmp_path, caplog):
 
 def test_a_share_that_drops_during_a_sweep_loses_nothing(shapes, photos, tmp_path, monkeypatch):
     shapes.index(photos)
-    before, spread = shapes.sql("table detections").rows, cluster.spread
+    before, spread = shapes.sql("table detections").rows, spreading.spread
 
     def losing(path):
         return lambda *details: (path.rename(tmp_path / "away"), spread(*details))[1]
 
-    monkeypatch.setattr(cluster, "spread", losing(photos))
+    monkeypatch.setattr(spreading, "spread", losing(photos))
     with pytest.raises(SightdbError, match="went away during the sweep"):
         shapes.index(photos, settings=EXACT)
     (tmp_path / "away").rename(photos)
-    monkeypatch.setattr(cluster, "spread", losing(photos / "ring.png"))
+    monkeypatch.setattr(spreading, "spread", losing(photos / "ring.png"))
     assert shapes.index(photos, settings=EXACT).failed == 1
     assert sorted(shapes.sql("table detections").rows) == sorted(before)
 

@@ -27,7 +27,7 @@ from sightdb.store.survey import Survey
 from sightdb.text import as_text
 
 if TYPE_CHECKING:
-    from sightdb.indexer.cluster import Workers
+    from sightdb.indexer.spreading import Workers
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def sweep(
             vanished.mark_moved(database, survey)
             return report
 
-        from sightdb.indexer.cluster import spread  # A sweep with nothing to do loads neither Dask nor numba.
+        from sightdb.indexer.spreading import spread  # A sweep with nothing to do does not load numba.
 
         paths = [*map(as_text, request.roots[:_SHOWN_ROOTS])]
         facts = {"settings_id": settings_id, "pending": pending, "paths": paths, **job.floor}

@@ -105,7 +105,9 @@ class Prospects:
         known = {own: np.full(len(frames) + 1, -np.inf, np.float32) for own in self._all}
         for own, index in zip(self._all, shown, strict=True):
             known[own][index[::-1]] = own.scores[::-1]  # Of several classes' entries, the first stays.
-        bounds = self._bound(self._query.root, {own: known[own].clip(own.ceiling) for own in self._all})
+        bounds = self._bound(
+            self._query.root, {own: np.maximum(known[own], own.ceiling) for own in self._all}
+        )
         bounds[taken] = -np.inf
         is_hopeful = bounds[:-1] >= least
         for own, index in zip(self._all, shown, strict=True):
@@ -158,8 +160,11 @@ def _best(scores: Array, least: float, most: int) -> Array:
 def _distinct(ids: Array) -> tuple[Array, Array]:
     """What `np.unique` gives with its inverse. Sorting values is much quicker than sorting indices."""
     bits = len(ids).bit_length()
-    packed = np.sort(ids << bits | np.arange(len(ids)))
-    places = np.empty(len(ids), np.int64)
-    is_new = np.diff(packed >> bits, prepend=-1) != 0
-    places[packed & (1 << bits) - 1] = np.cumsum(is_new) - 1
-    return packed[is_new] >> bits, places
+    packed = ids << bits
+    packed |= np.arange(len(ids))
+    packed.sort()
+    ids, is_new, places = packed >> bits, np.ones(len(ids), bool), np.empty(len(ids), np.int64)
+    np.not_equal(ids[1:], ids[:-1], out=is_new[1:])
+    packed &= (1 << bits) - 1
+    places[packed] = np.cumsum(is_new.view(np.int8), dtype=np.int32) - 1
+    return np.compress(is_new, ids), places

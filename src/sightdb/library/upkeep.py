@@ -28,11 +28,10 @@ class Upkeep(Opened):
 
     def prune(self, *, dry_run: bool = False) -> Pruned:
         """Delete missing files, and the frames and detections of bytes that no file holds any more."""
-        with self._database.transaction() as connection:
-            counts = upkeep.prunable(connection)
         if not dry_run:
-            upkeep.prune(self._database)
-        return counts
+            return upkeep.prune(self._database)
+        with self._database.transaction() as connection:
+            return upkeep.prunable(connection)
 
     def keep_windows(self, *, cap_bytes: int | None = None, clear: bool = False) -> KeptWindows:
         """Set the disk space that the neural engine's windows may take, or delete them all."""
