@@ -37,6 +37,7 @@ _NODE = r"<http://rdf\.freebase\.com/ns/([^>]*)>"
 _TRIPLE = re.compile(
     rf"\s*{_NODE}\s*<http://rdf\.freebase\.com/ns/({'|'.join(map(re.escape, _KINDS))})>\s*(?:{_NODE}|(.*))"
 )
+_HEADINGS = {"name": ("name", "displayname", "classname", "label"), "type": ("type",)}
 _TYPE = re.compile(r"(/\w+){2,}")
 
 
@@ -112,17 +113,19 @@ def _from_hierarchy(path: Path, text: str) -> Iterator[Fact]:
 
 def _from_table(path: Path, lines: Iterable[str]) -> Iterator[Fact]:
     """A MID and a name or a type on each row, in either order, after any title and header."""
-    started = False
+    started, named = False, dict[str, int]()
     for number, cells in tables.split_rows(lines):
         mids = [cell for cell in cells if as_mid(cell)]
         if not mids and not started and number <= tables.TITLE_ROWS:
+            named = tables.headings(cells, _HEADINGS)
             continue
         mid, started = as_mid(mids[0]) if mids else None, True
         values = [cell for cell in cells if cell and cell != mids[0]] if mids else []
-        if not mid or len(values) > 1:
-            raise UnreadableFileError(
-                path, f"line {number:,} is not one MID, like /m/0bt9lr, and one name or type"
-            )
+        if len(values) > 1 and named:
+            values = [cells[column] for column in named.values() if any(cells[column : column + 1])]
+        if not mid or len(values) > max(1, len(named)):
+            cause = f"line {number:,} is not one MID, like /m/0bt9lr, and one name or type"
+            raise UnreadableFileError(path, cause + "; add a header like mid,name,note" * bool(mid))
         for value in values:
             is_type = _TYPE.fullmatch(value)
             yield (

@@ -18,6 +18,7 @@ TITLE_ROWS = 20
 
 _SEPARATORS = "\t;,|"
 _FIRST_LINES = 50
+_FENCE = re.compile(r"```\w*")  # Around a table that was copied from Markdown.
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 
 
@@ -53,7 +54,7 @@ def split_rows(lines: Iterable[str]) -> Iterator[Row]:
         reader = csv.reader(itertools.chain(first, lines), delimiter=separator, skipinitialspace=True)
         rows = ((reader.line_num, cells) for cells in reader)
     for number, cells in rows:
-        if any(cells := [cell.strip() for cell in cells]):
+        if any(cells := [cell.strip() for cell in cells]) and not _FENCE.fullmatch("".join(cells)):
             yield number, cells
 
 

@@ -37,5 +37,5 @@ def checked(name: str, of: str) -> str:
 
 
 def folded(name: str) -> str:
-    """The form in which class names are compared, whatever their letter case or accents' encoding."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name.strip()).casefold())
+    """The form in which class names are compared, whatever their letter case, spaces or accents' encoding."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", " ".join(name.split())).casefold())

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sightdb.errors import SightdbError
+from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.datasets import box_table, coco, folders, voc, yolo
-from sightdb.indexer.datasets.files import Pictures, files_under
+from sightdb.indexer.datasets.files import Pictures, files_under, head, with_suffix
 from sightdb.indexer.datasets.labelled import Labelled, joined
 from sightdb.indexer.datasets.splits import AbsentSplitError, Split, plain
 
@@ -44,6 +44,11 @@ def boxed_formats(path: Path, files: list[Path], images: Path | None) -> list[li
     root, pictures = path if path.is_dir() else path.parent, Pictures(path, images)
     found = [own for module in (voc, coco, yolo) if (own := module.splits(root, files, pictures))]
     tables = [] if found and len(files) == 1 else box_table.splits(root, files, pictures)
+    if not (found or tables):
+        labels = [own for own in with_suffix(files, [".txt"]) if own.parent.name.lower() == "labels"]
+        for own in with_suffix(files, [".csv", ".tsv", ".json", ".xml"]) + labels:
+            if not head(own).strip():  # Its pictures would otherwise pass for some that need no boxes.
+                raise UnreadableFileError(own, "it is empty, and no other file holds boxes")
     return [*found, tables] if tables else found
 
 

@@ -27,7 +27,7 @@ def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
 def _read(path: Path, pictures: Pictures) -> list[Labelled]:
     try:
         document = json.loads(read_text(path))
-        names = {str(category["id"]): str(category["name"]).strip() for category in document["categories"]}
+        names = {str(category["id"]): _name(category) for category in document["categories"]}
         files = {str(image["id"]): str(image["file_name"]) for image in document["images"]}
         frames = {str(image["id"]): _frame(image) for image in document["images"]}
         objects = defaultdict(list)
@@ -48,6 +48,12 @@ def _read(path: Path, pictures: Pictures) -> list[Labelled]:
         for key, name in files.items()
         if (picture := located[name])
     ]
+
+
+def _name(category: dict[str, Any]) -> str:
+    if category["name"] is None or not (name := str(category["name"]).strip()):
+        raise ValueError(f"the category {category['id']} has no name")
+    return name
 
 
 def _frame(image: dict[str, Any]) -> Frame:

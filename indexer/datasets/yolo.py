@@ -1,6 +1,7 @@
 """YOLO: a text file of relative boxes for each picture, and the classes' names in YAML or a list."""
 
 import functools
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, RELATIVE, Labelled
 from sightdb.indexer.datasets.splits import AbsentSplitError, Split, by_folder, named_in
 from sightdb.indexer.media.pictures import EXTENSIONS
 from sightdb.indexer.tables import read_text
+
+log = logging.getLogger(__name__)
 
 _NAME_LISTS = re.compile(r"(_?classes|labels|labelmap)\.txt|.*\.(names|labels)", re.IGNORECASE)
 _LABEL_ROW = re.compile(r"^\s*\d+(\.0*)?([ \t,]+-?[\d.][-\d.,e]*){4}", re.MULTILINE)
@@ -68,9 +71,12 @@ def _nearest_vocabulary(top: Path, folder: Path) -> Vocabulary:
     for place in [place for place in (folder, *folder.parents) if place.is_relative_to(top)]:
         for path in sorted(place.iterdir()):
             if _NAME_LISTS.fullmatch(path.name):
-                return Vocabulary(dict(enumerate(filter(None, map(str.strip, read_text(path).splitlines())))))
+                if not (names := [*filter(None, map(str.strip, read_text(path).splitlines()))]):
+                    raise UnreadableFileError(path, "it lists no classes")
+                return Vocabulary(dict(enumerate(names)))
             if path.suffix.lower() in (".yaml", ".yml") and _has_names(path):
                 return _settings(path)[1]
+    log.warning("No classes.txt or data.yaml names the classes in %s, so they go by their numbers.", folder)
     return Vocabulary(None)
 
 

@@ -3,12 +3,14 @@
 import itertools
 import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer import tables
 from sightdb.indexer.datasets.box_table import BOX_HEADINGS, box_fields, read_corners
 from sightdb.requests import NewClass
+from sightdb.store.names import as_mid
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +26,8 @@ _HEADINGS = {
 
 def read_manifest(path: Path) -> list[NewClass]:
     """Paths in it count from its own folder."""
-    rows = tables.read_rows(path)
-    for _, header in itertools.islice(rows, tables.TITLE_ROWS):
-        columns = tables.headings(header, _HEADINGS)
-        if {"name", "mid"} & columns.keys():
-            break
-    else:
-        raise UnreadableFileError(path, "it has no header like name,mid,images")
+    header, rows = _header(path)
+    columns = tables.headings(header, _HEADINGS)
     entries, fields = [*tables.records(rows, header, columns)], box_fields(header)
     used = {column for field, column in columns.items() if field in fields or field not in BOX_HEADINGS}
     if unused := [heading for column, heading in enumerate(header) if heading and column not in used]:
@@ -61,3 +58,14 @@ def read_manifest(path: Path) -> list[NewClass]:
     if not classes:
         raise UnreadableFileError(path, "it lists no classes")
     return classes
+
+
+def _header(path: Path) -> tuple[list[str], Iterator[tables.Row]]:
+    """With the rows below it. A list of MIDs needs none, with their names or without."""
+    rows = tables.read_rows(path)
+    for line, cells in itertools.islice(rows, tables.TITLE_ROWS):
+        if {"name", "mid"} & tables.headings(cells, _HEADINGS).keys():
+            return cells, rows
+        if as_mid(cells[0]) and not any(cells[2:]):
+            return ["mid", "name"], itertools.chain([(line, cells)], rows)
+    raise UnreadableFileError(path, "it has no header like name,mid,images")
