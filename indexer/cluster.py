@@ -184,7 +184,7 @@ def remote_pool(address: str) -> Iterator[Pool]:
         with _interrupts_held():
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
-        cause = first_line(error.__cause__ or error).rpartition(">: ")[2]
+        cause = first_line(error.__cause__ or error).rpartition(">: ")[2] or "no answer"
         raise SightdbError(
             f"cannot reach the scheduler at {address}: {cause}; check SIGHTDB_SCHEDULER and the TLS settings"
         ) from None

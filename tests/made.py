@@ -183,7 +183,7 @@ def video(path, timed, codec="libx264", gop=10, rotation=0, aspect=None, **optio
         stream = container.add_stream(
             codec, rate=25, options={"crf": "12", "g": str(gop), "sc_threshold": "0"}
         )
-        stream.width, stream.height = timed[0][1].size
+        stream.codec_context.width, stream.codec_context.height = timed[0][1].size
         tick = stream.codec_context.time_base = Fraction(1, 25 if codec != "libx264" else 1000)
         stream.codec_context.thread_count = 1
         if rotation:

@@ -1,6 +1,7 @@
 """Postgres, schedulers and workers as plain processes, started by the commands of docker-compose.yml."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -60,11 +61,7 @@ class Cluster:
         def here(words):
             program, *rest = words
             rest = [self.host if rest[i - 1] == "--host" else word for i, word in enumerate(rest)]
-            for old, new in swaps.items():
-                rest = [
-                    word.replace(old, new) if word.endswith(old) or f"{old}'" in word else word
-                    for word in rest
-                ]
+            rest = [re.sub("|".join(swaps), lambda old: swaps[old[0]], word) for word in rest]
             return [*prefix, made.PROGRAM.with_name(program), *rest]
 
         own = {name: value for name, value in os.environ.items() if not name.startswith("SIGHTDB")}

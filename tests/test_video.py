@@ -56,6 +56,13 @@ def test_each_shot_gives_its_first_frame(shapes, tmp_path):
     assert np.median(np.asarray(contact_sheet([hit]))[100:200, 80:150]) == pytest.approx(150, abs=5)
 
 
+def test_tags_need_not_be_utf_8(tmp_path):
+    path = counting(tmp_path / "a.mkv", np.arange(5) / 25)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    assert len(samples(path, EVERY)) == 5
+
+
 def test_a_long_take_is_still_sampled_and_motion_is_no_cut(tmp_path):
     path = counting(tmp_path / "a.mkv", np.arange(120) / 10)
     assert times(path) == [0, 5, 10]

@@ -109,8 +109,13 @@ def test_searching_and_reviewing_by_keyboard(page, shapes):
     page.keyboard.press("m")
     expect(page).to_have_url(re.compile(r"like=\d+"))
     expect(page.locator(".tile")).to_have_count(2)
-    page.get_by_label("Confidence").fill("0.5")
-    expect(page).to_have_url(re.compile(r"min_confidence=0.5"))
+    page.get_by_label("Confidence").fill("0.9")
+    expect(page).to_have_url(re.compile(r"min_confidence=0.9"))
+    expect(page.locator("#notice")).to_contain_text("shows no object")
+    expect(page.locator(".tile")).to_have_count(0)
+    page.get_by_label("Confidence").fill("0.3")
+    expect(page.locator(".tile")).to_have_count(2)
+    expect(page.locator("#notice")).to_be_hidden()
 
 
 def test_a_video_opens_at_its_moment_and_boxes_start_a_class(page, shapes):

@@ -98,7 +98,7 @@ class Video:
 
     def _open(self) -> None:
         self._file.seek(0)
-        container: Any = av.open(self._file, "r", container_options=_OPTIONS, metadata_errors="ignore")
+        container: Any = av.open(self._file, "r", container_options=_OPTIONS)
         self._container = container
         moving = [
             own for own in self._container.streams.video if not own.disposition & Disposition.attached_pic

@@ -19,7 +19,7 @@ export async function api(path, body, method = body ? "POST" : "GET") {
   const sent = body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
   const response = await fetch(`/api${path}`, { method, ...sent });
   const value = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
-  if (!response.ok) throw Object.assign(new Error(value.error), { position: value.position });
+  if (!response.ok) throw Object.assign(new Error(value.error), { isRefusal: true, position: value.position });
   return value;
 }
 

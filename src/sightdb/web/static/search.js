@@ -28,6 +28,8 @@ export async function searchPage(main, asked) {
     if (!state.q && !state.like) return welcome(foot);
     const own = ++turn;
     const page = await api(address("/search", { ...state, after })).catch((error) => {
+      if (own !== turn) return;
+      if (!after) [grid, foot].forEach((part) => part.replaceChildren());
       if (error.position !== undefined) {
         input.focus();
         input.setSelectionRange(error.position, input.value.length);
@@ -35,6 +37,7 @@ export async function searchPage(main, asked) {
       throw error;
     });
     if (own !== turn) return;
+    report("");
     if (!after) grid.replaceChildren();
     grid.append(...page.hits.map(tile));
     const end = grid.children.length ? "" : "No matches. Try a lower confidence.";
