@@ -83,13 +83,17 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
         "Votes with the taxonomy and without, and hypotheses:",
         np.mean([own["counts"] for own in results], axis=0),
     )
+    draw(points, home / "proposers.png")
+
+
+def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
     figure = Figure((7, 4), layout="constrained")
     axes = figure.subplots()
     for name, point in points.items():
         axes.plot(*point, "o", label=name)
-    axes.set(xscale="log", xlabel="CPU seconds a photo, 20 classes", ylabel="mAP", ylim=(0, 0.4))
+    axes.set(xlim=0, xlabel="CPU seconds a photo, 20 classes", ylabel="mAP", ylim=(0, 0.4))
     figure.legend(loc="outside right center")
-    figure.savefig(home / "proposers.png")
+    figure.savefig(path)
 
 
 def growth(dataset: Path, home: Path, count: int) -> None:
