@@ -18,11 +18,11 @@ from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 import dask.config
-import dask.system
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 from distributed.client import ClosedClientError
 from distributed.utils import silence_logging_cmgr
 
+from sightdb.cores import available_cores
 from sightdb.errors import SightdbError
 from sightdb.store.database import first_line
 
@@ -157,7 +157,7 @@ def _interrupts_held() -> Iterator[None]:
 @contextmanager
 def local_pool(workers: int | None, items: int) -> Iterator[Pool]:
     """By default one worker a core, and no more than there are items."""
-    workers = max(1, min(items, workers or dask.system.CPU_COUNT))
+    workers = max(1, min(items, workers or available_cores()))
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sightdb-dask-"))
         stack.enter_context(dask.config.set({**_CONFIG, "temporary-directory": scratch}))

@@ -1,12 +1,12 @@
 """Scores a few pictures on threads of this process, and stores nothing."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from sightdb.cores import available_cores
 from sightdb.detect.geometry import Array, overlaps
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.job import Job
@@ -45,8 +45,8 @@ def detect_in(
         return records[_best_labels(records["box"], labels)] if labels else records
 
     # One pool takes pictures, and waits for the other to search their segments.
-    threads = ThreadPoolExecutor(os.cpu_count())
-    cores = ThreadPoolExecutor(os.cpu_count())
+    threads = ThreadPoolExecutor(available_cores())
+    cores = ThreadPoolExecutor(available_cores())
     try:
         for path, future in [(path, threads.submit(score, path)) for path in paths]:
             try:

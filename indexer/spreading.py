@@ -2,12 +2,12 @@
 
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.pool import ThreadPool
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from sightdb.cores import available_cores
 from sightdb.indexer.job import Job
 from sightdb.indexer.scorer import Scorer
 from sightdb.indexer.sessions import Assignment, perform
@@ -33,7 +33,7 @@ def spread(
 ) -> Iterator[tuple[Item, Result | None]]:
     """Yield items with their results as they finish. See `Pool.as_finished`."""
     if workers is None and most_workers <= (_FEW if len(job.versions) <= _FEW else _MOST_THREADS):
-        threads = max(1, min(most_workers, _MOST_THREADS, len(os.sched_getaffinity(0))))
+        threads = max(1, min(most_workers, _MOST_THREADS, available_cores()))
         yield from _on_threads(functools.partial(task, database, Scorer(database, job)), items, threads)
         return
     from sightdb.indexer.cluster import local_pool, remote_pool

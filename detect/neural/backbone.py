@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import torch.nn.functional as functional
 
+from sightdb.cores import available_cores
 from sightdb.detect.geometry import Array
 from sightdb.detect.neural import arithmetic
 from sightdb.detect.neural.windows import Windows, compact, most_object_like
@@ -33,6 +34,7 @@ class Backbone:
     """Several threads may use one."""
 
     def __init__(self, model: Any, tokenizer: Any, intake: Intake, precision: str | None = None) -> None:
+        torch.set_num_threads(min(torch.get_num_threads(), available_cores()))  # It ignores CPU quotas.
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._model = model.requires_grad_(False).eval()
         self._tokenizer = tokenizer

@@ -3,13 +3,13 @@
 import functools
 import hashlib
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from sightdb.cores import available_cores
 from sightdb.detect.training.recipe import Recipe
 from sightdb.indexer.training import full
 from sightdb.indexer.training.cache import open_cache
@@ -44,7 +44,7 @@ def batches(
         with on_workers(workers, len(tasks), progress) as each:
             yield from each(functools.partial(_one_by_one, recipe), tasks)
     elif recipe.effort == "quick" and sum(len(group.subjects) for group in groups) == 1:
-        with ThreadPoolExecutor(workers or os.cpu_count()) as threads:  # Dask takes longer to start.
+        with ThreadPoolExecutor(workers or available_cores()) as threads:  # Dask takes longer to start.
             yield _one_by_one(recipe, groups, threads.map)
     elif groups:
         with on_workers(workers, sum(_steps(group, recipe) for group in groups), progress) as each:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sightdb.cores import available_cores
 from sightdb.detect.geometry import Array
 from sightdb.detect.hough import examples, taxonomy
 from sightdb.detect.hough.channels import PATCH_BYTES
@@ -65,7 +66,7 @@ def train_forest(
     with runs.recorded(database, training_run, facts) as run:
         ranges = scale_ranges(course)
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        workers = workers or max(1, min(os.cpu_count() or 1, memory // _BYTES_A_WORKER))
+        workers = workers or max(1, min(available_cores(), memory // _BYTES_A_WORKER))
         with on_workers(workers, recipe.trees, run.ticking(progress)) as each:
             trees = [*each(functools.partial(grow_tree, Material.of(course), recipe), range(recipe.trees))]
         for label in np.setdiff1d(range(len(names)), np.concatenate([tree.runs["label"] for tree in trees])):
