@@ -109,7 +109,9 @@ def jobs(library: Library, dataset: Path, entities: Path, scratch: Path, is_larg
         "class link", ["class", "link", "car", MIDS["car"]], lambda: library.link_class("car", MIDS["car"])
     )
     yield simple(
-        "class export", ["class", "export", pack, *only], lambda: library.export_classes(pack, starter)
+        "class export",
+        ["class", "export", pack, *only, "--replace"],
+        lambda: library.export_classes(pack, starter, replace=True),
     )
     yield Job(
         "class add, a picture",

@@ -1,8 +1,7 @@
 """Streams detections to a file, as COCO JSON, CSV or Parquet."""
 
-import csv
-import io
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from sqlalchemy import Connection
@@ -10,7 +9,7 @@ from sqlalchemy import Connection
 from sightdb.store.expressions import raw
 from sightdb.store.schema import SCHEMA
 from sightdb.store.search.statements import FILES, Query, Within, numbers, real
-from sightdb.text import as_cell
+from sightdb.text import as_cell, as_csv
 
 _BATCH = 50_000
 _COLUMNS = {
@@ -19,6 +18,8 @@ _COLUMNS = {
     **{"class": "string", "mid": "string"},
     **dict.fromkeys(("score", "confidence", "x0", "y0", "x1", "y1"), "float32"),
 }
+_CSV_HEADER = as_csv([_COLUMNS]).encode()
+_COCO_HEADER = b'{"info": {"description": "Detections by sightdb"}, "licenses": []'
 
 
 class Selection(NamedTuple):
@@ -60,13 +61,12 @@ def _table(connection: Connection, chosen: Selection) -> Iterator[list[Any]]:
 
 
 def _csv(connection: Connection, chosen: Selection, file: BinaryIO) -> int:
-    file.write((",".join(_COLUMNS) + "\n").encode())
+    file.write(_CSV_HEADER)
     count = 0
     for rows in _table(connection, chosen):
         columns = zip(_COLUMNS.values(), zip(*rows, strict=True), strict=True)
         guarded = (map(as_cell, own) if kind == "string" else own for kind, own in columns)
-        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(zip(*guarded, strict=True))
-        file.write(text.getvalue().encode())
+        file.write(as_csv(zip(*guarded, strict=True)).encode())
         count += len(rows)
     return count
 
@@ -95,7 +95,7 @@ def _coco(connection: Connection, chosen: Selection, file: BinaryIO) -> int:
             FROM ({chosen.detections}) own
         """,
     }
-    file.write(b'{"info": {"description": "Detections by sightdb"}, "licenses": []')
+    file.write(_COCO_HEADER)
     for name, statement in sections.items():
         file.write(f',\n"{name}": ['.encode())
         count = 0
@@ -105,6 +105,19 @@ def _coco(connection: Connection, chosen: Selection, file: BinaryIO) -> int:
         file.write(b"]")
     file.write(b"}\n")
     return count
+
+
+def looks_exported(path: Path) -> bool:
+    """Whether a file begins as one of these exports does, or is Parquet with their columns."""
+    with path.open("rb") as file:
+        if not (start := file.read(1024)).startswith(b"PAR1"):
+            return start.startswith((_CSV_HEADER, _COCO_HEADER))
+        import pyarrow.parquet
+
+        try:
+            return bool(pyarrow.parquet.read_schema(file).names == [*_COLUMNS])
+        except (OSError, pyarrow.ArrowException):
+            return False
 
 
 WRITERS: dict[str, Callable[[Connection, Selection, BinaryIO], int]] = {

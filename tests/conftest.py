@@ -20,6 +20,12 @@ SERVER_URL = os.environ.pop("SIGHTDB_DATABASE_URL", None)
 os.environ.pop("SIGHTDB_SCHEDULER", None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_receipts(tmp_path_factory):
+    """Keep the receipts of the tests' exports and pictures out of the user's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(__file__).parents[2] / "shared" / "data"

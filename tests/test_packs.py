@@ -79,7 +79,7 @@ def test_a_damaged_pack_is_refused_whole(shapes, tmp_path, member, edit, cause):
 def test_a_failed_export_leaves_the_file_as_it_was(shapes, tmp_path):
     (tmp_path / "a.pack").write_text("before")
     with pytest.raises(SightdbError, match="no class 'square'"):
-        shapes.export_classes(tmp_path / "a.pack", ["ring", "square"])
+        shapes.export_classes(tmp_path / "a.pack", ["ring", "square"], replace=True)
     assert (tmp_path / "a.pack").read_text() == "before"
     with pytest.raises(UnreadableFileError, match="not a whole sightdb pack"):
         shapes.import_classes(tmp_path / "a.pack")

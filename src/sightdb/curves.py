@@ -8,14 +8,25 @@ from sightdb.results import Evaluation
 MAX_CURVES = 100
 
 
+def _grid(count: int) -> tuple[int, int]:
+    columns = int(np.ceil(np.sqrt(count)))
+    return -(-count // columns), columns
+
+
+def figure_inches(count: int) -> tuple[float, float]:
+    """The width and height of the figure for so many classes."""
+    rows, columns = _grid(count)
+    side = max(2.4, 5 / columns)
+    return side * columns + 0.4, side * rows + 0.6
+
+
 def plot_curves(evaluation: Evaluation) -> Figure:
     """A panel for each class, or for the MAX_CURVES with most objects."""
     shown = sorted(
         sorted(evaluation.classes, key=lambda name: -evaluation.classes[name].objects)[:MAX_CURVES]
     )
-    columns = int(np.ceil(np.sqrt(len(shown))))
-    rows, side = -(-len(shown) // columns), max(2.4, 5 / columns)
-    figure = Figure((side * columns + 0.4, side * rows + 0.6), layout="constrained")
+    rows, columns = _grid(len(shown))
+    figure = Figure(figure_inches(len(shown)), layout="constrained")
     for number, name in enumerate(shown, 1):
         score = evaluation.classes[name]
         panel = figure.add_subplot(rows, columns, number, xlim=(0, 1), ylim=(0, 1.02))

@@ -6,11 +6,16 @@ from matplotlib.figure import Figure
 from sightdb.results import ForestInfo
 
 
+def figure_inches(count: int) -> tuple[float, float]:
+    """The width and height of the figure for so many classes."""
+    side = max(4, count / 4.5)
+    return 2.6 * side + 2, side + 1
+
+
 def plot_forest(forest: ForestInfo) -> Figure:
     count = len(forest.classes)
     order = [node for node, _ in forest.walk() if node < len(forest.classes)]
-    side = max(4, count / 4.5)
-    figure = Figure((2.6 * side + 2, side + 1), layout="constrained")
+    figure = Figure(figure_inches(count), layout="constrained")
     tree, *matrices = figure.subplots(1, 3, width_ratios=[0.6, 1, 1])
     heights = {node: float(row) for row, node in enumerate(order)}
     lowest = min(forest.linkages[count:], default=1) - 0.02

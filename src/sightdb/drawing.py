@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.media.files import read_frame
+from sightdb.picture_files import BACKGROUND, DRAWING_SUFFIX, require_picture_path, save_picture
 from sightdb.results import Detection, Hit
 from sightdb.text import as_text
 
@@ -17,7 +18,7 @@ MAX_SHEET_HITS = 1000
 _DRAWN_PIXELS = 1600 * 1200
 _TILE_PX = (320, 240)
 _CAPTION_PX, _GAP_PX, _COLUMNS = 20, 6, 5
-BACKGROUND = "#1c1c1e"
+SHEET_WIDTHS_PX = [columns * (_TILE_PX[0] + _GAP_PX) + _GAP_PX for columns in range(1, _COLUMNS + 1)]
 
 log = logging.getLogger(__name__)
 
@@ -53,20 +54,40 @@ def draw(
     return image
 
 
-def save_drawings(paths: Sequence[str], detections: Sequence[Detection], folder: Path) -> None:
-    """Save each picture as <name>.boxes.png, numbered where it would replace an input or another drawing."""
+def drawing_paths(paths: Sequence[str], folder: Path, replace: bool) -> dict[str, Path]:
+    """Name each picture's drawing, and raise if one of them may not be saved.
+
+    A name is <name>.boxes.png, numbered where it would replace an input or another drawing.
+    """
+    taken = {Path(path).resolve() for path in paths}
+    folder, targets, tried = folder.resolve(), dict[str, Path](), Counter[str]()
+    for path in paths:
+        stem = Path(path).stem
+        while path not in targets:
+            tried[stem] += 1
+            target = folder / (stem + (f"-{tried[stem]}" if tried[stem] > 1 else "") + DRAWING_SUFFIX)
+            if target not in taken:
+                require_picture_path(target, replace)
+                taken.add(target)
+                targets[path] = target
+    return targets
+
+
+def save_drawings(
+    paths: Sequence[str],
+    detections: Sequence[Detection],
+    folder: str | os.PathLike[str],
+    *,
+    replace: bool = False,
+) -> None:
+    """Save each picture with its boxes in `folder`. `replace` also overwrites files that are the user's."""
     by_path = defaultdict(list)
     for detection in detections:
         by_path[detection.path].append(detection)
-    folder.mkdir(parents=True, exist_ok=True)
-    taken = {Path(path).resolve() for path in paths}
-    for path in dict.fromkeys(paths):
-        target, number = folder.resolve() / f"{Path(path).stem}.boxes.png", 1
-        while target in taken:
-            number += 1
-            target = target.with_name(f"{Path(path).stem}-{number}.boxes.png")
-        taken.add(target)
-        draw(path, by_path[path]).save(target, compress_level=1)
+    targets = drawing_paths([*map(os.fspath, paths)], Path(folder), replace)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for path, target in targets.items():
+        save_picture(draw(path, by_path[path]), target, replace)
 
 
 def _clock(seconds: float) -> str:
@@ -80,7 +101,7 @@ def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
     step_x, step_y = _TILE_PX[0] + _GAP_PX, _TILE_PX[1] + _CAPTION_PX + _GAP_PX
     columns = min(_COLUMNS, max(1, len(hits)))
     rows = max(1, -(-len(hits) // _COLUMNS))
-    sheet = Image.new("RGB", (columns * step_x + _GAP_PX, rows * step_y + _GAP_PX), BACKGROUND)
+    sheet = Image.new("RGB", (SHEET_WIDTHS_PX[columns - 1], rows * step_y + _GAP_PX), BACKGROUND)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
     names = sorted({detection.class_name for hit in hits for detection in hit.detections})
     if not hits:

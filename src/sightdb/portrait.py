@@ -11,14 +11,15 @@ from PIL import Image, ImageDraw, ImageFont
 from sightdb.detect.geometry import PART_CELLS, Array
 from sightdb.detect.model import Component
 from sightdb.detect.quantise import as_floats
-from sightdb.drawing import BACKGROUND, draw
+from sightdb.drawing import draw
 from sightdb.errors import UnreadableFileError
+from sightdb.picture_files import BACKGROUND
 from sightdb.results import Crop, Hit
 from sightdb.store.registry import NewModel
 
 _CELL_PX = 12
 """Of a part. A root's cells are twice as large."""
-_WIDTH_PX, _GAP_PX, _HEADING_PX = 1500, 8, 26
+WIDTH_PX, _GAP_PX, _HEADING_PX = 1500, 8, 26
 _TILE_PX = (178, 150)
 _TILES = 8
 
@@ -49,13 +50,13 @@ def portrait(stored: NewModel, best: Sequence[Hit], worst: Sequence[Hit]) -> Ima
             left, top = _GAP_PX, top + _HEADING_PX
             bottom = top
             for picture in pictures:
-                if left + picture.width > _WIDTH_PX:
+                if left + picture.width > WIDTH_PX:
                     left, top = _GAP_PX, bottom
                 placed.append((picture, (left, top)))
                 left = left + picture.width + _GAP_PX
                 bottom = max(bottom, top + picture.height + _GAP_PX)
             top = bottom + _GAP_PX
-    sheet = Image.new("RGB", (_WIDTH_PX, top), BACKGROUND)
+    sheet = Image.new("RGB", (WIDTH_PX, top), BACKGROUND)
     for picture, corner in placed:
         sheet.paste(picture, corner)
     for heading, y in headings:

@@ -144,7 +144,8 @@ def import_(files: tuple[Path, ...], starter: bool, name: str | None, replace: b
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @options.classes
 @click.option("--with-examples", is_flag=True, help="Include the crops of your pictures that trained them.")
-def export(file: Path, classes: list[str] | None, with_examples: bool) -> None:
+@options.replace_file
+def export(file: Path, classes: list[str] | None, with_examples: bool, replace: bool) -> None:
     """Write classes as a pack, for another store.
 
     \b
@@ -153,7 +154,7 @@ def export(file: Path, classes: list[str] | None, with_examples: bool) -> None:
     if file.suffix.lower() != ".pack":
         raise click.BadParameter("its name must end in .pack", param_hint="FILE")
     with sightdb.Library() as library:
-        count = library.export_classes(file, classes, examples=with_examples)
+        count = library.export_classes(file, classes, examples=with_examples, replace=replace)
     click.echo(printable(f"Classes written to {file}: {count:,}."), err=True)
 
 
@@ -178,7 +179,7 @@ def list_(words: tuple[str, ...], limit: int | None, form: str) -> None:
 @click.argument("name")
 @options.picture_file("--draw", "Draw its filters, and its best and worst hits and examples.")
 @options.output_format
-def show(name: str, draw: Path | None, form: str) -> None:
+def show(name: str, save_picture: options.SavePicture, form: str) -> None:
     """Show one class.
 
     \b
@@ -186,8 +187,8 @@ def show(name: str, draw: Path | None, form: str) -> None:
     """
     with sightdb.Library() as library:
         facts = asdict(library.classes(name)[0]) | {"detections": library.count_detections(name)}
-        if draw:
-            library.draw_class(name).save(draw, compress_level=1, quality=90)
+        if save_picture:
+            save_picture(library.draw_class(name))
     print_facts(form, facts)
 
 

@@ -9,6 +9,7 @@ import sightdb
 from sightdb.cli import options
 from sightdb.cli.output import print_facts, print_json, print_rows
 from sightdb.cli.progress import progress_bar
+from sightdb.text import as_text
 
 
 @click.group("entities")
@@ -27,7 +28,10 @@ def load(files: tuple[str, ...], language: str, form: str) -> None:
       sightdb entities load class-descriptions-boxable.csv bbox_labels_600_hierarchy.json
     """
     with sightdb.Library() as library, progress_bar("Loading", "MB") as progress:
-        rows = [(file, library.load_entities(file, language=language, progress=progress)) for file in files]
+        rows = [
+            (as_text(file), library.load_entities(file, language=language, progress=progress))
+            for file in files
+        ]
     print_rows(form, ["file", "facts"], rows)
 
 

@@ -1,7 +1,6 @@
 """`sightdb forest ...`"""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
@@ -58,12 +57,12 @@ def train(dataset: str, form: str, **choices: Any) -> None:
 @group.command()
 @options.picture_file("--draw", "Draw the dendrogram and the sharing matrices.")
 @options.output_format
-def show(draw: Path | None, form: str) -> None:
+def show(save_picture: options.SavePicture, form: str) -> None:
     """Print the taxonomy: which classes share their patches' appearance."""
     with sightdb.Library() as library:
         forest = library.forest()
-    if draw:
-        sightdb.plot_forest(forest).savefig(draw)
+    if save_picture:
+        save_picture(sightdb.plot_forest(forest))
     _print_taxonomy(form, forest)
 
 

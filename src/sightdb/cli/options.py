@@ -10,6 +10,8 @@ import click
 
 from sightdb import HoughSettings, Recipe, Sampling, Settings, SightdbError, WtaSettings
 
+SavePicture = Callable[[Any], None] | None
+
 _DEFAULT = Settings()
 _WTA_DEFAULTS = ",".join(f"{name}={value}" for name, value in vars(_DEFAULT.wta).items())
 
@@ -52,6 +54,7 @@ training_split = click.option(
 )
 images = click.option("--images", metavar="DIR", help="The pictures, if they lie apart from the annotations.")
 replace = click.option("--replace", is_flag=True, help="Make a new version of a class that exists.")
+replace_file = click.option("--replace", is_flag=True, help="Overwrite the output file, whatever it holds.")
 _max_pixels = click.option(
     "--max-pixels",
     default=_DEFAULT.max_pixels,
@@ -62,6 +65,12 @@ _max_pixels = click.option(
 
 
 def picture_file(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add an option that names a picture to save, and --replace.
+
+    The path is checked before the command runs. The command gets `save_picture`, a function that saves a
+    Pillow image or a Matplotlib figure there, or None if the option was not given.
+    """
+
     def check(context: click.Context, option: click.Parameter, value: Path | None) -> Path | None:
         if value and value.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise click.BadParameter("its name must end in .png or .jpg")
@@ -69,9 +78,25 @@ def picture_file(name: str, help: str) -> Callable[[Callable[..., None]], Callab
             raise click.BadParameter(f"there is no folder {value.parent}")
         return value
 
-    return click.option(
-        name, type=click.Path(dir_okay=False, path_type=Path), callback=check, metavar="FILE.png", help=help
-    )
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        file_type = click.Path(dir_okay=False, path_type=Path)
+
+        @click.option(name, "picture_path", type=file_type, callback=check, metavar="FILE.png", help=help)
+        @replace_file
+        @functools.wraps(command)
+        def checked(picture_path: Path | None, replace: bool, **choices: Any) -> None:
+            if picture_path is None:
+                return command(save_picture=None, **choices)
+            from sightdb.picture_files import require_picture_path, save_picture
+
+            require_picture_path(picture_path, replace)
+            return command(
+                save_picture=lambda picture: save_picture(picture, picture_path, replace), **choices
+            )
+
+        return checked
+
+    return decorate
 
 
 def precision(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -1,6 +1,5 @@
 """Printing: rows as a table, JSON or CSV on stdout."""
 
-import csv
 import json
 import math
 import re
@@ -14,14 +13,14 @@ from typing import Any
 import click
 
 from sightdb import Detection
-from sightdb.text import as_cell, as_text
+from sightdb.text import as_cell, as_csv, as_text, escape_undecodable
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
     r"""Text that cannot steer a terminal. A file name's undecodable bytes appear as \xe9."""
-    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], as_text(text))
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], escape_undecodable(text))
 
 
 def print_json(value: Any) -> None:
@@ -32,8 +31,7 @@ def print_rows(form: str, columns: Sequence[str], rows: Sequence[Sequence[Any]])
     if form == "json":
         print_json([dict(zip(_distinct(columns), row, strict=True)) for row in rows])
     elif form == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows([_csv_cell(value) for value in row] for row in (columns, *rows))
+        sys.stdout.write(as_csv(map(_csv_cell, row) for row in (columns, *rows)))
     else:
         _print_table(columns, rows)
 
@@ -50,7 +48,7 @@ def print_facts(form: str, facts: dict[str, Any]) -> None:
 
 def detection_json(detection: Detection) -> dict[str, Any]:
     return {
-        "path": detection.path,
+        "path": as_text(detection.path),
         "class": detection.class_name,
         "score": round(detection.score, 6),
         "confidence": round(detection.confidence, 6),
@@ -100,7 +98,7 @@ def _plain(value: Any) -> Any:
 def _csv_cell(value: Any) -> Any:
     value = value if isinstance(value, Decimal) else _plain(value)
     if isinstance(value, str):
-        return as_cell(value)
+        return as_cell(escape_undecodable(value))
     return json.dumps(value) if isinstance(value, dict | list) else value
 
 

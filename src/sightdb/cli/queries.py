@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +11,7 @@ import click
 import sightdb
 from sightdb.cli import options
 from sightdb.cli.output import detection_json, print_json, print_rows, printable
+from sightdb.text import as_text
 
 _collection = click.option("--collection", metavar="NAME", help="Only files with this label.")
 _path = click.option("--path", metavar="PATH", help="Only this file, or those under this folder or URL.")
@@ -42,7 +42,7 @@ _path = click.option("--path", metavar="PATH", help="Only this file, or those un
     show_default=True,
     help="How to print. paths0 is for xargs -0, and sql gives the statement behind the query.",
 )
-def search(query: tuple[str, ...], sheet: Path | None, form: str, **choices: Any) -> None:
+def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str, **choices: Any) -> None:
     """Find the photos and the moments of videos that show something, best first.
 
     \b
@@ -56,8 +56,8 @@ def search(query: tuple[str, ...], sheet: Path | None, form: str, **choices: Any
         raise click.UsageError("give a QUERY, or --like")
     with sightdb.Library() as library:
         hits = library.search(" ".join(query), **choices)
-    if sheet:  # First, since printing ends the process if a pipe has closed.
-        sightdb.contact_sheet(hits).save(sheet, compress_level=1, quality=90)
+    if save_picture:  # First, since printing ends the process if a pipe has closed.
+        save_picture(sightdb.contact_sheet(hits))
     if form == "sql":
         return click.echo(hits.sql)
     if form == "json":
@@ -66,7 +66,8 @@ def search(query: tuple[str, ...], sheet: Path | None, form: str, **choices: Any
         _print_paths([*dict.fromkeys(hit.path for hit in hits)], b"\n" if form == "paths" else b"\0")
     else:
         rows = [
-            (hit.path, hit.time_s, hit.score, len(hit.detections), hit.start_s, hit.end_s) for hit in hits
+            (as_text(hit.path), hit.time_s, hit.score, len(hit.detections), hit.start_s, hit.end_s)
+            for hit in hits
         ]
         print_rows(form, ["path", "time_s", "score", "detections", "start_s", "end_s"], rows)
     if not hits:
@@ -75,14 +76,18 @@ def search(query: tuple[str, ...], sheet: Path | None, form: str, **choices: Any
 
 
 def _hit_json(hit: sightdb.Hit) -> dict[str, Any]:
-    return vars(hit) | {"score": round(hit.score, 6), "detections": [*map(detection_json, hit.detections)]}
+    return vars(hit) | {
+        "path": as_text(hit.path),
+        "score": round(hit.score, 6),
+        "detections": [*map(detection_json, hit.detections)],
+    }
 
 
 def _print_paths(paths: list[str], end: bytes) -> None:
     """A pipe gets the very bytes of each name."""
     if end == b"\n" and any("\n" in path for path in paths):
         raise sightdb.SightdbError("a path holds a line break, and would read as two; use --format paths0")
-    shown = map(printable, paths) if sys.stdout.isatty() else paths
+    shown = [printable(as_text(path)) for path in paths] if sys.stdout.isatty() else paths
     click.echo(b"".join(os.fsencode(path) + end for path in shown), nl=False)
 
 
@@ -106,6 +111,7 @@ def _print_paths(paths: list[str], end: bytes) -> None:
     show_default=True,
     help="Only detections this sure or more.",
 )
+@options.replace_file
 def export(file: str, **choices: Any) -> None:
     """Write detections as COCO JSON, CSV or Parquet, to FILE or to standard output.
 

@@ -33,21 +33,26 @@ from sightdb.cli.progress import progress_bar
     metavar="DIR",
     help="Save the pictures with boxes here.",
 )
+@options.replace_file
 @options.settings
 @options.output_format
-def detect(images: tuple[str, ...], draw: Path | None, form: str, **choices: Any) -> None:
+def detect(images: tuple[str, ...], draw: Path | None, replace: bool, form: str, **choices: Any) -> None:
     """Find objects in pictures, and store nothing.
 
     \b
       sightdb detect street.jpg --classes car,person --draw boxes/
     """
+    if draw:
+        from sightdb.drawing import drawing_paths
+
+        drawing_paths(images, draw, replace)  # A refusal comes before the work.
     errors: list[sightdb.UnreadableFileError] = []
     with sightdb.Library() as library:
         detections = library.detect(images, on_error=errors.append, **choices)
     unreadable = {error.path for error in errors}
     if readable := [image for image in images if image not in unreadable]:
         if draw:
-            sightdb.save_drawings(readable, detections, draw)
+            sightdb.save_drawings(readable, detections, draw, replace=replace)
         print_detections(form, detections)
     if errors:
         sys.exit("\n".join(f"Error: {printable(str(error))}" for error in errors))
@@ -107,7 +112,9 @@ def index(paths: tuple[str, ...], form: str, **choices: Any) -> None:
 @options.workers
 @options.settings
 @options.output_format
-def evaluate(dataset: str, precision: float | None, curves: Path | None, form: str, **choices: Any) -> None:
+def evaluate(
+    dataset: str, precision: float | None, save_picture: options.SavePicture, form: str, **choices: Any
+) -> None:
     """Measure and store each class's AP on a dataset.
 
     \b
@@ -115,8 +122,8 @@ def evaluate(dataset: str, precision: float | None, curves: Path | None, form: s
     """
     with sightdb.Library() as library, progress_bar("Evaluating") as progress:
         result = library.evaluate(dataset, progress=progress, **choices)
-    if curves:
-        sightdb.plot_curves(result).savefig(curves)
+    if save_picture:
+        save_picture(sightdb.plot_curves(result))
     scores = result.classes
     extra: dict[str, dict[str, Any]] = {}
     if result.coco_map is not None:

@@ -79,17 +79,15 @@ def _counted(pruned: sightdb.Pruned) -> str:
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--replace", is_flag=True, help="Overwrite FILE if it exists.")
+@options.replace_file
 def backup(file: Path, replace: bool) -> None:
     """Write the whole store to one file. Other commands may be running.
 
     \b
       sightdb backup library.zip
     """
-    if file.exists() and not replace:
-        raise sightdb.SightdbError(f"{file} exists; give another name, or --replace")
     with sightdb.Library() as library, progress_bar("Backing up", "tables") as progress:
-        rows = library.backup(file, progress=progress)
+        rows = library.backup(file, replace=replace, progress=progress)
     click.echo(printable(f"Wrote {_contents(rows)} to {file}."), err=True)
 
 

@@ -20,7 +20,12 @@ def listed_names(names: str | Sequence[str]) -> Sequence[str]:
 
 
 def chosen(classes: str | Sequence[str] | None) -> Sequence[str] | None:
-    return None if classes is None else listed_names(classes)
+    """The classes that a call is limited to, or None for all. An empty list is taken for a mistake."""
+    if classes is None:
+        return None
+    if not (names := [*listed_names(classes)]):
+        raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
+    return names
 
 
 def chance(value: float, what: str = "confidence") -> float:

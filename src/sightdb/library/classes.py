@@ -13,6 +13,7 @@ from sightdb.indexer import checkpoints
 from sightdb.indexer.links import one_entity
 from sightdb.library.arguments import chosen, listed_names, listed_paths, no_progress
 from sightdb.library.opened import Opened
+from sightdb.outputs import require_absent
 from sightdb.requests import NewClass, PathLike
 from sightdb.results import ClassInfo, Progress, TrainingReport
 from sightdb.store import catalog, entities
@@ -35,12 +36,21 @@ class Classes(Opened):
         return import_models(self._database, [Path(path) for path in listed_paths(paths)], name, replace)
 
     def export_classes(
-        self, path: PathLike, names: str | Sequence[str] | None = None, *, examples: bool = False
+        self,
+        path: PathLike,
+        names: str | Sequence[str] | None = None,
+        *,
+        examples: bool = False,
+        replace: bool = False,
     ) -> int:
-        """Write the named classes, or all, as a pack, and count them. `examples` adds picture crops."""
+        """Write the named classes, or all, as a pack, and count them.
+
+        `examples` adds picture crops. A file at `path` is refused, unless `replace` is set.
+        """
         from sightdb.indexer.packs import write_pack
         from sightdb.store.stored import stored_models
 
+        require_absent(Path(path), replace)
         with self._database.transaction() as connection:
             wanted = chosen(names) or [info.name for info in catalog.describe(connection)]
             if not wanted:

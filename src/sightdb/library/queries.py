@@ -14,14 +14,14 @@ from sightdb.detect.settings import require
 from sightdb.errors import SightdbError
 from sightdb.indexer.job import for_precision
 from sightdb.indexer.media.sources import canonical, examine
-from sightdb.library.arguments import chance, listed_names
+from sightdb.library.arguments import chance, chosen
 from sightdb.library.scoring import Scoring
+from sightdb.outputs import saving_output
 from sightdb.requests import PathLike
 from sightdb.results import SHOWN_CONFIDENCE, Hits, Rows
-from sightdb.saving import saving
 from sightdb.store import catalog, history
 from sightdb.store.embedded import binaries
-from sightdb.store.export import WRITERS, Selection
+from sightdb.store.export import WRITERS, Selection, looks_exported
 from sightdb.store.expressions import by_index
 from sightdb.store.search import asking
 from sightdb.store.search.statements import Query
@@ -106,23 +106,27 @@ class Queries(Scoring):
         collection: str | None = None,
         path: PathLike | None = None,
         min_confidence: float = SHOWN_CONFIDENCE,
+        replace: bool = False,
     ) -> int:
         """Stream detections as `coco`, `csv` or `parquet`, by default as the name ends, and count them.
 
-        `query` picks frames, and `classes` which of their objects are written.
+        `query` picks frames, and `classes` which of their objects are written. An earlier export at
+        `target` is replaced, unless it has been edited. Any other file is refused, unless `replace` is set.
         """
         named = Path(target) if isinstance(target, str | os.PathLike) else None
         if (form := form or _FORMATS.get(named.suffix.lower() if named else ".csv")) not in WRITERS:
             raise SightdbError(f"name the file {', '.join(_FORMATS)}, or give a format: {', '.join(WRITERS)}")
-        with self._database.moment() as connection:
+        names = chosen(classes)
+        output = (
+            saving_output(Path(target), replace, looks_exported)
+            if isinstance(target, str | os.PathLike)
+            else nullcontext(target)
+        )
+        with output as file, self._database.moment() as connection:
             files = asking.within(connection, collection, None if path is None else canonical(path))
             frames = None if query is None else asking.prepare(connection, query, None, files, min_confidence)
-            ids = None if classes is None else catalog.class_ids(connection, listed_names(classes))
-            chosen = Selection(files, frames, ids, chance(min_confidence))
-            with (
-                saving(Path(target)) if isinstance(target, str | os.PathLike) else nullcontext(target) as file
-            ):
-                return WRITERS[form](connection, chosen, file)
+            ids = None if names is None else catalog.class_ids(connection, names)
+            return WRITERS[form](connection, Selection(files, frames, ids, chance(min_confidence)), file)
 
     def sql(self, statement: str) -> Rows:
         """Run one read-only query on the documented views."""

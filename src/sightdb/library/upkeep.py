@@ -5,6 +5,7 @@ from pathlib import Path
 from sightdb.detect.settings import require
 from sightdb.library.arguments import no_progress
 from sightdb.library.opened import Opened
+from sightdb.outputs import require_absent
 from sightdb.requests import PathLike
 from sightdb.results import Finding, KeptWindows, Progress, Pruned, Status
 from sightdb.store import kept, upkeep
@@ -43,10 +44,16 @@ class Upkeep(Opened):
                 kept.clear(connection)
             return kept.usage(connection)
 
-    def backup(self, path: PathLike, *, progress: Progress = no_progress) -> dict[str, int]:
-        """Write everything to one file, while other work goes on. Returns each table's number of rows."""
+    def backup(
+        self, path: PathLike, *, replace: bool = False, progress: Progress = no_progress
+    ) -> dict[str, int]:
+        """Write everything to one file, while other work goes on. Returns each table's number of rows.
+
+        A file at `path` is refused, unless `replace` is set.
+        """
         from sightdb.store.backup import back_up
 
+        require_absent(Path(path), replace)
         return back_up(self._database, Path(path), progress)
 
     def restore(self, path: PathLike, *, progress: Progress = no_progress) -> dict[str, int]:

@@ -46,7 +46,7 @@ def rebuild(voc: Path, only_statistics: bool) -> None:
         library.train(voc, split="trainval", classes=[*MIDS], recipe=recipe, replace=True, progress=progress)
         for name, mid in MIDS.items():
             library.link_class(name, mid)
-        library.export_classes(STARTER_PACK, [*MIDS])
+        library.export_classes(STARTER_PACK, [*MIDS], replace=True)
 
 
 if __name__ == "__main__":
