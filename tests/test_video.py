@@ -198,7 +198,9 @@ def test_public_clips(shared):
     ]
     for path in (*clips.iterdir(), *(shared / "formats" / "pillow").glob("iss634.*")):
         found = [own.time_s for own in samples(path, EVERY)]
-        assert (found[0] < 0.05, found) == (True, sorted({*found}))
+        assert found == sorted({*found})
+        assert found[0] < 1.01 * (found[1] - found[0])  # In AVI, B-frames delay every frame by one.
+        assert Media(str(path)).shortfall() is None
 
 
 def test_frames_stand_for_the_whole_of_a_video(shapes, tmp_path):

@@ -1,14 +1,18 @@
 """Animated GIF, PNG, WebP and AVIF pictures, as the frames of a video."""
 
 import functools
+import hashlib
 from collections.abc import Iterator
+from contextlib import closing
 
 from PIL import Image, ImageSequence
 
 from sightdb.detect.geometry import Array
 from sightdb.indexer.media.isolated import still_working
+from sightdb.indexer.media.memory import reserved
 from sightdb.indexer.media.pictures import as_shown
 from sightdb.indexer.media.sampling import GLANCE_PX, Shown
+from sightdb.indexer.media.strips import pixel_digest
 
 _HASTY_MS, _USUAL_MS = 10, 100  # Browsers show a frame that asks for so little this long.
 
@@ -18,7 +22,20 @@ def is_animated(image: Image.Image) -> bool:
     return image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False)
 
 
-def frames(image: Image.Image) -> Iterator[Shown]:
+def frames_digest(image: Image.Image) -> bytes:
+    sha256 = hashlib.sha256()
+    for frame in frames(image, None):
+        sha256.update(pixel_digest(image) + repr(frame.time_s).encode())
+    return sha256.digest()
+
+
+def frames(image: Image.Image, override: int | None) -> Iterator[Shown]:
+    """Yield each frame, and close the image. `override` is a sidecar's orientation."""
+    with reserved(image.width * image.height), closing(image):
+        yield from _timed_frames(image, override)
+
+
+def _timed_frames(image: Image.Image, override: int | None) -> Iterator[Shown]:
     elapsed_ms, has_poster = 0.0, image.info.get("default_image", False)
     for number, frame in enumerate(ImageSequence.Iterator(image)):
         still_working()
@@ -26,7 +43,7 @@ def frames(image: Image.Image) -> Iterator[Shown]:
             frame.load()
             asked_ms = frame.info.get("duration") or 0
             lasts_ms = asked_ms if asked_ms > _HASTY_MS else _USUAL_MS
-            picture = functools.partial(as_shown, frame)
+            picture = functools.partial(as_shown, frame, override=override)
             yield Shown(
                 round(elapsed_ms / 1000, 6), lasts_ms / 1000, True, functools.partial(_glance, frame), picture
             )

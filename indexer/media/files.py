@@ -1,18 +1,25 @@
 """A file as a sweep reads it, whichever kind it turns out to be: photo, animation or video."""
 
+import errno
 import hashlib
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from io import BufferedReader
+from typing import TYPE_CHECKING
 
-from sightdb.errors import UnreadableFileError
-from sightdb.indexer.media import animation, pictures
+from sightdb.detect.settings import Settings
+from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.indexer.media import animation, jpeg, pictures
 from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.pictures import Picture
 from sightdb.indexer.media.sampling import SAME_TIME_S, Sample, Shown, at_times, sample
-from sightdb.indexer.media.sources import open_source, stamp_of
+from sightdb.indexer.media.sources import open_source, orientation_override, stamp_of
 from sightdb.requests import Sampling
+
+if TYPE_CHECKING:
+    from sightdb.indexer.media.video import Survey
 
 VIDEO_EXTENSIONS = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".f4v"),
@@ -21,6 +28,7 @@ VIDEO_EXTENSIONS = {
 }
 _EXTENSIONS = pictures.EXTENSIONS | VIDEO_EXTENSIONS
 _HASHED_BYTES = 1 << 20
+_DEFAULT_MAX_PIXELS = Settings().max_pixels
 
 
 def extension(path: str) -> str:
@@ -37,30 +45,53 @@ class Media:
     def __init__(self, path: str) -> None:
         self._file = open_source(path)
         self._stamp = stamp_of(self._file)
+        self._override = orientation_override(path)
+        self._survey: Survey | None = None
+        self._decoded: dict[int, Picture] = {}
+        """The photo as `picture_digest` decoded it, by `max_pixels`."""
 
     def stamp(self) -> str | None:
         """As it was when the file was opened."""
         return self._stamp
 
     def digest(self) -> bytes:
+        """Return the file's SHA-256, followed by one byte, the orientation, if a sidecar changes that."""
         sha256 = hashlib.sha256()
+        self._file.seek(0)
         while block := self._file.read(_HASHED_BYTES):
             sha256.update(block)
             still_working()
+        if self._override and self._override != self._stored_orientation():
+            return sha256.digest() + bytes([self._override])
         return sha256.digest()
+
+    def picture_digest(self, max_pixels: int = _DEFAULT_MAX_PIXELS) -> bytes:
+        """Return 32 bytes that depend on the pixels and their orientation, but on no other metadata.
+
+        They do not depend on `max_pixels` either. A photo that must be decoded to be hashed is kept at that
+        size, which saves `samples` from decoding it again.
+        """
+        with _decoding(self._file):
+            if self._is_video():
+                survey = self._surveyed()
+                identity = survey.packets_digest + bytes([self._override or survey.orientation])
+            else:
+                identity = self._picture_identity(max_pixels)
+        return hashlib.sha256(identity).digest()
 
     def has_changed(self) -> bool:
         return stamp_of(self._file) != self._stamp
 
     def chunk_starts(self) -> list[float] | None:
         """None for a photo."""
-        if extension(self._file.name) in pictures.EXTENSIONS or _is_picture(self._file):
-            with pictures.opened(self._file) as image:
-                return [0.0] if animation.is_animated(image) else None
-        from sightdb.indexer.media import video
+        if self._is_video():
+            return self._surveyed().chunk_starts
+        with pictures.opened(self._file) as image:
+            return [0.0] if animation.is_animated(image) else None
 
-        with video.opened(self._file) as opened:
-            return opened.chunk_starts()
+    def shortfall(self) -> str | None:
+        """Say how much could be read of a video that is cut short. Return None for a whole file."""
+        return self._surveyed().shortfall if self._is_video() else None
 
     def samples(
         self,
@@ -72,21 +103,63 @@ class Media:
     ) -> Iterator[Sample]:
         """Of one chunk: the frames at `times_s`, or if there are none, those that `sampling` picks."""
         if starts is None:
-            with pictures.opened(self._file) as image:
-                picture = pictures.as_shown(image, max_pixels)
+            picture = self._decoded.get(max_pixels) or pictures.decode(self._file, max_pixels, self._override)
             yield Sample(None, None, picture)
             return
         start_s, end_s = [*starts, math.inf][chunk : chunk + 2]
         reach, last = [0.0], None
-        frames = _frames(self._file, start_s, end_s, sampling.frames == "keyframes", len(starts) > 1, reach)
-        for own in (
-            at_times(frames, times_s, max_pixels) if times_s else sample(frames, sampling, chunk, max_pixels)
-        ):
-            if last:
-                yield last
-            last = own
-        if last:
-            yield last._replace(end_s=end_s if end_s < math.inf else max(last.end_s or 0, *reach))
+        keys_only, is_steady = sampling.frames == "keyframes", len(starts) > 1
+        frames = _frames(self._file, start_s, end_s, keys_only, is_steady, self._override, reach)
+        with _decoding(self._file), closing(frames):
+            for taken in (
+                at_times(frames, times_s, max_pixels)
+                if times_s
+                else sample(frames, sampling, chunk, max_pixels)
+            ):
+                if last:
+                    yield last
+                last = taken
+        if last and end_s == math.inf:
+            yield last._replace(end_s=max(last.end_s or 0, *reach))
+        elif last:
+            yield last._replace(end_s=self._stands_until(end_s, starts[-1], sampling))
+
+    def _stands_until(self, chunk_end_s: float, last_chunk_s: float, sampling: Sampling) -> float:
+        """Return where a chunk's last sample ends: at the video's end, if no later chunk has a frame due."""
+        if not isinstance(sampling.frames, str):
+            from sightdb.indexer.media import video
+
+            due_s = math.ceil((chunk_end_s - SAME_TIME_S) / sampling.frames) * sampling.frames
+            if due_s > last_chunk_s:
+                with video.opened(self._file) as opened:
+                    return opened.end_before(due_s, last_chunk_s) or chunk_end_s
+        return chunk_end_s
+
+    def _is_video(self) -> bool:
+        return extension(self._file.name) not in pictures.EXTENSIONS and not _is_picture(self._file)
+
+    def _surveyed(self) -> "Survey":
+        if self._survey is None:
+            from sightdb.indexer.media import video
+
+            with video.opened(self._file) as opened:
+                self._survey = opened.survey()
+        return self._survey
+
+    def _stored_orientation(self) -> int:
+        return self._surveyed().orientation if self._is_video() else pictures.stored_orientation(self._file)
+
+    def _picture_identity(self, max_pixels: int) -> bytes:
+        with pictures.opened(self._file) as image:
+            if image.format in jpeg.FORMATS:
+                self._file.seek(0)
+                digest = jpeg.coded_digest(self._file.read())
+            else:
+                digest = animation.frames_digest(image) if animation.is_animated(image) else b""
+        if digest:
+            return digest + bytes([self._override or self._stored_orientation()])
+        self._decoded[max_pixels], digest = pictures.decode_and_hash(self._file, max_pixels, self._override)
+        return digest
 
 
 def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: int) -> Picture:
@@ -94,10 +167,26 @@ def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: i
     if time_s is None:
         return pictures.read_picture(path, max_pixels)
     with pictures.reading(path) as file:
-        frames = _frames(file, time_s, math.inf, False, False, [])
-        for found in at_times(frames, [time_s - SAME_TIME_S], max_pixels):
-            return found.picture
+        frames = _frames(file, time_s, math.inf, False, False, orientation_override(path), [])
+        with _decoding(file), closing(frames):
+            for found in at_times(frames, [time_s - SAME_TIME_S], max_pixels):
+                return found.picture
     raise UnreadableFileError(path, f"it has no frame at {time_s:g} s")
+
+
+@contextmanager
+def _decoding(file: BufferedReader) -> Iterator[None]:
+    """Blame the file for an error in converting its frames, which happens outside the readers' own blocks."""
+    try:
+        yield
+    except MemoryError:
+        raise OSError(errno.ENOMEM, "out of memory") from None
+    except Exception as error:
+        if isinstance(error, SightdbError) or (
+            type(error).__module__ == "builtins" and getattr(error, "errno", None)
+        ):
+            raise
+        raise UnreadableFileError(file.name, f"its frames cannot be decoded: {error}") from None
 
 
 def _is_picture(file: BufferedReader) -> bool:
@@ -109,15 +198,21 @@ def _is_picture(file: BufferedReader) -> bool:
 
 
 def _frames(
-    file: BufferedReader, start_s: float, end_s: float, keys_only: bool, is_steady: bool, reach: list[float]
-) -> Iterator[Shown]:
+    file: BufferedReader,
+    start_s: float,
+    end_s: float,
+    keys_only: bool,
+    is_steady: bool,
+    override: int | None,
+    reach: list[float],
+) -> Generator[Shown, None, None]:
     """At the end, `reach` is given the time that a video's frames, decoded or not, last until."""
     if _is_picture(file):
         with pictures.opened(file) as image:
-            yield from animation.frames(image)
+            yield from animation.frames(image, override)
     else:
         from sightdb.indexer.media import video  # Only a library with videos waits for FFmpeg to load.
 
         with video.opened(file) as opened:
-            yield from opened.frames(start_s, end_s, keys_only, is_steady)
+            yield from opened.frames(start_s, end_s, keys_only, is_steady, override)
             reach.append(opened.reached_s)

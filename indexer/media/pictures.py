@@ -1,21 +1,26 @@
 """Decodes pictures as a viewer shows them: upright, in RGB, and no larger than needed."""
 
 import errno
+import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from io import BufferedReader
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pillow_heif
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from sightdb.detect.geometry import Array
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.media.sources import open_source
+from sightdb.indexer.media import jpeg
+from sightdb.indexer.media.memory import MAX_PIXELS, reserved
+from sightdb.indexer.media.orientation import ORIENTATIONS, UPRIGHT, inverse, orient, oriented_size
+from sightdb.indexer.media.sources import open_source, orientation_override
+from sightdb.indexer.media.strips import pixel_digest, shrink_to_rgb
 
-MAX_PIXELS = 300_000_000
+_MAX_SIDE_PX = 1_000_000  # Resizing takes memory for each row and column.
 _LONGEST_SIDE_PX = 65_536  # Kernels number cells in 16 bits.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 EXTENSIONS = {
@@ -25,18 +30,15 @@ EXTENSIONS = {
 NOT_A_PICTURE = "not a picture that sightdb can read"
 _MOST_ENLARGED = 2
 _ORIENTATION_TAG = 0x0112
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_PANORAMA_ASPECT = 2.5
+_MAX_PANORAMA_PIXELS = 5_000_000
+_MAX_PNG_METADATA_BYTES = 128 << 20
 
 # Pillow's own guard would refuse a 200-megapixel phone photo; MAX_PIXELS takes its place.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# Editors write XMP and colour profiles far beyond the megabyte that Pillow allows.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_METADATA_BYTES)
+PngImagePlugin.MAX_TEXT_MEMORY = max(PngImagePlugin.MAX_TEXT_MEMORY, _MAX_PNG_METADATA_BYTES)
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
@@ -54,7 +56,7 @@ class Picture(NamedTuple):
     def at_least(self, min_pixels: int) -> "Picture":
         """Enlarged toward that area, but to no more than twice its sides."""
         height, width, _ = self.pixels.shape
-        factor = min((min_pixels / (width * height)) ** 0.5, _MOST_ENLARGED)
+        factor = min((_working_area(width, height, min_pixels) / (width * height)) ** 0.5, _MOST_ENLARGED)
         if factor <= 1:
             return self
         larger = round(width * factor), round(height * factor)
@@ -63,8 +65,15 @@ class Picture(NamedTuple):
         )
 
 
+def _working_area(width: int, height: int, pixels: int) -> float:
+    """A panorama counts as several pictures side by side, each of which gets that many pixels."""
+    pictures = max(width, height) / min(width, height) / _PANORAMA_ASPECT
+    return max(pixels, min(pixels * pictures, _MAX_PANORAMA_PIXELS))
+
+
 def working_size(width: int, height: int, max_pixels: int) -> tuple[int, int]:
-    factor = min(1.0, (max_pixels / (width * height)) ** 0.5, _LONGEST_SIDE_PX / max(width, height))
+    area = _working_area(width, height, max_pixels)
+    factor = min(1.0, (area / (width * height)) ** 0.5, _LONGEST_SIDE_PX / max(width, height))
     return max(1, round(width * factor)), max(1, round(height * factor))
 
 
@@ -79,23 +88,49 @@ def reading(path: str | os.PathLike[str]) -> Iterator[BufferedReader]:
 
 
 def read_picture(path: str | os.PathLike[str], max_pixels: int) -> Picture:
-    with reading(path) as file, opened(file) as image:
-        return as_shown(image, max_pixels)
+    with reading(path) as file:
+        return decode(file, max_pixels, orientation_override(file.name))
+
+
+def decode(file: BufferedReader, max_pixels: int, override: int | None) -> Picture:
+    """Decode a still picture. `override` is a sidecar's orientation, which replaces the file's."""
+    with opened(file) as image:
+        if image.format in jpeg.FORMATS:
+            return _decode_jpeg(file, image, max_pixels, override)
+        with reserved(image.width * image.height), closing(image):
+            return as_shown(image, max_pixels, override)
+
+
+def decode_and_hash(file: BufferedReader, max_pixels: int, override: int | None) -> tuple[Picture, bytes]:
+    """Decode a still picture, and return it with a digest of its full-size pixels and orientation."""
+    with opened(file) as image, reserved(image.width * image.height), closing(image):
+        applied = _applied_by_decoder(image)
+        picture = as_shown(image, max_pixels, override)
+        return picture, pixel_digest(image) + bytes([override or _stored_orientation(image, applied)])
+
+
+def stored_orientation(file: BufferedReader) -> int:
+    """Return the orientation that the picture's own metadata gives."""
+    with opened(file) as image:
+        # A PNG's EXIF may follow its pixels, which Pillow then decodes to reach it.
+        decoded_pixels = image.width * image.height if image.format == "PNG" else 0
+        with reserved(decoded_pixels), closing(image):
+            return _stored_orientation(image, _applied_by_decoder(image))
 
 
 @contextmanager
 def opened(file: BufferedReader) -> Iterator[Image.Image]:
     """The block raises OSError if reading fails, and UnreadableFileError if the bytes are no picture."""
     try:
-        with Image.open(file, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
+        with Image.open(cast(BufferedReader, _Borrowed(file)), formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS or max(image.size) > _MAX_SIDE_PX:
                 raise Image.DecompressionBombError
             yield image
         return
     except UnidentifiedImageError:
         cause = NOT_A_PICTURE if file.seek(0, os.SEEK_END) else "the file is empty"
     except Image.DecompressionBombError:
-        cause = f"the picture has more than {MAX_PIXELS:,} pixels"
+        cause = f"the picture has more than {MAX_PIXELS:,} pixels, or {_MAX_SIDE_PX:,} on a side"
     except Exception as error:  # Decoders raise many types on damaged input.
         if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise OSError(
@@ -105,31 +140,69 @@ def opened(file: BufferedReader) -> Iterator[Image.Image]:
     raise UnreadableFileError(file.name, cause)
 
 
-def as_shown(image: Image.Image, max_pixels: int) -> Picture:
-    width, height = image.size
-    working = working_size(width, height, max_pixels)
+class _Borrowed:
+    """A file that stays open when Pillow closes an image to free its pixels."""
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def close(self) -> None:
+        pass
+
+
+def as_shown(image: Image.Image, max_pixels: int, override: int | None = None) -> Picture:
+    """Decode an open image, or the current frame of an animation, at its working size."""
+    size = image.size
+    working = working_size(*size, max_pixels)
     drafted = image.draft(None, working)
-    image.load()  # TIFF turns itself upright here, and drops its tag.
-    shown = _to_rgb(image).resize(working, Image.Resampling.BOX, drafted[1] if drafted else None)
-    orientation = _orientation(image)
-    if orientation in _UPRIGHT:
-        shown = shown.transpose(_UPRIGHT[orientation])
-    return Picture(np.asarray(shown), (height, width) if orientation in (5, 6, 7, 8) else (width, height))
+    applied = _applied_by_decoder(image)
+    image.load()
+    shown = shrink_to_rgb(image, working, drafted[1][2:] if drafted else None)
+    wanted = override or _stored_orientation(image, applied)
+    if wanted != applied:
+        for orientation in (inverse(applied), wanted):
+            shown, size = orient(shown, orientation), oriented_size(size, orientation)
+    return Picture(np.asarray(shown), size)
 
 
-def _orientation(image: Image.Image) -> int:
+def _decode_jpeg(file: BufferedReader, image: Image.Image, max_pixels: int, override: int | None) -> Picture:
+    pixels = image.width * image.height
+    working_width, working_height = working_size(*image.size, max_pixels)
+    # A baseline JPEG is decoded at under twice the working size, or at an eighth of its own. A progressive
+    # one needs all its coefficients at once.
+    held_pixels = pixels if image.info.get("progressive") else min(pixels, 4 * working_width * working_height)
     try:
-        return int(image.getexif().get(_ORIENTATION_TAG, 1))
+        with reserved(held_pixels), closing(image):
+            return as_shown(image, max_pixels, override)
+    except OSError as error:
+        if error.errno is not None:
+            raise
+        file.seek(0)
+        with reserved(pixels):
+            if not (completed := jpeg.with_end_marker(file.read())):
+                raise
+            with closing(Image.open(io.BytesIO(completed), formats=["JPEG"])) as whole:
+                return as_shown(whole, max_pixels, override)
+
+
+def _applied_by_decoder(image: Image.Image) -> int:
+    """Return the orientation that loading will apply by itself. Call it first: TIFF then drops its tag."""
+    if image.format == "TIFF":
+        return _exif_orientation(image)
+    original: int = image.info.get("original_orientation", UPRIGHT)  # From HEIF.
+    return original if original in ORIENTATIONS else UPRIGHT
+
+
+def _stored_orientation(image: Image.Image, applied: int) -> int:
+    return _exif_orientation(image) if applied == UPRIGHT else applied
+
+
+def _exif_orientation(image: Image.Image) -> int:
+    try:
+        orientation = int(image.getexif().get(_ORIENTATION_TAG, UPRIGHT))
     except Exception:  # Junk in the metadata does not spoil the pixels.
-        return 1
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow would clip these at 255. Features do not depend on brightness, so use the whole range.
-        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        values -= min(values.min(), 0)
-        image = Image.fromarray((values * (255 / (values.max() or 1))).round().astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+        return UPRIGHT
+    return orientation if orientation in ORIENTATIONS else UPRIGHT

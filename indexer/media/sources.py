@@ -6,16 +6,18 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.indexer.media.sidecars import sidecar_orientation
 
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://([^/]*)")
 _WHOLE_BYTES = 64 << 20
 """A remote file up to this size is fetched in one request."""
 _BLOCK_BYTES = 8 << 20
+_GONE_STATUSES = (404, 410)
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "last_modified", "Last-Modified", "modify")
 
 
@@ -58,12 +60,20 @@ def _remote(url: str) -> Iterator[Any]:
         yield _filesystem(match[1], match[2])
     except SightdbError:
         raise
-    except FileNotFoundError as error:
-        if not isinstance(error.__cause__, ConnectionError | TimeoutError | OSError):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
-        raise OSError(errno.EIO, str(error.__cause__), url) from None  # HTTP calls every failure absence.
     except Exception as error:
-        raise OSError(errno.EIO, str(error) or type(error).__name__, url) from None
+        # fsspec's HTTP client reports any failure as FileNotFoundError, with the real one as its cause.
+        failure = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
+        status = getattr(failure, "status", None)
+        if match[1] in ("http", "https"):
+            is_gone = status in _GONE_STATUSES or isinstance(failure, FileNotFoundError)
+        else:
+            is_gone = isinstance(error, FileNotFoundError) and (
+                isinstance(failure, FileNotFoundError) or not isinstance(failure, OSError)
+            )
+        if is_gone:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
+        cause = f"the server answered {status}" if status else str(failure) or type(failure).__name__
+        raise OSError(errno.EIO, cause, url) from None
 
 
 def local_stamp(status: os.stat_result) -> str:
@@ -75,11 +85,24 @@ def _remote_stamp(facts: Mapping[str, Any]) -> str | None:
     return next((f"{facts['size']} {facts[key]}" for key in _VERSION_KEYS if facts.get(key)), None)
 
 
-def examine(path: str) -> tuple[bool, str | None]:
-    """Whether it is a folder, and a stamp that changes whenever the file may have, if there is one."""
+def orientation_override(path: str | os.PathLike[str], siblings: Container[str] | None = None) -> int | None:
+    """Return the orientation in the file's XMP sidecar, if any. Only local files have sidecars."""
+    return None if is_url(os.fspath(path)) else sidecar_orientation(os.fspath(path), siblings)
+
+
+def _file_stamp(status: os.stat_result, override: int | None) -> str:
+    """Of a sidecar only the orientation counts, so a new rating or keyword in it changes nothing."""
+    return local_stamp(status) + (f" orientation={override}" if override else "")
+
+
+def examine(path: str, siblings: Container[str] | None = None) -> tuple[bool, str | None]:
+    """Return whether it is a folder, and a stamp that changes whenever the file may have, if there is one.
+
+    `siblings` holds the names in the folder of a local `path`, and saves looking on disk for a sidecar.
+    """
     if not is_url(path):
         status = os.stat(path)
-        return stat.S_ISDIR(status.st_mode), local_stamp(status)
+        return stat.S_ISDIR(status.st_mode), _file_stamp(status, sidecar_orientation(path, siblings))
     with _remote(path) as filesystem:
         facts = filesystem.info(path)
     return facts["type"] == "directory", _remote_stamp(facts)
@@ -104,12 +127,21 @@ def is_absent(path: str) -> bool:
 
 
 def remote_entries(folder: str) -> Iterator[tuple[str, bool, str | None]]:
-    """The name of each entry, and what `examine` would give for it."""
+    """Yield each entry's name below `folder + "/"`, and what `examine` would give for it.
+
+    An object store's keys may hold `//` or start with `/`, which makes a subfolder with an empty name. No
+    URL can list that, so all the files below it are yielded here, with names such as `/deep/a.jpg`.
+    """
     with _remote(folder) as filesystem:
-        own = filesystem._strip_protocol(folder).rstrip("/")
+        prefix = filesystem._strip_protocol(folder).rstrip("/") + "/"
         entries = filesystem.ls(folder, detail=True)
+        if "s3" in filesystem.protocol and any(
+            facts["name"] == prefix and facts["type"] == "directory" for facts in entries
+        ):
+            entries = [*entries, *filesystem.find(folder, prefix="/", detail=True).values()]
     for facts in entries:
-        if name := facts["name"].removeprefix(own).strip("/"):
+        name = facts["name"].removeprefix(prefix).rstrip("/")
+        if name and facts["name"] + "/" != prefix:
             yield name, facts["type"] == "directory", _remote_stamp(facts)
 
 
@@ -156,4 +188,6 @@ def open_source(path: str | os.PathLike[str]) -> io.BufferedReader:
 def stamp_of(file: io.BufferedReader) -> str | None:
     """Of a file from `open_source`."""
     raw: Any = file.raw
-    return raw.stamp if isinstance(raw, _RemoteFile) else local_stamp(os.fstat(file.fileno()))
+    if isinstance(raw, _RemoteFile):
+        return raw.stamp
+    return _file_stamp(os.fstat(file.fileno()), orientation_override(file.name))

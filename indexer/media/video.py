@@ -2,21 +2,29 @@
 
 import errno
 import functools
+import hashlib
 import math
+import os
+import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from io import BufferedReader
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
+from PIL import Image
 
 from sightdb.detect.geometry import Array
 from sightdb.errors import UnreadableFileError
+from sightdb.indexer.media.colours import to_rgb
 from sightdb.indexer.media.isolated import still_working
-from sightdb.indexer.media.pictures import MAX_PIXELS, Picture, working_size
+from sightdb.indexer.media.memory import MAX_PIXELS, reserved
+from sightdb.indexer.media.orientation import UPRIGHT, from_matrix, orient, oriented_size
+from sightdb.indexer.media.pictures import Picture, working_size
 from sightdb.indexer.media.sampling import GLANCE_PX, SAME_TIME_S, Shown
 
 CHUNK_S = 30
@@ -24,12 +32,28 @@ CHUNK_S = 30
 
 # Playlists and scripts are left out, and no protocol is allowed: a file can make FFmpeg open nothing else.
 _OPTIONS = {
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,mxf,dv,rm,h264,hevc,m4v,nut,wtv",
+    "format_whitelist": (
+        "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,live_flv,asf,ogg,mxf,dv,rm,h264,hevc,m4v,nut,wtv"
+    ),
     "protocol_whitelist": "none",
 }
 _JUMP_BACK_S, _JUMP_AHEAD_S = 0.5, 10
 _MOST_HELD_BYTES = 64 << 20
 _NO_VIDEO = "not a picture or a video that sightdb can read"
+_STILLS = Disposition.timed_thumbnails | Disposition.still_image
+_MISSING_S = 0.5
+"""Headers round, and a last frame may state no duration, so a video may be this much shorter than stated."""
+_UNKNOWN_AVI_FRAMES = 1 << 30
+
+
+class Survey(NamedTuple):
+    """What one pass over a video's packets tells."""
+
+    chunk_starts: list[float]
+    """Where decoding can begin. A video whose times are absent or jump is one chunk."""
+    packets_digest: bytes
+    orientation: int
+    shortfall: str | None
 
 
 @contextmanager
@@ -37,7 +61,7 @@ def opened(file: BufferedReader) -> Iterator["Video"]:
     """The block raises OSError if reading fails, and UnreadableFileError if the bytes are no video."""
     cause = _NO_VIDEO
     try:
-        with closing(Video(file)) as video:
+        with closing(Video(file)) as video, reserved(video.frame_pixels):
             cause = ""
             yield video
     except Exception as error:  # Damaged input brings many types.
@@ -56,27 +80,43 @@ class Video:
         self._file, self._jumps = file, 0
         self.reached_s = 0.0
         """Where the packets that have been read end."""
+        self._any_stream_reached_s = 0.0
         self._glancer, self._scaler = VideoReformatter(), VideoReformatter()
         self._open()
+        self.frame_pixels: int = _frame_pixels(self._stream)
 
     def close(self) -> None:
         self._container.close()
 
-    def chunk_starts(self) -> list[float]:
-        """Where decoding can begin. A video whose times are absent or jump is one chunk."""
-        starts, has_frames, timed = [0.0], False, True
-        for packet in self._packets():
-            has_frames = has_frames or bool(self._decoded(packet))
+    def survey(self) -> Survey:
+        starts, first_frames, timed, sha256 = [0.0], list[Any](), True, hashlib.sha256()
+        for packet in self._packets(of_all_streams=True):
+            first_frames = first_frames or self._decoded(packet)
+            sha256.update(packet)
             if packet.pts is None:
                 timed = False
             elif packet.is_keyframe and self._seconds(packet.pts) >= starts[-1] + CHUNK_S:
                 starts.append(self._seconds(packet.pts))
-        if not (has_frames or self._decoded(None)):
+        if not (first_frames := first_frames or self._decoded(None)):
             raise UnreadableFileError(self._file.name, "the video has no frame that can be decoded")
-        return starts if timed and not self._jumps else [0.0]
+        sha256.update(repr(self._display_size(first_frames[0])).encode())
+        starts = starts if timed and not self._jumps else [0.0]
+        return Survey(starts, sha256.digest(), _orientation(first_frames[0]), self._shortfall())
 
-    def frames(self, start_s: float, end_s: float, keys_only: bool, is_steady: bool) -> Iterator[Shown]:
-        """From `start_s` to before `end_s`. `is_steady` says that its times are known not to jump."""
+    def end_before(self, time_s: float, keyframe_s: float) -> float | None:
+        """Return the video's end if its last frame comes before `time_s`. Reading begins at `keyframe_s`."""
+        for packet in self._packets_from(keyframe_s, may_seek=True):
+            if packet is not None and self._seconds(packet.pts) >= time_s - SAME_TIME_S:
+                return None
+        return self.reached_s
+
+    def frames(
+        self, start_s: float, end_s: float, keys_only: bool, is_steady: bool, override: int | None
+    ) -> Iterator[Shown]:
+        """From `start_s` to before `end_s`. `is_steady` says that its times are known not to jump.
+
+        `override` is a sidecar's orientation, which replaces that of the display matrix.
+        """
         rate = self._stream.guessed_rate or self._stream.average_rate or 25
         last_s, next_s = -math.inf, 0.0
         for packet in self._packets_from(start_s, is_steady or not self._may_jump):
@@ -93,25 +133,43 @@ class Video:
                 if time_s >= end_s - SAME_TIME_S:
                     return
                 if time_s >= start_s - SAME_TIME_S:
-                    views = functools.partial(self._glance, frame), functools.partial(self._picture, frame)
-                    yield Shown(time_s, duration_s, frame.key_frame, *views)
+                    glance = functools.partial(self._glance, frame)
+                    picture = functools.partial(self._picture, frame, override)
+                    yield Shown(time_s, duration_s, frame.key_frame, glance, picture)
 
     def _open(self) -> None:
         self._file.seek(0)
         container: Any = av.open(self._file, "r", container_options=_OPTIONS)
         self._container = container
-        moving = [
-            own for own in self._container.streams.video if not own.disposition & Disposition.attached_pic
-        ]
-        if not moving or not moving[0].codec_context:
+        self._stream: Any = _main_stream(container)
+        if self._stream is None:
             self.close()
             raise UnreadableFileError(self._file.name, "it holds no video that sightdb can decode")
-        self._stream: Any = moving[0]
         self._stream.codec_context.thread_count = 1
         self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
         self._tick = self._stream.time_base
         self._origin_s = (self._container.start_time or 0) / av.time_base
         self._may_jump = bool(self._container.format.flags & av.format.Flags.ts_discont.value)
+
+    def _shortfall(self) -> str | None:
+        """After all packets are read, compare how far they reach with the length that the header states."""
+        container, stream, read_s, stated_s = self._container, self._stream, self._any_stream_reached_s, 0.0
+        kind = container.format.name.partition(",")[0]
+        if kind == "mov":  # Edit lists make its durations unreliable, but it indexes every packet.
+            size = self._file.seek(0, os.SEEK_END)
+            if any(entry.pos + entry.size > size for entry in stream.index_entries):
+                read_s, stated_s = self.reached_s, float((stream.duration or 0) * self._tick)
+        elif kind == "avi" and stream.frames < _UNKNOWN_AVI_FRAMES:
+            stated_s = float(stream.frames * self._tick)
+        elif kind in ("matroska", "flv") and container.duration and not stream.duration:
+            # These state no duration for a stream: if it has one, FFmpeg guessed from the bit rate.
+            # Some muxers state the last timestamp instead of the length, so the shorter reading is taken.
+            stated_s = container.duration / av.time_base
+            stated_s -= self._origin_s if 0 < self._origin_s < stated_s else 0
+        tolerance_s = 0 if kind == "mov" else _MISSING_S + 1 / float(stream.guessed_rate or 25)
+        if stated_s <= read_s + tolerance_s:
+            return None
+        return f"it is cut short: {round(read_s, 1):g} s of {round(stated_s, 1):g} s could be read"
 
     def _seconds(self, ticks: int) -> float:
         return round(float(ticks * self._tick.numerator / self._tick.denominator - self._origin_s), 6)
@@ -123,14 +181,22 @@ class Video:
         except av.FFmpegError:
             return []
 
-    def _packets(self) -> Iterator[Any]:
-        """With their times carried on across jumps, as when recordings are joined end to end."""
+    def _packets(self, of_all_streams: bool = False) -> Iterator[Any]:
+        """Yield the video's packets, with times carried on across jumps, as when recordings are joined.
+
+        `of_all_streams` also notes how far the other streams reach, since a file lasts as long as any does.
+        """
         shift, last, step, shown_until = 0, None, 1, 0
         back = _JUMP_BACK_S / self._tick
         ahead = _JUMP_AHEAD_S / self._tick if self._may_jump else math.inf
         with suppress(av.InvalidDataError, av.EOFError):  # What comes before a cut-off end is still good.
-            for packet in self._container.demux(self._stream):
+            for packet in self._container.demux(*([] if of_all_streams else [self._stream])):
                 still_working()
+                if of_all_streams and (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
+                    end_s = (ticks + (packet.duration or 0)) * float(packet.time_base) - self._origin_s
+                    self._any_stream_reached_s = max(self._any_stream_reached_s, end_s)
+                if packet.stream_index != self._stream.index:
+                    continue
                 if packet.dts is not None and packet.pts is not None:
                     if last is not None and not -back <= packet.dts - last <= ahead:
                         shift, self._jumps = shown_until - packet.pts, self._jumps + 1
@@ -168,13 +234,44 @@ class Video:
                 return
 
     def _glance(self, frame: Any) -> Array:
-        return self._glancer.reformat(
-            frame, *GLANCE_PX, "rgb24", interpolation="POINT", threads=1
-        ).to_ndarray()
+        return to_rgb(self._glancer, frame, GLANCE_PX, "POINT")
 
-    def _picture(self, frame: Any, max_pixels: int) -> Picture:
+    def _display_size(self, frame: Any) -> tuple[int, int]:
+        return max(1, round(frame.width * (self._stream.sample_aspect_ratio or 1))), frame.height
+
+    def _picture(self, frame: Any, override: int | None, max_pixels: int) -> Picture:
         """In square pixels, and upright."""
-        size = max(1, round(frame.width * (self._stream.sample_aspect_ratio or 1))), frame.height
-        working, turns = working_size(*size, max_pixels), round(frame.rotation / 90) % 4
-        pixels = self._scaler.reformat(frame, *working, "rgb24", interpolation="AREA", threads=1).to_ndarray()
-        return Picture(np.ascontiguousarray(np.rot90(pixels, turns)), size[::-1] if turns % 2 else size)
+        size, orientation = self._display_size(frame), override or _orientation(frame)
+        pixels = to_rgb(self._scaler, frame, working_size(*size, max_pixels), "AREA")
+        upright = orient(Image.fromarray(pixels), orientation)
+        return Picture(np.asarray(upright), oriented_size(size, orientation))
+
+
+def _main_stream(container: Any) -> Any:
+    """Return the video stream that a player shows, passing over cover art and thumbnails, or None."""
+    best = container.streams.best("video")
+
+    def rank(stream: Any) -> tuple[bool, bool, bool, int]:
+        is_moving = stream.frames != 1 and not stream.disposition & _STILLS
+        is_best = best is not None and stream.index == best.index
+        return is_moving, is_best, bool(stream.disposition & Disposition.default), _frame_pixels(stream)
+
+    decodable = (
+        stream
+        for stream in container.streams.video
+        if stream.codec_context and not stream.disposition & Disposition.attached_pic
+    )
+    return max(decodable, key=rank, default=None)
+
+
+def _frame_pixels(stream: Any) -> int:
+    return int(stream.codec_context.width * stream.codec_context.height)
+
+
+def _orientation(frame: Any) -> int:
+    # `frame.side_data` would make a reference cycle, which keeps the frame's pixels until it is collected.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    if matrix is None:
+        return UPRIGHT
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    return from_matrix(a, b, c, d)

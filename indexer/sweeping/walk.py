@@ -82,9 +82,11 @@ class Walk:
 
     def _remote(self, folder: str, pending: list[str]) -> Iterator[Seen]:
         for name, is_folder, stamp in sources.remote_entries(folder):
-            if is_folder and not name.startswith("."):
+            if any(part.startswith(".") for part in name.split("/")):
+                continue
+            if is_folder:
                 pending.append(f"{folder}/{name}")
-            elif has_media_name(name) and not name.startswith("."):
+            elif has_media_name(name):
                 yield Seen(f"{folder}/{name}", stamp)
 
     def _local(self, folder: str, pending: list[str]) -> Iterator[Seen]:

@@ -1,0 +1,54 @@
+"""Reads the rotation that photo managers record in an XMP file beside the original."""
+
+import os
+from collections.abc import Container
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import ElementTree
+
+_SUFFIXES = (".xmp", ".XMP", ".Xmp")
+_MAX_BYTES = 16 << 20
+_DESCRIPTIONS = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}Description"
+_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}RDF"
+_ORIENTATION = "{http://ns.adobe.com/tiff/1.0/}Orientation"
+_FOR_EXTENSION = "{http://ns.adobe.com/photoshop/1.0/}SidecarForExtension"
+_RAW_FILE_NAME = "{http://ns.adobe.com/camera-raw-settings/1.0/}RawFileName"
+
+
+def sidecar_orientation(path: str, siblings: Container[str] | None = None) -> int | None:
+    """Return the EXIF orientation in a local file's sidecar: `a.jpg.xmp`, or else `a.xmp`.
+
+    `siblings` holds the names in the folder of `path`, which must then be a real path. With it, a file
+    that has no sidecar costs no system call.
+    """
+    if siblings is None and os.path.islink(path):
+        path = os.path.realpath(path)
+    folder, name = os.path.split(path)
+    stem, extension = os.path.splitext(name)
+    for candidate in (base + suffix for base in (name, stem) for suffix in _SUFFIXES):
+        if siblings is not None and candidate not in siblings:
+            continue
+        properties = _read_properties(os.path.join(folder, candidate))
+        # A raw file and the JPEG that was developed from it share a stem, but not an orientation.
+        described = properties.get(_FOR_EXTENSION) or properties.get(_RAW_FILE_NAME, "").rpartition(".")[2]
+        is_for_this_file = described.lower() in ("", extension[1:].lower())
+        if is_for_this_file and (value := properties.get(_ORIENTATION)) in tuple("12345678"):
+            return int(value)
+    return None
+
+
+def _read_properties(path: str) -> dict[str, str]:
+    """Return the top-level properties of an XMP file. One that is absent or damaged has none."""
+    if not os.path.isfile(path):
+        return {}
+    try:
+        with open(path, "rb") as file:
+            root: Element = ElementTree.fromstring(file.read(_MAX_BYTES))
+    except (OSError, ParseError, ValueError, LookupError):
+        return {}
+    properties: dict[str, str] = {}
+    for graph in root.iter(_RDF):
+        for description in graph.findall(_DESCRIPTIONS):
+            properties |= description.attrib
+            properties |= {child.tag: (child.text or "").strip() for child in description}
+    return properties
