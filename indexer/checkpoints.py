@@ -60,7 +60,8 @@ def _load(folder: Path, digest: str, precision: str | None) -> "Backbone":
 
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
-    kind = _config(folder)["model_type"]
+    kind, pixels = _config(folder)["model_type"], _image_processor_config(folder)
+    _require_tokenizer(folder)
     try:
         model, report = getattr(transformers, _MODELS[kind]).from_pretrained(
             folder, use_safetensors=True, dtype="float32", output_loading_info=True
@@ -68,7 +69,6 @@ def _load(folder: Path, digest: str, precision: str | None) -> "Backbone":
         if report["missing_keys"]:
             raise ValueError(f"it lacks weights such as {min(report['missing_keys'])}")
         tokenizer = transformers.CLIPTokenizer.from_pretrained(folder)
-        pixels = _config(folder, "preprocessor_config")
         return Backbone(
             model, tokenizer, Intake(pixels["image_mean"], pixels["image_std"], kind == "owlv2"), precision
         )
@@ -111,6 +111,25 @@ def _config(folder: Path, name: str = "config") -> Any:
         return json.loads((folder / f"{name}.json").read_bytes())
     except (OSError, ValueError):
         raise SightdbError(f"{folder} is not a checkpoint: it has no readable {name}.json") from None
+
+
+def _image_processor_config(folder: Path) -> Any:
+    """transformers 5 saves it inside the processor's file, and earlier versions in a file of its own."""
+    if (folder / "processor_config.json").exists():
+        processor = _config(folder, "processor_config")
+        if isinstance(processor, dict) and "image_processor" in processor:
+            return processor["image_processor"]
+    return _config(folder, "preprocessor_config")
+
+
+def _require_tokenizer(folder: Path) -> None:
+    """Without its files transformers makes an empty tokenizer, which reads every text alike."""
+    layouts = (["tokenizer.json"], ["vocab.json", "merges.txt"])
+    if not any(all((folder / name).exists() for name in names) for names in layouts):
+        raise SightdbError(
+            f"{folder} has no tokenizer: neither tokenizer.json, nor vocab.json and merges.txt; "
+            "save the model's processor there too"
+        )
 
 
 def _dimensions(folder: Path) -> int:

@@ -46,6 +46,36 @@ def owlv2(tmp_path, default):
     return folder
 
 
+def test_a_folder_saved_by_transformers_loads_only_with_its_tokenizer(owlv2, default, tmp_path):
+    saved = shutil.copytree(owlv2, tmp_path / "saved", ignore=shutil.ignore_patterns("pre*", "voc*", "*.txt"))
+    tokenizer = transformers.CLIPTokenizer.from_pretrained(owlv2)
+    transformers.Owlv2Processor(transformers.Owlv2ImageProcessorPil(), tokenizer).save_pretrained(saved)
+    bare = shutil.copytree(saved, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer*"))
+    queries = [
+        checkpoints.load(checkpoints.identify(str(folder))).queries(["a dog", "a cat"])
+        for folder in (owlv2, saved)
+    ]
+    assert np.array_equal(*queries)
+    with pytest.raises(SightdbError, match="bare has no tokenizer"):
+        checkpoints.load(checkpoints.identify(str(bare)))
+
+
+def test_words_past_the_text_length_are_reported(owlv2, caplog):
+    backbone = checkpoints.load(checkpoints.identify(str(owlv2)), "float32")
+    longest = " ".join(["dog"] * 14)
+    whole, cut = backbone.queries([longest, f"{longest} cat"])
+    assert cut == pytest.approx(whole, abs=1e-5)
+    assert caplog.messages == [f"The checkpoint reads 16 tokens, so '{longest} cat' is cut to '{longest}'."]
+
+
+def test_owlv2_is_padded_as_transformers_pads(owlv2):
+    picture = np.random.default_rng(0).integers(0, 256, (40, 64, 3), np.uint8)
+    processor = transformers.Owlv2ImageProcessorPil(do_resize=False)
+    expected = processor(picture, return_tensors="np")["pixel_values"]
+    backbone = checkpoints.load(checkpoints.identify(str(owlv2)), "float32")
+    assert backbone._as_input(picture).cpu().numpy() == pytest.approx(expected, abs=1e-4)
+
+
 def test_windows_and_queries_give_the_model_s_own_scores(default, shared):
     folder, texts = checkpoints.locate(default), ["a photo of a dog", "a person"]
     image = Image.open(shared / "voc2007" / "JPEGImages" / "000001.jpg")

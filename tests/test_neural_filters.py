@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -175,6 +177,26 @@ def test_without_the_extra_the_install_line_is_given(shapes, photos, monkeypatch
     with pytest.raises(SightdbError, match=r"no --images.*pip install '\.\[neural\]'"):
         shapes.add_classes(NewClass("rubber duck"))
     assert shapes.index(photos).detections == 2
+
+
+def test_what_torch_made_is_collected_at_exit():
+    """Its nanobind extensions print a line for each object that is not."""
+    script = """if True:
+        import sys, types
+        from sightdb.cli import run
+
+        class Bound:
+            def __del__(self, write=sys.stderr.write):
+                write("collected")
+
+        torch = sys.modules["torch"] = types.ModuleType("torch")
+        torch.bound = Bound()
+        torch.bound.cycle = torch.bound
+        run()
+    """
+    assert (
+        subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True).stderr == b"collected"
+    )
 
 
 def test_pruning_makes_room_under_the_cap(library, database, photos, pretend):

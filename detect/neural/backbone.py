@@ -5,6 +5,7 @@ and the query have unit length and all else comes from the window.
 """
 
 import functools
+import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from sightdb.detect.neural import arithmetic
 from sightdb.detect.neural.windows import Windows, compact, most_object_like
 from sightdb.detect.neural.words import PROMPT, THINGS
 
+log = logging.getLogger(__name__)
+
 _WORDS_AT_ONCE = 256
 
 
@@ -27,7 +30,7 @@ class Intake(NamedTuple):
     mean: Sequence[float]
     deviation: Sequence[float]
     pads: bool
-    """Whether a picture is made square by padding, and not by stretching."""
+    """Whether a picture is made square by padding with black, as transformers does, and not by stretching."""
 
 
 class Backbone:
@@ -79,8 +82,7 @@ class Backbone:
     @torch.inference_mode()
     def queries(self, texts: Sequence[str]) -> Array:
         """Unit vectors. Texts of one length go together, so that none is padded."""
-        longest = self._towers.config.text_config.max_position_embeddings
-        ids = self._tokenizer([*texts], truncation=True, max_length=longest)["input_ids"]
+        ids = self._tokenize(texts)
         lengths = np.array([*map(len, ids)])
         queries = np.empty((len(ids), self._towers.projection_dim), np.float32)
         for length in np.unique(lengths):
@@ -94,12 +96,25 @@ class Backbone:
                 queries[rows] = functional.normalize(own, dim=-1).cpu().numpy()
         return queries
 
+    def _tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        """Token ids. A text that is too long for the model is cut before its end token, with a warning."""
+        longest = self._towers.config.text_config.max_position_embeddings
+        ids: list[list[int]] = self._tokenizer([*texts], truncation=False)["input_ids"]
+        for index, tokens in enumerate(ids):
+            if len(tokens) > longest:
+                ids[index] = [*tokens[: longest - 1], tokens[-1]]
+                read = self._tokenizer.decode(ids[index], skip_special_tokens=True)
+                log.warning(
+                    "The checkpoint reads %d tokens, so %r is cut to %r.", longest, texts[index], read
+                )
+        return ids
+
     def _as_input(self, picture: Array) -> torch.Tensor:
         side = self._towers.config.vision_config.image_size
         height, width, _ = picture.shape
         pixels = torch.tensor(picture).permute(2, 0, 1)[None]
         if self._intake.pads:
-            pixels = functional.pad(pixels, (0, max(0, height - width), 0, max(0, width - height)), value=128)
+            pixels = functional.pad(pixels, (0, max(0, height - width), 0, max(0, width - height)))
         pixels = functional.interpolate(pixels, (side, side), mode="bicubic", antialias=True).to(self._device)
         mean, deviation = (
             255 * torch.tensor(own, device=self._device)[:, None, None] for own in self._intake[:2]

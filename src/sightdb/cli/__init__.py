@@ -83,4 +83,6 @@ def run() -> None:
             printable(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
         )
     finally:
-        gc.freeze()
+        # The bindings that come with torch report every object that is not collected at exit as a leak.
+        if "torch" not in sys.modules:
+            gc.freeze()
