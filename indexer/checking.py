@@ -13,8 +13,9 @@ from sightdb.indexer.media.isolated import DiedError, Isolated
 from sightdb.indexer.scorer import Scorer
 from sightdb.results import Finding
 from sightdb.store import bank, segments
+from sightdb.store.copies import existing_copies
 from sightdb.store.database import Database
-from sightdb.store.mapped import environment
+from sightdb.store.mapped import environment, read_unlocked
 from sightdb.store.versions import active_versions
 
 
@@ -22,9 +23,13 @@ class _Inspector:
     """Runs in a process of its own: LMDB trusts its file, and a torn one can crash it."""
 
     def __init__(self, folder: Path) -> None:
-        self._bank = environment(folder)
+        self._folder, self._bank = folder, environment(folder)
 
     def drop_damaged(self, versions: Array) -> int:
+        """Mend this process's copy. Another container's cannot be written to, so damage there is an error."""
+        for copy in existing_copies(self._folder):
+            if copy != self._bank.folder and segments.damaged(read_unlocked(copy), versions):
+                raise ValueError(f"the copy in {copy} is damaged")
         found = segments.damaged(self._bank.read(), versions)
         if found:
             with self._bank.write() as writer:

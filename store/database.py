@@ -13,14 +13,21 @@ from sqlalchemy.exc import DBAPIError
 
 from sightdb.errors import SightdbError
 from sightdb.store.embedded import EmbeddedServer
+from sightdb.store.pooling import is_pooled, require_sessions
 from sightdb.store.schema import REVISION, SCHEMA, identity
 
 _OLDEST_SERVER = 15
 _SCHEMA_LOCK, CATALOG_LOCK, RUN_LOCK, ENTITY_LOCK, SWEEP_LOCK = range(0x5167_0001, 0x5167_0006)
 """Keys of advisory locks. The views `training_runs` and `sweeps` look for theirs."""
 
-_GIVE_UP = {"connect_timeout": 15, "keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 4}
-"""So that a server that has vanished is noticed within a minute."""
+_TIMEOUTS = {
+    "connect_timeout": 15,
+    "keepalives_idle": 20,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+    "tcp_user_timeout": 50_000,  # In milliseconds. Keepalives are not sent while data awaits acknowledgement.
+}
+"""So that a server that has vanished is noticed in about a minute. The URL may give others."""
 
 
 def default_home() -> Path:
@@ -40,6 +47,8 @@ class Database:
             raise SightdbError(f"cannot keep a store in {home}: {error.strerror}; {remedy}") from None
         self._engine = create_engine("postgresql+psycopg://", creator=self.connect, pool_pre_ping=True)
         try:
+            if url:
+                self._check_pooler()
             self._migrate()
         except BaseException:
             self.close()
@@ -58,7 +67,9 @@ class Database:
     def connect(self) -> psycopg.Connection[Any]:
         """A new connection outside the pool."""
         try:
-            return psycopg.connect(self.address(), client_encoding="utf8", **_GIVE_UP)  # type: ignore[arg-type]
+            parameters: dict[str, Any] = _TIMEOUTS | psycopg.conninfo.conninfo_to_dict(self.address())
+            parameters["client_encoding"] = "utf8"
+            return psycopg.connect(**parameters)
         except psycopg.ProgrammingError:
             # The library's message would repeat the address, and any password in it.
             raise SightdbError(
@@ -87,6 +98,15 @@ class Database:
         with self.transaction() as connection:
             connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield connection
+
+    def _check_pooler(self) -> None:
+        with self.transaction() as connection:
+            driver_connection: Any = connection.connection.driver_connection
+            if not is_pooled(driver_connection):
+                return
+        self._engine.dispose()  # Its idle connection could be the last one that the pooler has.
+        with _explained():
+            require_sessions(self.connect)
 
     def identity(self) -> str:
         with self.transaction() as connection:

@@ -7,6 +7,7 @@ This process and Postgres both hold `server.lock`, so that lock is free only whe
 import fcntl
 import os
 import pwd
+import resource
 import shutil
 import signal
 import subprocess
@@ -76,21 +77,31 @@ def _wait_until_unused(server: "subprocess.Popen[bytes]", clients: int) -> None:
         fcntl.flock(clients, fcntl.LOCK_UN)
 
 
+def _usable_memory_bytes() -> int:
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return physical if limit == resource.RLIM_INFINITY else min(physical, limit)
+
+
 def supervise(binaries: Path, folder: Path, server_lock: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     clients = os.open(folder / "clients.lock", os.O_RDWR)
     data = folder / "data"
     if not data.exists():
         _create(binaries, data, server_lock)
-    (data / "postmaster.pid").unlink(missing_ok=True)  # Its process is gone, but the id may be in use again.
-    # A socket's path must be short, and this folder's mode is what keeps other accounts out.
+    for stale in (data / "postmaster.pid", folder / ".s.PGSQL.5432.lock"):
+        stale.unlink(missing_ok=True)  # Its process is gone, but the id may be in use again.
+    # A socket's path must be short, and its folder's mode is what keeps other accounts out. Clients that
+    # have another /tmp use a second socket, in `folder`. Postgres does without that where the filesystem
+    # can hold none.
     with tempfile.TemporaryDirectory(prefix="sightdb-", dir="/tmp") as sockets:
         settings = ["listen_addresses=", "port=5432", "dynamic_shared_memory_type=mmap", "jit=off"]
         settings.append("max_connections=600")  # Each worker holds one, and there is one a core.
-        memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+        memory_mb = _usable_memory_bytes() >> 20
         settings += [f"shared_buffers={min(memory_mb // 8, 2048)}MB", "work_mem=32MB", "random_page_cost=1.1"]
         settings.append("max_wal_size=4GB")
-        command = [str(binaries / "postgres"), "-D", str(data), "-k", sockets, *(f"--{s}" for s in settings)]
+        settings.append(f"unix_socket_directories={sockets},..")
+        command = [str(binaries / "postgres"), "-D", str(data), *(f"--{setting}" for setting in settings)]
         with subprocess.Popen(_account_prefix(data) + command, pass_fds=[server_lock]) as server:
             try:
                 _wait_until_unused(server, clients)

@@ -2,15 +2,17 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
+import pytest
 import yaml
 
 from sightdb.store import supervisor
@@ -40,8 +42,52 @@ def end(process):
     process.wait()
 
 
+def unshare(*options):
+    """The prefix that runs a command in new namespaces. Skips the test where they cannot be made."""
+    prefix = ["unshare", *options]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs `unshare` and the right to make namespaces")
+    return prefix
+
+
+def container():
+    """The prefix that gives a command process ids of its own, from 1."""
+    return unshare("--pid", "--fork", "--kill-child", "--mount-proc")
+
+
+@contextmanager
+def pgbouncer(database_url, **settings):
+    """Yield the URL of a pooler in front of that database."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        pytest.skip("needs pgbouncer")
+    with psycopg.connect(database_url) as connection:
+        info = connection.info
+        target = f"host={info.host} port={info.port} dbname={info.dbname} user={info.user}"
+        target += f" password={info.password}" if info.password else ""
+    with tempfile.TemporaryDirectory() as folder:
+        settings |= {"unix_socket_dir": folder, "listen_port": 6432, "auth_type": "any"}
+        lines = ["[databases]", f"pooled = {target}", "[pgbouncer]"]
+        config = Path(folder, "pgbouncer.ini")
+        config.write_text("\n".join([*lines, *(f"{name} = {value}" for name, value in settings.items()), ""]))
+        # Like Postgres, it refuses to run as root.
+        command = [*supervisor._account_prefix(config), program, "--quiet", config]
+        process = subprocess.Popen(command, start_new_session=True)
+        try:
+            url = f"postgresql://anyone@:6432/pooled?host={folder}"
+            wait_until(lambda: answers(url))
+            yield url
+        finally:
+            end(process)
+
+
+def answers(url):
+    with suppress(psycopg.OperationalError), psycopg.connect(url):
+        return True
+
+
 class Cluster:
-    """Each worker has an empty home of its own."""
+    """Each worker has an empty home of its own, unless it is given a SIGHTDB_HOME."""
 
     def __init__(self, folder, host="127.0.0.1", environment=None):
         self.folder, self.host, self.port, self.started = folder, host, free_port(), []
@@ -98,13 +144,9 @@ class Postgres:
         self.process = subprocess.Popen(
             supervisor._account_prefix(self.data) + command, stderr=subprocess.DEVNULL
         )
-        wait_until(self._answers)
+        wait_until(lambda: answers(self.url))
 
     def stop(self):
         self.process.send_signal(signal.SIGQUIT)
         self.process.wait()
         self.sockets.cleanup()
-
-    def _answers(self):
-        with suppress(psycopg.OperationalError), psycopg.connect(self.url):
-            return True

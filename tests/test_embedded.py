@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shutil
 import signal
 import subprocess
 import time
@@ -12,6 +13,7 @@ import psutil
 import pytest
 
 from sightdb import Library, SightdbError
+from sightdb.store import embedded
 from tests import made
 
 
@@ -74,6 +76,24 @@ def test_it_is_private(home):
                     ["ls", path], user="nobody", capture_output=True, text=True, env={"LC_ALL": "C"}
                 )
                 assert "Permission denied" in listing.stderr
+
+
+def test_a_command_that_cannot_see_the_temporary_folder_is_served_or_told_why(home, monkeypatch):
+    """Under systemd's PrivateTmp, or in another container, the server's folder in /tmp is absent."""
+    with Library(home) as library:
+        shutil.rmtree(sockets(library))
+        environment = os.environ | {"SIGHTDB_HOME": str(home)}
+        assert made.run("sql", "select 7", env=environment).stdout.split()[-1] == "7"
+        assert made.run("psql", "-Atc", "select 8", env=environment).stdout == "8\n"
+        (home / "postgres/.s.PGSQL.5432").unlink()
+        monkeypatch.setattr(embedded, "_UNREACHABLE_SECONDS", 0.1)
+        with pytest.raises(SightdbError, match=r"is running, but its socket in /tmp/.* cannot be reached"):
+            Library(home)
+
+
+def test_a_home_that_is_too_long_for_postgres_is_explained(tmp_path):
+    with pytest.raises(SightdbError, match="path is over 900 bytes; set SIGHTDB_HOME"):
+        Library(tmp_path.joinpath(*["long" * 50] * 6))
 
 
 def test_a_home_that_is_a_file_is_explained(tmp_path):

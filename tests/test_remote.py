@@ -1,4 +1,4 @@
-"""Sweeps on `dask scheduler` and `dask worker` processes that share no folder with the client."""
+"""Sweeps on `dask scheduler` and `dask worker` processes."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from sightdb import Library, SightdbError
 from sightdb.detect.settings import Settings
 from sightdb.indexer.job import pin
 from sightdb.indexer.sessions import Assignment, perform
+from sightdb.store.copies import existing_copies
 from sightdb.store.database import Database
 from tests import made, servers
 
@@ -62,6 +63,27 @@ def test_workers_join_and_leave_behind_tls(local_rows, shapes, database, media, 
             assert json.loads(sweep.communicate(timeout=300)[0])["files"] == 32
     assert shapes.sql(ROWS).rows == local_rows
     assert sorted(path.parent.name for path in tmp_path.glob("[wt]*/bank-*")) == ["worker-1", "worker-2"]
+
+
+def test_compose_s_containers_share_one_store_volume(local_rows, shapes, database, media, tmp_path):
+    container, volume = servers.container(), tmp_path / "volume"
+    with servers.Cluster(tmp_path) as cluster:
+        cluster.environment = {
+            "SIGHTDB_HOME": str(volume),
+            "SIGHTDB_DATABASE_URL": database.url,
+            "SIGHTDB_SCHEDULER": cluster.address,
+        }
+        for service in ("scheduler", "worker", "worker"):
+            cluster.start(service, prefix=container)
+        for program, *arguments in (
+            servers.SERVICES["migrate"]["command"],
+            [*servers.SERVICES["sightdb"]["entrypoint"], "index", media],
+            [*servers.SERVICES["sightdb"]["entrypoint"], "check"],
+        ):
+            command = [*container, made.PROGRAM.with_name(program), *arguments]
+            subprocess.run(command, env=os.environ | cluster.environment, check=True, timeout=600)
+    assert shapes.sql(ROWS).rows == local_rows
+    assert len(existing_copies(volume)) == 3  # Each worker held one while `check` ran.
 
 
 @pytest.fixture
