@@ -177,9 +177,11 @@ def shot(shape, shade=0, seed=0):
     )
 
 
-def video(path, timed, codec="libx264", gop=10, rotation=0, aspect=None, **options):
-    """`timed` has a time in seconds and a picture for each frame."""
+def video(path, timed, codec="libx264", gop=10, rotation=0, aspect=None, matrix=None, title=None, **options):
+    """`timed` has a time in seconds and a picture for each frame. `matrix` is a display matrix's a, b, c, d."""
     with av.open(str(path), "w", **options) as container:
+        if title:
+            container.metadata["title"] = title
         stream = container.add_stream(
             codec, rate=25, options={"crf": "12", "g": str(gop), "sc_threshold": "0"}
         )
@@ -188,6 +190,9 @@ def video(path, timed, codec="libx264", gop=10, rotation=0, aspect=None, **optio
         stream.codec_context.thread_count = 1
         if rotation:
             stream.set_display_rotation(rotation)
+        if matrix:
+            a, b, c, d = (round(entry * 65536) for entry in matrix)
+            stream.set_display_matrix([a, b, 0, c, d, 0, 0, 0, 1 << 30 if any(matrix) else 0])
         if aspect:
             stream.codec_context.sample_aspect_ratio = aspect
         for time_s, picture in timed:
@@ -196,6 +201,15 @@ def video(path, timed, codec="libx264", gop=10, rotation=0, aspect=None, **optio
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def sidecar(path, orientation, attributes=""):
+    path.write_text(
+        '<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        '<rdf:Description xmlns:tiff="http://ns.adobe.com/tiff/1.0/" '
+        f'xmlns:photoshop="http://ns.adobe.com/photoshop/1.0/" {attributes}>'
+        f"<tiff:Orientation>{orientation}</tiff:Orientation></rdf:Description></rdf:RDF></x:xmpmeta>"
+    )
 
 
 def film(path, *shots, rate=5, start_s=0, **options):

@@ -3,12 +3,15 @@
 import json
 import logging
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sightdb import SightdbError, SweepReport, UnreadableFileError, contact_sheet
+from sightdb.indexer.media import sources
 from sightdb.indexer.sweeping.manifest import read_manifest
 from tests import made
 
@@ -90,7 +93,6 @@ def bucket(monkeypatch):
     import fsspec
     from moto.server import ThreadedMotoServer
 
-    from sightdb.indexer.media import sources
     from sightdb.indexer.sweeping import tasks
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
@@ -133,6 +135,40 @@ def test_a_bucket_is_swept_like_a_folder(shapes, photos, bucket):
     assert remote == [(odd, "cross")]
     with pytest.raises(SightdbError, match="s3://media/other does not exist"):
         shapes.index("s3://media/other")
+
+
+def test_keys_with_empty_folder_names_are_listed_and_read(bucket):
+    keys = ["/a.jpg", "//b.jpg", "/deep/c.jpg", "all/d.jpg", "all//e.jpg", "all//deep//f.jpg", "only//g.jpg"]
+    for key in keys:
+        bucket.call_s3("put_object", Bucket="media", Key=key, Body=key.encode())
+    found, folders = {}, ["s3://media"]
+    for folder in folders:
+        for name, is_folder, stamp in sources.remote_entries(folder):
+            url = f"{folder}/{name}"
+            if is_folder:
+                folders.append(url)
+            else:
+                assert sources.examine(url) == (False, stamp)
+                found[url] = sources.open_source(url).read().decode()
+    assert found == {f"s3://media/{key}": key for key in keys}
+
+
+def test_only_404_and_410_mean_that_a_url_is_gone():
+    class AnswersAsNamed(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path != "/hang-up.jpg":
+                self.send_error(int(self.path[1:4]))
+
+        do_HEAD = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), AnswersAsNamed) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        answers = (401, 403, 404, 410, 429, 500, 503, "hang-up")
+        assert [answer for answer in answers if sources.is_absent(f"{site}/{answer}.jpg")] == [404, 410]
+        with pytest.raises(OSError, match="the server answered 503"):
+            sources.open_source(f"{site}/503.jpg")
+        server.shutdown()
 
 
 def test_urls_that_cannot_be_used(shapes, photos):

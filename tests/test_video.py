@@ -1,8 +1,10 @@
 """Which frames of a video are scored, and at what times."""
 
+import re
 import shutil
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -111,6 +113,92 @@ def test_a_turned_video_is_shown_upright(tmp_path, degrees):
     assert np.abs(picture.pixels - np.asarray(upright, float)).mean() < 3
 
 
+def difference(picture, expected):
+    assert picture.size == expected.size
+    return np.abs(picture.pixels - np.asarray(expected, float)).mean()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "stored_as"),
+    [
+        ((-1, 0, 0, 1), Image.Transpose.FLIP_LEFT_RIGHT),
+        ((1, 0, 0, -1), Image.Transpose.FLIP_TOP_BOTTOM),
+        ((0, 1, 1, 0), Image.Transpose.TRANSPOSE),
+        ((0, -1, -1, 0), Image.Transpose.TRANSVERSE),
+        ((0, 2, -2, 0), Image.Transpose.ROTATE_90),
+        ((0, 0, 0, 0), None),
+    ],
+)
+def test_any_display_matrix_is_shown_as_a_player_shows_it(tmp_path, matrix, stored_as):
+    upright = made.shot("ring")
+    stored = upright if stored_as is None else upright.transpose(stored_as)
+    path = made.video(tmp_path / "a.mp4", [(0, stored)], matrix=matrix)
+    assert difference(samples(path)[0].picture, upright) < 3
+
+
+def test_a_sidecar_turns_a_video(tmp_path):
+    upright = made.shot("ring")
+    path = made.video(tmp_path / "a.mp4", [(0, upright.rotate(90, expand=True))])
+    made.sidecar(tmp_path / "a.mp4.xmp", 6)
+    assert difference(samples(path)[0].picture, upright) < 3
+    assert difference(read_frame(path, 0, 10**6), upright) < 3
+    assert Media(str(path)).digest()[32:] == b"\6"
+
+
+def test_the_picture_digest_survives_a_new_title_or_container(tmp_path):
+    def digest(name, shape="ring", **options):
+        return Media(str(made.film(tmp_path / name, (shape, 1), **options))).picture_digest()
+
+    assert digest("a.mp4") == digest("b.mp4", title="Holiday") == digest("c.mkv")
+    assert len({digest("a.mp4"), digest("b.mp4", "cross"), digest("c.mp4", rotation=90)}) == 3
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_a_cover_in_the_first_track_is_passed_over(tmp_path, name):
+    with av.open(str(tmp_path / name), "w") as container:
+        cover, film = (container.add_stream("libx264", rate=5, width=side, height=side) for side in (128, 64))
+        for stream, count in ((cover, 1), (film, 10)):
+            for _ in range(count):
+                container.mux(stream.encode(av.VideoFrame.from_image(made.shot("ring"))))
+            container.mux(stream.encode())
+    assert samples(tmp_path / name)[0].picture.size == (64, 64)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "coded", "rgb"),
+    [
+        (8, (115, 97, 194), (226, 80, 75)),  # YCgCo
+        (14, (126, 128, 128), (128, 128, 128)),  # ICtCp
+        (10, (126, 128, 128), (128, 128, 128)),  # BT.2020 with constant luminance
+        (11, (126, 128, 128), (128, 128, 128)),  # SMPTE ST 2085
+    ],
+)
+def test_colour_matrices_that_the_scaler_refuses(tmp_path, matrix, coded, rgb):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("libx264", rate=5, width=64, height=64, pix_fmt="yuv444p")
+        stream.codec_context.colorspace = matrix
+        frame = av.VideoFrame.from_ndarray(np.tile(np.uint8(coded)[:, None, None], (64, 64)), "yuv444p")
+        container.mux([*stream.encode(frame), *stream.encode()])
+    assert samples(tmp_path / "a.mkv")[0].picture.pixels[9, 9] == pytest.approx(rgb, abs=4)
+
+
+def test_a_recording_of_a_live_stream(tmp_path):
+    path = counting(tmp_path / "a.flv", 5000 + np.arange(10) / 25)
+    content = path.read_bytes()
+    path.write_bytes(content[:49] + b"NGINX RTMP" + content[59:])  # Where that server names itself.
+    with av.open(str(path)) as container:
+        assert container.format.name == "live_flv"
+    assert times(path, EVERY) == np.arange(10) / 25
+    assert Media(str(path)).shortfall() is None
+
+
+def test_an_error_in_converting_a_frame_is_the_file_s(tmp_path, monkeypatch):
+    monkeypatch.setattr(video, "from_matrix", lambda *entries: 1 // 0)
+    path = made.film(tmp_path / "a.mp4", ("ring", 1), rotation=90)
+    with pytest.raises(UnreadableFileError, match=r"a\.mp4: .*by zero"):
+        next(Media(str(path)).samples([0.0], 0, EVERY, [], 10**6))
+
+
 def test_wide_pixels_are_made_square(tmp_path):
     path = made.video(tmp_path / "a.mp4", [(0, made.shot("ring").resize((100, 160)))], aspect=Fraction(2))
     assert samples(path)[0].picture.pixels.shape == (160, 200, 3)
@@ -142,10 +230,49 @@ def test_what_is_no_video_is_refused_and_opens_nothing_else(tmp_path):
             samples(tmp_path / "a.mp4")
 
 
-def test_a_recording_that_was_cut_off_gives_what_it_has(tmp_path):
-    whole = counting(tmp_path / "a.mkv", np.arange(39) / 5).read_bytes()
-    (tmp_path / "a.mkv").write_bytes(whole[: len(whole) * 3 // 4])
-    assert 10 < len(samples(tmp_path / "a.mkv", EVERY)) < 39
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mkv", {}),
+        ("a.mkv", {"start_s": 20}),
+        ("a.flv", {}),
+        ("a.avi", {"codec": "mpeg4"}),
+        ("a.mp4", {"options": {"movflags": "faststart"}}),
+    ],
+)
+def test_a_recording_that_was_cut_off_gives_what_it_has_and_says_so(tmp_path, name, options):
+    path = counting(tmp_path / name, options.pop("start_s", 0) + np.arange(150) / 25, **options)
+    assert Media(str(path)).shortfall() is None
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    assert 30 < len(samples(path, EVERY)) < 130
+    assert re.fullmatch(r"it is cut short: [\d.]+ s of 6(\.1)? s could be read", Media(str(path)).shortfall())
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.mkv", {}), ("a.mkv", {"live": "1"}), ("a.mov", {}), ("a.avi", {}), ("a.flv", {})],
+)
+def test_sound_that_outlasts_the_picture_is_no_shortfall(tmp_path, name, options):
+    with av.open(str(tmp_path / name), "w", options=options) as container:
+        film = container.add_stream("libx264", rate=5, width=200, height=160, options={"crf": "1"})
+        sound = container.add_stream("pcm_s16le", rate=11025, layout="mono")
+        for seed in range(5):
+            container.mux(film.encode(av.VideoFrame.from_image(made.scene("ring", seed=seed, noise=50))))
+        container.mux(film.encode())
+        for tenth in range(40):
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 1102), np.int16), "s16", "mono")
+            silence.sample_rate, silence.pts = 11025, 1102 * tenth
+            container.mux(sound.encode(silence))
+    assert Media(str(tmp_path / name)).shortfall() is None
+
+
+@pytest.mark.parametrize(("step_s", "last_s"), [(10, 60), (35, 35), (100, 0), (23, 69)])
+def test_the_last_sample_reaches_the_end_though_later_chunks_have_none(tmp_path, step_s, last_s):
+    path = counting(tmp_path / "a.mkv", np.arange(350) / 5, gop=160)
+    assert Media(str(path)).chunk_starts() == [0, 32, 64]
+    *earlier, last = samples(path, Sampling(step_s))
+    assert (last.time_s, last.end_s) == pytest.approx((last_s, 70), abs=0.2)
+    assert all(sample.end_s <= last.time_s for sample in earlier)
 
 
 def test_a_long_video_is_resumed_copied_and_given_a_new_class(library, database, tmp_path):
@@ -199,7 +326,7 @@ def test_public_clips(shared):
     for path in (*clips.iterdir(), *(shared / "formats" / "pillow").glob("iss634.*")):
         found = [own.time_s for own in samples(path, EVERY)]
         assert found == sorted({*found})
-        assert found[0] < 1.01 * (found[1] - found[0])  # In AVI, B-frames delay every frame by one.
+        assert found[0] <= (0.1 if path.suffix == ".avi" else 0.05)  # There, B-frames delay all by a frame.
         assert Media(str(path)).shortfall() is None
 
 
@@ -211,5 +338,5 @@ def test_frames_stand_for_the_whole_of_a_video(shapes, tmp_path):
     ]:
         shapes.index(tmp_path, sampling=sampling)
         *spans, last = shapes.sql("select time_s, end_s from frames order by 1").rows
-        assert (spans, last[1] >= 96) == (expected, True)
+        assert (spans, last[1] > 99) == (expected, True)
     assert last == pytest.approx((96, 100), abs=1)

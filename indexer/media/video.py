@@ -24,7 +24,7 @@ from sightdb.indexer.media.colours import to_rgb
 from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.memory import MAX_PIXELS, reserved
 from sightdb.indexer.media.orientation import UPRIGHT, from_matrix, orient, oriented_size
-from sightdb.indexer.media.pictures import Picture, working_size
+from sightdb.indexer.media.pictures import Picture, reading, working_size
 from sightdb.indexer.media.sampling import GLANCE_PX, SAME_TIME_S, Shown
 
 CHUNK_S = 30
@@ -71,6 +71,12 @@ def opened(file: BufferedReader) -> Iterator["Video"]:
             raise OSError(errno.ENOMEM, "out of memory") from None
         cause = cause or f"the video is damaged: {getattr(error, 'strerror', error)}"
         raise UnreadableFileError(file.name, cause) from None
+
+
+def start_timestamp_s(path: str | os.PathLike[str]) -> float:
+    """Return the timestamp in the file from which the times of its frames count."""
+    with reading(path) as file, opened(file) as video:
+        return video.origin_s
 
 
 class Video:
@@ -148,7 +154,7 @@ class Video:
         self._stream.codec_context.thread_count = 1
         self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
         self._tick = self._stream.time_base
-        self._origin_s = (self._container.start_time or 0) / av.time_base
+        self.origin_s: float = (self._container.start_time or 0) / av.time_base
         self._may_jump = bool(self._container.format.flags & av.format.Flags.ts_discont.value)
 
     def _shortfall(self) -> str | None:
@@ -165,14 +171,14 @@ class Video:
             # These state no duration for a stream: if it has one, FFmpeg guessed from the bit rate.
             # Some muxers state the last timestamp instead of the length, so the shorter reading is taken.
             stated_s = container.duration / av.time_base
-            stated_s -= self._origin_s if 0 < self._origin_s < stated_s else 0
+            stated_s -= self.origin_s if 0 < self.origin_s < stated_s else 0
         tolerance_s = 0 if kind == "mov" else _MISSING_S + 1 / float(stream.guessed_rate or 25)
         if stated_s <= read_s + tolerance_s:
             return None
         return f"it is cut short: {round(read_s, 1):g} s of {round(stated_s, 1):g} s could be read"
 
     def _seconds(self, ticks: int) -> float:
-        return round(float(ticks * self._tick.numerator / self._tick.denominator - self._origin_s), 6)
+        return round(float(ticks * self._tick.numerator / self._tick.denominator - self.origin_s), 6)
 
     def _decoded(self, packet: Any) -> list[Any]:
         """A player skips what is damaged, too."""
@@ -193,7 +199,7 @@ class Video:
             for packet in self._container.demux(*([] if of_all_streams else [self._stream])):
                 still_working()
                 if of_all_streams and (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
-                    end_s = (ticks + (packet.duration or 0)) * float(packet.time_base) - self._origin_s
+                    end_s = (ticks + (packet.duration or 0)) * float(packet.time_base) - self.origin_s
                     self._any_stream_reached_s = max(self._any_stream_reached_s, end_s)
                 if packet.stream_index != self._stream.index:
                     continue
@@ -215,7 +221,7 @@ class Video:
         for seek_s in (start_s, start_s - CHUNK_S, 0) if may_seek and start_s > 0 else (0,):
             if seek_s > 0:
                 with suppress(av.FFmpegError):
-                    self._container.seek(int((seek_s + self._origin_s) / self._tick) + 1, stream=self._stream)
+                    self._container.seek(int((seek_s + self.origin_s) / self._tick) + 1, stream=self._stream)
             elif may_seek and start_s > 0:
                 self.close()
                 self._open()

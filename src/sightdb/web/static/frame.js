@@ -86,17 +86,28 @@ export async function framePage(main, asked) {
 
 // The still, with its boxes, shows until the video is played from that moment. A browser may lack the codec.
 function player(frame, view, overlay, below) {
-  const video = h("video", { src: `/api/frames/${frame.frame_id}/video#t=${frame.time_s}`, controls: true, preload: "metadata", hidden: true });
+  const source = `/frames/${frame.frame_id}/video`;
+  const video = h("video", { src: `/api${source}`, controls: true, preload: "metadata", hidden: true });
+  const position = playerTime(video, source, frame.time_s), seek = async () => (video.currentTime = await position);
   const play = button(`Play from ${clock(frame.time_s)}`, async () => {
     overlay.hidden = !(video.hidden = !video.hidden);
     play.textContent = video.hidden ? `Play from ${clock(frame.time_s)}` : "Back to the frame";
-    video.currentTime = frame.time_s;
+    seek();
     await (video.hidden ? video.pause() : video.play().catch(() => {}));
   });
+  seek();
   video.onerror = () => play.replaceWith(h("span", { className: "hint" }, "This browser cannot play the video."));
   view.append(video);
   below.append(h("p", {}, play));
   return video;
+}
+
+// time_s counts from the start of the video, whose timestamps may begin later than 0. A browser may keep those
+// timestamps or count from 0 too, and the time that it gives the first frame tells which.
+async function playerTime(video, source, time_s) {
+  const firstFrame = new Promise((resolve) => video.requestVideoFrameCallback((now, shown) => resolve(shown.mediaTime)));
+  const { start_s } = await api(`${source}/start`).catch(() => ({ start_s: 0 }));
+  return start_s > 0 && (await firstFrame) >= start_s - 0.001 ? start_s + time_s : time_s;
 }
 
 function timeline(frame, least) {
