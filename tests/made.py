@@ -178,7 +178,7 @@ def shot(shape, shade=0, seed=0):
 
 
 def video(path, timed, codec="libx264", gop=10, rotation=0, aspect=None, matrix=None, title=None, **options):
-    """`timed` has a time in seconds and a picture for each frame. `matrix` is a display matrix's a, b, c, d."""
+    """`timed` has a time in seconds and a picture for each frame. `matrix` is (a, b, c, d), for display."""
     with av.open(str(path), "w", **options) as container:
         if title:
             container.metadata["title"] = title

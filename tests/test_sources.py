@@ -91,6 +91,7 @@ def test_a_manifest_s_columns_can_be_joined_and_changed(shapes, photos, tmp_path
 def bucket(monkeypatch):
     """An S3 server of our own, on loopback. The environment keeps clients from looking anywhere else."""
     import fsspec
+    from moto.s3.models import s3_backends
     from moto.server import ThreadedMotoServer
 
     from sightdb.indexer.sweeping import tasks
@@ -112,6 +113,8 @@ def bucket(monkeypatch):
     filesystem.mkdir("media")
     yield filesystem
     sources._filesystem.cache_clear()
+    type(filesystem).clear_instance_cache()  # Its clients have this server's port.
+    s3_backends.reset()
     server.stop()
 
 

@@ -139,6 +139,8 @@ def test_any_display_matrix_is_shown_as_a_player_shows_it(tmp_path, matrix, stor
 def test_a_sidecar_turns_a_video(tmp_path):
     upright = made.shot("ring")
     path = made.video(tmp_path / "a.mp4", [(0, upright.rotate(90, expand=True))])
+    made.sidecar(tmp_path / "a.xmp", 3)  # That of a Live Photo's still.
+    assert len(Media(str(path)).digest()) == 32
     made.sidecar(tmp_path / "a.mp4.xmp", 6)
     assert difference(samples(path)[0].picture, upright) < 3
     assert difference(read_frame(path, 0, 10**6), upright) < 3

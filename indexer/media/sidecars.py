@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import ElementTree
 
 _SUFFIXES = (".xmp", ".XMP", ".Xmp")
+_LIVE_PHOTO_CLIPS = (".mov", ".mp4")  # Beside such a clip, `a.xmp` describes the still.
 _MAX_BYTES = 16 << 20
 _DESCRIPTIONS = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}Description"
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}RDF"
@@ -25,7 +26,8 @@ def sidecar_orientation(path: str, siblings: Container[str] | None = None) -> in
         path = os.path.realpath(path)
     folder, name = os.path.split(path)
     stem, extension = os.path.splitext(name)
-    for candidate in (base + suffix for base in (name, stem) for suffix in _SUFFIXES):
+    bases = [name] if extension.lower() in _LIVE_PHOTO_CLIPS else [name, stem]
+    for candidate in (base + suffix for base in bases for suffix in _SUFFIXES):
         if siblings is not None and candidate not in siblings:
             continue
         properties = _read_properties(os.path.join(folder, candidate))
