@@ -1,5 +1,6 @@
 """Reads Freebase entities: the RDF dump, Open Images' lists and hierarchy, and FB15k's names and types."""
 
+import collections
 import gzip
 import io
 import itertools
@@ -68,7 +69,12 @@ def _facts(path: Path, file: io.BufferedReader | gzip.GzipFile, language: str) -
         # Copies of the dump have broken bytes, mostly in lines that are not wanted.
         return _from_triples(path, io.TextIOWrapper(file, "utf-8-sig", "surrogateescape"), language)
     lines = io.TextIOWrapper(file, "utf-8-sig", newline="")
-    return _from_hierarchy(path, lines.read()) if start and start[1] == b"{" else _from_table(path, lines)
+    if start and start[1] == b"{":
+        return iter([*_from_hierarchy(path, lines.read())])
+    if path.is_file():  # Read it all first, so that a bad line changes nothing.
+        collections.deque(_from_table(path, lines), maxlen=0)
+        lines.seek(0)
+    return _from_table(path, lines)
 
 
 def _from_triples(path: Path, lines: Iterable[str], language: str) -> Iterator[Fact]:
@@ -116,7 +122,8 @@ def _from_table(path: Path, lines: Iterable[str]) -> Iterator[Fact]:
     started, named = False, dict[str, int]()
     for number, cells in tables.split_rows(lines):
         mids = [cell for cell in cells if as_mid(cell)]
-        if not mids and not started and number <= tables.TITLE_ROWS:
+        mistyped = any(cell.lower().startswith(("/m/", "/g/")) for cell in cells)
+        if not (mids or mistyped or started) and number <= tables.TITLE_ROWS:
             named = tables.headings(cells, _HEADINGS)
             continue
         mid, started = as_mid(mids[0]) if mids else None, True

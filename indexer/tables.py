@@ -19,6 +19,7 @@ TITLE_ROWS = 20
 _SEPARATORS = "\t;,|"
 _FIRST_LINES = 50
 _FENCE = re.compile(r"```\w*")  # Around a table that was copied from Markdown.
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 
 
@@ -51,11 +52,33 @@ def split_rows(lines: Iterable[str]) -> Iterator[Row]:
     if separator == "\t":
         rows: Iterable[Row] = enumerate(map(_split_at_tabs, itertools.chain(first, lines)), 1)
     else:
-        reader = csv.reader(itertools.chain(first, lines), delimiter=separator, skipinitialspace=True)
-        rows = ((reader.line_num, cells) for cells in reader)
+        rows = _quoted_rows(itertools.chain(first, lines), separator)
     for number, cells in rows:
         if any(cells := [cell.strip() for cell in cells]) and not _FENCE.fullmatch("".join(cells)):
             yield number, cells
+
+
+def _quoted_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """Parse CSV leniently, but let a row run over several lines only if its quotes are in order."""
+    taken: list[str] = []
+
+    def recorded() -> Iterator[str]:
+        for line in itertools.chain(lines, ["\n"]):  # The last line then runs over too, if it is left open.
+            taken.append(line)
+            yield line
+
+    number = 1
+    try:
+        for cells in csv.reader(recorded(), delimiter=separator, skipinitialspace=True):
+            if len(taken) > 1:
+                tidied = [re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', line) for line in taken]
+                next(csv.reader(tidied, delimiter=separator, skipinitialspace=True, strict=True))
+            yield number, cells
+            number += len(taken)
+            taken.clear()
+    except csv.Error as error:
+        cause = "a quote is opened and not closed" if len(taken) > 1 else error
+        raise csv.Error(f"line {number:,}: {cause}") from None
 
 
 def _regular_rows(lines: list[str], separator: str) -> int:
@@ -80,11 +103,31 @@ def headings(cells: Sequence[str], known: Mapping[str, Sequence[str]]) -> dict[s
     return {field: found[0] for field, found in columns.items() if found}
 
 
+def require_within(path: Path, line: int, cells: Sequence[str], header: Sequence[str]) -> None:
+    """A separator in a cell that is not quoted would shift all later cells into the wrong columns."""
+    if any(cells[len(header) :]):
+        raise UnreadableFileError(path, f"line {line} has more cells than the header; quote its text")
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Number the lines of a list that are not empty. Each is one entry, commas and all, perhaps in quotes."""
+    with reading(path), path.open(encoding="utf-8-sig") as lines:
+        for number, line in enumerate(lines, 1):
+            entry = line.strip().rstrip(",;")
+            if quoted := _QUOTED.fullmatch(entry):
+                entry = quoted[1].replace('""', '"').strip()
+            elif entry.startswith('"') and entry.count('"') % 2:
+                raise csv.Error(f"line {number:,}: a quote is opened and not closed")
+            if entry and not _FENCE.fullmatch(entry):
+                yield number, entry
+
+
 def records(
-    rows: Iterable[Row], header: Sequence[str], columns: Mapping[str, int]
+    path: Path, rows: Iterable[Row], header: Sequence[str], columns: Mapping[str, int]
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Rows by field. Files that were joined end to end repeat their header, which is left out."""
     for number, cells in rows:
+        require_within(path, number, cells, header)
         if cells != header:
             yield (
                 number,

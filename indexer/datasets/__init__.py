@@ -1,15 +1,17 @@
 """Labelled pictures as people have them. The format is recognised from the files."""
 
+import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.datasets import box_table, coco, folders, voc, yolo
 from sightdb.indexer.datasets.files import Pictures, files_under, head, with_suffix
-from sightdb.indexer.datasets.labelled import Labelled, joined
+from sightdb.indexer.datasets.labelled import Labelled, joined, with_orientation_evidence
 from sightdb.indexer.datasets.splits import AbsentSplitError, Split, plain
+
+log = logging.getLogger(__name__)
 
 TO_TRAIN, TO_EVALUATE = ("trainval", "train", "val"), ("test", "val")
 """The splits that are taken when none is named, best first. With none of them, it is the whole dataset."""
@@ -58,10 +60,14 @@ def first_of(path: Path, formats: list[list[Split]], defaults: Sequence[str]) ->
     for name in dict.fromkeys(
         name for start in defaults for name in names if plain(name).rstrip("0123456789") == start
     ):
-        with suppress(AbsentSplitError):
+        try:
             dataset = _read(path, formats, name)
-            if any(entry.names for entry in dataset.pictures):
-                return dataset
+        except AbsentSplitError as error:
+            log.warning("The split %r is passed over: %s", name, error)
+            continue
+        if any(entry.names for entry in dataset.pictures):
+            return dataset
+        log.warning("The split %r is passed over: it has no objects", name)
     return _read(path, formats, "all")
 
 
@@ -82,4 +88,7 @@ def _read(path: Path, formats: list[list[Split]], name: str) -> Dataset:
             absent.append(error)
     if not pictures:
         raise absent[0] if absent else AbsentSplitError(f"the split {name!r} of {path} lists no pictures")
-    return Dataset(chosen[0].name if matching else "all", joined(pictures), chosen[0].boxed)
+    for absence in absent:
+        log.warning("Part of the split %r is left out: %s", name, absence)
+    pictures = with_orientation_evidence(joined(pictures))
+    return Dataset(chosen[0].name if matching else "all", pictures, chosen[0].boxed)

@@ -4,13 +4,23 @@ import functools
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from sightdb.detect.precision import CROWD, PLAIN
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.files import Pictures, head, with_suffix
-from sightdb.indexer.datasets.labelled import Frame, Labelled, around, labelled
+from sightdb.indexer.datasets.labelled import (
+    FURTHEST_SHARE,
+    Labelled,
+    around,
+    around_rotated,
+    as_degrees,
+    as_frame,
+    labelled,
+)
+from sightdb.indexer.datasets.placement import RELATIVE
 from sightdb.indexer.datasets.splits import Split, of_file
 from sightdb.indexer.tables import read_text
 
@@ -27,9 +37,10 @@ def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
 def _read(path: Path, pictures: Pictures) -> list[Labelled]:
     try:
         document = json.loads(read_text(path))
-        names = {str(category["id"]): _name(category) for category in document["categories"]}
-        files = {str(image["id"]): str(image["file_name"]) for image in document["images"]}
-        frames = {str(image["id"]): _frame(image) for image in document["images"]}
+        names = _by_id("categories", ((entry["id"], _name(entry)) for entry in document["categories"]))
+        images = document["images"]
+        files = _by_id("images", ((image["id"], str(image["file_name"])) for image in images))
+        frames = {str(image["id"]): as_frame(image.get("width"), image.get("height")) for image in images}
         objects = defaultdict(list)
         for entry in document.get("annotations", []):
             for field, known in (("category_id", names), ("image_id", files)):
@@ -41,6 +52,8 @@ def _read(path: Path, pictures: Pictures) -> list[Labelled]:
         raise UnreadableFileError(path, f"not COCO JSON: {error} is missing") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise UnreadableFileError(path, f"not COCO JSON: {error}") from None
+    if all(max(box) <= FURTHEST_SHARE for entries in objects.values() for _, box, _ in entries):
+        frames = dict.fromkeys(frames, RELATIVE)
     located = pictures.locate(files.values(), path)
     pictures.present(located, path)
     return [
@@ -56,9 +69,13 @@ def _name(category: dict[str, Any]) -> str:
     return name
 
 
-def _frame(image: dict[str, Any]) -> Frame:
-    width, height = (float(image.get(side) or 0) for side in ("width", "height"))
-    return (width, height) if min(width, height) > 1 else None
+def _by_id(section: str, entries: Iterable[tuple[object, str]]) -> dict[str, str]:
+    """Files that were merged carelessly give one id to two things."""
+    names = dict[str, str]()
+    for key, name in entries:
+        if names.setdefault(str(key), name) != name:
+            raise ValueError(f"the {section} {names[str(key)]!r} and {name!r} share the id {key}")
+    return names
 
 
 def _corners(entry: dict[str, Any]) -> list[float]:
@@ -67,4 +84,5 @@ def _corners(entry: dict[str, Any]) -> list[float]:
         if points:
             return around(points)
     x, y, width, height = map(float, entry["bbox"])
-    return [x, y, x + width, y + height]
+    attributes = entry["attributes"] if isinstance(entry.get("attributes"), dict) else entry
+    return around_rotated([x, y, x + width, y + height], as_degrees(attributes.get("rotation")))

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets.splits import AbsentSplitError, named_in, plain
@@ -18,6 +19,8 @@ from sightdb.store.names import folded
 log = logging.getLogger(__name__)
 
 _LABEL_FOLDER = re.compile(r".*(annotation|label|xml).*|data|ann|gt", re.IGNORECASE)
+_FEW_NAMESAKES = 16
+"""Up to so many pictures with one name are all compared with an annotation's path."""
 
 
 def files_under(root: Path) -> list[Path]:
@@ -59,6 +62,7 @@ class Pictures:
         if not images and _LABEL_FOLDER.fullmatch(folder.absolute().name):
             self._roots.append(Path(os.path.abspath(folder)).parent)
         self._given = images is not None
+        self._folder_names = dict[Path, tuple[str, ...]]()
 
     @functools.cached_property
     def all(self) -> list[Path]:
@@ -70,8 +74,17 @@ class Pictures:
         """By stem, alone and with the folder's name."""
         index = defaultdict[tuple[str | None, str], list[Path]](list)
         for path in self.all:
-            for folder in (None, folded(path.parent.name)):
-                index[folder, folded(path.stem)].append(path)
+            for key in itertools.product((None, folded(path.parent.name)), {*spellings(path.stem)}):
+                index[key].append(path)
+        return dict(index)
+
+    @functools.cached_property
+    def _under(self) -> dict[str, dict[str, list[Path]]]:
+        """By the name of any folder above them, and then by stem."""
+        index = defaultdict[str, dict[str, list[Path]]](dict)
+        for path in self.all:
+            for folder, stem in itertools.product({*self._folders(path)}, {*spellings(path.stem)}):
+                index[folder].setdefault(stem, []).append(path)
         return dict(index)
 
     @functools.cached_property
@@ -81,11 +94,34 @@ class Pictures:
 
     def _folders(self, path: Path) -> tuple[str, ...]:
         """Those above a file that lie within the dataset, or else its own."""
-        root = next((root for root in self._roots[::-1] if path.is_relative_to(root)), None)
-        return path.relative_to(root).parts[:-1] if root else path.parts[-2:-1]
+        if (parent := path.parent) not in self._folder_names:
+            root = next((root for root in self._roots[::-1] if path.is_relative_to(root)), None)
+            names = path.relative_to(root).parts[:-1] if root else path.parts[-2:-1]
+            self._folder_names[parent] = tuple(map(folded, names))
+        return self._folder_names[parent]
 
-    def find(self, name: str, source: Path) -> Path | None:
-        """The picture that the annotation file `source` calls `name`."""
+    def pair(self, annotations: Sequence[Path]) -> dict[Path, Path | None]:
+        """Find the picture of each annotation file that is named after it.
+
+        Clips reuse their frames' names, so a file in `clip2` is not given the picture of another clip.
+        """
+        paired = {}
+        for source in annotations:
+            shared = {name for name in self._folders(source) if name in self._under}
+            shared = {*itertools.filterfalse(_LABEL_FOLDER.fullmatch, shared)}
+            paired[source] = self.find(source.stem, source, shared) if shared else None
+        settled, taken = {source.parent for source in paired if paired[source]}, {*paired.values()}
+        for source in annotations:
+            if source.parent not in settled and (picture := self.find(source.stem, source)) not in taken:
+                paired[source] = picture
+        return paired
+
+    def find(self, name: str, source: Path, under: Collection[str] = ()) -> Path | None:
+        """The picture that the annotation file `source` calls `name`, below folders of the names `under`."""
+        found = self._find(name, source, under)
+        return found or (self._find(unquote(name), source, under) if "%" in name else None)
+
+    def _find(self, name: str, source: Path, under: Collection[str]) -> Path | None:
         *folders, last = _parts(name)
         stem, suffix = os.path.splitext(last)
         direct = source.parent / name.replace("\\", "/")
@@ -94,6 +130,16 @@ class Pictures:
             return Path(os.path.normpath(direct))
         near = folders[-1] if folders else folded(source.parent.name)
         candidates = self._index.get((near, stem)) or self._index.get((None, stem), [])
+        around = {
+            *map(folded, source.parts[:-1]),
+            folded(source.stem),
+            *re.split(r"[-_. ]+", folded(source.stem)),
+        }
+        if under:
+            fewest = min((self._under[folder].get(stem, []) for folder in under), key=len)
+            candidates = [path for path in fewest if {*under} <= {*self._folders(path)}]
+        elif len(candidates) > _FEW_NAMESAKES:
+            candidates = self._in_telling_folders(stem, {*folders, *around}) or candidates
         # Where each split has its own folder, a picture is not looked for in another's.
         wanted = _splits(
             [*folders[-2:], *self._folders(source), source.stem if last != folded(source.stem) else ""]
@@ -102,23 +148,29 @@ class Pictures:
             candidates = [path for path in candidates if _splits(self._folders(path)) & wanted]
         if len(candidates) < 2:
             return candidates[0] if candidates else None
-        around = {*map(folded, source.parts[:-1]), *re.split(r"[-_. ]+", folded(source.stem))}
 
         def likeness(path: Path) -> tuple[int, ...]:
-            own = [folded(part) for part in path.parts]
+            parts = [folded(part) for part in path.parts]
             return (
-                len([*itertools.takewhile(bool, map(str.__eq__, own[-2::-1], folders[::-1]))]),
+                len([*itertools.takewhile(bool, map(str.__eq__, parts[-2::-1], folders[::-1]))]),
                 path.parent == source.parent,
-                len(around.intersection(own[:-1])),
-                own[-1] == last,
+                parts[-2:-1] == [near],
+                len(around.intersection(parts[:-1])),
+                parts[-1] == last,
                 path.name == name.rpartition("/")[2],
-                "jpegimages" in own,  # VOC keeps its masks under the same names.
+                "jpegimages" in parts,  # VOC keeps its masks under the same names.
             )
 
         best, second, *_ = sorted(candidates, key=likeness, reverse=True)
         if likeness(best) == likeness(second):
             raise SightdbError(f"{source} names {name!r}, which could be {best} or {second}; give --images")
         return best
+
+    def _in_telling_folders(self, stem: str, folders: Iterable[str]) -> list[Path]:
+        """The pictures of a common stem under the rarer of these folder names, such as a clip's."""
+        groups = [group for folder in folders if (group := self._under.get(folder, {}).get(stem))]
+        most = max(_FEW_NAMESAKES, min(map(len, groups), default=0))
+        return sorted({path for group in groups if len(group) <= most for path in group})
 
     def locate(self, names: Iterable[str], source: Path) -> dict[str, Path | None]:
         """As `find`, but `two/a.jpg` is absent if the only such picture is also called `one/a.jpg`."""
@@ -144,13 +196,22 @@ class Pictures:
                 f"none of the pictures that {source} names, such as {absent[0]!r}, "
                 f"is in {self._roots[-1]}; give their folder with --images"
             )
-        if absent:
-            log.warning(
-                "Left out %d pictures that %s names but that are absent, such as %s",
-                len(absent),
-                source,
-                absent[0],
-            )
+        warn_of_absent(source, absent)
+
+
+def warn_of_absent(source: Path, absent: Sequence[str]) -> None:
+    if absent:
+        log.warning(
+            "Left out %d pictures that %s names but that are absent, such as %s",
+            len(absent),
+            source,
+            absent[0],
+        )
+
+
+def spellings(stem: str) -> tuple[str, str]:
+    """The forms in which a file's name is compared. Tools that work through URLs write a space as %20."""
+    return folded(stem), folded(unquote(stem))
 
 
 def _parts(name: str) -> list[str]:

@@ -1,5 +1,6 @@
 """What every dataset format is read into."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,13 +11,11 @@ import numpy as np
 from sightdb.detect.geometry import Array
 from sightdb.detect.precision import PLAIN
 from sightdb.errors import UnreadableFileError
+from sightdb.indexer.datasets.placement import RELATIVE, Frame, place, shows_upright_boxes
 
-RELATIVE = (1.0, 1.0)
-"""The `frame` of boxes that are shares of the picture's sides."""
 FURTHEST_SHARE = 1.5
 """Tools let such a box run a little over the edge; much more means pixels."""
 
-Frame = tuple[float, float] | None
 Object = tuple[str, Sequence[float], int]
 """A name, corners and a kind."""
 
@@ -32,21 +31,12 @@ class Labelled(NamedTuple):
     """PLAIN, DIFFICULT or CROWD. Only the first are trained on."""
     frame: Frame = None
     """The (width, height) that the annotation gives the picture."""
+    drawn_upright: bool = False
+    """Whether the dataset's boxes are known to follow EXIF orientations, although its sizes do not."""
 
     def boxes(self, size: tuple[int, int]) -> Array:
-        """In pixels of the upright picture, given its (width, height).
-
-        A frame of the same shape that holds the boxes means that the picture was resized after labelling.
-        Any other is taken to be a mistake.
-        """
-        boxes = self.corners
-        if self.frame == RELATIVE:
-            boxes = boxes.clip(0, 1) * (size * 2)
-        elif self.frame and self.frame != size and min(self.frame) > 0:
-            scales = np.divide(size, self.frame)
-            if scales.max() < 1.02 * scales.min() and (boxes <= np.tile(self.frame, 2) + 1).all():
-                boxes = boxes * np.tile(scales, 2)
-        return boxes
+        """In pixels of the upright picture, given its (width, height)."""
+        return place(self.path, self.corners, self.frame, size, self.drawn_upright)
 
     def only(self, chosen: Sequence[int], name: str | None = None) -> "Labelled":
         """With some of its objects, perhaps renamed."""
@@ -71,6 +61,41 @@ def around(polygon: Sequence[float]) -> list[float]:
     return [min(polygon[::2]), min(polygon[1::2]), max(polygon[::2]), max(polygon[1::2])]
 
 
+def around_rotated(corners: Sequence[float], degrees: float) -> list[float]:
+    """The corners of the box that encloses a box rotated about its centre, as CVAT exports them."""
+    if not degrees:
+        return [*corners]
+    x0, y0, x1, y1 = corners
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    x, y, width, height = (x0 + x1) / 2, (y0 + y1) / 2, abs(x1 - x0), abs(y1 - y0)
+    reach_x, reach_y = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return [x - reach_x, y - reach_y, x + reach_x, y + reach_y]
+
+
+def as_degrees(rotation: object) -> float:
+    """An attribute named `rotation` may also be the user's own, with words for values."""
+    try:
+        return float(str(rotation))
+    except ValueError:
+        return 0
+
+
+def as_frame(width: object, height: object) -> Frame:
+    """The size that an annotation gives its picture. Tools that do not know it write nothing, 0 or 1."""
+    try:
+        frame = float(str(width).replace(",", ".")), float(str(height).replace(",", "."))
+    except ValueError:
+        return None
+    return frame if all(1 < side < math.inf for side in frame) else None
+
+
+def with_orientation_evidence(pictures: list[Labelled]) -> list[Labelled]:
+    """One tool labelled a whole dataset, so a picture whose boxes fit only upright speaks for the others."""
+    if any(shows_upright_boxes(entry.path, entry.corners, entry.frame) for entry in pictures):
+        return [entry._replace(drawn_upright=True) for entry in pictures]
+    return pictures
+
+
 def whole(picture: Path, name: str) -> Labelled:
     """A picture that shows an object somewhere."""
     return labelled(picture, picture, [(name, (0, 0, 1, 1), PLAIN)], RELATIVE)
@@ -90,9 +115,11 @@ def _join(path: Path, entries: list[Labelled]) -> Labelled:
         raise UnreadableFileError(
             path, "one file labels it in pixels and another in shares; name one of them"
         )
-    objects = {
-        (name, tuple(box), kind): None
-        for entry in entries
-        for name, box, kind in zip(entry.names, entry.corners.tolist(), entry.kinds.tolist(), strict=True)
-    }
-    return labelled(path, path, objects, frames[0])
+    objects = dict[Object, None]()
+    for entry in entries:
+        # Two files may have been labelled at different sizes of the picture.
+        scales = np.divide(frames[0], entry.frame) if frames[0] and entry.frame else np.ones(2)
+        corners = entry.corners * (np.tile(scales, 2) if math.isclose(*scales, rel_tol=0.02) else 1)
+        boxes = map(tuple, corners.tolist())
+        objects |= dict.fromkeys(zip(entry.names, boxes, entry.kinds.tolist(), strict=True))
+    return labelled(path, path, objects, frames[0])._replace(drawn_upright=entries[0].drawn_upright)

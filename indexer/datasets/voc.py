@@ -3,7 +3,6 @@
 import functools
 import logging
 import re
-from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
@@ -12,7 +11,7 @@ from defusedxml import ElementTree
 from sightdb.detect.precision import DIFFICULT, PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.datasets.files import Pictures, head, with_suffix
-from sightdb.indexer.datasets.labelled import Labelled, Object, labelled
+from sightdb.indexer.datasets.labelled import Labelled, Object, around_rotated, as_degrees, as_frame, labelled
 from sightdb.indexer.datasets.splits import Split, by_folder
 from sightdb.indexer.tables import read_text, reading
 
@@ -66,7 +65,7 @@ def _read_listed(listing: Path, annotations: list[Path], pictures: Pictures) -> 
 
 def _read(source: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
     found, absent, stems = [], [], {path.stem for path in annotations}
-    for path in annotations:
+    for path, picture in pictures.pair(annotations).items():
         try:
             with reading(path):
                 tree = ElementTree.parse(path)
@@ -76,14 +75,12 @@ def _read(source: Path, annotations: list[Path], pictures: Pictures) -> list[Lab
         except (ParseError, ValueError, LookupError) as error:
             raise UnreadableFileError(path, f"not a VOC annotation: {error}") from None
         # <filename> is often left over from before a renaming, so it counts only for a free picture.
-        if not (picture := pictures.find(path.stem, path)):
-            picture = pictures.find(tree.findtext("filename", ""), path)
+        if not picture and Path(name := tree.findtext("filename", "")).stem != path.stem:
+            picture = pictures.find(name, path)
             picture = picture if picture and picture.stem not in stems else None
-        frame = None
-        with suppress(ValueError):
-            frame = float(tree.findtext("size/width", "")), float(tree.findtext("size/height", ""))
         if picture:
-            found.append(labelled(path, picture, objects, frame if frame and min(frame) > 1 else None))
+            frame = as_frame(tree.findtext("size/width"), tree.findtext("size/height"))
+            found.append(labelled(path, picture, objects, frame))
         else:
             absent.append(path.stem)
     pictures.report_absent(source, absent, len(found))
@@ -94,6 +91,8 @@ def _object(entry: Element) -> Object:
     x0, y0, x1, y1 = (float(_text(entry, f"bndbox/{edge}").replace(",", ".")) for edge in _EDGES)
     difficult = entry.findtext("difficult", "").strip().lower() in ("1", "true")
     corners = [min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1)]  # From 1, with the far edges.
+    rotation = entry.findtext("attributes/attribute[name='rotation']/value")
+    corners = around_rotated(corners, as_degrees(rotation))
     return _text(entry, "name"), corners, DIFFICULT if difficult else PLAIN
 
 

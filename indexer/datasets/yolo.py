@@ -4,17 +4,19 @@ import functools
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from urllib.parse import unquote
 
 import yaml
 
-from sightdb.detect.precision import PLAIN
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.datasets.files import Pictures, files_under, head, with_suffix
-from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, RELATIVE, Labelled, Object, around, labelled
+from sightdb.indexer.datasets.files import Pictures, files_under, head, spellings, warn_of_absent, with_suffix
+from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.datasets.splits import AbsentSplitError, Split, by_folder, named_in
+from sightdb.indexer.datasets.yolo_labels import Vocabulary, read_labels, read_rows
 from sightdb.indexer.media.pictures import EXTENSIONS
 from sightdb.indexer.tables import read_text
 
@@ -24,25 +26,27 @@ _NAME_LISTS = re.compile(r"(_?classes|labels|labelmap)\.txt|.*\.(names|labels)",
 _LABEL_ROW = re.compile(r"^\s*\d+(\.0*)?([ \t,]+-?[\d.][-\d.,e]*){4}", re.MULTILINE)
 
 
-class Vocabulary(NamedTuple):
-    names: dict[int, str] | None
-    has_key_points: bool = False
-
-
 def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
     texts = [path for path in with_suffix(files, [".txt"]) if not _NAME_LISTS.fullmatch(path.name)]
     has_labels = any(_LABEL_ROW.search(head(path)) for path in texts)
     for path in with_suffix(files, [".yaml", ".yml"]) if has_labels or len(files) == 1 else ():
         if _has_names(path) and (configured := _configured(path)):
             return configured
-    labels = {pictures.find(path.stem, path): path for path in texts} if has_labels else {}
-    if not labels.keys() - {None}:
+    paired = pictures.pair(texts) if has_labels else {}
+    labels = {picture: label for label, picture in paired.items() if picture}
+    if not labels:
         return []
-    vocabulary = functools.cache(functools.partial(_nearest_vocabulary, Path(os.path.abspath(root)).parent))
+    vocabularies = functools.cache(lambda: _vocabularies(root, labels.values()))
 
     def read(chosen: Callable[[], list[Path]]) -> list[Labelled]:
+        _warn_of_unused({*texts} - {*labels.values()})
         pairs = ((picture, labels.get(picture)) for picture in chosen())
-        return [_read(picture, label, vocabulary((label or picture).parent)) for picture, label in pairs]
+        return read_labels(
+            [
+                (picture, label, vocabularies()[label] if label else Vocabulary(None))
+                for picture, label in pairs
+            ]
+        )
 
     def listed(path: Path) -> list[Path]:
         located = pictures.locate([*filter(None, map(str.strip, read_text(path).splitlines()))], path)
@@ -65,19 +69,63 @@ def _has_names(path: Path) -> bool:
     return bool(re.search(r"(?im)^\s*names\s*:", head(path)))
 
 
-def _nearest_vocabulary(top: Path, folder: Path) -> Vocabulary:
-    """From the first list or YAML file in a label's folder or above it, as far as `top`."""
-    folder = Path(os.path.abspath(folder))
-    for place in [place for place in (folder, *folder.parents) if place.is_relative_to(top)]:
-        for path in sorted(place.iterdir()):
-            if _NAME_LISTS.fullmatch(path.name):
-                if not (names := [*filter(None, map(str.strip, read_text(path).splitlines()))]):
-                    raise UnreadableFileError(path, "it lists no classes")
-                return Vocabulary(dict(enumerate(names)))
-            if path.suffix.lower() in (".yaml", ".yml") and _has_names(path):
-                return _settings(path)[1]
-    log.warning("No classes.txt or data.yaml names the classes in %s, so they go by their numbers.", folder)
-    return Vocabulary(None)
+def _warn_of_unused(texts: Iterable[Path]) -> None:
+    if unused := [path for path in texts if _LABEL_ROW.search(head(path))]:
+        log.warning(
+            "Left out %d label files that have no picture of their own, such as %s", len(unused), min(unused)
+        )
+
+
+def _vocabularies(root: Path, labels: Iterable[Path]) -> dict[Path, Vocabulary]:
+    """Each label's, from the first list or YAML file in its folder or above it, as far as `root`'s parent."""
+    top = Path(os.path.abspath(root)).parent
+
+    @functools.cache
+    def nearest(folder: Path) -> Path | None:
+        if not folder.is_relative_to(top):
+            return None
+        for path in sorted(folder.iterdir()):
+            if _NAME_LISTS.fullmatch(path.name) or (
+                path.suffix.lower() in (".yaml", ".yml") and _has_names(path)
+            ):
+                return path
+        return None if folder == top else nearest(folder.parent)
+
+    by_source = defaultdict(list)
+    for label in labels:
+        by_source[nearest(Path(os.path.abspath(label.parent)))].append(label)
+    vocabularies = dict[Path, Vocabulary]()
+    for source, group in by_source.items():
+        if source is None:
+            log.warning(
+                "No classes.txt or data.yaml names the classes in %s, so they go by their numbers.",
+                group[0].parent,
+            )
+            vocabulary = Vocabulary(None)
+        else:
+            vocabulary = (
+                _listed(source, group) if _NAME_LISTS.fullmatch(source.name) else _settings(source)[1]
+            )
+        vocabularies |= dict.fromkeys(group, vocabulary)
+    return vocabularies
+
+
+def _listed(path: Path, labels: list[Path]) -> Vocabulary:
+    """A class's number is its line's, from 0. Blank lines count, unless the labels show that they do not."""
+    by_line = {
+        number: name for number, line in enumerate(read_text(path).splitlines()) if (name := line.strip())
+    }
+    if not by_line:
+        raise UnreadableFileError(path, "it lists no classes")
+    by_order = dict(enumerate(by_line.values()))
+    if by_line != by_order:
+        used = {row.class_number for label in labels for row in read_rows(label)}
+        if used <= by_order.keys() and not used <= by_line.keys():
+            return Vocabulary(by_order)
+        if used <= by_order.keys() and any(by_line[number] != by_order[number] for number in used):
+            blank = min(by_order.keys() - by_line.keys()) + 1
+            log.warning("%s: line %d is blank, and counts as a class. Delete it if it is none.", path, blank)
+    return Vocabulary(by_line)
 
 
 def _settings(path: Path) -> tuple[dict[str, Any], Vocabulary]:
@@ -109,67 +157,72 @@ def _configured(path: Path) -> list[Split]:
 
 
 def _read_configured(path: Path, base: str, entries: Any, vocabulary: Vocabulary) -> list[Labelled]:
-    pictures = []
-    for entry in entries if isinstance(entries, list) else [entries]:
-        if (place := _locate(path, base, str(entry))).is_dir():
+    pictures, absent = [], defaultdict[Path, list[str]](list)
+    for entry in map(str, entries if isinstance(entries, list) else [entries]):
+        if not (place := _locate(path, base, entry)):
+            absent[path].append(entry)
+        elif place.is_dir():
             pictures += with_suffix(files_under(place), EXTENSIONS)
         else:
-            pictures += [
-                _locate(place, "", line.strip()) for line in read_text(place).splitlines() if line.strip()
-            ]
-    labels = [*map(_label_of, pictures)]
-    if pictures and not any(labels):
+            for name in filter(None, map(str.strip, read_text(place).splitlines())):
+                if picture := _locate(place, "", name) or _locate(path, base, name):
+                    pictures.append(picture)
+                else:
+                    absent[place].append(name)
+    for source, names in absent.items():
+        if not pictures:
+            raise AbsentSplitError(f"{source} names {names[0]}, which does not exist")
+        if source == path:
+            log.warning("Left out what %s names but is absent: %s", path, ", ".join(names))
+        else:
+            warn_of_absent(source, names)
+    labels = _labels_of({picture.parent for picture in pictures})
+    if pictures and not any(map(labels.get, pictures)):
         raise AbsentSplitError(
             f"{pictures[0].parent} has no labels beside it; YOLO keeps them in a folder `labels`"
         )
-    return [_read(picture, label, vocabulary) for picture, label in zip(pictures, labels, strict=True)]
+    return read_labels([(picture, labels.get(picture), vocabulary) for picture in pictures])
 
 
-def _locate(source: Path, base: str, entry: str) -> Path:
+def _locate(source: Path, base: str, entry: str) -> Path | None:
     """Exports begin paths with `../` or with folders of another machine, so try ever shorter ends of one."""
-    parts = Path(base.replace("\\", "/"), entry.replace("\\", "/")).parts
-    ends = [parts[first:] for first in range(len(parts))]
-    inside = [end for end in ends if end[0] not in ("..", "/")]
-    for end in [*inside[:-1], *ends]:
-        if os.path.exists(place := source.parent.joinpath(*end)):
-            return place
-    raise AbsentSplitError(f"{source} names {entry}, which does not exist")
+    for name in dict.fromkeys((entry, unquote(entry))):
+        parts = Path(base.replace("\\", "/"), name.replace("\\", "/")).parts
+        ends = [parts[first:] for first in range(len(parts))]
+        inside = [end for end in ends if end[0] not in ("..", "/")]
+        for end in [*inside[:-1], *ends]:
+            if os.path.exists(place := source.parent.joinpath(*end)):
+                return place
+    return None
 
 
-def _label_of(picture: Path) -> Path | None:
-    parts = picture.parts
-    swapped = [
-        Path(*parts[:i], "labels", *parts[i + 1 :])
-        for i in range(len(parts) - 1)
-        if parts[i].lower() == "images"
-    ]
-    places = (place.with_suffix(suffix) for place in [*swapped[::-1], picture] for suffix in (".txt", ".TXT"))
-    return next(filter(os.path.isfile, places), None)
-
-
-def _read(picture: Path, label: Path | None, vocabulary: Vocabulary) -> Labelled:
-    """A picture with no label file has no objects."""
-    objects, names = list[Object](), vocabulary.names
-    for number, line in enumerate(read_text(label).splitlines() if label else (), 1):
-        try:
-            if cells := line.partition("#")[0].replace(",", "." if len(line.split()) > 4 else " ").split():
-                index, *values = map(float, cells)
-                if not index.is_integer() or (names and index not in names):
-                    raise ValueError(f"there is no class number {cells[0]}")
-                corners = _corners(values[:4] if vocabulary.has_key_points else values)
-                objects.append((names[int(index)] if names else str(int(index)), corners, PLAIN))
-        except ValueError as error:
-            raise UnreadableFileError(label, f"line {number} is not a YOLO label: {error}") from None
-    return labelled(label or picture, picture, objects, RELATIVE)
-
-
-def _corners(values: list[float]) -> list[float]:
-    """A centre and a size, then perhaps a confidence or key points with their flags; or a polygon."""
-    has_key_points = len(values) % 3 == 1 and {*values[6::3]} <= {0, 1, 2}
-    is_polygon = len(values) > 5 and not has_key_points
-    if len(values) < 4 or max(map(abs, values if is_polygon else values[:4])) > FURTHEST_SHARE:
-        raise ValueError("it needs a class and four numbers from 0 to 1")
-    if is_polygon:
-        return around(values[: len(values) // 2 * 2])
-    x, y, width, height = values[:4]
-    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+def _labels_of(folders: Iterable[Path]) -> dict[Path, Path]:
+    """Find the label of each picture in these folders: in `labels` in place of `images`, or beside it."""
+    labels, seen = {}, set[Path]()
+    for folder in folders:
+        parts = folder.parts
+        swapped = [
+            Path(*parts[:i], "labels", *parts[i + 1 :])
+            for i in range(len(parts))
+            if parts[i].lower() == "images"
+        ]
+        # Where two files have one name, the later one here is taken.
+        texts = [
+            path
+            for place in filter(Path.is_dir, [folder, *swapped])
+            for path in with_suffix(sorted(place.iterdir()), [".txt"])
+            if path.name[0] != "." and path.is_file()
+        ]
+        exact = {path.stem: path for path in texts}
+        loose = {stem: path for path in texts for stem in spellings(path.stem)}
+        pictures = with_suffix([*folder.iterdir()], EXTENSIONS)
+        stems = {picture.stem for picture in pictures}
+        for picture in pictures:
+            similar = filter(None, map(loose.get, (*spellings(picture.stem), *spellings(picture.name))))
+            if label := exact.get(picture.stem) or next(
+                (path for path in similar if path.stem not in stems), None
+            ):
+                labels[picture] = label
+        seen.update(texts)
+    _warn_of_unused(seen - {*labels.values()})
+    return labels

@@ -1,6 +1,5 @@
 """Lists of files to sweep: a path or URL a line, or a table whose other columns are the user's own."""
 
-import csv
 import itertools
 import json
 import logging
@@ -20,6 +19,7 @@ _TABLES, _LISTS = {".csv", ".tsv"}, {".txt", ".lst", ".list"}
 _PLAIN_HEADINGS = ("path", "filepath", "imagepath", "url", "uri", "imageurl")
 _LOOSE_HEADINGS = ("file", "filename", "image", "video")
 """These may head a title or an id, so a column of media names goes before them."""
+_PATH_START = re.compile(r"\S*[/\\]")
 
 
 def is_manifest(path: str) -> bool:
@@ -61,8 +61,7 @@ def _entries(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     if twice := [name for name in names if names.count(name) > 1]:
         raise UnreadableFileError(path, f"two columns are named {twice[0]!r}")
     for line, cells in itertools.chain(first[start:], rows):
-        if any(cells[len(names) :]):
-            raise UnreadableFileError(path, f"line {line} has more cells than the header; quote its text")
+        tables.require_within(path, line, cells, names)
         own = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
         if names[column] not in own:
             log.warning("%s: line %d names no file.", path, line)
@@ -93,21 +92,29 @@ def _header(path: Path, rows: list[list[str]]) -> tuple[int, int]:
         return 0, 0
     if len(media[start]) > 1:
         raise UnreadableFileError(path, "several columns hold files; name the one to index `path`")
-    return start, media[start][0]
+    column = media[start][0]
+    while start > 1 and any(_is_path(path, cell) for cell in rows[start - 1][column : column + 1]):
+        start -= 1  # The table begins with folders.
+    return start, column
+
+
+def _is_path(manifest: Path, entry: str) -> bool:
+    """Whether an entry names a file or folder, even an absent one, and is not a title."""
+    return (
+        has_media_name(entry)
+        or is_url(entry)
+        or bool(_PATH_START.match(entry))
+        or os.path.lexists(manifest.parent / os.fsdecode(entry.encode()))
+    )
 
 
 def _lines(path: Path, skipped: int) -> Iterator[str]:
     """A line is a path, commas and all. Comments and a title on top are passed over."""
-    with tables.reading(path), path.open(encoding="utf-8-sig") as lines:
-        started = False
-        for line in itertools.islice(lines, skipped, None):
-            entry = line.strip().rstrip(",;")
-            entry = next(csv.reader([entry]))[0] if entry.startswith('"') else entry
-            is_plausible = (
-                has_media_name(entry)
-                or is_url(entry)
-                or os.path.lexists(path.parent / os.fsdecode(entry.encode()))
-            )
-            if entry and (is_plausible or started) and (entry[0] != "#" or has_media_name(entry)):
-                started = True
-                yield entry
+    started = False
+    for number, entry in tables.read_lines(path):
+        if number <= skipped or (entry[0] == "#" and not has_media_name(entry)):
+            continue
+        if started := started or _is_path(path, entry):
+            yield entry
+        else:
+            log.warning("%s: line %d is taken for a title, as there is no folder %r.", path, number, entry)
