@@ -18,7 +18,7 @@ def address(shapes, database, photos, no_cluster):
     (shapes.home / "web.token").write_text("\n")
     made.register(database, "ring", names=[ODD])
     made.scene("ring", seed=1).save(photos / "<img src=x>.png")
-    made.film(photos / "film.mp4", ("cross", 2), ("ring", 2))
+    made.film(photos / "film.mp4", ("cross", 2), ("ring", 2), start_s=20)
     (photos / "bad.jpg").write_text("text")
     shapes.index(photos)
     with subprocess.Popen(
@@ -86,7 +86,7 @@ def test_the_guards(address, photos):
             "/api/class?name=%00": "cannot name",
         }.items():
             assert cause in client.get(path).json()["error"]
-        assert len(client.get("/api/openapi.json").json()["paths"]) == 12
+        assert len(client.get("/api/openapi.json").json()["paths"]) == 13
 
 
 def test_searching_and_reviewing_by_keyboard(page, shapes):
@@ -124,7 +124,7 @@ def test_a_video_opens_at_its_moment_and_boxes_start_a_class(page, shapes):
     page.get_by_text("film.mp4").click()
     expect(page.locator(".timeline a")).to_have_count(3)
     expect(page.locator(".objects").get_by_text(ODD)).to_be_visible()
-    expect(page.locator("video")).to_have_js_property("currentTime", 2)
+    expect(page.locator("video")).to_have_js_property("currentTime", 22)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     frame_page = page.url
     for action in ("Start a new class", "Mark as missed"):

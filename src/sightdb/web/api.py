@@ -93,6 +93,11 @@ def routes(library: Library) -> APIRouter:
         path = library.video(frame_id)
         return FileResponse(path, media_type=_VIDEO_TYPES.get(path.suffix.lower(), "video/mp4"))
 
+    @api.get("/frames/{frame_id}/video/start")
+    def video_start(frame_id: Id) -> Response:
+        """The timestamp in the video file from which `time_s` counts."""
+        return answer({"start_s": library.video_start_s(frame_id)})
+
     @api.post("/marks")
     def mark(new: NewMark) -> Response:
         """Mark a box right or wrong for a class."""
@@ -133,7 +138,7 @@ def routes(library: Library) -> APIRouter:
 
     @api.post("/class/sweep")
     def sweep(own: Named) -> Response:
-        """Start to sweep all known files for it, with default settings. /status shows how that goes."""
+        """Start to sweep all known files for it, each with its own settings. /status shows how that goes."""
 
         def run() -> None:
             try:
