@@ -9,7 +9,7 @@ EXTRAS ?= test
 PHOTOS ?= demo/photos
 QUERY ?= person
 
-.PHONY: test lint demo
+.PHONY: test lint demo migration
 
 test: .venv/has-$(EXTRAS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
@@ -19,6 +19,10 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make migration NAME="what changes"
+migration: .venv/has-test
+	$(BIN)/python -m sightdb.migrations "$(NAME)"
 
 demo: export SIGHTDB_HOME := $(CURDIR)/demo/store
 demo: export SIGHTDB_DATABASE_URL :=

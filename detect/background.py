@@ -63,8 +63,11 @@ def calibrate(models: Models, prior: float) -> Array:
     return calibration
 
 
-def flag(calibration: Array, example_scores: Array) -> str | None:
-    """What is wrong with a model, if all background scores alike or hardly an example stands out from it."""
-    stand_out = rarity(calibration, example_scores) > 0
+def flag(calibration: Array, example_scores: Array, false_alarms: float = 1) -> str | None:
+    """What is wrong with a model, if all background scores alike or hardly an example stands out from it.
+
+    An example stands out if background reaches its score fewer than `false_alarms` times in a frame.
+    """
+    stand_out = rarity(calibration, example_scores) > -np.log(false_alarms)
     is_blind = calibration["tail_scale"] <= _FLAT or 10 * stand_out.sum() < len(stand_out)
     return FIRES_ON_EVERYTHING if is_blind else None

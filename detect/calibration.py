@@ -15,15 +15,7 @@ CALIBRATION = np.dtype([(name, "<f4") for name in ("tail_score", "tail_scale", "
 FOUND_SHARE = 0.12
 """With no examples, the odds at a rarity of 0 are this much of the prior, as on VOC2007 trainval."""
 
-HIGHEST_NEURAL_FLOOR = 0.07
-"""A default sweep stores a neural class down to this confidence, however many share the false alarms.
-
-What such a class finds there is mostly a real thing that a hundred other names find too.
-"""
-
 _TAIL_POWER = 8  # Fits the rarest false alarms on held-out photos of VOC2007 trainval.
-_FALSE_ALARMS_A_FRAME = 40
-_FALSE_ALARMS_A_CLASS = 4
 _SPREADS = np.array([1.5, 0.3])
 """How far `log_odds` and `slope` are expected to lie from their defaults."""
 _FITTED_RARITY = -1.5
@@ -77,11 +69,6 @@ def lenient(calibration: Array, thresholds: Array) -> Array:
     """
     lowered: Array = np.minimum(thresholds, (thresholds + calibration["tail_score"]) / 2)
     return lowered
-
-
-def stored_false_alarms(classes: int) -> float:
-    """What a sweep lets through by default, for each class in a frame."""
-    return min(_FALSE_ALARMS_A_CLASS, _FALSE_ALARMS_A_FRAME / classes)
 
 
 def fit_odds(

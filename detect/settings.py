@@ -1,6 +1,7 @@
 """The choices that change what a search finds."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from sightdb.errors import SightdbError
@@ -52,9 +53,6 @@ class Settings:
     """How a picture is searched."""
 
     MODES: ClassVar = ("auto", "exact", "sketch", "wta", "hough")
-    THOROUGH_CLASSES: ClassVar = 200
-    THOROUGH_BUDGET: ClassVar = 5.0
-    """The default in a store with no more classes than that. A larger one gets a budget of 1."""
 
     search: str = "auto"
     levels_per_octave: int = 5
@@ -62,7 +60,7 @@ class Settings:
     """Larger pictures are shrunk to this area first."""
     wta: WtaSettings = WtaSettings()
     budget: float | None = None
-    """Multiplies what any search but `exact` may spend on a class. By default it suits the store."""
+    """Multiplies what any search but `exact` may spend on a class. By default each class has its own."""
     min_pixels: int = 480 * 270
     """Smaller pictures are enlarged toward this area, to at most twice their sides."""
     hough: HoughSettings = HoughSettings()
@@ -77,15 +75,20 @@ class Settings:
         require("the least working size in pixels", self.min_pixels, 0, 16_000_000)
         require("the budget", 1 if self.budget is None else self.budget, 0.01, 100)
 
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> "Settings":
+        """Build settings from some of their fields, as `dataclasses.asdict` gives them."""
+        nested = {"wta": WtaSettings, "hough": HoughSettings}
+        values: dict[str, Any] = {
+            name: nested[name](**value) if name in nested and isinstance(value, Mapping) else value
+            for name, value in fields.items()
+        }
+        return cls(**values)
+
     @property
     def proposer(self) -> str:
         """The one that runs. `sketch` is the fastest for any number of classes."""
         return "sketch" if self.search == "auto" else self.search
-
-    def for_store(self, classes: int) -> "Settings":
-        """With the budget settled."""
-        default = self.THOROUGH_BUDGET if classes <= self.THOROUGH_CLASSES else 1.0
-        return replace(self, budget=self.budget or default)
 
     def identity(self) -> dict[str, Any]:
         """What makes two sweeps the same work. What `auto` picks, and a default budget, are left out."""

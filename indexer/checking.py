@@ -53,5 +53,5 @@ def check_bank(database: Database, weights_are_whole: bool) -> list[Finding]:
     finally:
         inspector.close()
     if findings and weights_are_whole:
-        Scorer(database, Job.of(Settings().for_store(len(versions)), versions, {"floor": 1}, {}))
+        Scorer(database, Job.of(Settings(), versions))
     return findings

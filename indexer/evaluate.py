@@ -46,7 +46,7 @@ def evaluate(
             f"the split {dataset.split!r} of {path} has no objects of these classes; check their names"
         )
     versions = job.versions[np.isin(job.versions["class_id"], [*labels])]
-    job = Job.of(job.settings, versions, {"false_alarms": EVALUATED_FALSE_ALARMS}, job.identity)
+    job = Job.of(job.settings, versions, false_alarms=EVALUATED_FALSE_ALARMS)
 
     _say_what_is_measured(database, versions["id"].tolist(), path, dataset)
 

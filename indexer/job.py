@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from sightdb.detect.calibration import HIGHEST_NEURAL_FLOOR, score_at_rate, score_for, stored_false_alarms
+from sightdb.detect.calibration import score_at_rate, score_for
 from sightdb.detect.geometry import Array
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
@@ -30,31 +30,32 @@ class Job:
     """VERSION records, by id."""
     thresholds: Array
     """The lowest score that is wanted of each."""
-    floor: dict[str, float]
-    """What those scores stand for: a confidence as `floor`, or else what `default_floor` gives."""
-    identity: dict[str, Any]
-    """Equal for jobs whose results stand in for each other."""
+    min_confidence: float | None
+    false_alarms: float | None
+    """What those scores stand for: a confidence, a rate in each frame, or with neither each class's floor."""
 
     @classmethod
     def of(
-        cls, settings: Settings, versions: Array, floor: dict[str, float], identity: dict[str, Any]
+        cls,
+        settings: Settings,
+        versions: Array,
+        min_confidence: float | None = None,
+        false_alarms: float | None = None,
     ) -> "Job":
-        if "floor" in floor:
-            return cls(settings, versions, score_for(versions, floor["floor"]), floor, identity)
-        return cls(settings, versions, default_thresholds(versions, floor), floor, identity)
+        if false_alarms is not None:
+            thresholds = score_at_rate(versions, false_alarms)
+        else:
+            thresholds = score_for(versions, versions["floor"] if min_confidence is None else min_confidence)
+        return cls(settings, versions, thresholds, min_confidence, false_alarms)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return identity_of(self.settings, self.min_confidence)
 
 
-def default_floor(versions: Array) -> dict[str, float]:
-    """False alarms a class and frame. Each engine's classes share a budget of their own."""
-    neural = np.count_nonzero(versions["checkpoint_id"])
-    counts = {"false_alarms": len(versions) - neural, "neural_false_alarms": neural}
-    return {name: stored_false_alarms(max(1, int(count))) for name, count in counts.items()}
-
-
-def default_thresholds(versions: Array, floor: dict[str, float]) -> Array:
-    neural = score_at_rate(versions, floor.get("neural_false_alarms", floor["false_alarms"]))
-    neural = np.minimum(neural, score_for(versions, HIGHEST_NEURAL_FLOOR))
-    return np.where(versions["checkpoint_id"], neural, score_at_rate(versions, floor["false_alarms"]))
+def identity_of(settings: Settings, min_confidence: float | None) -> dict[str, Any]:
+    """Return what is equal for jobs whose results stand in for each other."""
+    return settings.identity() | ({} if min_confidence is None else {"min_confidence": min_confidence})
 
 
 def pin(
@@ -72,17 +73,11 @@ def pin(
             )
         if settings.search == "hough":
             settings = _with_forest(connection, settings, versions, classes)
-        floor, identity = default_floor(versions), settings.identity()
-        settings = settings.for_store(int((versions["checkpoint_id"] == 0).sum()))
         if classes is not None:
             versions = versions[np.isin(versions["class_id"], catalog.class_ids(connection, classes))]
     if not len(versions):
         raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
-    if min_confidence is None:
-        return Job.of(settings, versions, floor, identity)
-    return Job.of(
-        settings, versions, {"floor": min_confidence}, identity | {"min_confidence": min_confidence}
-    )
+    return Job.of(settings, versions, min_confidence)
 
 
 def _with_forest(

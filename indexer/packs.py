@@ -14,9 +14,12 @@ import numpy as np
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.model import Models
 from sightdb.detect.quantise import check_integers
+from sightdb.detect.settings import require
+from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.results import ClassScore, Crop
 from sightdb.saving import saving
+from sightdb.store.depth import Depth, default_depth
 from sightdb.store.grades import Grade
 from sightdb.store.names import checked, checked_mid
 from sightdb.store.registry import Checkpoint, NewModel
@@ -62,6 +65,7 @@ def _facts(new: NewModel) -> dict[str, Any]:
         "engine": "neural" if new.checkpoint else "dpm",
         "checkpoint": new.checkpoint and _shared(new.checkpoint)._asdict(),
         "calibration": dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
+        "depth": new.depth._asdict(),
         "grades": [grade._asdict() | {"score": vars(grade.score)} for grade in grades],
         "examples": [crop.box for crop in new.examples],
     }
@@ -75,11 +79,11 @@ def read_pack(path: Path) -> list[NewModel]:
             if max(sizes, default=0) > _MOST_BYTES or sum(sizes) > _MOST_GROWTH * path.stat().st_size:
                 raise ValueError("it would unpack to too much")
             index = json.loads(pack.read(_INDEX))
-            if index["format"] != FORMAT:
+            if index["format"] > FORMAT:
                 raise UnreadableFileError(
                     path, f"this pack has format {index['format']}; upgrade sightdb to read it"
                 )
-            return [_read_class(pack, number) for number in range(1, index["classes"] + 1)]
+            return [_read_class(pack, number, index["classes"]) for number in range(1, index["classes"] + 1)]
     except UnreadableFileError:
         raise
     except OSError as error:
@@ -97,7 +101,7 @@ def read_pack(path: Path) -> list[NewModel]:
         raise UnreadableFileError(path, f"not a whole sightdb pack: {error}") from None
 
 
-def _read_class(pack: zipfile.ZipFile, number: int) -> NewModel:
+def _read_class(pack: zipfile.ZipFile, number: int, classes: int) -> NewModel:
     facts = json.loads(pack.read(f"{number}/class.json"))
     if facts["engine"] not in ("dpm", "neural"):
         raise ValueError(f"the engine {facts['engine']!r} is unknown")
@@ -127,7 +131,17 @@ def _read_class(pack: zipfile.ZipFile, number: int) -> NewModel:
         ],
         [*map(_grade, facts["grades"])],
         checkpoint=_checkpoint(facts["checkpoint"], model) if facts["engine"] == "neural" else None,
+        depth=_depth(facts["depth"])
+        if "depth" in facts
+        else default_depth(classes, facts["engine"] == "neural"),
     )
+
+
+def _depth(facts: dict[str, Any]) -> Depth:
+    depth = Depth(**{name: value and _number(value) for name, value in dict(facts).items()})
+    Recipe(budget=depth.budget, floor=depth.floor)  # It checks their ranges.
+    require("a rate of false alarms", 1 if depth.false_alarms is None else depth.false_alarms, 1e-9, 1000)
+    return depth
 
 
 def _shared(own: Checkpoint) -> Checkpoint:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sightdb.detect.calibration import confidence
 from sightdb.detect.geometry import Array
+from sightdb.detect.settings import Settings
 from sightdb.indexer.engines import engine_for
 from sightdb.indexer.engines.interface import Each, Sight
 from sightdb.indexer.job import Job
@@ -19,11 +20,22 @@ class Scorer:
 
     def __init__(self, database: Database, job: Job) -> None:
         self.job, ids = job, job.versions["checkpoint_id"]
+        self._database = database
+        self._variants = dict[tuple[Settings, float | None], Scorer]()
         self._members = {own: np.flatnonzero(ids == own) for own in np.unique(ids).tolist()}
         self._engines = {
             own: engine_for(database, job.versions[index], job.settings)
             for own, index in self._members.items()
         }
+
+    def with_settings(self, settings: Settings, min_confidence: float | None) -> "Scorer":
+        """Return a scorer of the same versions, for files that remember other settings than the job's."""
+        key = settings, min_confidence
+        if key == (self.job.settings, self.job.min_confidence):
+            return self
+        if key not in self._variants:
+            self._variants[key] = Scorer(self._database, Job.of(settings, self.job.versions, min_confidence))
+        return self._variants[key]
 
     @property
     def frames_at_once(self) -> int:

@@ -35,7 +35,8 @@ class Assignment(NamedTuple):
     release: str
     settings: Settings
     versions: str
-    floor: tuple[tuple[str, float], ...]
+    min_confidence: float | None
+    false_alarms: float | None
 
     @classmethod
     def of(cls, database: Database, job: Job, is_local: bool) -> "Assignment":
@@ -50,7 +51,7 @@ class Assignment(NamedTuple):
             url = psycopg.conninfo.make_conninfo(
                 **{key: own for key, own in parts.items() if "password" not in key}
             )
-        pinned = job.settings, as_ranges(job.versions["id"]), (*job.floor.items(),)
+        pinned = job.settings, as_ranges(job.versions["id"]), job.min_confidence, job.false_alarms
         return cls(uuid.uuid4().hex, home, url, database.identity(), version("sightdb"), *pinned)
 
 
@@ -70,7 +71,8 @@ def _session(assignment: Assignment) -> tuple[Database, Scorer]:
         raise SightdbError("a worker's SIGHTDB_DATABASE_URL names another store; set it to this one")
     with database.transaction() as connection:
         versions = versions_in(connection, assignment.versions)
-    return database, Scorer(database, Job.of(assignment.settings, versions, dict(assignment.floor), {}))
+    job = Job.of(assignment.settings, versions, assignment.min_confidence, assignment.false_alarms)
+    return database, Scorer(database, job)
 
 
 _database = functools.lru_cache(2)(Database)

@@ -14,6 +14,7 @@ from typing import Any
 import psycopg
 from psycopg.sql import SQL, Composed, Identifier
 
+from sightdb import migrations
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.results import Progress
 from sightdb.saving import saving
@@ -25,8 +26,18 @@ from sightdb.store.schema import REVISION, SCHEMA, identity, metadata
 _INDEX = "sightdb-backup.json"
 _BLOCK_BYTES = 1 << 20
 _TABLES = [table for table in metadata.sorted_tables if table is not identity]
-_NAMES = ", ".join(table.fullname for table in _TABLES)
 _IN_USE = "SELECT " + " OR ".join(f"EXISTS (TABLE {SCHEMA}.{name})" for name in ("class", "file", "entity"))
+_COLUMNS = f"""
+    SELECT relname, array_agg(attname::text ORDER BY attnum) FROM pg_class c
+        JOIN pg_attribute ON attrelid = c.oid
+    WHERE relnamespace = '{SCHEMA}'::regnamespace AND relkind = 'r' AND attnum > 0 AND NOT attisdropped
+      AND relname NOT IN ('identity', 'alembic_version')
+    GROUP BY 1 ORDER BY 1
+"""
+# Format 1 does not list its columns. It has them in the tables' own order, but for these.
+_FORMAT_1_COLUMNS = {
+    "detection": ["frame_id", "class_id", "rank", "version", "score", "confidence", "x0", "y0", "x1", "y1"]
+}
 
 # For each foreign key and plain index: how to drop it, and how to make it again. Keys are made last.
 _SLOW_TO_KEEP = f"""
@@ -52,41 +63,53 @@ def back_up(database: Database, path: Path, progress: Progress) -> dict[str, int
         for table in _TABLES:
             progress(len(rows), len(_TABLES))
             rows[table.name] = _copy_out(raw(connection), archive, table.name, table.c.keys())
-        archive.writestr(_INDEX, json.dumps({"format": REVISION, "rows": rows}))
+        columns = {table.name: table.c.keys() for table in _TABLES}
+        archive.writestr(_INDEX, json.dumps({"format": REVISION, "rows": rows, "columns": columns}))
     return rows
 
 
 def restore(database: Database, path: Path, progress: Progress) -> dict[str, int]:
     """Fill an empty store, wholly or not at all, and return each table's rows."""
     try:
-        with zipfile.ZipFile(path) as archive, database.session() as session:
+        with zipfile.ZipFile(path) as archive, database.transaction() as connection:
             index = json.loads(archive.read(_INDEX))
-            if index["format"] != REVISION:
+            if not migrations.is_known(index["format"]):
                 raise UnreadableFileError(
                     path,
                     f"this backup has format {index['format']}, from a newer sightdb; upgrade to restore it",
                 )
-            with session.transaction():
-                session.execute(f"LOCK {_NAMES}")
-                if session.execute(_IN_USE).fetchall() != [(False,)]:
-                    raise SightdbError(
-                        "this store is not empty; restore to a new SIGHTDB_HOME or SIGHTDB_DATABASE_URL"
-                    )
-                with bulk_load(session):
-                    session.execute(f"TRUNCATE {_NAMES}")
-                    for done, table in enumerate(_TABLES):
-                        progress(done, len(_TABLES))
-                        if (
-                            _copy_in(session, archive, table.name, table.c.keys())
-                            != index["rows"][table.name]
-                        ):
-                            raise ValueError(f"rows of {table.name} are missing")
+            session = raw(connection)
+            session.execute(f"LOCK {', '.join(table.fullname for table in _TABLES)}")
+            if session.execute(_IN_USE).fetchall() != [(False,)]:
+                raise SightdbError(
+                    "this store is not empty; restore to a new SIGHTDB_HOME or SIGHTDB_DATABASE_URL"
+                )
+            if (
+                index["format"] != REVISION
+            ):  # Its rows go into the tables of their time, which are then upgraded.
+                session.execute(f"DROP SCHEMA {SCHEMA} CASCADE")
+                migrations.upgrade(connection, index["format"])
+            load_tables(session, archive, progress)
+            migrations.upgrade(connection, has_rows=True)
+        with database.session() as session:
             upkeep.tidy(session, sum(index["rows"].values()))
-            return dict(index["rows"])
+        return dict(index["rows"])
     except OSError as error:
         raise UnreadableFileError(path, error.strerror or str(error)) from None
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
         raise UnreadableFileError(path, f"not a whole sightdb backup: {error}") from None
+
+
+def load_tables(session: psycopg.Connection[Any], archive: zipfile.ZipFile, progress: Progress) -> None:
+    """Put a backup's rows in place of those of a database with the same revision."""
+    index, tables = json.loads(archive.read(_INDEX)), dict(session.execute(_COLUMNS).fetchall())
+    columns = index.get("columns") or tables | _FORMAT_1_COLUMNS
+    with bulk_load(session):
+        session.execute(f"TRUNCATE {', '.join(f'{SCHEMA}.{table}' for table in tables)}")
+        for done, table in enumerate(tables):
+            progress(done, len(tables))
+            if _copy_in(session, archive, table, columns[table]) != index["rows"][table]:
+                raise ValueError(f"rows of {table} are missing")
 
 
 @contextmanager
@@ -99,14 +122,18 @@ def bulk_load(session: psycopg.Connection[Any]) -> Iterator[None]:
     yield
     for _, make in statements:
         session.execute(make)
-    for table in (table for table in _TABLES if "id" in table.c):
+    for table in (
+        f"{SCHEMA}.{name}" for name, columns in session.execute(_COLUMNS).fetchall() if "id" in columns
+    ):
         session.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
-    # Coverage still names the versions of removed classes, so their ids must not be given out again.
-    session.execute(f"""
-        SELECT setval(own, greatest(nextval(own), unused), false)
-        FROM pg_get_serial_sequence('{SCHEMA}.model_version', 'id') own,
-             (SELECT max(upper(versions)) AS unused FROM {SCHEMA}.model_set) sets
-    """)
+    # Coverage and plans still name removed classes and their versions, so those ids must not be given out
+    # again.
+    for table in ("model_version", "class"):
+        session.execute(f"""
+            SELECT setval(ids, greatest(nextval(ids), unused), false)
+            FROM pg_get_serial_sequence('{SCHEMA}.{table}', 'id') ids,
+                 (SELECT max(upper(versions)) AS unused FROM {SCHEMA}.model_set) sets
+        """)
 
 
 def _copy(table: str, columns: list[str], way: str) -> Composed:

@@ -40,7 +40,12 @@ class Snapshot(NamedTuple):
 
     proposers: list[Proposer]
     pinned: Array
-    """For each of their models in turn, its index among the versions asked for, or -1."""
+    """For each of their models in turn, its index among the versions asked for, or -1.
+
+    A segment has a proposer for each budget among its models, in which those of other budgets are -1.
+    """
+    budgets: list[float]
+    """Of each proposer."""
 
 
 def folder_of(database: Database) -> Path:
@@ -61,12 +66,18 @@ def snapshot(database: Database, versions: Array, settings: Settings) -> Snapsho
             del reader  # It would keep the pages that are freed now from being used again.
             obtainable = obtainable[~np.isin(obtainable["id"], add_segments(bank, database, obtainable))]
             _add_tables(bank, versions, settings)
-        located = needed(reader, versions)
-        proposers = [_proposer(reader, segment, settings) for segment in located]
+        budgets = np.full(len(versions), settings.budget) if settings.budget else versions["budget"]
+        shares = [
+            (segment, budget, np.where(budgets[index] == budget, index, -1))
+            for segment, index in needed(reader, versions).items()
+            for budget in np.unique(budgets[index[index >= 0]]).tolist()
+        ]
+        proposers = [_proposer(reader, segment, settings, budget) for segment, budget, _ in shares]
     except lmdb.Error as error:
         remedy = "see that its disk has room, and `sightdb check` will rebuild it"
         raise SightdbError(f"the filter bank in {folder} failed: {error}; {remedy}") from error
-    return Snapshot(proposers, np.concatenate([np.empty(0, np.int64), *located.values()]))
+    pinned = np.concatenate([np.empty(0, np.int64), *(index for _, _, index in shares)])
+    return Snapshot(proposers, pinned, [budget for _, budget, _ in shares])
 
 
 def _kinds(settings: Settings) -> list[str]:
@@ -75,20 +86,19 @@ def _kinds(settings: Settings) -> list[str]:
     return {"exact": [], "sketch": [_SKETCH], "wta": [_SKETCH, hashed]}[settings.proposer]
 
 
-def _proposer(bank: Transaction, segment: str, settings: Settings) -> Proposer:
+def _proposer(bank: Transaction, segment: str, settings: Settings, budget: float) -> Proposer:
     models = models_of(bank, segment)
     groups = [f"{segment}/{kind}" for kind in _kinds(settings)]
     if settings.proposer == "exact":
         return ExactProposer(models)
-    assert settings.budget
     *buffers, terms = bank.get(groups[0], [*Templates._fields, "terms"])
     templates = Templates.from_buffers(*buffers)
     if settings.proposer == "sketch":
         return SketchProposer(
-            models, templates, terms.reshape(len(models.components), 3, -1), Funnel.of(settings.budget)
+            models, templates, terms.reshape(len(models.components), 3, -1), Funnel.of(budget)
         )
     buckets = Buckets.from_buffers(*bank.get(groups[1], Buckets._fields))
-    return wta.WtaProposer(models, templates, buckets, settings.wta, Funnel.of(settings.budget, wta.PLACES))
+    return wta.WtaProposer(models, templates, buckets, settings.wta, Funnel.of(budget, wta.PLACES))
 
 
 def _lacking(bank: Transaction, versions: Array, settings: Settings) -> list[tuple[str, str]]:

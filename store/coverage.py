@@ -26,6 +26,8 @@ class Scope(NamedTuple):
     versions: str
     """From `as_ranges`."""
     sampling: str | None
+    searched: str | None = None
+    """All versions of the sweep, if `versions` are only those that have these settings."""
 
 
 class Claim(NamedTuple):
@@ -114,7 +116,7 @@ def claim(connection: Connection, chunks: Sequence[tuple[int, int, Scope]]) -> l
     claims, rows = [], []
     for index, ((content_id, chunk, scope), old) in enumerate(zip(chunks, olds, strict=True)):
         if resampled := bool(old) and samplings[index] != scope.sampling:
-            if execute(_LEFT_OUT, [[own for _, own in old], scope.versions]).rowcount:
+            if execute(_LEFT_OUT, [[own for _, own in old], scope.searched or scope.versions]).rowcount:
                 raise SightdbError(
                     f"a video was swept with {samplings[index]} for other classes, whose detections would go "
                     "with its frames; give those options again, or leave out --classes"

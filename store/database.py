@@ -39,6 +39,7 @@ class Database:
 
     def __init__(self, home: Path, url: str | None) -> None:
         self.home, self.url = home, url
+        self.was_upgraded = False
         try:
             home.mkdir(0o700, parents=True, exist_ok=True)
             self._server = None if url else EmbeddedServer(home / "postgres")
@@ -128,9 +129,15 @@ class Database:
             if connection.scalar(text("SHOW server_encoding")) != "UTF8":
                 raise SightdbError("the database cannot hold every file name; create it with ENCODING 'UTF8'")
             connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
-            from sightdb.migrations import upgrade  # Alembic takes longer to import than most commands run.
+            from sightdb import migrations  # Alembic takes longer to import than most commands run.
 
-            upgrade(connection, _revision(connection))
+            current = _revision(connection)
+            if current is not None and not migrations.is_known(current):
+                raise SightdbError(
+                    f"this store has format {current}, from a newer sightdb; upgrade sightdb to open it"
+                )
+            self.was_upgraded = current not in (None, REVISION)
+            migrations.upgrade(connection, has_rows=self.was_upgraded)
 
 
 @contextmanager

@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, select
 
 from sightdb.store.database import Database
-from sightdb.store.expressions import intern, is_in, raw
-from sightdb.store.locks import stop_writers
+from sightdb.store.expressions import intern, raw
 from sightdb.store.schema import SCHEMA, collection, file
-from sightdb.text import as_text
+from sightdb.text import as_text, escape_undecodable
 
 DEFAULT_COLLECTION = "default"
 
@@ -28,16 +27,36 @@ class Seen(NamedTuple):
     """A manifest's other columns, as a JSON object."""
     sha256: bytes | None = None
     """If it was read before, with the same stamp."""
+    plan_id: int | None = None
+    """Of what its path held when it was last swept."""
+    manifest_id: int | None = None
+    """Of the manifest that has a row for it."""
 
 
+class StoredFile(NamedTuple):
+    path: str
+    id: int
+    stamp: str | None
+    missing: bool
+    dropped: bool
+    """Whether it is missing only because no source holds it any more."""
+
+
+# A new file may have been moved here if another shows the same picture, or if it failed and so shows none.
 _RECORD = f"""
-    INSERT INTO {SCHEMA}.file AS f (raw_path, path, stamp, metadata, content_id, error, collection_id)
-    SELECT raw_path, path, stamp, metadata::jsonb, content_id, error, %b
-    FROM unnest(%b::bytea[], %b::text[], %b::text[], %b::text[], %b::int8[], %b::text[])
-        AS new(raw_path, path, stamp, metadata, content_id, error)
+    INSERT INTO {SCHEMA}.file AS f
+        (raw_path, path, stamp, metadata, content_id, error, plan_id, collection_id, may_inherit)
+    SELECT raw_path, path, stamp, metadata::jsonb, content_id, error, plan_id, %b,
+           content_id IS NULL OR EXISTS (SELECT FROM {SCHEMA}.file WHERE content_id = new.content_id)
+               OR EXISTS (
+               SELECT FROM {SCHEMA}.content c JOIN {SCHEMA}.content other USING (picture)
+               WHERE c.id = new.content_id AND other.id <> c.id)
+    FROM unnest(%b::bytea[], %b::text[], %b::text[], %b::text[], %b::int8[], %b::text[], %b::int[])
+        AS new(raw_path, path, stamp, metadata, content_id, error, plan_id)
     ORDER BY 1
     ON CONFLICT (raw_path) DO UPDATE SET
-        stamp = excluded.stamp, content_id = excluded.content_id, error = excluded.error, missing = false,
+        stamp = excluded.stamp, content_id = excluded.content_id, error = excluded.error,
+        plan_id = excluded.plan_id, missing = false, dropped = false,
         metadata = coalesce(f.metadata || excluded.metadata, f.metadata, excluded.metadata),
         collection_id = coalesce(%b, f.collection_id), indexed_at = now()
     RETURNING id
@@ -53,8 +72,9 @@ _RELINK = f"""
     WHERE f.id = ANY(%(files)b::int8[]) ON CONFLICT DO NOTHING
 """
 _WHOLE = f"""
-    SELECT stamp FROM {SCHEMA}.file
-    WHERE raw_path = %s AND error IS NULL AND EXISTS (SELECT FROM public.files WHERE path = %s AND complete)
+    SELECT stamp FROM {SCHEMA}.file f JOIN {SCHEMA}.content c ON c.id = f.content_id
+    WHERE raw_path = %s AND coalesce(cardinality(c.chunk_starts), 1)
+        = (SELECT count(DISTINCT chunk) FROM {SCHEMA}.coverage WHERE content_id = c.id)
 """
 
 
@@ -65,7 +85,11 @@ def record(connection: Connection, outcomes: Sequence[tuple[Seen, int | str]], l
     """
     rows = [
         (os.fsencode(seen.path), as_text(seen.path), seen.stamp, seen.metadata)
-        + ((None, as_text(outcome).replace("\0", "")) if isinstance(outcome, str) else (outcome, None))
+        + (
+            (None, escape_undecodable(outcome).replace("\0", ""), seen.plan_id)
+            if isinstance(outcome, str)
+            else (outcome, None, None)
+        )
         for seen, outcome in outcomes
     ]
     if rows:
@@ -81,24 +105,18 @@ def relink(connection: Connection, file_ids: list[int]) -> None:
 
 def still_holds(connection: Connection, seen: Seen) -> bool:
     """Whether all of a file was indexed, and nothing shows that it has changed since."""
-    stamps = raw(connection).execute(_WHOLE, [os.fsencode(seen.path), as_text(seen.path)])
+    stamps = raw(connection).execute(_WHOLE, [os.fsencode(seen.path)])
     return any(seen.stamp in (None, ABSENT, stamp) for (stamp,) in stamps)
 
 
-def mark_missing(connection: Connection, paths: Sequence[str]) -> None:
-    stop_writers(connection)
-    known = is_in(file.c.raw_path, [*map(os.fsencode, paths)])
-    connection.execute(update(file).where(known).values(missing=True))
-
-
-def known_paths(database: Database) -> Iterator[str]:
-    """Of the files that are not missing."""
-    after = b""
-    query = select(file.c.raw_path).where(~file.c.missing).order_by(file.c.raw_path).limit(5000)
+def known_files(database: Database, only_missing: bool = False) -> Iterator[StoredFile]:
+    """Yield the files in order of their paths, without holding a transaction open."""
+    after, columns = b"", file.c["raw_path", *StoredFile._fields[1:]]
+    query = select(*columns).where(*[file.c.missing] * only_missing).order_by(file.c.raw_path).limit(5000)
     while True:
         with database.transaction() as connection:
-            paths = connection.scalars(query.where(file.c.raw_path > after)).all()
-        if not paths:
+            rows = connection.execute(query.where(file.c.raw_path > after)).all()
+        if not rows:
             return
-        yield from map(os.fsdecode, paths)
-        after = paths[-1]
+        yield from (StoredFile(os.fsdecode(path), *rest) for path, *rest in rows)
+        after = rows[-1].raw_path

@@ -1,31 +1,66 @@
 """The settings that sweeps and evaluations ran with, and what sweeps left out."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, case, func, select, true
+from sqlalchemy import Connection
 
-from sightdb.detect.calibration import HIGHEST_NEURAL_FLOOR
-from sightdb.store.expressions import intern, is_in
-from sightdb.store.schema import coverage, model_set, model_version, settings, sweep
+from sightdb.results import SHOWN_CONFIDENCE
+from sightdb.store.expressions import intern, raw
+from sightdb.store.schema import SCHEMA, settings
+
+_NAMED_CLASSES = 5
+
+# `false_alarms` is in the settings of rows that an upgrade found to have been stored too shallowly.
+_SHALLOW_SETTINGS = f"""
+    SELECT id, choices ? 'false_alarms' FROM {SCHEMA}.settings s
+    WHERE (choices ? 'false_alarms' OR (choices -> 'min_confidence')::float8 > %s)
+      AND EXISTS (SELECT FROM {SCHEMA}.coverage WHERE settings_id = s.id OFFSET 0)
+"""
+_SETS_IN_USE = f"""
+    SELECT range_agg(m.versions) AS versions FROM {SCHEMA}.model_set m WHERE EXISTS (
+        SELECT FROM {SCHEMA}.coverage g JOIN {SCHEMA}.file f USING (content_id)
+        WHERE (g.settings_id, g.model_set_id) = (s.id, m.id) AND NOT f.missing OFFSET 0)
+"""
+_SWEPT_WITH = f"""
+    SELECT c.name, max(coalesce((s.choices -> 'min_confidence')::float8, CASE
+        WHEN s.choices ? 'false_alarms' THEN
+            1 / (1 + exp(least(v.slope * ln((s.choices -> 'false_alarms')::float8) - v.log_odds, 80)))
+        ELSE v.floor END))
+    FROM {SCHEMA}.settings s CROSS JOIN LATERAL ({_SETS_IN_USE}) used
+    JOIN {SCHEMA}.model_version v ON v.active AND v.id <@ used.versions AND v.class_id = ANY(%b::int[])
+    JOIN {SCHEMA}.class c ON c.id = v.class_id WHERE s.id = ANY(%b::int[]) GROUP BY 1 ORDER BY 1
+"""
+_USUAL_SETTINGS = f"SELECT id FROM {SCHEMA}.settings WHERE NOT choices ?| '{{min_confidence,false_alarms}}'"
 
 
 def settings_id(connection: Connection, choices: Mapping[str, Any]) -> int:
     return intern(connection, settings, choices=choices)
 
 
-def floor_above(connection: Connection, class_ids: Sequence[int], wanted: float) -> float:
-    """The highest confidence above `wanted` below which some of the classes' rows were left out, or 0."""
-    v = model_version.c
-    in_use = select(coverage).join(model_set).where(coverage.c.settings_id == sweep.c.settings_id)
-    is_neural = v.checkpoint_id.is_not(None)
-    rate = case((is_neural, sweep.c.neural_false_alarms), else_=sweep.c.false_alarms)
-    odds_against = func.exp(func.least(v.slope * func.ln(rate) - v.log_odds, 80))
-    highest_default = case((is_neural, HIGHEST_NEURAL_FLOOR), else_=1)
-    floor = func.coalesce(sweep.c.floor, func.least(1 / (1 + odds_against), highest_default))
-    query = select(func.max(floor)).select_from(sweep.join(model_version, true()))
-    query = query.where(is_in(v.class_id, class_ids), v.active, floor > func.float4(wanted))
-    highest: float | None = connection.scalar(
-        query.where(in_use.where(model_set.c.versions.contains(v.id)).exists())
-    )
-    return highest or 0
+def shallowness(connection: Connection, class_ids: Sequence[int], wanted: float) -> list[str]:
+    """Say which of the classes were not stored down to a confidence, with the commands that deepen them."""
+    execute, notices = raw(connection).execute, []
+
+    def note(settings_ids: list[int], command: str) -> None:
+        rows = execute(_SWEPT_WITH, [[*class_ids], settings_ids]).fetchall() if settings_ids else []
+        if rows := [row for row in rows if row[1] > wanted * 1.0001]:
+            names = [name for name, _ in rows[:_NAMED_CLASSES]]
+            more = f" and {len(rows) - len(names):,} more" * (len(rows) > len(names))
+            # --classes is read as a line of CSV.
+            listed = ",".join('"' + n.replace('"', '""') + '"' if {*n} & {*',"'} else n for n in names)
+            remedy = command.format(names=shlex.join(names), listed=shlex.quote(listed))
+            notices.append(
+                f"Sweeps stored only detections of confidence {max(row[1] for row in rows):.3g} or more "
+                f"of {', '.join(map(repr, names))}{more}. To go deeper for good, run: {remedy}"
+            )
+
+    unusual = execute(_SHALLOW_SETTINGS, [wanted]).fetchall()
+    note([key for key, is_old in unusual if is_old], "sightdb index")
+    again = f"sightdb index --classes {{listed}} --min-confidence {wanted:g}"
+    note([key for key, is_old in unusual if not is_old], again)
+    if wanted < SHOWN_CONFIDENCE:
+        deepen = f"sightdb class set --thorough --floor {wanted:g} -- {{names}} && sightdb index"
+        note([key for (key,) in execute(_USUAL_SETTINGS)], deepen)
+    return notices

@@ -37,7 +37,11 @@ _USAGE = f"""
     FROM pg_total_relation_size('{SCHEMA}.kept_windows') size,
          coalesce((SELECT bytes FROM {SCHEMA}.cap WHERE name = 'kept windows'), {DEFAULT_CAP_BYTES}) cap
 """
-_DROP_STALE = f"DELETE FROM {SCHEMA}.kept_windows WHERE frame_id = ANY(%b::int8[]) AND max_pixels <> %b"
+_DROP_STALE = f"""
+    DELETE FROM {SCHEMA}.kept_windows k
+        USING unnest(%b::int8[], %b::int[], %b::int[]) AS new(frame_id, id, pixels)
+    WHERE k.frame_id = new.frame_id AND k.checkpoint_id = new.id AND k.max_pixels <> new.pixels
+"""
 _ADD = f"INSERT INTO {SCHEMA}.kept_windows VALUES (%b, %b, %b, %b) ON CONFLICT DO NOTHING"
 _RECALL = f"""
     SELECT w.n - 1, r.time_s, r.width, r.height, k.checkpoint_id, k.windows
@@ -65,7 +69,8 @@ def clear(connection: Connection) -> None:
 def add(connection: Connection, rows: Sequence[tuple[int, Kept]]) -> None:
     """Those of the frames' windows that fit. Workers that write at once may pass the cap by a batch each."""
     if rows:
-        raw(connection).execute(_DROP_STALE, [[frame_id for frame_id, _ in rows], rows[0][1].max_pixels])
+        keys = [(frame_id, new.checkpoint_id, new.max_pixels) for frame_id, new in rows]
+        raw(connection).execute(_DROP_STALE, [*map(list, zip(*keys, strict=True))])
         used = usage(connection)
         fitting = max(0, used.cap_bytes - used.bytes) // max(len(own.windows) for _, own in rows)
         raw(connection).cursor().executemany(_ADD, [(frame_id, *own) for frame_id, own in rows[:fitting]])

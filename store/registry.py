@@ -1,7 +1,9 @@
 """Registers classes and new versions of them, with their examples, grades and checkpoints."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace as with_changes
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, exists, func, select, update
@@ -13,6 +15,7 @@ from sightdb.detect.model import Models
 from sightdb.errors import SightdbError
 from sightdb.results import Crop
 from sightdb.store.catalog import ids_by_key
+from sightdb.store.depth import THOROUGH, Depth
 from sightdb.store.expressions import intern, is_in
 from sightdb.store.grades import Grade, record_grades
 from sightdb.store.locks import stop_writers
@@ -56,6 +59,17 @@ class NewModel(NamedTuple):
     """Of a neural class."""
     refined_from: int | None = None
     """The id of the version that undoing it goes back to."""
+    depth: Depth = Depth()
+
+    def with_prior(self, prior: float) -> "NewModel":
+        """Return the model with its odds, and the confidences of its grades, scaled to another prior."""
+        ratio, calibration = prior / self.prior, self.calibration.copy()
+        calibration["log_odds"] += math.log(ratio)
+        grades = []
+        for grade in self.grades:
+            scaled = [ratio * old / (ratio * old + 1 - old) for old in grade.score.confidences]
+            grades.append(grade._replace(score=with_changes(grade.score, confidences=scaled)))
+        return self._replace(calibration=calibration, prior=prior, grades=grades, recall=None)
 
 
 def check_names(connection: Connection, names: Sequence[str], replace: bool) -> None:
@@ -86,10 +100,10 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     retire = update(model_version).where(
         model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
     )
-    retired = connection.execute(
-        retire.values(active=False).returning(model_version.c.class_id, model_version.c.number)
-    )
-    numbers: dict[int, int] = dict(retired.all())
+    kept = model_version.c["class_id", "number", *Depth._fields]
+    retired = connection.execute(retire.values(active=False).returning(*kept)).all()
+    numbers = {class_id: number for class_id, number, *_ in retired}
+    depths = {class_id: Depth(*depth) for class_id, _, *depth in retired}
     checkpoints = {own: _checkpoint_id(connection, own) for own in {new.checkpoint for new in models} if own}
     rows = [
         {
@@ -97,7 +111,7 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
             "number": numbers.get(ids[key], 0) + 1,
             "active": True,
             "checkpoint_id": new.checkpoint and checkpoints[new.checkpoint],
-            **_version_columns(new),
+            **_version_columns(new, new.depth.over(depths.get(ids[key], THOROUGH))),
         }
         for key, new in zip(keys, models, strict=True)
     ]
@@ -152,11 +166,12 @@ def register_if_first(connection: Connection, models: Callable[[], Sequence[NewM
     return 0
 
 
-def _version_columns(new: NewModel) -> dict[str, Any]:
+def _version_columns(new: NewModel, depth: Depth) -> dict[str, Any]:
     buffers = {name: array.tobytes() for name, array in new.model._asdict().items()}
     return {
         **buffers,
         **dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
+        **depth._replace(floor=depth.floor_for(new.calibration))._asdict(),
         "calibration": new.method,
         **{
             name: getattr(new, name)

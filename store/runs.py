@@ -13,7 +13,7 @@ from sightdb.store.database import RUN_LOCK, SWEEP_LOCK, Database
 from sightdb.store.expressions import is_in
 from sightdb.store.names import folded
 from sightdb.store.schema import SCHEMA, class_, model_version, sweep, training_run
-from sightdb.text import as_text
+from sightdb.text import escape_undecodable
 
 _TICK_SECONDS = 2
 
@@ -34,7 +34,7 @@ class Run:
         state = {
             "seen_at": func.now(),
             "outcome": outcome,
-            "error": error and as_text(error).replace("\0", ""),
+            "error": error and escape_undecodable(error).replace("\0", ""),
         }
         with self._database.transaction() as connection:
             connection.execute(

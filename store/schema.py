@@ -29,7 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
 
 SCHEMA = "sightdb_store"
-REVISION = "1"
+REVISION = "2"
 """The newest migration, which is the format version of the database."""
 
 metadata = MetaData(SCHEMA)
@@ -144,12 +144,16 @@ model_version = Table(
     _required("component_count", Integer),
     _required("part_count", Integer),
     *(_required(name, LargeBinary) for name in ("components", "parts", "part_weights", "root_weights")),
+    # How deeply it is searched, and how much of that is stored: see `store/depth.py`.
+    *(_required(name, REAL) for name in ("budget", "floor")),
+    Column("false_alarms", REAL),
     UniqueConstraint("class_id", "number"),
     Index("refinements", "refined_from", postgresql_where=text("refined_from IS NOT NULL")),
     Index("one_active_version", "class_id", unique=True, postgresql_where=text("active")),
     Index("retired_versions", "id", postgresql_where=text("NOT active")),
     CheckConstraint("tail_scale > 0 AND slope > 0 AND prior > 0", "calibration_rises"),
     CheckConstraint("component_count > 0", "model_has_components"),
+    CheckConstraint("budget > 0 AND floor >= 0 AND floor <= 0.3::real", "what_is_shown_is_stored"),
 )
 
 example = Table(
@@ -208,15 +212,37 @@ settings = Table("settings", metadata, _key(), _required("choices", JSONB, uniqu
 
 collection = Table("collection", metadata, _key(), _required("name", Text, unique=True))
 
-# A photo has no `chunk_starts`, and is chunk 0.
+# The options of `index` that files remember. `store/plans.py` has the layout.
+plan = Table(
+    "plan", metadata, _key(), _required("digest", LargeBinary, unique=True), _required("choices", JSONB)
+)
+
+# The files and folders that users have asked for: in a manifest, or as a PATH, whose `manifest_id` is 0.
+source = Table(
+    "source",
+    metadata,
+    _required("raw_path", LargeBinary, primary_key=True),
+    _required("manifest_id", Integer, primary_key=True, index=True),
+    Column("excludes", ARRAY(LargeBinary)),
+)
+manifest = Table("manifest", metadata, _key(), _required("raw_path", LargeBinary, unique=True))
+
+# A photo has no `chunk_starts`, and is chunk 0. `picture` is a digest of what it shows, without metadata. A
+# content from revision 1 has none until it is marked, and then its `sha256` until its file has been read.
 content = Table(
     "content",
     metadata,
     _key(BigInteger),
     _required("sha256", LargeBinary, unique=True),
     Column("chunk_starts", ARRAY(Double)),
+    Column("picture", LargeBinary),
+    Column("shortfall", Text),
+    Column("plan_id", ForeignKey("plan.id")),
+    Index("contents_by_picture", "picture", postgresql_where=text("picture IS NOT NULL")),
 )
 
+# A missing file is `dropped` if it may still be there, but no source holds it. One that `may_inherit` takes
+# the labels of a file that it turns out to have been moved from. `plan_id` outlasts a failure to read it.
 file = Table(
     "file",
     metadata,
@@ -230,6 +256,9 @@ file = Table(
     _required("missing", Boolean, server_default=text("false")),
     _moment("indexed_at"),
     Column("metadata", JSONB),
+    *(_required(name, Boolean, server_default=text("false")) for name in ("dropped", "may_inherit")),
+    Column("plan_id", ForeignKey("plan.id")),
+    Index("arrivals", "id", postgresql_where=text("may_inherit")),
     Index("files_by_path", "path", postgresql_ops={"path": "text_pattern_ops"}),
     Index("files_by_collection", "collection_id", "raw_path"),
     Index("failures", "indexed_at", postgresql_where=text("error IS NOT NULL")),
@@ -279,18 +308,32 @@ detection = Table(
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
 )
 
-# A user's verdict on a box. It belongs to the content and not to a frame, so no sweep can take it away.
+# A user's verdict on a box. It belongs to a content's `picture`, so no sweep and no edit of metadata loses
+# it. `crop` is a JPEG of the box and its surroundings, and `crop_box` is the box in it.
 mark = Table(
     "mark",
     metadata,
     _key(BigInteger),
-    _required("content_id", ForeignKey("content.id"), index=True),
+    _required("picture", LargeBinary, index=True),
     Column("time_s", Double),
     _owned_by("class", index=True),
     _required("is_right", Boolean),
     *(_required(name, REAL) for name in ("x0", "y0", "x1", "y1")),
     _moment("marked_at"),
+    Column("snapshot_id", ForeignKey("snapshot.id"), index=True),
+    Column("crop", LargeBinary),
+    Column("crop_box", ARRAY(REAL)),
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
+)
+
+# A marked frame as a small JPEG, with the size of the original.
+snapshot = Table(
+    "snapshot",
+    metadata,
+    _key(BigInteger),
+    _required("digest", LargeBinary, unique=True),
+    _required("jpeg", LargeBinary),
+    *(_required(name, Integer) for name in ("width", "height")),
 )
 
 # Detections that are marked wrong wait here, in case the mark is taken back.
@@ -337,6 +380,7 @@ coverage = Table(
     _owned_by("settings", primary_key=True),
     _required("model_set_id", ForeignKey("model_set.id")),
     Column("sampling", Text),
+    Index("coverage_by_settings", "settings_id", "model_set_id"),
 )
 
 sweep = Table(
@@ -350,7 +394,4 @@ sweep = Table(
         for name in ("pending", "files", "frames", "detections", "unchanged", "failed")
     ),
     *_course_of_a_run(),
-    Column("floor", REAL),
-    *(Column(name, REAL) for name in ("false_alarms", "neural_false_alarms")),
-    CheckConstraint("(floor IS NULL) <> (false_alarms IS NULL)", "sweep_has_one_floor"),
 )

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.model import Models
 from sightdb.results import Crop
+from sightdb.store.depth import Depth
 from sightdb.store.expressions import is_in
 from sightdb.store.grades import grades_of
 from sightdb.store.registry import NewModel, checkpoint_of
@@ -45,6 +46,7 @@ def stored_models(
                 examples=crops[row["id"]],
                 checkpoint=row["checkpoint_id"] and checkpoints(row["checkpoint_id"]),
                 grades=grades[row["id"]],
+                depth=Depth(*(row[name] for name in Depth._fields)),
                 **{name: row[name] for name in _AS_STORED},
             )
 

@@ -8,7 +8,7 @@ import psycopg
 from sqlalchemy import Connection
 
 from sightdb.results import Finding, Pruned
-from sightdb.store import detections, files
+from sightdb.store import contents, detections, files
 from sightdb.store.database import Database
 from sightdb.store.expressions import by_index, raw
 from sightdb.store.locks import stop_writers
@@ -18,21 +18,27 @@ _ROWS_WORTH_A_VACUUM = 20_000
 _SWEPT_TABLES = ("content", "file", "frame", "file_frame", "coverage", "detection", "class_tally")
 _PRUNED_AT_ONCE = 1000
 
-_MISSING = f"SELECT id FROM {SCHEMA}.file WHERE missing"
+# A content is unused if no file but those in `ids` holds it, and nothing that it shows is marked.
 _UNUSED = f"""
     SELECT id FROM {SCHEMA}.content c
-    WHERE NOT EXISTS (SELECT FROM {SCHEMA}.file WHERE content_id = c.id AND NOT missing)
-      AND NOT EXISTS (SELECT FROM {SCHEMA}.mark WHERE content_id = c.id)
+    WHERE NOT EXISTS (
+        SELECT FROM {SCHEMA}.file f WHERE content_id = c.id
+        AND NOT EXISTS (SELECT FROM unnest(%(ids)b::int8[]) pruned(id) WHERE pruned.id = f.id))
+      AND NOT EXISTS (SELECT FROM {SCHEMA}.mark WHERE picture = c.picture)
 """
-_FRAMES_OF = f"""
-    SELECT id, (SELECT count(*) FROM {SCHEMA}.detection WHERE frame_id = r.id)
-    FROM {SCHEMA}.frame r WHERE content_id = ANY(%s::int8[])
-"""
-_DROP_MISSING = f"DELETE FROM {SCHEMA}.file WHERE content_id = ANY(%s::int8[]) AND missing"
 _PRUNABLE = f"""
     WITH frames AS (SELECT id FROM {SCHEMA}.frame WHERE content_id IN ({_UNUSED}))
-    SELECT (SELECT count(*) FROM ({_MISSING}) gone), (SELECT count(*) FROM frames),
-           (SELECT count(*) FROM {SCHEMA}.detection WHERE frame_id IN (TABLE frames))
+    SELECT (SELECT count(*) FROM frames), (SELECT count(*) FROM {SCHEMA}.detection
+        WHERE frame_id IN (TABLE frames))
+"""
+_DROP_FILES = f"DELETE FROM {SCHEMA}.file WHERE id = ANY(%b::int8[]) AND missing"
+_RESTORE_FILES = f"UPDATE {SCHEMA}.file SET missing = false WHERE id = ANY(%b::int8[]) AND NOT dropped"
+
+# A video of one chunk, like a photo, is stored together with its frames.
+_FRAMELESS = f"""
+    SELECT id FROM {SCHEMA}.content c WHERE coalesce(cardinality(chunk_starts), 1) = 1
+    AND NOT EXISTS (SELECT FROM {SCHEMA}.frame WHERE content_id = c.id)
+    AND NOT EXISTS (SELECT FROM {SCHEMA}.coverage WHERE content_id = c.id AND sampling IS NOT NULL)
 """
 _WRONG_TALLIES = f"""
     SELECT class_id, coalesce(counted, 0) - coalesce(frames, 0) FROM {SCHEMA}.class_tally FULL JOIN (
@@ -59,35 +65,31 @@ def tidy(session: psycopg.Connection[Any], rows_written: int) -> None:
         )
 
 
-def prunable(connection: Connection) -> Pruned:
-    """Missing files, and the frames and detections that no other file has, and that have no mark."""
-    (counts,) = raw(connection).execute(_PRUNABLE)
-    return Pruned(*counts)
+def prunable(connection: Connection, file_ids: list[int]) -> Pruned:
+    """Count missing files, and the frames and detections that would go with them or that no file has."""
+    (counts,) = raw(connection).execute(_PRUNABLE, {"ids": file_ids})
+    return Pruned(len(file_ids), *counts)
 
 
-def prune(database: Database) -> Pruned:
-    """A little at a time, so that sweeps and searches go on."""
+def prune(database: Database, file_ids: list[int], found_ids: list[int]) -> Pruned:
+    """Delete missing files, a little at a time so that sweeps and searches go on, and restore found ones."""
     with database.transaction() as connection:
         stop_writers(connection)
-        missing = raw(connection).execute(f"DELETE FROM {SCHEMA}.file WHERE missing").rowcount
+        raw(connection).execute(_RESTORE_FILES, [found_ids])
+        deleted = raw(connection).execute(_DROP_FILES, [file_ids]).rowcount
     with database.transaction() as connection:
-        (unused,) = (
-            raw(connection).execute(f"SELECT string_agg(int8send(id), '') FROM ({_UNUSED}) c").fetchall()
-        )
-    candidates, frames, rows = np.frombuffer(unused[0] or b"", ">i8"), 0, 0
+        packed = f"SELECT string_agg(int8send(id), '') FROM ({_UNUSED}) c"
+        ((unused,),) = raw(connection).execute(packed, {"ids": []})
+    candidates, frames, rows = np.frombuffer(unused or b"", ">i8"), 0, 0
     for first in range(0, len(candidates), _PRUNED_AT_ONCE):
         with database.transaction() as connection:
             stop_writers(connection)
             by_index(connection)
-            execute, some = raw(connection).execute, candidates[first : first + _PRUNED_AT_ONCE].tolist()
-            ids = [own for (own,) in execute(f"{_UNUSED} AND id = ANY(%s::int8[])", [some])]
-            gone = execute(_FRAMES_OF, [ids]).fetchall()
-            missing += execute(_DROP_MISSING, [ids]).rowcount
-            changes = detections.erase(connection, [own for own, _ in gone])
-            execute(f"DELETE FROM {SCHEMA}.content WHERE id = ANY(%s::int8[])", [ids])
-            detections.retally(connection, changes)
-        frames, rows = frames + len(gone), rows + sum(count for _, count in gone)
-    return Pruned(missing, frames, rows)
+            given = {"ids": [], "some": candidates[first : first + _PRUNED_AT_ONCE].tolist()}
+            still_unused = raw(connection).execute(f"{_UNUSED} AND id = ANY(%(some)b::int8[])", given)
+            counts = contents.delete(connection, [key for (key,) in still_unused])
+        frames, rows = frames + counts[0], rows + counts[1]
+    return Pruned(deleted, frames, rows)
 
 
 def check_tables(database: Database) -> list[Finding]:
@@ -95,6 +97,7 @@ def check_tables(database: Database) -> list[Finding]:
     with database.session() as session:
         damaged = [name for (name,) in session.execute(_WRONG_WEIGHTS)]
         unlinked = [own for (own,) in session.execute(_WRONG_LINKS)]
+        frameless = [key for (key,) in session.execute(_FRAMELESS)]
         miscounted = Counter(dict(session.execute(_WRONG_TALLIES).fetchall()))
     findings = [
         Finding(
@@ -102,10 +105,12 @@ def check_tables(database: Database) -> list[Finding]:
         )
         for name in damaged
     ]
-    if unlinked or miscounted:
+    if unlinked or miscounted or frameless:
         with database.transaction() as connection:
             stop_writers(connection)
             files.relink(connection, unlinked)
+            contents.delete(connection, frameless)
             detections.retally(connection, Counter(dict(raw(connection).execute(_WRONG_TALLIES).fetchall())))
     counts = {"files tied to the wrong frames": len(unlinked), "classes with a wrong tally": len(miscounted)}
+    counts["files with no frames, which the next `sightdb index` reads again"] = len(frameless)
     return findings + [Finding(f"{what}: {count:,}", True) for what, count in counts.items() if count]

@@ -14,7 +14,7 @@ from sightdb.store.schema import model_version
 
 VERSION = np.dtype(
     [("id", "<i4"), ("class_id", "<i4"), ("number", "<i4"), ("part_count", "<i4"), ("fingerprint", "<i8"),
-     ("checkpoint_id", "<i4"), *CALIBRATION.descr]
+     ("checkpoint_id", "<i4"), ("budget", "<f4"), ("floor", "<f4"), *CALIBRATION.descr]
 )  # fmt: skip
 """`checkpoint_id` is 0 for a deformable part model."""
 _NETWORK_ORDER = VERSION.newbyteorder(">")

@@ -52,7 +52,7 @@ def store(database, frames, classes=CLASSES):
         for path, own in itertools.groupby(frames, lambda frame: frame.path):
             own = [*own]
             is_video = own[0].time_s is not None
-            content = Content(path.encode(), [0.0] if is_video else None)
+            content = Content(path.encode(), [0.0] if is_video else None, b"shown " + path.encode())
             versions = as_ranges(np.array(sorted(classes.index(name) + 1 for name in own[0].scored)))
             rows = [
                 Frame(one.time_s, one.time_s + 1 if is_video else None, SIZE, _records(one.objects, classes))

@@ -5,7 +5,6 @@ import pytest
 from sqlalchemy import event, text
 
 from sightdb import Settings, SightdbError, WtaSettings
-from sightdb.detect import calibration
 from sightdb.detect.exact import ExactProposer
 from sightdb.detect.quantise import quantise
 from sightdb.detect.sketch import SketchProposer
@@ -89,12 +88,12 @@ def test_adding_or_removing_a_class_sketches_no_other(library, database, photos,
     assert (len(library.detect(photos / "cross.png")), sketched) == (29, [1])
 
 
-def test_the_budget_follows_the_store_and_is_no_change_of_settings(shapes, database):
-    small = pin(database, Settings(), ["ring"], None)
-    made.register(database, *["cross"] * 199, names=[f"bulk {n}" for n in range(199)])
-    large, chosen = (pin(database, Settings(budget=budget), ["ring"], None) for budget in (None, 2))
-    assert [job.settings.budget for job in (small, large, chosen)] == [Settings.THOROUGH_BUDGET, 1, 2]
-    assert small.identity == large.identity != chosen.identity
+def test_classes_of_one_segment_keep_their_own_budgets(shapes, database):
+    shapes.set_classes("cross", budget=1)
+    held = snapshot(database, Settings())
+    assert (held.budgets, [proposer.funnel.places for proposer in held.proposers]) == ([1, 5], [120, 600])
+    assert held.pinned.tolist() == [-1, 1, 0, -1]
+    assert snapshot(database, Settings(budget=2)).budgets == [2]
 
 
 def test_a_reader_keeps_its_models_through_compaction(shapes, database):
@@ -137,10 +136,3 @@ def test_another_database_s_ids_are_not_mistaken(shapes, database, photos):
         connection.execute(text("TRUNCATE sightdb_store.class RESTART IDENTITY CASCADE"))
     made.register(database, "cross", "ring")
     assert [found.class_name for found in shapes.detect(photos / "ring.png")] == ["ring"]
-
-
-def test_detect_shows_no_more_false_alarms_than_a_sweep_stores(library, database, photos, monkeypatch):
-    made.register(database, "ring")
-    assert len(library.detect(photos / "ring.png")) == 1
-    monkeypatch.setattr(calibration, "_FALSE_ALARMS_A_FRAME", 1e-9)
-    assert [len(library.detect(photos / "ring.png", min_confidence=least)) for least in (None, 0.3)] == [0, 1]

@@ -16,7 +16,7 @@ from sightdb.detect.peaks import Funnel
 from sightdb.detect.proposer import HYPOTHESIS, Scene
 from sightdb.detect.pyramid import build_pyramid
 from sightdb.detect.quantise import quantise
-from sightdb.detect.settings import Settings, WtaSettings
+from sightdb.detect.settings import WtaSettings
 from sightdb.detect.sketch import SketchProposer, sketch_models
 from sightdb.detect.suppress import echoes, survivors
 from sightdb.detect.verify import verify
@@ -25,7 +25,7 @@ from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.voc5 import read_model
 from tests import made, naive
 
-FUNNEL = Funnel.of(Settings.THOROUGH_BUDGET)
+FUNNEL = Funnel.of(5)
 
 
 def wta(models, **choices):

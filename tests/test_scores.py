@@ -8,15 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sightdb.detect.background import FIRES_ON_EVERYTHING, calibrate, flag
-from sightdb.detect.calibration import (
-    CALIBRATION,
-    confidence,
-    fit_odds,
-    lenient,
-    score_at_rate,
-    score_for,
-    stored_false_alarms,
-)
+from sightdb.detect.calibration import CALIBRATION, confidence, fit_odds, lenient, score_at_rate, score_for
 from sightdb.detect.clutter import clutter
 from sightdb.detect.detector import detect
 from sightdb.detect.exact import ExactProposer
@@ -93,11 +85,6 @@ def test_the_ends_of_confidence():
     calibration = np.array([(-1, 1e-6, -3, 1)], CALIBRATION)
     assert (score_for(calibration, 0)[0], score_for(calibration, 1)[0]) == (-np.inf, np.inf)
     assert confidence(calibration, np.array([-1e9, 1e9])) == pytest.approx([0, 1])
-
-
-def test_classes_share_one_budget_of_false_alarms():
-    totals = [classes * stored_false_alarms(classes) for classes in (1, 20, 100_000)]
-    assert totals == pytest.approx([4, 40, 40])
 
 
 def test_the_fit_predicts_false_alarms_on_other_background():

@@ -18,6 +18,7 @@ from sightdb.indexer.job import pin
 from sightdb.indexer.sweeping.run import Request, sweep
 from sightdb.store import writing
 from sightdb.store.coverage import as_ranges, within
+from sightdb.store.plans import Change
 from tests import made
 
 pytestmark = pytest.mark.usefixtures("no_cluster")
@@ -112,7 +113,7 @@ def test_an_older_sweep_does_not_overwrite_a_newer_version(shapes, database, pho
     older = pin(database, EXACT, None, None)
     made.register(database, "cross", names=["ring"], replace=True)
     shapes.index(photos)
-    sweep(database, older, Request([str(photos)]), 1, print)
+    sweep(database, older, Request([str(photos)], change=Change(options={"search": "exact"})), 1, print)
     assert stored(shapes, "class, version") == [("cross.png", "cross", 1), ("cross.png", "ring", 2)]
 
 
@@ -120,7 +121,7 @@ def test_a_sweep_keeps_the_versions_that_it_started_with(shapes, database, photo
     older = pin(database, EXACT, None, None)
     made.register(database, "cross", names=["ring"], replace=True)
     shapes.remove_classes("cross")
-    sweep(database, older, Request([str(photos)]), 1, print)
+    sweep(database, older, Request([str(photos)], change=Change(options={"search": "exact"})), 1, print)
     assert stored(shapes, "class, version") == [("ring.png", "ring", 1)]
 
 
@@ -128,7 +129,8 @@ def test_other_settings_never_pass_for_work_done(shapes, photos):
     shapes.index(photos)
     assert shapes.index(photos, min_confidence=1, classes=["ring"]).files == 2
     assert stored(shapes) == BOTH[:1]
-    assert shapes.index(photos) == SweepReport(files=2, frames=2, detections=1)
+    assert shapes.index(photos) == SweepReport(unchanged=2)
+    assert shapes.index(photos, reset=True) == SweepReport(files=2, frames=2, detections=1)
     assert shapes.index(photos, settings=EXACT) == SweepReport(files=2, frames=2, detections=2)
     assert stored(shapes) == BOTH
 
@@ -275,7 +277,7 @@ def test_search_ranks_limits_and_knows_what_was_stored(shapes, photos, caplog):
     assert shapes.search("ring", limit=1) == shapes.search("ring", min_confidence=best.score) == [best]
     assert not caplog.text
     shapes.search("ring", min_confidence=0.001)
-    assert "stored only detections of confidence 0.0123 or more" in caplog.text
+    assert "stored only detections of confidence 0.0243 or more" in caplog.text
     caplog.clear()
     shapes.index(photos, min_confidence=0.001)
     shapes.search("ring", min_confidence=0.001)

@@ -314,7 +314,8 @@ def test_other_frames_redo_videos_alone_and_lose_no_class(shapes, photos):
 
 def test_a_small_thumbnail_s_small_object_is_found(shapes, tmp_path):
     made.scene("ring", (200, 60, 243, 103), (320, 180), noise=1).save(tmp_path / "a.png")
-    assert shapes.index(tmp_path).detections == 1
+    assert shapes.index(tmp_path, min_confidence=0.0125).detections == 1
+    assert shapes.index(tmp_path, settings={"min_pixels": 0}).detections == 0
 
 
 def test_public_clips(shared):

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from sightdb.detect.settings import Settings, require
 from sightdb.errors import SightdbError
+from sightdb.results import SHOWN_CONFIDENCE
 
 PRIOR = 0.05
 """Objects of one class in a frame of an ordinary library: about the median class of VOC2007."""
@@ -26,14 +27,21 @@ class Recipe:
     """Without one, parts tile the box, as in Dean et al. 2013."""
     held_out: float = 0.2
     """The share of the pictures that measure a class before they are trained on as well."""
-    prior: float | Literal["dataset"] = PRIOR
-    """Objects of a class in a frame of the library that it is for, or as many as in the training pictures."""
+    prior: float | Literal["dataset"] | None = None
+    """Objects of a class in a frame of the library that it is for, or as many as in the training pictures.
+
+    The default is PRIOR, or less for part models that are registered by the thousand.
+    """
     max_pixels: int = Settings().max_pixels
     seed: int = 0
     engine: str | None = None
     """By default `dpm`, or `neural` for classes with no pictures."""
     checkpoint: str = "google/owlvit-base-patch32"
     """The neural engine's OWL-ViT or OWLv2 detector: on the Hugging Face hub, or a folder."""
+    budget: float | None = None
+    """Multiplies the places that a search looks at. The default is 5, or 1 for classes by the thousand."""
+    floor: float | None = None
+    """The lowest confidence that a sweep stores, up to the 0.3 that a search shows by default."""
 
     def __post_init__(self) -> None:
         if self.effort not in self.EFFORTS:
@@ -44,9 +52,10 @@ class Recipe:
         require("parts", self.parts, 1, 16)
         require("the held-out share", self.held_out, 0, 0.5)
         require("the seed", self.seed, 0, 2**32)
-        if self.prior != "dataset":
+        require("the floor", self.floor or 0, 0, SHOWN_CONFIDENCE)
+        if self.prior is not None and self.prior != "dataset":
             require("the prior", self.prior, 1e-9, 100)
-        Settings(max_pixels=self.max_pixels)
+        Settings(max_pixels=self.max_pixels, budget=self.budget)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from sightdb.detect.settings import Settings
 from sightdb.indexer.engines.interface import Engine
 from sightdb.indexer.engines.neural import NeuralEngine
 from sightdb.indexer.engines.parts import PartsEngine
+from sightdb.store import bank
 from sightdb.store.database import Database
 
 
@@ -15,4 +16,4 @@ def engine_for(database: Database, versions: Array, settings: Settings) -> Engin
         from sightdb.indexer.engines.voted import VotedEngine
 
         return VotedEngine(database, versions, settings)
-    return PartsEngine(database, versions, settings)
+    return PartsEngine(bank.snapshot(database, versions, settings), versions, settings)

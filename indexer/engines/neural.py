@@ -27,7 +27,7 @@ class NeuralEngine:
         self._backbone: Any = None
         with database.transaction() as connection:
             self._checkpoint = registry.checkpoint_of(connection, self._id)
-        proposers, self.pinned = bank.snapshot(database, versions, Settings("exact"))
+        proposers, self.pinned, _ = bank.snapshot(database, versions, Settings("exact", budget=1))
         self._segments = [own.models for own in proposers]
         self._type = kept_type(self._checkpoint.dimensions)
         self._firsts = np.cumsum([0, *(models.size for models in self._segments)]).tolist()

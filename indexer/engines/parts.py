@@ -11,18 +11,18 @@ from sightdb.detect.settings import Settings
 from sightdb.detect.suppress import echoes
 from sightdb.indexer.engines.interface import Each, Sight
 from sightdb.indexer.media.pictures import Picture
-from sightdb.store import bank
-from sightdb.store.database import Database
+from sightdb.store.bank import Snapshot
 
 
 class PartsEngine:
     keeps, frames_at_once = False, 1
 
-    def __init__(self, database: Database, versions: Array, settings: Settings) -> None:
+    def __init__(self, snapshot: Snapshot, versions: Array, settings: Settings) -> None:
+        """Of `versions`, only the fields of a CALIBRATION record are used."""
         self._versions = versions
         self._settings = settings
         self._even_odds = score_for(versions, 0.5)
-        self._proposers, self.pinned = bank.snapshot(database, versions, settings)
+        self._proposers, self.pinned, _ = snapshot
 
     def warm_up(self) -> None:
         blank = Picture(np.zeros((48, 48, 3), np.uint8), (48, 48))

@@ -21,7 +21,8 @@ from sightdb.store.names import folded
 
 class VotedEngine(PartsEngine):
     def __init__(self, database: Database, versions: Array, settings: Settings) -> None:
-        super().__init__(database, versions, replace(settings, search="sketch"))
+        snapshot = bank.snapshot(database, versions, replace(settings, search="sketch"))
+        super().__init__(snapshot, versions, settings)
         names, forest = forests.load(database, environment(bank.folder_of(database)), settings.hough.forest)
         with database.transaction() as connection:
             own = catalog.class_names(connection, versions["class_id"])
@@ -30,12 +31,15 @@ class VotedEngine(PartsEngine):
         self._labels = np.array(
             [by_name.get(folded(own.get(key, "")), -1) for key in versions["class_id"].tolist()]
         )
-        self._ballots = Ballots(forest, settings.hough.prune, settings.budget or 1)
+        ballots = {budget: Ballots(forest, settings.hough.prune, budget) for budget in snapshot.budgets}
+        self._ballots = ballots[max(ballots)]
         ends = np.cumsum([one.models.size for one in self._proposers])
         labels = np.split(np.append(self._labels, -1)[self.pinned], ends)
         self._proposers = [
-            HoughProposer(self._ballots, *pair)
-            for pair in zip(labels, cast(Any, self._proposers), strict=False)
+            HoughProposer(ballots[budget], classes, sketched)
+            for budget, classes, sketched in zip(
+                snapshot.budgets, labels, cast(Any, self._proposers), strict=False
+            )
         ]
 
     def _detect(self, pixels: Array, searched: Array, each: Each) -> Array:

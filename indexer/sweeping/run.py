@@ -4,25 +4,30 @@ import errno
 import functools
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, NamedTuple
 
 from sightdb.errors import SightdbError
+from sightdb.indexer import snapshots
 from sightdb.indexer.job import Job
 from sightdb.indexer.media.sources import is_absent
 from sightdb.indexer.sweeping import vanished
 from sightdb.indexer.sweeping.backlog import Backlog
-from sightdb.indexer.sweeping.tasks import Done, Failure, Orders, index_pieces
+from sightdb.indexer.sweeping.manifest import is_manifest
+from sightdb.indexer.sweeping.planning import Planner
+from sightdb.indexer.sweeping.presence import is_in_an_empty_folder
+from sightdb.indexer.sweeping.tasks import Done, Failure, Orders, Piece, index_pieces
 from sightdb.indexer.sweeping.walk import Walk
-from sightdb.requests import Sampling
 from sightdb.results import Progress, SweepReport
-from sightdb.store import files, history, runs, schema, upkeep
-from sightdb.store.coverage import Scope, as_ranges
+from sightdb.store import contents, files, history, runs, schema, sources, upkeep
 from sightdb.store.database import Database
 from sightdb.store.expressions import intern
 from sightdb.store.files import ABSENT, Seen
+from sightdb.store.locks import stop_writers
 from sightdb.store.names import MAX_PATH_BYTES
+from sightdb.store.plans import Change
 from sightdb.store.survey import Survey
 from sightdb.text import as_text
 
@@ -40,9 +45,12 @@ _SHOWN_ROOTS = 20
 class Request(NamedTuple):
     roots: Sequence[str]
     collection: str | None = None
-    sampling: Sampling = Sampling()
+    change: Change = Change()
     timeout_s: float = 60
     retry_failed: bool = False
+    excludes: Sequence[str] | None = None
+    """Globs for the roots, in place of those that they remember."""
+    reread: bool = False
 
 
 def sweep(
@@ -52,45 +60,81 @@ def sweep(
     with database.transaction() as connection:
         settings_id = history.settings_id(connection, job.identity)
         label = intern(connection, schema.collection, name=request.collection) if request.collection else None
-    scope = Scope(settings_id, as_ranges(job.versions["id"]), str(request.sampling))
-    report, walk = SweepReport(), Walk(request.roots, database.home)
+        manifest_ids = {
+            root: sources.manifest_id(connection, root) for root in request.roots if is_manifest(root)
+        }
+        globs = {**sources.excludes(connection)}
+    if request.excludes is not None:
+        globs |= {root: [*request.excludes] for root in request.roots}
+    walk = Walk(
+        request.roots, database.home, {top: some for top, some in globs.items() if some}, manifest_ids
+    )
+    report = SweepReport()
+    snapshots.complete(database)
+
     with database.session() as session:
         survey = Survey(
-            session, _storable(walk if walk.roots else walk.again(files.known_paths(database)), report)
+            session, _storable(walk if walk.roots else walk.again(files.known_files(database)), report)
         )
-        pending = _settle(survey, scope, label, request.retry_failed, report)
-        vanished.mark_unmet(database, walk, survey)
+        if path := survey.described_twice():
+            log.warning("Some files are listed twice with different columns, and get the last: %s", path)
+        survey.list_sources(walk.sources)
+        if request.excludes is not None:
+            with database.transaction() as connection:
+                sources.set_excludes(connection, request.roots, request.excludes)
+        work = Planner(database, job.versions, request.change).unchanged_work()
+        pending = _count(survey.settle(work, label, request.retry_failed, request.reread), report)
+        for content_ids in survey.read_before() if request.reread else ():
+            with database.transaction() as connection:
+                stop_writers(connection)
+                contents.delete(connection, content_ids)
+
+        def finish() -> None:
+            if count := sources.drop_unlisted(session, [*manifest_ids.values()], walk.left_out):
+                log.warning(
+                    "Indexed files that are no longer listed or are excluded, and leave the results: %d",
+                    count,
+                )
+            vanished.note_departures(database, walk, survey, label)
+
         if not pending:
-            vanished.mark_moved(database, survey)
+            finish()
             return report
-
-        from sightdb.indexer.spreading import spread  # A sweep with nothing to do does not load numba.
-
         paths = [*map(as_text, request.roots[:_SHOWN_ROOTS])]
-        facts = {"settings_id": settings_id, "pending": pending, "paths": paths, **job.floor}
-        task = functools.partial(
-            index_pieces, orders=Orders(scope, request.sampling, label, request.timeout_s)
-        )
+        facts = {"settings_id": settings_id, "pending": pending, "paths": paths}
         with runs.recorded(database, schema.sweep, facts, lambda: asdict(report)) as run:
+            from sightdb.indexer.spreading import spread  # A sweep with nothing to do does not load numba.
+
+            task = functools.partial(index_pieces, orders=Orders(request.change, label, request.timeout_s))
             backlog, progress = Backlog(survey.pending(), pending), run.ticking(progress)
             progress(0, pending)
             for pieces, done in spread(database, job, workers, task, backlog, backlog.most_tasks()):
-                if done is None and len(pieces) > 1:
-                    backlog.try_singly(pieces)
-                    continue
-                done = done or Done([_WORKER_DIED])
-                report.frames = report.frames + done.frames
-                report.detections = report.detections + done.detections
-                for seen, failure in backlog.finish(pieces, done):
-                    if failure:
-                        _record_failure(database, walk, seen, label, failure)
-                    report.files = report.files + (not failure)
-                    report.failed = report.failed + bool(failure)
+                for seen, failure in _finished_files(backlog, pieces, done, report):
+                    _record_failure(database, walk, seen, label, failure)
                 progress(backlog.progress, pending)
-            vanished.mark_moved(database, survey)
+            finish()
             upkeep.tidy(session, report.detections)
             run.note("done")
     return report
+
+
+def _finished_files(
+    backlog: Backlog, pieces: list[Piece], done: Done | None, report: SweepReport
+) -> Iterator[tuple[Seen, Failure]]:
+    """Count a task's result in the report, and yield the files that failed. It is None if the worker died."""
+    if done is None and len(pieces) > 1:
+        backlog.try_singly(pieces)
+        return
+    done = done or Done([_WORKER_DIED])
+    report.frames += done.frames
+    report.detections += done.detections
+    for path, shortfall in done.shortfalls.items():
+        log.warning("Indexed only part of %s: %s", path, shortfall)
+    for seen, failure in backlog.finish(pieces, done):
+        if failure:
+            yield seen, failure
+        report.files += not failure
+        report.failed += bool(failure)
 
 
 def _storable(met: Iterable[Seen], report: SweepReport) -> Iterator[Seen]:
@@ -102,11 +146,8 @@ def _storable(met: Iterable[Seen], report: SweepReport) -> Iterator[Seen]:
             report.failed += 1
 
 
-def _settle(survey: Survey, scope: Scope, label: int | None, retry_failed: bool, report: SweepReport) -> int:
+def _count(counts: Counter[str], report: SweepReport) -> int:
     """Count the files that need no work in the report, and return the number of the others."""
-    if path := survey.described_twice():
-        log.warning("Some files are listed twice with different columns, and get the last: %s", path)
-    counts = survey.settle(scope, label, retry_failed)
     report.unchanged = counts["unchanged"] + counts["unreadable"]
     if counts["unreadable"]:
         log.warning(
@@ -124,7 +165,7 @@ def _record_failure(database: Database, walk: Walk, seen: Seen, label: int | Non
         for top in walk.tops:
             if seen.path.startswith(os.path.join(top, "")) and vanished.looks_unmounted(database, top):
                 raise SightdbError(f"{top} went away during the sweep; mount it, and index again to resume")
-        if vanished.is_in_an_empty_folder(seen.path):
+        if is_in_an_empty_folder(seen.path):
             raise SightdbError(
                 f"all files near {seen.path} went away during the sweep; mount their share, or index again"
             )

@@ -4,22 +4,23 @@ import itertools
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from sightdb.detect.geometry import Array
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.media.files import Media
 from sightdb.indexer.media.isolated import DiedError, Isolated
 from sightdb.indexer.media.sampling import Sample
-from sightdb.indexer.sweeping.recalling import lacking, recall
+from sightdb.indexer.sweeping.planning import Planner, Share
+from sightdb.indexer.sweeping.recalling import recall
 from sightdb.requests import Sampling
 from sightdb.store import contents
-from sightdb.store.contents import Content
-from sightdb.store.coverage import Scope, within
+from sightdb.store.contents import Content, Known, PrunedError
 from sightdb.store.database import Database
 from sightdb.store.files import Seen
 from sightdb.store.kept import Kept
+from sightdb.store.plans import Change
 from sightdb.store.writing import Frame, Scored, write
 
 if TYPE_CHECKING:
@@ -33,8 +34,7 @@ _threads = threading.local()
 class Orders(NamedTuple):
     """What holds for a whole sweep."""
 
-    scope: Scope
-    sampling: Sampling
+    change: Change
     label: int | None
     timeout_s: float
 
@@ -59,12 +59,21 @@ class Done:
     frames: int = 0
     detections: int = 0
     seconds: float = 0
+    shortfalls: dict[str, str] = field(default_factory=dict)
+    """By path, for the videos that are cut short."""
 
 
 def index_pieces(database: Database, scorer: "Scorer", pieces: list[Piece], orders: Orders) -> Done:
-    batch, start = _Batch(database, scorer, orders), time.monotonic()
+    while True:
+        with suppress(PrunedError):
+            return _index_pieces(database, scorer, pieces, orders)
+
+
+def _index_pieces(database: Database, scorer: "Scorer", pieces: list[Piece], orders: Orders) -> Done:
+    planner, start = Planner(database, scorer.job.versions, orders.change), time.monotonic()
+    batch = _Batch(database, scorer, planner, orders)
     digests = [seen.sha256 for seen, chunk in pieces if seen.sha256 and chunk is None]
-    recalled = recall(database, scorer, digests, orders.scope, batch.store) if digests else set()
+    recalled = recall(database, scorer, planner, digests, batch.store) if digests else set()
     for piece in pieces:
         batch.done.outcomes.append([] if piece.seen.sha256 in recalled else batch.attempt(piece))
         if time.monotonic() - batch.committed > _COMMIT_SECONDS:
@@ -75,12 +84,12 @@ def index_pieces(database: Database, scorer: "Scorer", pieces: list[Piece], orde
 
 
 class _Batch:
-    def __init__(self, database: Database, scorer: "Scorer", orders: Orders) -> None:
+    def __init__(self, database: Database, scorer: "Scorer", planner: Planner, orders: Orders) -> None:
         self._database, self._scorer, self._orders = database, scorer, orders
         self._filed = list[tuple[Seen, Content]]()
         self._scored = dict[tuple[bytes, int], Scored]()
-        self._needs = lacking(scorer, orders.scope)
-        self._waiting = list[tuple[Sample, list[Frame], Array]]()
+        self._planner = planner
+        self._waiting = list[tuple[Sample, list[Frame], Share]]()
         self._media: Isolated = vars(_threads).setdefault("media", Isolated())
         self.done, self.committed, self._is_decoding = Done(), time.monotonic(), False
 
@@ -125,38 +134,50 @@ class _Batch:
         self._is_decoding = True
         assert sha256
         with self._database.transaction() as connection:
-            known = contents.known(connection, [sha256], self._orders.scope).get(sha256)
-        content, covered = known or (Content(sha256, media.call("chunk_starts")), {})
-        ids = self._scorer.job.versions["id"]
+            known = contents.known(connection, [sha256]).get(sha256)
+        plan_id = (known and known.content.plan_id) or seen.plan_id
+        known = known or Known(self._describe(sha256, plan_id), {}, {})
+        is_video = bool(known.content.chunk_starts)
+        content = known.content._replace(plan_id=self._planner.new_plan_id(plan_id, is_video))
         numbers = range(len(content.chunk_starts or [0])) if chunk is None else [chunk]
-        due = [number for number in numbers if not within(ids, covered.get(number, "{}")).all()]
-        further, scored = [], {}
+        due = {number: shares for number in numbers if (shares := self._planner.due(plan_id, known, number))}
+
+        further = []
         if chunk is None and len(due) > 1:
             further = [Piece(seen._replace(stamp=stamp, sha256=sha256), number) for number in due]
-        elif due and (sha256, due[0]) not in self._scored:
-            scored[sha256, due[0]] = self._score(content, due[0], covered.get(due[0], "{}"))
-        if media.call("has_changed"):
+            due = {}
+        for number, shares in due.items():
+            for share in [] if (sha256, number) in self._scored else shares:
+                if (sha256, number) in self._scored:  # The next share scores the frames that this one took.
+                    self.commit()
+                scored = self._score(content, number, share, self._planner.sampling(plan_id))
+                if media.call("has_changed"):
+                    return Failure(_CHANGED, False)
+                self._scored[sha256, number] = scored
+        if not due and media.call("has_changed"):
             return Failure(_CHANGED, False)
-        self._scored |= scored
         self._filed += [(seen, content)] * (chunk is None)
+        if content.shortfall and chunk is None:
+            self.done.shortfalls[seen.path] = content.shortfall
         return further
 
-    def _score(self, content: Content, chunk: int, covered: str) -> Scored:
+    def _describe(self, sha256: bytes, plan_id: int | None) -> Content:
+        """Read what is stored of bytes that the store has not met before."""
+        starts = self._media.call("chunk_starts")
+        max_pixels = self._planner.shares(plan_id, bool(starts))[0].settings.max_pixels
+        picture = self._media.call("picture_digest", max_pixels)
+        return Content(sha256, starts, picture, self._media.call("shortfall") if starts else None)
+
+    def _score(self, content: Content, chunk: int, share: Share, sampling: Sampling) -> Scored:
         """The last frames are added to the result later, with those of the next files."""
-        (wanted, scope), times_s = self._needs(covered, bool(content.chunk_starts)), []
+        times_s = []
         if content.chunk_starts:
             with self._database.transaction() as connection:
-                times_s = contents.sampled_times(connection, content.sha256, chunk, scope)
-        details = (
-            content.chunk_starts,
-            chunk,
-            self._orders.sampling,
-            times_s,
-            self._scorer.job.settings.max_pixels,
-        )
-        scored, count = Scored(content, chunk, scope, []), 0
+                times_s = contents.sampled_times(connection, content.sha256, chunk, share.scope)
+        details = content.chunk_starts, chunk, sampling, times_s, share.settings.max_pixels
+        scored, count = Scored(content, chunk, share.scope, []), 0
         for sample in self._media.each("samples", *details):
-            self._waiting.append((sample, scored.frames, wanted))
+            self._waiting.append((sample, scored.frames, share))
             count += 1
             if len(self._waiting) >= self._scorer.frames_at_once:
                 self._score_waiting()
@@ -169,12 +190,15 @@ class _Batch:
 
         waiting = self._waiting
         self._waiting = []
-        max_pixels = self._scorer.job.settings.max_pixels
-        for _, alike in itertools.groupby(waiting, lambda own: id(own[2])):
-            samples, targets, (wanted, *_) = zip(*alike, strict=True)
-            sights = [Sight(own.picture.size, own.picture) for own in samples]
+        for _, alike in itertools.groupby(waiting, lambda entry: id(entry[2])):
+            samples, targets, (share, *_) = zip(*alike, strict=True)
+            scorer, max_pixels = (
+                self._scorer.with_settings(share.settings, share.min_confidence),
+                share.settings.max_pixels,
+            )
+            sights = [Sight(sample.picture.size, sample.picture) for sample in samples]
             for sample, frames, sight, found in zip(
-                samples, targets, sights, self._scorer.score_all(sights, wanted), strict=True
+                samples, targets, sights, scorer.score_all(sights, share.wanted), strict=True
             ):
                 windows = [Kept(checkpoint_id, max_pixels, own) for checkpoint_id, own in sight.kept.items()]
                 frames.append(Frame(sample.time_s, sample.end_s, sight.size, found, windows))

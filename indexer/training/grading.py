@@ -8,7 +8,6 @@ import numpy as np
 
 from sightdb.detect import background
 from sightdb.detect.calibration import confidence, fit_odds, rarity, score_at_rate
-from sightdb.detect.detector import detect
 from sightdb.detect.geometry import Array
 from sightdb.detect.model import Models
 from sightdb.detect.peaks import Funnel
@@ -18,12 +17,16 @@ from sightdb.detect.sketch import SketchProposer
 from sightdb.detect.training.recipe import PRIOR, Recipe
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.labelled import Labelled
+from sightdb.indexer.engines.interface import Sight
+from sightdb.indexer.engines.parts import PartsEngine
 from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Ranking, Seen, rank
 from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.training.course import Course, Subject
 from sightdb.indexer.training.learned import Learned
 from sightdb.indexer.training.material import Map
 from sightdb.results import SHOWN_CONFIDENCE
+from sightdb.store.bank import Snapshot
+from sightdb.store.depth import THOROUGH_BUDGET, Depth
 from sightdb.store.grades import Grade
 from sightdb.store.registry import NewModel
 
@@ -81,10 +84,11 @@ def grade(
 
 def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled]) -> list[Seen | None]:
     models = Models.concatenate([trial.model for trial in trials.values()])
-    thresholds = score_at_rate(
-        np.array([trial.calibration for trial in trials.values()]), EVALUATED_FALSE_ALARMS
-    )
-    proposers = [SketchProposer.of(models, Funnel.of(Settings.THOROUGH_BUDGET))]
+    calibrations = np.array([trial.calibration for trial in trials.values()])
+    thresholds = score_at_rate(calibrations, EVALUATED_FALSE_ALARMS)
+    budget = recipe.budget or THOROUGH_BUDGET
+    snapshot = Snapshot([SketchProposer.of(models, Funnel.of(budget))], np.arange(models.size), [budget])
+    engine = PartsEngine(snapshot, calibrations, Settings(max_pixels=recipe.max_pixels))
     keys = np.array([*trials])
     swept = list[Seen | None]()
     for entry in chunk:
@@ -93,10 +97,9 @@ def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled])
         except UnreadableFileError:  # Reported with the examples, if it has any.
             swept.append(None)
             continue
-        found = detect(picture.pixels, proposers, thresholds, Settings().levels_per_octave)
-        swept.append(
-            Seen(picture.size, keys[found["model"]], found["score"], found["box"] * picture.to_original)
-        )
+        (found,) = engine.search([Sight(picture.size, picture)], thresholds, map)
+        found = found[found["score"] >= thresholds[found["model"]]]
+        swept.append(Seen(picture.size, keys[found["model"]], found["score"], found["box"]))
     return swept
 
 
@@ -104,13 +107,14 @@ def new_model(
     course: Course, subject: Subject, learned: Learned, calibration: Array, recipe: Recipe, method: str
 ) -> NewModel:
     in_dataset = subject.objects / (len(course.taught) + len(course.held_out)) if subject.objects else PRIOR
-    prior = in_dataset if recipe.prior == "dataset" else recipe.prior
+    prior = in_dataset if recipe.prior == "dataset" else recipe.prior or PRIOR
     calibration = _with_odds(
         calibration, calibration["log_odds"] + np.log(prior / PRIOR), calibration["slope"]
     )
     return NewModel(
         subject.name, learned.final, calibration, method, prior, course.source,
         mid=subject.mid, flag=background.flag(calibration, learned.scores), examples=learned.crops,
+        depth=Depth(recipe.budget, recipe.floor),
     )  # fmt: skip
 
 
@@ -129,7 +133,9 @@ def measured(new: NewModel, course: Course, trial: Array, ranking: Ranking, reci
     new = new._replace(recall=float((confidences[right] >= SHOWN_CONFIDENCE).sum() / ranking.objects))
     if ranking.objects >= _FEWEST_TO_FLAG:
         missed = np.full(ranking.objects - right.sum(), -np.inf)
-        new = new._replace(flag=background.flag(trial, np.concatenate([scores[right], missed])))
+        # With no boxes, any detection in a picture counts, so background alone gives most pictures one.
+        chance = 1 if course.boxed else 0.1
+        new = new._replace(flag=background.flag(trial, np.concatenate([scores[right], missed]), chance))
     if not can_be_wrong:
         return new
     own = Grade(

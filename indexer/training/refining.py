@@ -13,25 +13,22 @@ from sightdb.detect.neural import filters, learning
 from sightdb.detect.neural.windows import fitting, most_object_like
 from sightdb.detect.precision import RIGHT, WRONG, average_precision
 from sightdb.detect.quantise import as_floats, quantise
-from sightdb.detect.settings import Settings
 from sightdb.detect.training import refining
 from sightdb.detect.training.examples import cut, view
 from sightdb.detect.training.latent import align
 from sightdb.detect.training.layout import Outline
-from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer import checkpoints
-from sightdb.indexer.media.files import read_frame
-from sightdb.indexer.media.sources import require_stamp
-from sightdb.results import Progress, Refinement
-from sightdb.store import catalog, locks, marks, registry, runs, stored
+from sightdb.errors import SightdbError
+from sightdb.indexer import checkpoints, snapshots
+from sightdb.results import ClassInfo, Progress, Refinement
+from sightdb.store import catalog, locks, registry, revising, runs, stored
 from sightdb.store.database import Database
-from sightdb.store.marks import Marked
 from sightdb.store.registry import NewModel
 from sightdb.store.schema import training_run
+from sightdb.store.snapshots import Bare, MarkedFrame, marked_frames, snapshot_ids
 
 log = logging.getLogger(__name__)
 
-_MOST_FRAMES, _HELD_OUT_EVERY = 400, 4
+_HELD_OUT_EVERY = 4
 _EXAMPLES_IN_WORDS, _EXAMPLES_IN_A_PACK = 10, 1000
 """What a class with no examples of its own counts as."""
 
@@ -43,7 +40,7 @@ class _Sample(NamedTuple):
 
 
 class _Pupil(Protocol):
-    def see(self, pixels: Array, boxes: Array) -> list[Any]:
+    def see(self, frame: MarkedFrame) -> list[Any]:
         """What it learns from, for each box, or None if it cannot see that one."""
 
     def scores(self, model: Models, seen: Sequence[Any]) -> Array: ...
@@ -58,10 +55,18 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
     with database.transaction() as connection:
         (class_id,) = catalog.class_ids(connection, [name])
         lineage = stored.lineage(connection, class_id)
-        marked = marks.of_class(connection, class_id)[-_MOST_FRAMES:]
-        (first,) = stored.stored_models(connection, [class_id], True, lineage[-1])
+        first = revising.unrefined(connection, class_id, lineage[-1])
+        (active,) = catalog.describe(connection, [class_id])
+    _check_unseen(snapshots.complete(database, class_id=class_id), active, is_refined=len(lineage) > 1)
     pupil: _Pupil = _Neural(first) if first.checkpoint else _Parts(first)
-    samples = _samples(pupil, marked, progress)
+    with database.moment() as connection:
+        marked, samples = snapshot_ids(connection, class_id), list[_Sample]()
+        for number, frame in enumerate(marked_frames(connection, class_id, marked)):
+            progress(number, len(marked))
+            pairs = zip(frame.are_right, pupil.see(frame), strict=True)
+            samples += [
+                _Sample(number % _HELD_OUT_EVERY == 1, *pair) for pair in pairs if pair[1] is not None
+            ]
     if not (right := sum(own.is_right for own in samples)):
         raise SightdbError(f"{first.name!r} has no usable mark that is right; mark some in `sightdb serve`")
 
@@ -102,24 +107,19 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
     return Refinement(info, right, len(samples) - right, len(held_out) * can_tell, before, after)
 
 
-def _samples(pupil: _Pupil, marked: Sequence[Marked], progress: Progress) -> list[_Sample]:
-    samples = []
-    for number, own in enumerate(marked):
-        progress(number, len(marked))
-        try:
-            require_stamp(own.path, own.stamp)
-            picture = read_frame(own.path, own.time_s, Settings().max_pixels).at_least(Settings().min_pixels)
-        except UnreadableFileError as error:
-            log.warning("Skipped the marks of a file: %s", error)
-            continue
-        seen = pupil.see(picture.pixels, own.boxes / picture.to_original)
-        is_held_out = number % _HELD_OUT_EVERY == 1
-        samples += [
-            _Sample(is_held_out, *pair)
-            for pair in zip(own.are_right, seen, strict=True)
-            if pair[1] is not None
-        ]
-    return samples
+def _check_unseen(marks: Sequence[Bare], active: ClassInfo, is_refined: bool) -> None:
+    """A mark has no pixels if its file has never been readable since it was made, or since the upgrade."""
+    if not marks:
+        return
+    files = ", ".join(sorted({mark.path or "a pruned file" for mark in marks})[:3])
+    cause = (
+        f"{len(marks)} marks of {active.name!r} are on files that are away or have changed, such as {files}"
+    )
+    if is_refined and any(mark.marked_at < active.created_at for mark in marks):
+        raise SightdbError(
+            f"{cause}, and a new version would forget them; bring the files back, or first use --undo"
+        )
+    log.warning("Refining without some marks: %s.", cause)
 
 
 class _Parts:
@@ -129,8 +129,9 @@ class _Parts:
         self._rng = np.random.default_rng(0)
         self._outlines = [Outline(own.shape_cells, own.edges_cells) for own in self._components]
 
-    def see(self, pixels: Array, boxes: Array) -> list[Any]:
-        return [view(cut(pixels, box), self._outlines, self._rng) for box in boxes]
+    def see(self, frame: MarkedFrame) -> list[Any]:
+        examples = (cut(snapshots.from_jpeg(crop.jpeg), np.array(crop.box)) for crop in frame.crops)
+        return [view(example, self._outlines, self._rng) for example in examples]
 
     def scores(self, model: Models, seen: Sequence[Any]) -> Array:
         return align(as_floats(model), seen, free=True).scores
@@ -154,9 +155,9 @@ class _Neural:
         self._background = learning.Background.shipped(first.checkpoint.digest)
         self._every = list[Array]()
 
-    def see(self, pixels: Array, boxes: Array) -> list[Any]:
-        (windows,) = self._backbone.windows([pixels])
-        shares = overlaps(boxes, windows.boxes * np.tile(pixels.shape[1::-1], 2))
+    def see(self, frame: MarkedFrame) -> list[Any]:
+        (windows,) = self._backbone.windows([snapshots.from_jpeg(frame.jpeg)])
+        shares = overlaps(np.array(frame.boxes), windows.boxes * (frame.size * 2))
         vectors = learning.vectors(windows)
         self._every += [] if self._background else [vectors]
         best = fitting(shares, most_object_like(windows, self._backbone.things)).argmax(axis=1)

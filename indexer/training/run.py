@@ -17,6 +17,7 @@ from sightdb.indexer.training.course import Course
 from sightdb.results import Progress, TrainingReport
 from sightdb.store import catalog, registry, runs
 from sightdb.store.database import Database
+from sightdb.store.depth import settled
 from sightdb.store.schema import training_run
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ def train(
 ) -> TrainingReport:
     """A class that cannot be trained is reported, and keeps any version that it had."""
     names = [subject.name for course in courses for subject in course.subjects]
+    recipe = settled(recipe, len(names))
     lessons = {
         subject.name: hashlib.sha256(digest + repr((subject.label, *subject.words)).encode()).digest()
         for course in courses

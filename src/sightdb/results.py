@@ -1,7 +1,7 @@
 """What the public API returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -83,6 +83,10 @@ class ClassInfo:
     created_at: datetime
     checkpoint: str | None
     """The pretrained detector of a neural class."""
+    budget: float
+    """Multiplies the places that a search looks at for it."""
+    floor: float
+    """The lowest confidence that a sweep stores."""
 
 
 @dataclass(frozen=True)
@@ -246,6 +250,10 @@ class Pruned:
     files: int
     frames: int
     detections: int
+    folders: dict[str, int] = field(default_factory=dict, compare=False)
+    """How many of the files were in or under each folder."""
+    spared: dict[str, int] = field(default_factory=dict, compare=False)
+    """The same for missing files that stay, since their folder is unreadable, or empty like a mount point."""
 
 
 @dataclass(frozen=True)

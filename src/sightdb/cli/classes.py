@@ -19,7 +19,7 @@ _LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "rec
 
 @click.group("class")
 def group() -> None:
-    """Add, import, export, list, show, link, refine and remove classes."""
+    """Add, import, export, list, show, set, link, refine and remove classes."""
 
 
 def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo]) -> None:
@@ -192,6 +192,32 @@ def show(name: str, save_picture: options.SavePicture, form: str) -> None:
     print_facts(form, facts)
 
 
+@group.command("set")
+@click.argument("names", nargs=-1)
+@click.option("--all", "every", is_flag=True, help="Every class of the store.")
+@click.option("--thorough", is_flag=True, help="The budget and floor of a class that is added on its own.")
+@options.budget
+@options.floor
+@click.option("--prior", type=float, metavar="N", help="Objects of a class in a frame of your library.")
+@options.output_format
+def set_(names: tuple[str, ...], every: bool, form: str, **choices: Any) -> None:
+    """Change how deeply classes are searched and stored, or how common they are taken to be.
+
+    \b
+      sightdb class set raccoon fox --thorough --prior 0.05
+    """
+    if bool(names) == every or all(value is None or value is False for value in choices.values()):
+        raise click.UsageError("give NAMES or --all, and one of --thorough, --budget, --floor and --prior")
+    with sightdb.Library() as library:
+        classes = library.set_classes(names or [info.name for info in library.classes()], **choices)
+    columns, shown = (
+        ("name", "version", "budget", "prior", "floor"),
+        _MOST_PRINTED if form == "table" else None,
+    )
+    print_rows(form, columns, [[getattr(info, column) for column in columns] for info in classes[:shown]])
+    click.echo("`sightdb index` will score what has changed.", err=True)
+
+
 @group.command()
 @click.argument("name")
 @click.argument("entity", required=False)
@@ -233,7 +259,7 @@ def remove(names: tuple[str, ...], yes: bool) -> None:
     with sightdb.Library() as library:
         listed = ", ".join(info.name for info in library.classes(names))
         what = printable(f"{listed} and {library.count_detections(names):,} detections")
-        if marks := sum(own.right_marks + own.wrong_marks for own in map(library.class_details, names)):
+        if marks := library.count_marks(names):
             what += f", with {marks:,} marks"
         if not yes:
             click.confirm(f"Remove {what}?", abort=True, err=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from sightdb import HoughSettings, Recipe, Sampling, Settings, SightdbError, WtaSettings
 
@@ -55,6 +56,15 @@ training_split = click.option(
 images = click.option("--images", metavar="DIR", help="The pictures, if they lie apart from the annotations.")
 replace = click.option("--replace", is_flag=True, help="Make a new version of a class that exists.")
 replace_file = click.option("--replace", is_flag=True, help="Overwrite the output file, whatever it holds.")
+budget = click.option(
+    "--budget",
+    type=float,
+    metavar="X",
+    help="Time to spend on a class in each frame: 5 at first, or 1 for classes added by the thousand.",
+)
+floor = click.option(
+    "--floor", type=float, metavar="P", help="The lowest confidence that sweeps store, up to 0.3."
+)
 _max_pixels = click.option(
     "--max-pixels",
     default=_DEFAULT.max_pixels,
@@ -108,7 +118,7 @@ def min_confidence(help: str) -> Callable[[Callable[..., None]], Callable[..., N
 
 
 def settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Gather the options that say how a picture is searched into one `settings` argument."""
+    """Gather the options that say how a picture is searched into `settings`: the fields that were given."""
 
     @click.option(
         "--search",
@@ -136,18 +146,16 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--prune/--no-prune", default=True, help="With hough, vote only as the taxonomy allows.")
     @click.option("--verify/--no-verify", default=True, help="With hough, score hypotheses by the models.")
     @click.option(
-        "--budget",
-        type=float,
-        metavar="X",
-        help="Time to spend on each class.  "
-        f"[default: {Settings.THOROUGH_BUDGET:g}, or 1 above {Settings.THOROUGH_CLASSES} classes]",
+        "--budget", type=float, metavar="X", help="Time to spend on each class.  [default: its own]"
     )
     @functools.wraps(command)
     def gathered(levels: int, prune: bool, verify: bool, **choices: Any) -> None:
         if choices["search"] != "hough" and not (prune and verify):
             raise click.UsageError("--no-prune and --no-verify are for --search hough")
         choices["hough"] = HoughSettings(prune, verify)
-        command(settings=gather(Settings, choices, levels_per_octave=levels), **choices)
+        chosen = gather(Settings, choices, levels_per_octave=levels)
+        given = _given(chosen, levels_per_octave="levels", hough="prune" if verify else "verify")
+        command(settings=given, **choices)
 
     return gathered
 
@@ -158,6 +166,15 @@ def gather(kind: Any, choices: dict[str, Any], **given: Any) -> Any:
         return kind(**given, **{name: choices.pop(name) for name in vars(kind()) if name not in given})
     except SightdbError as error:
         raise click.UsageError(str(error)) from None
+
+
+def _given(chosen: Any, **parameters: str) -> dict[str, Any]:
+    """Return the fields of a dataclass whose options the user gave. `parameters` maps odd names."""
+    source = click.get_current_context().get_parameter_source
+    fields = vars(chosen).items()
+    return {
+        name: value for name, value in fields if source(parameters.get(name, name)) != ParameterSource.DEFAULT
+    }
 
 
 def _frames(context: click.Context, option: click.Parameter, value: str) -> float | str:
@@ -189,12 +206,14 @@ def sampling(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def gathered(**choices: Any) -> None:
-        command(sampling=gather(Sampling, choices), **choices)
+        command(sampling=_given(gather(Sampling, choices)), **choices)
 
     return gathered
 
 
-def _prior(context: click.Context, option: click.Parameter, value: str) -> float | str:
+def _prior(context: click.Context, option: click.Parameter, value: str | None) -> float | str | None:
+    if value is None:
+        return None
     return "dataset" if value.lower() == "dataset" else float(click.FLOAT(value, option, context))
 
 
@@ -226,11 +245,12 @@ def recipe(command: Callable[..., None]) -> Callable[..., None]:
     )
     @option(
         "--prior",
-        default=str(default.prior),
         callback=_prior,
         metavar="N|dataset",
-        help="Objects of a class in a frame of your library.",
+        help="Objects of a class in a frame of your library.  [default: 0.05, or 0.001 by the thousand]",
     )
+    @budget
+    @floor
     @_max_pixels
     @option("--seed", default=default.seed, metavar="N", help="Of every random choice.")
     @functools.wraps(command)

@@ -16,7 +16,7 @@ from sightdb.cli.progress import progress_bar
 @click.command()
 @click.argument("images", nargs=-1, required=True)
 @options.classes
-@options.min_confidence("Show detections this sure or more.  [default: 0.3, or a sweep's floor if higher]")
+@options.min_confidence("Show detections this sure or more.  [default: 0.3]")
 @click.option("--min-score", type=float, metavar="S", help="Go by the model's raw score instead.")
 @options.precision("Go as far down as this share was right when each class was last measured.")
 @click.option(
@@ -63,8 +63,14 @@ def detect(images: tuple[str, ...], draw: Path | None, replace: bool, form: str,
 @click.option(
     "--collection", metavar="NAME", help="Label the files.  [default: their label so far, or default]"
 )
+@click.option(
+    "--exclude",
+    multiple=True,
+    metavar="GLOB",
+    help="Leave out files and folders with such a name or path. PATHS remember it; '' clears it.",
+)
 @options.classes
-@options.min_confidence("Store detections this sure or more.  [default: set by the number of classes]")
+@options.min_confidence("Store detections this sure or more.  [default: each class's floor]")
 @options.sampling
 @options.workers
 @click.option(
@@ -77,13 +83,16 @@ def detect(images: tuple[str, ...], draw: Path | None, replace: bool, form: str,
     help="Give up on a file that makes no progress for so long.",
 )
 @click.option("--retry-failed", is_flag=True, help="Try unchanged files that failed before.")
+@click.option("--reset", is_flag=True, help="Forget the settings that the files remember.")
+@click.option("--reread", is_flag=True, help="Decode and score the files afresh, though they are unchanged.")
 @options.settings
 @options.output_format
-def index(paths: tuple[str, ...], form: str, **choices: Any) -> None:
+def index(paths: tuple[str, ...], exclude: tuple[str, ...], form: str, **choices: Any) -> None:
     """Sweep photos and videos, and store the objects in them.
 
     PATHS are folders, files, URLs, and lists or CSV manifests of those. Run it again after adding
     files or classes: only what is new is scored. With no PATHS, it takes all the files that it knows.
+    Each file remembers the settings that it was swept with, until you give others.
 
     \b
       sightdb index ~/Pictures --collection family
@@ -92,7 +101,7 @@ def index(paths: tuple[str, ...], form: str, **choices: Any) -> None:
     with sightdb.Library() as library, progress_bar("Indexing") as progress:
         if not (paths or library.status(latest=0).collections):
             raise click.UsageError("no file is known yet; give some PATHS")
-        report = asdict(library.index(paths, progress=progress, **choices))
+        report = asdict(library.index(paths, exclude=exclude or None, progress=progress, **choices))
     if form == "json":
         print_json(report)
     else:

@@ -11,6 +11,8 @@ from sightdb.cli import options
 from sightdb.cli.output import print_json, print_rows, printable
 from sightdb.cli.progress import progress_bar
 
+_MOST_FOLDERS = 30
+
 
 @click.command()
 @options.output_format
@@ -54,8 +56,22 @@ def prune(yes: bool) -> None:
     """Delete what is stored for missing files, and for the old bytes of edited ones."""
     with sightdb.Library() as library:
         if not yes:
-            click.confirm(f"Delete {_counted(library.prune(dry_run=True))}?", abort=True, err=True)
-        click.echo(f"Deleted {_counted(library.prune())}.", err=True)
+            _print_folders(found := library.prune(dry_run=True))
+            click.confirm(f"Delete {_counted(found)}?", abort=True, err=True)
+        pruned = library.prune()
+    if yes:
+        _print_folders(pruned)
+    click.echo(f"Deleted {_counted(pruned)}.", err=True)
+
+
+def _print_folders(pruned: sightdb.Pruned) -> None:
+    spared = "Kept, since the folder may be a drive that is away; if it is not, remove the folder:"
+    for heading, folders in (("Missing files:", pruned.folders), (spared, pruned.spared)):
+        lines = [f"{count:>9,}  {printable(folder)}" for folder, count in folders.items()]
+        if len(lines) > _MOST_FOLDERS:
+            lines[_MOST_FOLDERS:] = [f"and {len(lines) - _MOST_FOLDERS:,} more folders"]
+        if lines:
+            click.echo("\n".join([heading, *lines]), err=True)
 
 
 @click.command()

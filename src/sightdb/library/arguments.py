@@ -1,10 +1,13 @@
 """Checks and defaults that several methods share."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
+from typing import Any
 
+from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
-from sightdb.requests import PathLike
+from sightdb.requests import PathLike, Sampling
 
 
 def no_progress(done: float, total: int) -> None:
@@ -32,3 +35,13 @@ def chance(value: float, what: str = "confidence") -> float:
     if not 0 <= value <= 1:
         raise SightdbError(f"a {what} is from 0 to 1, not {value}")
     return float(value)
+
+
+def given_fields(value: Settings | Sampling | Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return the fields that an argument sets: all of a dataclass's, or those in a mapping."""
+    fields = value if isinstance(value, Mapping) else vars(value) if value else {}
+    return {name: dict(vars(field)) if is_dataclass(field) else field for name, field in fields.items()}
+
+
+def as_settings(value: Settings | Mapping[str, Any] | None) -> Settings:
+    return Settings.from_fields(given_fields(value))

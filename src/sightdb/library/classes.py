@@ -16,7 +16,7 @@ from sightdb.library.opened import Opened
 from sightdb.outputs import require_absent
 from sightdb.requests import NewClass, PathLike
 from sightdb.results import ClassInfo, Progress, TrainingReport
-from sightdb.store import catalog, entities
+from sightdb.store import catalog, depth, entities, marks
 from sightdb.store.names import checked
 from sightdb.store.search import asking
 
@@ -106,7 +106,9 @@ class Classes(Opened):
             classes = requests.for_entities(connection, mids, digest)
         if not classes:
             return TrainingReport(None, [], {})
-        return self.add_classes(classes, recipe=with_changes(recipe, engine="neural"), progress=progress)
+        # A run that is resumed must settle the rest of its classes as it did the first.
+        recipe = depth.settled(with_changes(recipe, engine="neural"), len(mids))
+        return self.add_classes(classes, recipe=recipe, progress=progress)
 
     def train(
         self,
@@ -128,6 +130,29 @@ class Classes(Opened):
         with self._database.transaction() as connection:
             course = requests.for_dataset(connection, Path(dataset), read, chosen(classes), recipe)
         return run.train(self._database, [course], recipe, replace, workers, progress)
+
+    def set_classes(
+        self,
+        names: str | Sequence[str],
+        *,
+        budget: float | None = None,
+        prior: float | None = None,
+        floor: float | None = None,
+        thorough: bool = False,
+    ) -> list[ClassInfo]:
+        """Change how deeply classes are searched and stored, or how common they are taken to be.
+
+        `thorough` gives them the budget and floor of a class that is added on its own. Each class that
+        changes gets a new version with the same weights, which the next sweep scores.
+        """
+        from sightdb.store.revising import revise
+
+        Recipe(budget=budget, prior=prior, floor=floor)  # It checks their ranges.
+        wanted = depth.Depth(budget, floor).over(depth.THOROUGH if thorough else depth.Depth())
+        with self._database.transaction() as connection:
+            ids = [*dict.fromkeys(catalog.class_ids(connection, chosen(names) or []))]
+            revise(connection, ids, wanted, prior)
+            return catalog.describe(connection, ids)
 
     def link_class(self, name: str, entity: str | None) -> None:
         """Tie a class to a MID or to the one entity of that name, or with None to nothing."""
@@ -167,7 +192,13 @@ class Classes(Opened):
         with self._database.transaction() as connection:
             return catalog.count_detections(connection, catalog.class_ids(connection, listed_names(names)))
 
+    def count_marks(self, names: str | Sequence[str]) -> int:
+        """How many marks would go with these classes."""
+        with self._database.transaction() as connection:
+            return sum(marks.count(connection, catalog.class_ids(connection, listed_names(names))))
+
     def remove_classes(self, names: str | Sequence[str]) -> None:
         """Delete classes with their models, detections and APs."""
         with self._database.transaction() as connection:
             catalog.remove(connection, catalog.class_ids(connection, listed_names(names)))
+            marks.drop_unused_snapshots(connection)

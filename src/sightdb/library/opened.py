@@ -5,6 +5,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+from sightdb.indexer import snapshots
 from sightdb.requests import PathLike
 from sightdb.store.database import Database, default_home
 
@@ -18,6 +19,8 @@ class Opened:
         self._database = Database(
             self.home, os.environ.get("SIGHTDB_DATABASE_URL") if database_url is None else database_url
         )
+        if self._database.was_upgraded:  # Old marks are tied to their pictures before any file is edited.
+            snapshots.complete(self._database)
 
     def close(self) -> None:
         self._database.close()

@@ -3,6 +3,7 @@
 import logging
 import os
 import subprocess
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -31,6 +32,15 @@ from sightdb.store.versions import active_versions
 log = logging.getLogger(__name__)
 
 _FORMATS = {".json": "coco", ".csv": "csv", ".parquet": "parquet"}
+
+
+def _warn_if_shallow(connection: Connection, query: Query) -> None:
+    by_confidence = defaultdict[float, list[int]](list)
+    for meaning in query.meanings.values():
+        by_confidence[meaning.least] += meaning.classes
+    for least, class_ids in by_confidence.items():
+        for notice in history.shallowness(connection, class_ids, least):
+            log.warning("%s", notice)
 
 
 class Queries(Scoring):
@@ -64,15 +74,7 @@ class Queries(Scoring):
             asked = asking.prepare(connection, query, example, files, least)._replace(left_out=left_out)
             if precision is not None:
                 asked = self._as_precise_as(connection, asked, chance(precision, "precision"))
-            lowered = [own for own in asked.meanings.values() if own.least != SHOWN_CONFIDENCE]
-            if floor := max(
-                (history.floor_above(connection, own.classes, own.least) for own in lowered), default=0
-            ):
-                log.warning(
-                    "Sweeps stored only detections of confidence %.3g or more; "
-                    "index again with --min-confidence to go lower.",
-                    floor,
-                )
+            _warn_if_shallow(connection, asked)
             return asking.answer(connection, asked, limit, after)
 
     def _example(self, like: PathLike | int, at_s: float, least: float) -> tuple[int, asking.Example]:
@@ -126,6 +128,10 @@ class Queries(Scoring):
             files = asking.within(connection, collection, None if path is None else canonical(path))
             frames = None if query is None else asking.prepare(connection, query, None, files, min_confidence)
             ids = None if names is None else catalog.class_ids(connection, names)
+            for notice in history.shallowness(connection, ids or [], chance(min_confidence)):
+                log.warning("%s", notice)
+            if frames:
+                _warn_if_shallow(connection, frames)
             return WRITERS[form](connection, Selection(files, frames, ids, chance(min_confidence)), file)
 
     def sql(self, statement: str) -> Rows:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from sightdb.detect.settings import require
 from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError
+from sightdb.indexer import snapshots
 from sightdb.indexer.media.sources import is_url, require_stamp
 from sightdb.library.arguments import chance, no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import NewClass
 from sightdb.results import SHOWN_CONFIDENCE, Box, ClassDetails, ClassInfo, FrameInfo, Progress, Refinement
-from sightdb.store import catalog, entities, frames, locks, marks, registry, runs, stored
+from sightdb.store import catalog, entities, frames, marks, revising, runs, stored
 from sightdb.store.expressions import by_index
 
 if TYPE_CHECKING:
@@ -34,7 +35,11 @@ class Review(Opened):
         from sightdb.indexer.media.files import read_frame
 
         require("the most pixels", max_pixels, 1, 16_000_000)
-        return Image.fromarray(read_frame(*self._source(frame_id), max_pixels).pixels)
+        image = Image.fromarray(read_frame(*self._source(frame_id), max_pixels).pixels)
+        factor = (max_pixels / (image.width * image.height)) ** 0.5  # A panorama is read larger than asked.
+        if factor >= 1:
+            return image
+        return image.resize((max(1, round(image.width * factor)), max(1, round(image.height * factor))))
 
     def video(self, frame_id: int) -> Path:
         """The local file that a frame is from, if it is a video and is still as it was indexed."""
@@ -42,6 +47,12 @@ class Review(Opened):
         if time_s is None or is_url(path):
             raise SightdbError(f"{path} is no video on this machine")
         return Path(path)
+
+    def video_start_s(self, frame_id: int) -> float:
+        """Return the timestamp in a frame's video file from which `time_s` counts."""
+        from sightdb.indexer.media.video import start_timestamp_s
+
+        return start_timestamp_s(self.video(frame_id))
 
     def _source(self, frame_id: int) -> tuple[str, float | None]:
         with self._database.transaction() as connection:
@@ -55,9 +66,10 @@ class Review(Opened):
         A detection that is marked wrong leaves every search, whatever sweeps follow.
         """
         with self._database.transaction() as connection:
-            return marks.add(
-                connection, int(frame_id), catalog.class_ids(connection, [name])[0], box, bool(right)
-            )
+            (class_id,) = catalog.class_ids(connection, [name])
+            mark_id = marks.add(connection, int(frame_id), class_id, box, bool(right))
+        snapshots.complete(self._database, mark_id)
+        return mark_id
 
     def unmark(self, mark_id: int) -> None:
         with self._database.transaction() as connection:
@@ -72,13 +84,8 @@ class Review(Opened):
     def undo_refinement(self, name: str) -> ClassInfo:
         """Bring back the model from before the last `refine`, as a new version."""
         with self._database.transaction() as connection:
-            locks.stop_writers(connection)
             ids = catalog.class_ids(connection, [name])
-            if len(lineage := stored.lineage(connection, *ids)) < 2:
-                raise SightdbError(f"{name!r} has not been refined")
-            registry.register(
-                connection, [*stored.stored_models(connection, ids, True, lineage[1])], replace=True
-            )
+            revising.undo_refinement(connection, ids[0], name)
             return catalog.describe(connection, ids)[0]
 
     def add_class_from_boxes(
@@ -106,14 +113,12 @@ class Review(Opened):
             ids = catalog.class_ids(connection, [name])
             (info,) = catalog.describe(connection, ids)
             (own,) = stored.stored_models(connection, ids, True)
-            verdicts = [right for one in marks.of_class(connection, *ids) for right in one.are_right]
             return ClassDetails(
                 info,
                 next(iter(entities.describe(connection, [info.mid or ""])), None),
                 [*own.examples],
                 own.grades[-1].score.precisions if own.grades else [],
                 runs.runs_of(connection, *ids),
-                sum(verdicts),
-                len(verdicts) - sum(verdicts),
+                *marks.count(connection, ids),
                 own.refined_from is not None,
             )

@@ -1,21 +1,31 @@
 """The methods of `Library` that look at photos and videos."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace as with_changes
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sightdb.detect.calibration import score_for
 from sightdb.detect.settings import Settings, require
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.job import default_floor, default_thresholds, for_precision, pin
-from sightdb.library.arguments import chance, chosen, listed_paths, no_progress
+from sightdb.indexer.job import for_precision, pin
+from sightdb.library.arguments import (
+    as_settings,
+    chance,
+    chosen,
+    given_fields,
+    listed_names,
+    listed_paths,
+    no_progress,
+)
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike, Sampling
 from sightdb.results import SHOWN_CONFIDENCE, Detection, Evaluation, Progress, SweepReport
 from sightdb.store.names import checked
+from sightdb.store.plans import Change
 
 
 class Scoring(Opened):
@@ -24,7 +34,7 @@ class Scoring(Opened):
         paths: PathLike | Sequence[PathLike],
         *,
         classes: str | Sequence[str] | None = None,
-        settings: Settings = Settings(),
+        settings: Settings | Mapping[str, Any] | None = None,
         min_confidence: float | None = None,
         min_score: float | None = None,
         precision: float | None = None,
@@ -34,7 +44,7 @@ class Scoring(Opened):
         """Find objects in pictures, and store nothing. Each picture's come most confident first.
 
         `min_score` is a threshold on raw scores, and `precision` the share that should be right; either
-        takes the place of the default: a confidence of 0.3, and no more false alarms than a sweep stores.
+        takes the place of the default, a confidence of 0.3.
         `labels` is the most classes that are given for one object; the surest stay.
         An unreadable picture raises, unless `on_error` is there to take its error.
         """
@@ -42,10 +52,7 @@ class Scoring(Opened):
 
         by_default = min_confidence is None and min_score is None and precision is None
         least = SHOWN_CONFIDENCE if by_default else chance(min_confidence or 0)
-        job = pin(self._database, settings, chosen(classes), least)
-        if by_default:  # Many classes would otherwise drown a picture in false alarms.
-            floor = default_thresholds(job.versions, default_floor(job.versions))
-            job = with_changes(job, thresholds=np.fmax(job.thresholds, floor))
+        job = pin(self._database, as_settings(settings), chosen(classes), least)
         if min_score is not None:
             job = with_changes(job, thresholds=np.fmax(job.thresholds, min_score))
         if precision is not None:
@@ -61,15 +68,22 @@ class Scoring(Opened):
         *,
         collection: str | None = None,
         classes: str | Sequence[str] | None = None,
-        settings: Settings = Settings(),
-        sampling: Sampling = Sampling(),
+        settings: Settings | Mapping[str, Any] | None = None,
+        sampling: Sampling | Mapping[str, Any] | None = None,
         min_confidence: float | None = None,
         workers: int | None = None,
         timeout_s: float = 60,
         retry_failed: bool = False,
+        exclude: str | Sequence[str] | None = None,
+        reset: bool = False,
+        reread: bool = False,
         progress: Progress = no_progress,
     ) -> SweepReport:
         """Sweep folders, files, URLs and manifests, or with none, all known files. No work is repeated.
+
+        Each file keeps the `settings`, `sampling` and `min_confidence` that it was last given, unless `reset`
+        is set. A dataclass gives all of its fields, and a mapping only some. `paths` likewise keep the globs
+        in `exclude`. `reread` decodes and scores unchanged files afresh.
 
         A file fails if reading it makes no progress for `timeout_s`. One that failed by its own fault is
         tried again only when it changes, or with `retry_failed`.
@@ -77,17 +91,25 @@ class Scoring(Opened):
         from sightdb.indexer.sweeping.run import Request, sweep
         from sightdb.indexer.sweeping.walk import resolve_roots
 
-        if not settings.hough.verify:
+        options, chosen_sampling = given_fields(settings), given_fields(sampling)
+        Sampling(**chosen_sampling)  # It checks them.
+        if not as_settings(options).hough.verify:
             raise SightdbError("a sweep stores only verified scores; --no-verify is for `detect` and `eval`")
         require("the timeout", timeout_s, 0.1, 1_000_000)
         label = None if collection is None else checked(collection, "collection")
-        request = Request(resolve_roots(listed_paths(paths)), label, sampling, timeout_s, retry_failed)
-        job = pin(
-            self._database,
-            settings,
-            chosen(classes),
-            None if min_confidence is None else chance(min_confidence),
+        roots = resolve_roots(listed_paths(paths))
+        if exclude is not None and not roots:
+            raise SightdbError("--exclude is for the folders that are swept; name them")
+        least = None if min_confidence is None else chance(min_confidence)
+        job = pin(self._database, as_settings(options), chosen(classes), least)
+        change = Change(
+            chosen_sampling,
+            options | ({} if least is None else {"min_confidence": least}),
+            None if classes is None else job.versions["class_id"].tolist(),
+            reset,
         )
+        globs = None if exclude is None else [glob for glob in listed_names(exclude) if glob]
+        request = Request(roots, label, change, timeout_s, retry_failed, globs, reread)
         return sweep(self._database, job, request, self._scheduler or workers, progress)
 
     def evaluate(
@@ -97,7 +119,7 @@ class Scoring(Opened):
         split: str | None = None,
         images: PathLike | None = None,
         classes: str | Sequence[str] | None = None,
-        settings: Settings = Settings(),
+        settings: Settings | Mapping[str, Any] | None = None,
         coco: bool = False,
         workers: int | None = None,
         progress: Progress = no_progress,
@@ -107,5 +129,5 @@ class Scoring(Opened):
         from sightdb.indexer.evaluate import evaluate
 
         read = read_dataset(Path(dataset), split, TO_EVALUATE, None if images is None else Path(images))
-        job = pin(self._database, settings, chosen(classes), None)
+        job = pin(self._database, as_settings(settings), chosen(classes), None)
         return evaluate(self._database, job, Path(dataset), read, coco, self._scheduler or workers, progress)

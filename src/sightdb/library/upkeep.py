@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sightdb.detect.settings import require
+from sightdb.indexer import snapshots
 from sightdb.library.arguments import no_progress
 from sightdb.library.opened import Opened
 from sightdb.outputs import require_absent
@@ -28,11 +29,13 @@ class Upkeep(Opened):
         return findings + check_bank(self._database, all(own.repaired for own in findings))
 
     def prune(self, *, dry_run: bool = False) -> Pruned:
-        """Delete missing files, and the frames and detections of bytes that no file holds any more."""
-        if not dry_run:
-            return upkeep.prune(self._database)
-        with self._database.transaction() as connection:
-            return upkeep.prunable(connection)
+        """Delete missing files, and the frames and detections of bytes that no file holds any more.
+
+        It looks at the disk first. A file that is back stays, and so does one whose drive may be away.
+        """
+        from sightdb.indexer.pruning import prune
+
+        return prune(self._database, dry_run)
 
     def keep_windows(self, *, cap_bytes: int | None = None, clear: bool = False) -> KeptWindows:
         """Set the disk space that the neural engine's windows may take, or delete them all."""
@@ -60,4 +63,6 @@ class Upkeep(Opened):
         """Fill this store, which must be empty, from a backup. Returns each table's number of rows."""
         from sightdb.store.backup import restore
 
-        return restore(self._database, Path(path), progress)
+        rows = restore(self._database, Path(path), progress)
+        snapshots.complete(self._database)
+        return rows
