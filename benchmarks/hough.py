@@ -39,9 +39,10 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
     entries, voted = photos(dataset)[:count], threading.local()
     with Library(home, "") as library, threadpool_limits(1), ThreadPoolExecutor(2) as threads:
         jobs = {name: pin(library._database, own, None, None) for name, own in SEARCHES.items()}
-        floor = {"false_alarms": EVALUATED_FALSE_ALARMS}
         scorers = {
-            name: Scorer(library._database, Job.of(job.settings, job.versions, floor, {}))
+            name: Scorer(
+                library._database, Job.of(job.settings, job.versions, false_alarms=EVALUATED_FALSE_ALARMS)
+            )
             for name, job in jobs.items()
         }
         ballots = scorers["hough"]._engines[0]._ballots

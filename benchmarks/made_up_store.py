@@ -31,8 +31,8 @@ _ROWS = """
     INSERT INTO model_version (
         id, class_id, number, active, source, fingerprint, calibration, tail_score, tail_scale, log_odds,
         slope, prior, component_count, part_count, components, parts, part_weights, root_weights,
-        checkpoint_id
-    ) SELECT id, id, 1, true, '', {empty}, '', 0, 1, 0, 1, 1, 1, 0, '', '', '', '', 1 FROM class;
+        checkpoint_id, budget, floor
+    ) SELECT id, id, 1, true, '', {empty}, '', 0, 1, 0, 1, 1, 1, 0, '', '', '', '', 1, 1, 0 FROM class;
     INSERT INTO entity_parent SELECT mid, '/m/0g' || id % {groups} FROM class;
     INSERT INTO entity_parent SELECT '/m/0g' || n, '/m/0f' || n % {families}
     FROM generate_series(0, {groups} - 1) n;

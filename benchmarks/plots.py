@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.tradeoffs import STORED_AT
-from sightdb import Settings
-
-_COUNTS = np.unique(
-    [*np.geomspace(20, 100_000, 60).round(), Settings.THOROUGH_CLASSES, Settings.THOROUGH_CLASSES + 1]
-)
+_COUNTS = np.geomspace(20, 100_000, 60).round()
 _COLOURS = {"exact": "grey", "sketch": "tab:blue", "wta": "tab:orange"}
 _REAL_COMPONENTS = 60
 
@@ -24,22 +19,13 @@ def seconds(row: dict[str, float], classes: Any) -> Any:
 
 
 def by_class_count(results: dict[str, Any]) -> Figure:
-    figure = Figure((13, 3.9), layout="constrained")
-    time, accuracy, fixed = figure.subplots(1, 3)
+    figure = Figure((9, 3.9), layout="constrained")
+    time, fixed = figure.subplots(1, 2)
     for mode, colour in _COLOURS.items():
-        by_budget = {row["budget"]: row for row in results[mode]}
-        rows = [
-            by_budget.get(Settings.THOROUGH_BUDGET if count <= Settings.THOROUGH_CLASSES else 1)
-            or by_budget[None]
-            for count in _COUNTS
-        ]
-        time.plot(_COUNTS, [*map(seconds, rows, _COUNTS)], color=colour, label=mode)
-        accuracy.plot(_COUNTS, [row["map"] for row in rows], color=colour, label=mode)
+        row = next(row for row in results[mode] if row["budget"] in (1, None))
+        time.plot(_COUNTS, seconds(row, _COUNTS), color=colour, label=mode)
         if whole := results.get(f"scale-{mode}"):
             time.plot(whole["classes"], whole["seconds"], ".", color=colour, markersize=4)
-    accuracy.plot(
-        STORED_AT, [row["map"] for row in results["stored"]], "o:", label="sketch, rows stored by default"
-    )
     for limit, style in ((1, ":"), (5, "--"), (20, "-")):
         for mode in ("sketch", "wta"):
             best = [
@@ -48,8 +34,7 @@ def by_class_count(results: dict[str, Any]) -> Figure:
             ]
             fixed.step(_COUNTS, best, style, color=_COLOURS[mode], label=f"{mode}, {limit} CPU s")
     time.set(title="Time: lines are scaled, dots are whole runs", ylabel="CPU seconds a photo", yscale="log")
-    accuracy.set(title="Accuracy with the default budget", ylabel="mAP", ylim=0)
-    fixed.set(title="The best budget within a time", ylabel="mAP", ylim=accuracy.get_ylim())
+    fixed.set(title="The best budget within a time", ylabel="mAP", ylim=0)
     for panel in figure.axes:
         panel.set(xlabel="classes", xscale="log", xlim=(20, 100_000))
         panel.legend(fontsize=8)

@@ -20,7 +20,6 @@ from benchmarks.searches import (
 )
 from benchmarks.stand_ins import PREFIX
 from sightdb import Library, Settings
-from sightdb.detect.calibration import stored_false_alarms
 from sightdb.detect.proposer import Scene
 from sightdb.indexer.media.pictures import read_picture
 
@@ -36,7 +35,7 @@ def firing(scene: Scene, own: list[Segment]) -> list[float]:
 
 def measure(library: Library, mode: str, false_alarms: float, paths: list[Path]) -> dict[str, list[float]]:
     every, real, some = (
-        segments(library, Settings(mode), classes, false_alarms)
+        segments(library, Settings(mode, budget=1), classes, false_alarms)
         for classes in (None, REAL, [f"{PREFIX}{number}" for number in range(_SAMPLED_STAND_INS)])
     )
     filters = sum(one.filters for one in every)
@@ -73,18 +72,12 @@ def main() -> None:
     options = store_parser(__doc__)
     options.add_argument("--photos", type=int, default=20)
     options.add_argument("--search", nargs="+", default=["sketch", "wta"])
-    options.add_argument("--floor", action="store_true", help="stop at a sweep's default floor")
     arguments = options.parse_args()
     paths = [entry.path for entry in photos(arguments.dataset)[: arguments.photos]]
     with Library(arguments.home, "") as library, threadpool_limits(1):
         print(f"{len(paths)} photos, two at a time; {instructions()}")
-        rate = stored_false_alarms(library.status().classes) if arguments.floor else RANKED_FALSE_ALARMS
         for mode in arguments.search:
-            record(
-                arguments.home,
-                f"{'floor' if arguments.floor else 'scale'}-{mode}",
-                measure(library, mode, rate, paths),
-            )
+            record(arguments.home, f"scale-{mode}", measure(library, mode, RANKED_FALSE_ALARMS, paths))
 
 
 if __name__ == "__main__":

@@ -55,11 +55,12 @@ def segments(
     library: Library,
     settings: Settings,
     classes: Sequence[str] | None,
-    false_alarms: float = RANKED_FALSE_ALARMS,
+    false_alarms: float | None = RANKED_FALSE_ALARMS,
 ) -> list[Segment]:
+    """With no rate of false alarms, each class is searched down to its floor."""
     job = pin(library._database, settings, classes, None)
-    proposers, pinned = bank.snapshot(library._database, job.versions, job.settings)
-    thresholds = score_at_rate(job.versions, false_alarms)
+    proposers, pinned, _ = bank.snapshot(library._database, job.versions, job.settings)
+    thresholds = score_at_rate(job.versions, false_alarms) if false_alarms else job.thresholds
     columns = [np.append(own, np.float32(np.inf)) for own in (thresholds, lenient(job.versions, thresholds))]
     ends = np.cumsum([proposer.models.size for proposer in proposers])
     return [

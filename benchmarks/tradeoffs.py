@@ -24,15 +24,14 @@ from benchmarks.searches import (
 )
 from benchmarks.stand_ins import PREFIX
 from sightdb import Library, Settings, WtaSettings
-from sightdb.detect.calibration import stored_false_alarms
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, rank
 from sightdb.store import catalog
+from sightdb.store.depth import THOROUGH_BUDGET
 
-BUDGETS = (0.1, 0.4, 1, Settings.THOROUGH_BUDGET)
+BUDGETS = (0.1, 0.4, 1, THOROUGH_BUDGET)
 HASHES = [(4, 4, 128, 24), (16, 2, 8, 8), (16, 2, 128, 128), (16, 3, 256, 128), (64, 1, 64, 8)]
 """K, W, M and entries, beside the default."""
-STORED_AT = (2000, 20_000, 100_000)
 _TIMED_PHOTOS, _TIMED_STAND_INS = 4, {"exact": 8, "sketch": 300, "wta": 300}
 
 
@@ -41,7 +40,6 @@ def groups() -> Iterator[tuple[str, list[tuple[Settings, float]]]]:
     yield "exact", [(Settings("exact"), EVALUATED_FALSE_ALARMS)]
     for mode in ("sketch", "wta"):
         yield mode, [(Settings(mode, budget=budget), RANKED_FALSE_ALARMS) for budget in BUDGETS]
-    yield "stored", [(Settings("sketch", budget=1), stored_false_alarms(classes)) for classes in STORED_AT]
     yield (
         "hashes",
         [(Settings("wta", wta=WtaSettings(*own), budget=1), RANKED_FALSE_ALARMS) for own in HASHES],

@@ -14,7 +14,6 @@ from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command
 from benchmarks.searches import look, scene_of, segments, store_parser
 from benchmarks.stand_ins import stand_ins
 from sightdb import Library, Settings
-from sightdb.detect.calibration import stored_false_alarms
 from sightdb.indexer.job import pin
 from sightdb.indexer.scorer import Scorer
 from sightdb.store.supervisor import IDLE_SECONDS
@@ -70,7 +69,7 @@ def sweep(dataset: Path, home: Path, count: int, mode: str) -> None:
 
 
 def state(library: Library, dataset: Path) -> str:
-    own = segments(library, Settings(), None, stored_false_alarms(library.status().classes))
+    own = segments(library, Settings(), None, None)
     seconds = [sum(look(scene_of(entry.path)[1], own)[0]) for entry in photos(dataset)[:2]][1:]
     bank = sum(path.stat().st_blocks * 512 for path in library.home.glob("bank-*/data.mdb"))
     ((database,),) = library.sql("SELECT pg_database_size(current_database())").rows
