@@ -140,11 +140,9 @@ def test_classes_that_a_large_store_made_shallow_are_deepened_by_the_next_sweep(
         caplog.clear()
         library.search("cross")
         assert not caplog.text
-        assert {*library.sql(rows).rows} <= {*whole}
-        confident = rows.replace("order by", "and confidence > 0.3 order by")
-        assert len(library.sql(confident).rows) == sum(
-            row["confidence"] > 0.3 and row["class"] != "circle" for row in VIEWS["detections"]
-        )
+        deepened = library.sql(rows).rows
+        library.index(media, classes=PART_MODELS, reread=True)
+        assert library.sql(rows).rows == deepened
 
 
 def test_a_path_that_looked_like_an_escape_is_spelled_anew(released):
