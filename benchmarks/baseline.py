@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from threadpoolctl import threadpool_info
 
-from sightdb.detect.geometry import Array
-from sightdb.detect.pyramid import feature_levels
-from sightdb.detect.vector import PROCESSOR
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.pyramid import feature_levels
+from sightdb.detect.kernels.simd import PROCESSOR
 
 _SLICE = 960
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.inputs import photos
-from sightdb.detect.geometry import overlaps
-from sightdb.detect.training.bootstrap import bootstrap, first_guess
+from sightdb.detect.dpm.training.bootstrap import bootstrap, first_guess
+from sightdb.detect.geometry import iou
+from sightdb.indexer.engines.dpm.examples import UNBOXED_PIXELS
 from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.training.course import labels_in
-from sightdb.indexer.training.material import UNBOXED_PIXELS
+from sightdb.indexer.training_runs.training_set import labels_in
 
 
 def main() -> None:
@@ -32,7 +32,7 @@ def main() -> None:
         stages = [*map(first_guess, pixels)], bootstrap(pixels, len(pixels), np.random.default_rng(0))
         best = np.array(
             [
-                [overlaps(box[None], true).max() for box, true in zip(boxes, truths, strict=True)]
+                [iou(box[None], true).max() for box, true in zip(boxes, truths, strict=True)]
                 for boxes in stages
             ]
         )

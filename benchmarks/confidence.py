@@ -6,8 +6,8 @@ from collections import defaultdict
 import numpy as np
 
 from benchmarks.inputs import parser, photos, scratch_library
-from sightdb.detect.precision import IGNORED, RIGHT
-from sightdb.indexer.judging import Seen, rank
+from sightdb.detect.metrics import IGNORED, TRUE_POSITIVE
+from sightdb.indexer.evaluation.matching import Seen, rank
 
 BANDS = (0.1, 0.3, 0.5, 0.8, 1.0)
 
@@ -34,8 +34,8 @@ def main() -> None:
     judged = judged[judged["verdict"] != IGNORED]
     for low, high in itertools.pairwise(BANDS):
         above = judged[judged["score"] >= low]
-        right = above["verdict"][above["score"] <= high] == RIGHT
-        recall = (above["verdict"] == RIGHT).sum() / objects
+        right = above["verdict"][above["score"] <= high] == TRUE_POSITIVE
+        recall = (above["verdict"] == TRUE_POSITIVE).sum() / objects
         print(f"{low} to {high}: {len(right):5} found, {right.mean():.0%} right; recall {recall:.1%}")
 
 

@@ -12,17 +12,17 @@ from threadpoolctl import threadpool_limits
 from benchmarks.baseline import baseline_seconds, timed
 from benchmarks.inputs import parser, photos
 from sightdb import ForestRecipe, HoughSettings, Library, Recipe, Settings
-from sightdb.detect.hough import proposer
-from sightdb.detect.hough.voting import vote
+from sightdb.detect.dpm.proposers.hough import proposer
+from sightdb.detect.dpm.proposers.hough.voting import vote
 from sightdb.indexer.datasets import read_dataset
-from sightdb.indexer.job import Job, pin
-from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
+from sightdb.indexer.engines.dpm import forest_training
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, Seen, rank
 from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scorer import Scorer
-from sightdb.indexer.training import forests
-from sightdb.indexer.training.course import plan
+from sightdb.indexer.scoring.job import Job, pin
+from sightdb.indexer.scoring.scorer import Scorer
+from sightdb.indexer.training_runs.training_set import plan
 from sightdb.starter.__main__ import MIDS
-from sightdb.store import catalog
+from sightdb.store.catalog import classes as catalog
 
 SEARCHES = {
     **{mode: Settings(mode) for mode in ("exact", "sketch", "wta", "hough")},
@@ -45,7 +45,7 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
             )
             for name, job in jobs.items()
         }
-        ballots = scorers["hough"]._engines[0]._ballots
+        ballots = scorers["hough"]._groups[0].classes.proposers[0].ballots
         proposer.vote = lambda _, pixels, prune: voted.by_prune[prune][1]
 
         def one(number: int) -> dict[str, Any]:
@@ -102,11 +102,13 @@ def growth(dataset: Path, home: Path, count: int) -> None:
     order = np.random.default_rng(0).permutation([*MIDS]).tolist()
     course = plan("", read_dataset(dataset, "trainval", ()), [(name, None, name) for name in order], Recipe())
     pictures = [read_picture(entry.path, Settings().max_pixels).pixels for entry in photos(dataset)[:count]]
-    ranges = forests.scale_ranges(course)
+    ranges = forest_training.scale_ranges(course)
 
     def measure(classes: slice) -> list[float]:
-        material = forests.Material.of(course._replace(subjects=course.subjects[classes]))
-        forest, _ = forests.assemble([forests.grow_tree(material, ForestRecipe(), 0)], ranges[classes])
+        material = forest_training.PreparedExamples.of(course._replace(subjects=course.subjects[classes]))
+        forest, _ = forest_training.assemble(
+            [forest_training.grow_tree(material, ForestRecipe(), 0)], ranges[classes]
+        )
         cast = [np.mean([vote(forest, own, prune).cast for own in pictures]) for prune in (False, True)]
         return [(forest.trees[0].nodes["next"] < 0).sum(), *cast]
 

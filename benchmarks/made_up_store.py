@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from sightdb import Library
-from sightdb.detect.geometry import Array
-from sightdb.detect.model import Models
-from sightdb.store import detections, upkeep
-from sightdb.store.backup import bulk_load
-from sightdb.store.expressions import raw
-from sightdb.store.versions import fingerprint
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.model import Models
+from sightdb.store.admin import upkeep
+from sightdb.store.admin.backup import bulk_load
+from sightdb.store.catalog.versions import fingerprint
+from sightdb.store.postgres.expressions import raw
+from sightdb.store.results import detections
 
 CLASSES, A_FRAME, SIZE = 100_000, 10, (640, 480)
 GROUPS, FAMILIES = 2000, 100
@@ -30,9 +31,9 @@ _ROWS = """
     INSERT INTO checkpoint VALUES (1, 'none', 'none', NULL, 512);
     INSERT INTO model_version (
         id, class_id, number, active, source, fingerprint, calibration, tail_score, tail_scale, log_odds,
-        slope, prior, component_count, part_count, components, parts, part_weights, root_weights,
+        slope, prior, component_count, part_count, engine, arrays,
         checkpoint_id, budget, floor
-    ) SELECT id, id, 1, true, '', {empty}, '', 0, 1, 0, 1, 1, 1, 0, '', '', '', '', 1, 1, 0 FROM class;
+    ) SELECT id, id, 1, true, '', {empty}, '', 0, 1, 0, 1, 1, 1, 0, 'neural', '{{}}', 1, 1, 0 FROM class;
     INSERT INTO entity_parent SELECT mid, '/m/0g' || id % {groups} FROM class;
     INSERT INTO entity_parent SELECT '/m/0g' || n, '/m/0f' || n % {families}
     FROM generate_series(0, {groups} - 1) n;

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.inputs import parser, photos
 from sightdb import Library, NewClass, Recipe
-from sightdb.detect.precision import PLAIN, average_precision
+from sightdb.detect.metrics import PLAIN, average_precision
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.judging import Seen, rank
+from sightdb.indexer.evaluation.matching import Seen, rank
 from sightdb.starter.__main__ import MIDS
 
 ANYTHING = 0.001

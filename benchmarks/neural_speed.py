@@ -12,23 +12,25 @@ from benchmarks.baseline import timed
 from benchmarks.inputs import parser, photos, scratch_library, timed_command
 from benchmarks.neural_accuracy import ANYTHING, mean_ap
 from sightdb import Library, NewClass, Recipe, Settings
-from sightdb.detect.neural import filters, learning
+from sightdb.detect.neural import classifiers, learning
 from sightdb.detect.neural.words import PROMPT, THINGS
-from sightdb.detect.suppress import HALF_SHARED, survivors
-from sightdb.indexer import checkpoints
+from sightdb.detect.nms import BY_IOU, nms
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.job import pin
-from sightdb.indexer.judging import Seen
+from sightdb.indexer.engines.neural import checkpoints
+from sightdb.indexer.evaluation.matching import Seen
 from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.media.sources import examine
-from sightdb.indexer.scorer import Scorer
+from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.scorer import Scorer
 from sightdb.starter.__main__ import MIDS
-from sightdb.store import files, history, registry
-from sightdb.store.contents import Content
-from sightdb.store.coverage import Scope, as_ranges
-from sightdb.store.detections import FOUND
-from sightdb.store.kept import Kept
-from sightdb.store.writing import Frame, Scored, write
+from sightdb.store.catalog import registry
+from sightdb.store.catalog.runs import settings_id
+from sightdb.store.results import files
+from sightdb.store.results.contents import Content
+from sightdb.store.results.coverage import Scope, as_ranges
+from sightdb.store.results.detections import FOUND
+from sightdb.store.results.kept_windows import Kept
+from sightdb.store.results.writing import Frame, Scored, write
 
 CLASSES = FRAMES = 100_000
 _BATCH = 500
@@ -42,7 +44,7 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
         [*map(PROMPT.format, MIDS)], padding=True, return_tensors="pt"
     )
     processor = transformers.AutoImageProcessor.from_pretrained(folder)
-    scorer = Scorer(library._database, pin(library._database, Settings(), None, ANYTHING))
+    scorer = Scorer.open(library._database, pin(library._database, Settings(), None, ANYTHING))
     seconds, ours, theirs = [], [], []
     for entry in entries:
         picture = read_picture(entry.path, Settings().max_pixels)
@@ -59,7 +61,7 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
         )
         keys, windows = np.nonzero(scores >= scorer.job.thresholds[:, None])
         keys, windows = (own[np.lexsort((-scores[keys, windows], keys))] for own in (keys, windows))
-        kept = survivors(keys, boxes[windows], HALF_SHARED)
+        kept = nms(keys, boxes[windows], BY_IOU)
         theirs.append(Seen(picture.size, keys[kept], scores[keys, windows][kept], boxes[windows[kept]]))
     spent, forward = np.mean(seconds[1:], axis=0)
     print(f"sightdb {spent:.3f} CPU s a photo, mAP {mean_ap(entries, ours):.3f}; ", end="")
@@ -70,11 +72,13 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
     """The classes past twenty are stand-ins: each is a mix of three everyday things' queries."""
     checkpoint = checkpoints.identify(Recipe().checkpoint)
     database = library._database
-    few = Scorer(database, pin(database, Settings(), None, None))
+    few = Scorer.open(database, pin(database, Settings(), None, None))
     things = checkpoints.load(checkpoint).things
     mixes = itertools.islice(enumerate(itertools.combinations(range(len(THINGS)), 3)), CLASSES - len(MIDS))
     while batch := [*itertools.islice(mixes, 10 * _BATCH)]:
-        models = filters.as_models([learning.from_words(things[[*own]]) for _, own in batch])
+        models = classifiers.Classifiers.of(
+            [learning.from_words(things[[*own]]) for _, own in batch]
+        ).singles()
         facts = learning.USUAL, learning.METHOD, Recipe().prior, "stand-in"
         with database.transaction() as connection:
             new = (
@@ -82,7 +86,7 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
                 for (n, _), own in zip(batch, models, strict=True)
             )
             registry.register(connection, [*new], False)
-    many = Scorer(database, pin(database, Settings(), None, None))
+    many = Scorer.open(database, pin(database, Settings(), None, None))
     pictures = [read_picture(entry.path, Settings().max_pixels) for entry in entries[:21]]
     runs = np.array(
         [
@@ -112,7 +116,7 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
             for path in paths
         ]
         with database.transaction() as connection:
-            scope = Scope(history.settings_id(connection, job.identity), as_ranges(job.versions["id"]), None)
+            scope = Scope(settings_id(connection, job.identity), as_ranges(job.versions["id"]), None)
             write(
                 connection,
                 filed,

@@ -4,16 +4,16 @@ import numpy as np
 
 from benchmarks.inputs import parser, photos
 from sightdb import Settings
-from sightdb.detect.background import calibrate
 from sightdb.detect.calibration import score_at_rate
-from sightdb.detect.detector import detect
-from sightdb.detect.exact import ExactProposer
-from sightdb.detect.pyramid import feature_levels
-from sightdb.detect.quantise import quantise
-from sightdb.detect.training.recipe import PRIOR
-from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, Seen, rank
+from sightdb.detect.dpm.background import calibrate
+from sightdb.detect.dpm.detector import detect
+from sightdb.detect.dpm.proposers.exact import ExactProposer
+from sightdb.detect.dpm.pyramid import feature_levels
+from sightdb.detect.dpm.quantise import quantise
+from sightdb.detect.recipe import PRIOR
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, Seen, rank
+from sightdb.indexer.formats.voc5 import read_model
 from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.voc5 import read_model
 from tests import naive
 
 

@@ -14,7 +14,7 @@ import psycopg
 from benchmarks.inputs import timed_command
 from benchmarks.made_up_store import CLASSES, FAMILIES, GROUPS, zipf
 from sightdb import Library
-from sightdb.store.supervisor import IDLE_SECONDS
+from sightdb.store.postgres.supervisor import IDLE_SECONDS
 
 LIMIT = 50
 SURE = "confidence >= 0.3::real"

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.inputs import photos, scratch_home, timed_command
 from sightdb import Library, Settings
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.judging import Seen, rank
+from sightdb.indexer.evaluation.matching import Seen, rank
 from sightdb.indexer.media.pictures import read_picture
 
 

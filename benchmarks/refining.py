@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.inputs import parser, photos, scratch_library
 from benchmarks.neural_accuracy import ANYTHING, five_boxes, stored_map
 from sightdb import STARTER_PACK, Library, Recipe
-from sightdb.detect.geometry import overlaps
+from sightdb.detect.geometry import iou
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.starter.__main__ import MIDS
 
@@ -24,7 +24,7 @@ def refine_all(library: Library, prefix: str, marked: list[Labelled]) -> None:
         for hit in hits:
             entry, box = truths[hit.path], hit.detections[0].box
             own = entry.boxes(hit.size)[[other == name for other in entry.names]]
-            verdicts.append(overlaps(np.array([box]), own).max(initial=0) >= 0.5)
+            verdicts.append(iou(np.array([box]), own).max(initial=0) >= 0.5)
             library.mark(hit.frame_id, prefix + name, box, right=verdicts[-1])
         if any(verdicts):
             library.refine(prefix + name)

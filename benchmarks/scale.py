@@ -20,7 +20,7 @@ from benchmarks.searches import (
 )
 from benchmarks.stand_ins import PREFIX
 from sightdb import Library, Settings
-from sightdb.detect.proposer import Scene
+from sightdb.detect.dpm.proposers.interface import Scene
 from sightdb.indexer.media.pictures import read_picture
 
 _SAMPLED_STAND_INS = 500

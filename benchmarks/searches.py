@@ -11,16 +11,16 @@ import numpy as np
 from benchmarks.baseline import timed
 from benchmarks.inputs import parser
 from sightdb import Library, Settings
+from sightdb.detect.arrays import Array
 from sightdb.detect.calibration import lenient, score_at_rate
-from sightdb.detect.detector import search
-from sightdb.detect.geometry import Array
-from sightdb.detect.proposer import Proposer, Scene
-from sightdb.detect.pyramid import build_pyramid
-from sightdb.indexer.job import pin
-from sightdb.indexer.judging import Seen
+from sightdb.detect.dpm.detector import search
+from sightdb.detect.dpm.proposers.interface import Proposer, Scene
+from sightdb.detect.dpm.pyramid import build_pyramid
+from sightdb.indexer.engines.dpm.proposers import load_proposers
+from sightdb.indexer.evaluation.matching import Seen
 from sightdb.indexer.media.pictures import read_picture
+from sightdb.indexer.scoring.job import pin
 from sightdb.starter.__main__ import MIDS
-from sightdb.store import bank
 
 REAL = [*MIDS]
 RANKED_FALSE_ALARMS = 0.7
@@ -59,7 +59,7 @@ def segments(
 ) -> list[Segment]:
     """With no rate of false alarms, each class is searched down to its floor."""
     job = pin(library._database, settings, classes, None)
-    proposers, pinned, _ = bank.snapshot(library._database, job.versions, job.settings)
+    proposers, pinned, _ = load_proposers(library._database, job.versions, job.settings)
     thresholds = score_at_rate(job.versions, false_alarms) if false_alarms else job.thresholds
     columns = [np.append(own, np.float32(np.inf)) for own in (thresholds, lenient(job.versions, thresholds))]
     ends = np.cumsum([proposer.models.size for proposer in proposers])

@@ -18,14 +18,15 @@ from benchmarks.inputs import photos
 from benchmarks.searches import scene_of, segments, store_parser
 from benchmarks.stand_ins import PREFIX
 from sightdb import Library, Settings
-from sightdb.detect.geometry import CHANNELS, Array
-from sightdb.detect.peaks import Funnel
-from sightdb.detect.pyramid import root_places
-from sightdb.detect.shortlist import open_ballot, shortlist
-from sightdb.detect.sketch import atom_planes, vote
-from sightdb.detect.sketches import Sketch, sketch_picture
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget
+from sightdb.detect.dpm.proposers.sketch.features import Sketch, sketch_picture
+from sightdb.detect.dpm.proposers.sketch.proposer import atom_planes, vote
+from sightdb.detect.dpm.proposers.sketch.shortlist import shortlist, start_vote_map
+from sightdb.detect.dpm.pyramid import root_places
+from sightdb.detect.kernels.channels import CHANNELS
 
-BEST, KEPT = 5, Funnel.of(1).places
+BEST, KEPT = 5, CascadeBudget.of(1).places
 INDEXES = [
     (64, "Flat", ""), (128, "HNSW16", "efSearch=200"),
     (192, "IVF128,PQ96x4fs", "nprobe=64"), (384, "IVF128,PQ192x4fs", "nprobe=64"),
@@ -56,7 +57,7 @@ def by_votes(sketch: Sketch, planes: Array, components: Array, templates: Array,
     votes = np.empty((1, 2, 2 * planes.shape[2]), np.int8)
     found = np.zeros((len(terms), KEPT), np.int64)
     for c in range(len(terms)):
-        spans = open_ballot(sketch, components[c], templates[c], 0.0, votes[0])
+        spans = start_vote_map(sketch, components[c], templates[c], 0.0, votes[0])
         vote(sketch.grids, spans.reshape(1, -1), planes, terms, np.arange(c, c + 1), votes)
         for i, place in enumerate(shortlist(sketch, components[c], spans, votes[0], KEPT)):
             found[c, i] = place.side * sketch.cells.shape[1] + place.cell

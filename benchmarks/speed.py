@@ -8,18 +8,19 @@ from threadpoolctl import threadpool_limits
 from benchmarks.baseline import baseline_seconds, instructions, timed
 from benchmarks.inputs import parser, photos, scratch_library
 from sightdb import STARTER_PACK, Settings
-from sightdb.detect.geometry import Array, overlaps
-from sightdb.detect.pyramid import build_pyramid
-from sightdb.indexer.job import pin
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.pyramid import build_pyramid
+from sightdb.detect.geometry import iou
 from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scorer import Scorer
+from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.scorer import Scorer
 
 SURE = 0.5
 
 
 def kept(sure: Array, found: Array) -> int:
     """How many of these detections have one of the same class and box in `found`."""
-    same = (overlaps(sure["box"], found["box"]) > 0.99) & (sure["class_id"][:, None] == found["class_id"])
+    same = (iou(sure["box"], found["box"]) > 0.99) & (sure["class_id"][:, None] == found["class_id"])
     return int(same.any(axis=1).sum())
 
 
@@ -34,7 +35,7 @@ def main() -> None:
         database = library._database
         filters = 2 * sum(info.parts for info in library.classes())
         scorers = {
-            mode: Scorer(database, pin(database, Settings(mode), None, None))
+            mode: Scorer.open(database, pin(database, Settings(mode), None, None))
             for mode in ("exact", "sketch", "wta")
         }
         for scorer in scorers.values():

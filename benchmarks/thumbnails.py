@@ -7,11 +7,11 @@ from PIL import Image
 
 from benchmarks.inputs import parser, photos, scratch_library
 from sightdb import Settings
-from sightdb.indexer.job import pin
-from sightdb.indexer.judging import Seen, rank
+from sightdb.indexer.evaluation.matching import Seen, rank
 from sightdb.indexer.media.pictures import Picture, as_shown, read_picture
-from sightdb.indexer.scorer import Scorer
-from sightdb.store import catalog
+from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.scorer import Scorer
+from sightdb.store.catalog import classes as catalog
 
 
 def thumbnail(picture: Picture) -> Picture:
@@ -31,7 +31,7 @@ def main() -> None:
     with scratch_library() as library:
         for least in arguments.min_pixels:
             job = pin(library._database, Settings(min_pixels=least), None, None)
-            scorer, start = Scorer(library._database, job), time.thread_time()
+            scorer, start = Scorer.open(library._database, job), time.thread_time()
             found = [
                 Seen(picture.size, own["class_id"], own["score"], own["box"])
                 for picture in small

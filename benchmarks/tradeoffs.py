@@ -25,9 +25,9 @@ from benchmarks.searches import (
 from benchmarks.stand_ins import PREFIX
 from sightdb import Library, Settings, WtaSettings
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.judging import EVALUATED_FALSE_ALARMS, rank
-from sightdb.store import catalog
-from sightdb.store.depth import THOROUGH_BUDGET
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, rank
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog.depth import THOROUGH_BUDGET
 
 BUDGETS = (0.1, 0.4, 1, THOROUGH_BUDGET)
 HASHES = [(4, 4, 128, 24), (16, 2, 8, 8), (16, 2, 128, 128), (16, 3, 256, 128), (64, 1, 64, 8)]

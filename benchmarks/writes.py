@@ -12,12 +12,12 @@ import numpy as np
 
 from benchmarks.made_up_store import A_FRAME, CLASSES, SIZE, made_up, zipf
 from sightdb import STARTER_PACK, Library
-from sightdb.indexer.packs import read_pack
-from sightdb.store import registry
-from sightdb.store.contents import Content
-from sightdb.store.coverage import Scope
-from sightdb.store.files import Seen
-from sightdb.store.writing import Frame, Scored, write
+from sightdb.indexer.formats.packs import read_pack
+from sightdb.store.catalog import registry
+from sightdb.store.results.contents import Content
+from sightdb.store.results.coverage import Scope
+from sightdb.store.results.files import Seen
+from sightdb.store.results.writing import Frame, Scored, write
 
 _PHOTOS_A_BATCH, _BATCHES = 64, 600
 

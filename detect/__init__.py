@@ -1,1 +1,4 @@
-"""Arrays in, detections out. Import the modules by name: only some of them load numba."""
+"""Arrays in, detections out. The top level has what both engines use: geometry, NMS, calibration, metrics.
+
+It knows no database, no Dask and no file format, and imports no other package of sightdb.
+"""

@@ -8,12 +8,16 @@ A score's rarity is minus the logarithm of that rate. The log odds that it is ri
 
 import numpy as np
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
 
 CALIBRATION = np.dtype([(name, "<f4") for name in ("tail_score", "tail_scale", "log_odds", "slope")])
 
 FOUND_SHARE = 0.12
 """With no examples, the odds at a rarity of 0 are this much of the prior, as on VOC2007 trainval."""
+
+FIRES_ON_EVERYTHING = "fires on everything: it scores background as high as its own objects"
+FLAT_SCALE = 1e-5
+"""The scale of a tail in which all background scores alike."""
 
 _TAIL_POWER = 8  # Fits the rarest false alarms on held-out photos of VOC2007 trainval.
 _SPREADS = np.array([1.5, 0.3])
@@ -92,3 +96,13 @@ def fit_odds(
         curvature = inputs.T * (weights * chances * (1 - chances)) @ inputs + np.diag(_SPREADS**-2)
         fitted = fitted - np.linalg.solve(curvature, gradient).clip(-0.5, 0.5)
     return float(fitted[0] - shift[0]), max(float(fitted[1]), 0.2)
+
+
+def flag(calibration: Array, example_scores: Array, false_alarms: float = 1) -> str | None:
+    """What is wrong with a model, if all background scores alike or hardly an example stands out from it.
+
+    An example stands out if background reaches its score fewer than `false_alarms` times in a frame.
+    """
+    stand_out = rarity(calibration, example_scores) > -np.log(false_alarms)
+    is_blind = calibration["tail_scale"] <= FLAT_SCALE or 10 * stand_out.sum() < len(stand_out)
+    return FIRES_ON_EVERYTHING if is_blind else None

@@ -1,1 +1,4 @@
-"""Reads the files that users bring, and spreads sweeps and evaluation over Dask."""
+"""Reads the files that users bring, and runs sweeps, evaluations and training on them.
+
+It imports `store` and `detect`, and never the public API.
+"""

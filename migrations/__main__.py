@@ -12,8 +12,8 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from sqlalchemy import Connection
 
-from sightdb.store import schema
-from sightdb.store.database import Database
+from sightdb.store.postgres import schema
+from sightdb.store.postgres.database import Database
 
 _TEMPLATE = '''"""{summary}."""
 

@@ -3,7 +3,7 @@
 from alembic import context
 from sqlalchemy.schema import CreateSchema
 
-from sightdb.store.schema import SCHEMA
+from sightdb.store.postgres.schema import SCHEMA
 
 connection = context.config.attributes["connection"]
 connection.execute(CreateSchema(SCHEMA, if_not_exists=True))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 from alembic import context, op
 
-from sightdb.store.expressions import raw
-from sightdb.store.schema import SCHEMA
+from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.schema import SCHEMA
 
 log = logging.getLogger(__name__)
 

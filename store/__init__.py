@@ -1,1 +1,4 @@
-"""Postgres, which says what is true, and the LMDB filter bank that kernels read."""
+"""Postgres, which says what is true, and the LMDB filter bank that kernels read.
+
+It imports `detect`, and never `indexer`.
+"""

@@ -1,15 +1,13 @@
 import os
 import uuid
-from contextlib import nullcontext
 from pathlib import Path
-from types import SimpleNamespace
 
 import psycopg
 import pytest
 from hypothesis import settings
 
 import sightdb
-from sightdb.store.database import Database
+from sightdb.store.postgres.database import Database
 from tests import made
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
@@ -17,7 +15,8 @@ settings.load_profile("seeded")
 
 # Tests never touch the database that this names: each makes its own on the same server.
 SERVER_URL = os.environ.pop("SIGHTDB_DATABASE_URL", None)
-os.environ.pop("SIGHTDB_SCHEDULER", None)
+# Tests of what is stored need not wait for Dask to start. Those of Dask itself use the fixture `dask`.
+os.environ["SIGHTDB_SCHEDULER"] = "threads"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -56,6 +55,12 @@ def database_url(server_url):
 
 
 @pytest.fixture
+def dask(monkeypatch):
+    """Commands and libraries that are started from now on choose their workers as they do for a user."""
+    monkeypatch.delenv("SIGHTDB_SCHEDULER")
+
+
+@pytest.fixture
 def library(tmp_path, database_url, monkeypatch):
     """An empty store, which the command line finds too."""
     monkeypatch.setenv("SIGHTDB_HOME", str(tmp_path / "the home"))
@@ -84,17 +89,3 @@ def photos(tmp_path):
     for shape in ("ring", "cross"):
         made.scene(shape).save(folder / f"{shape}.png")
     return folder
-
-
-@pytest.fixture
-def no_cluster(monkeypatch):
-    """Run tasks in this process. Tests of what a sweep stores need not wait for Dask to start each time."""
-    from sightdb.indexer import cluster, evaluate, spreading
-
-    def spread(database, job, workers, task, items, most_workers):
-        scorer = spreading.Scorer(database, job)
-        return ((item, task(database, scorer, item)) for item in items)
-
-    monkeypatch.setattr(cluster, "local_pool", lambda *_: nullcontext(SimpleNamespace(in_order=map)))
-    monkeypatch.setattr(spreading, "spread", spread)
-    monkeypatch.setattr(evaluate, "spread", spread)

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sightdb.store import catalog, entities, history, schema
-from sightdb.store.contents import Content
-from sightdb.store.coverage import Scope, as_ranges
-from sightdb.store.detections import FOUND
-from sightdb.store.expressions import intern
-from sightdb.store.files import Seen
-from sightdb.store.writing import Frame, Scored, write
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog import entities, runs
+from sightdb.store.postgres import schema
+from sightdb.store.postgres.expressions import intern
+from sightdb.store.results.contents import Content
+from sightdb.store.results.coverage import Scope, as_ranges
+from sightdb.store.results.detections import FOUND
+from sightdb.store.results.files import Seen
+from sightdb.store.results.writing import Frame, Scored, write
 from tests import made
 
 CLASSES = ["dog", "cat", "car", "person", "puppy"]
@@ -48,7 +50,7 @@ def register(database):
 def store(database, frames, classes=CLASSES):
     """Class ids and version ids both count from 1, in the order of `classes`."""
     with database.transaction() as connection:
-        settings_id = history.settings_id(connection, {})
+        settings_id = runs.settings_id(connection, {})
         for path, own in itertools.groupby(frames, lambda frame: frame.path):
             own = [*own]
             is_video = own[0].time_s is not None

@@ -11,11 +11,11 @@ import numpy as np
 import scipy.io
 from PIL import Image, ImageDraw
 
-from sightdb.detect import hog
 from sightdb.detect.calibration import CALIBRATION
-from sightdb.detect.model import Component
-from sightdb.detect.quantise import quantise
-from sightdb.store import registry
+from sightdb.detect.dpm import hog
+from sightdb.detect.dpm.model import Component
+from sightdb.detect.dpm.quantise import quantise
+from sightdb.store.catalog import registry
 
 PROGRAM = Path(sys.executable).with_name("sightdb")
 SIZE = (200, 160)

@@ -15,8 +15,8 @@ import psycopg
 import pytest
 import yaml
 
-from sightdb.store import supervisor
-from sightdb.store.embedded import binaries
+from sightdb.store.postgres import supervisor
+from sightdb.store.postgres.embedded import binaries
 from tests import made
 
 COMPOSE = Path(__file__).parents[1] / "docker-compose.yml"

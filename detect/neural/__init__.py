@@ -1,1 +1,4 @@
-"""The neural engine: windows from a pretrained detector, and a class as one filter over them."""
+"""The neural engine's pretrained detector, and linear classifiers over the embeddings of its regions.
+
+It imports `kernels` and the top level of `detect`, and never `dpm`.
+"""

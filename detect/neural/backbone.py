@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as functional
 
 from sightdb.cores import available_cores
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
 from sightdb.detect.neural import arithmetic
 from sightdb.detect.neural.windows import Windows, compact, most_object_like
 from sightdb.detect.neural.words import PROMPT, THINGS

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sightdb.detect.arrays import Array
 from sightdb.detect.calibration import CALIBRATION
-from sightdb.detect.geometry import Array
-from sightdb.detect.neural.filters import Filter
+from sightdb.detect.neural.classifiers import Classifier
 from sightdb.detect.neural.windows import Windows
 
 METHOD = "the detector's own scores"
@@ -71,12 +71,12 @@ def vectors(windows: Windows) -> Array:
     return np.column_stack([windows.features, windows.shifts])
 
 
-def from_words(queries: Array) -> Filter:
+def from_words(queries: Array) -> Classifier:
     """Of a name and its aliases."""
-    return Filter(queries.sum(axis=0) / np.linalg.norm(queries.sum(axis=0)))
+    return Classifier(queries.sum(axis=0) / np.linalg.norm(queries.sum(axis=0)))
 
 
-def from_examples(examples: Array, background: Background, words: Filter | None) -> Filter:
+def from_examples(examples: Array, background: Background, words: Classifier | None) -> Classifier:
     """`examples` are vectors. Words count as much as all of them together."""
     weights = background.standardised(background.discriminant(examples))
     if words:
@@ -84,7 +84,7 @@ def from_examples(examples: Array, background: Background, words: Filter | None)
     return _on_the_usual_scale(weights, background)
 
 
-def refined(old: Filter, share: float, right: Array, wrong: Array, background: Background) -> Filter:
+def refined(old: Classifier, share: float, right: Array, wrong: Array, background: Background) -> Classifier:
     """That share of it is replaced by a filter for the vectors that are right, less some of the wrong."""
     away = _WRONG_WEIGHT * (wrong.mean(axis=0) - background.mean) if len(wrong) else 0
     new = background.discriminant(right - away)
@@ -93,12 +93,12 @@ def refined(old: Filter, share: float, right: Array, wrong: Array, background: B
     return _on_the_usual_scale(background.standardised(mixed), background)
 
 
-def _on_the_usual_scale(weights: Array, background: Background) -> Filter:
+def _on_the_usual_scale(weights: Array, background: Background) -> Classifier:
     weights = weights * _A_DEVIATION
-    return Filter(weights[:-1], weights[-1], _AT_THE_MEAN - float(weights @ background.mean))
+    return Classifier(weights[:-1], weights[-1], _AT_THE_MEAN - float(weights @ background.mean))
 
 
-def common_object(pictures: Sequence[Windows], background: Background, words: Filter | None) -> list[int]:
+def common_object(pictures: Sequence[Windows], background: Background, words: Classifier | None) -> list[int]:
     """In pictures with no boxes, each one's window that is most like what the others show.
 
     Their windows come most object-like first. The first guess is the largest of the first few.

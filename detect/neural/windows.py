@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sightdb.detect.geometry import Array, areas
-from sightdb.detect.model import FEATURE_MAX
+from sightdb.detect.arrays import Array
+from sightdb.detect.geometry import areas
+from sightdb.detect.kernels.channels import FEATURE_MAX
 
 KEPT_WINDOWS = 95  # With the one that is all 0, they fill the kernel's tiles.
 MIDDLE = (FEATURE_MAX + 1) // 2

@@ -1,4 +1,7 @@
-"""Labelled pictures as people have them. The format is recognised from the files."""
+"""Reads labelled pictures: VOC, COCO, YOLO, tables of boxes and class folders.
+
+Of `indexer`, it imports `media` and `formats`.
+"""
 
 import logging
 from collections.abc import Sequence

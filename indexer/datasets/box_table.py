@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from sightdb.detect.geometry import Array
-from sightdb.detect.precision import CROWD, DIFFICULT, PLAIN
+from sightdb.detect.arrays import Array
+from sightdb.detect.metrics import CROWD, DIFFICULT, PLAIN
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer import tables
 from sightdb.indexer.datasets.files import Pictures, head, with_suffix
 from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, Labelled, as_frame, joined, labelled
 from sightdb.indexer.datasets.placement import RELATIVE, Frame
 from sightdb.indexer.datasets.splits import Split, of_file
+from sightdb.indexer.formats import tables
 from sightdb.indexer.media.pictures import EXTENSIONS
 
 UNNAMED = "object"

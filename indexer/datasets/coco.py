@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sightdb.detect.precision import CROWD, PLAIN
+from sightdb.detect.metrics import CROWD, PLAIN
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.files import Pictures, head, with_suffix
 from sightdb.indexer.datasets.labelled import (
@@ -22,7 +22,7 @@ from sightdb.indexer.datasets.labelled import (
 )
 from sightdb.indexer.datasets.placement import RELATIVE
 from sightdb.indexer.datasets.splits import Split, of_file
-from sightdb.indexer.tables import read_text
+from sightdb.indexer.formats.tables import read_text
 
 _OWN_KEY = re.compile(r'"(file_name|category_id)"\s*:')
 

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets.splits import AbsentSplitError, named_in, plain
+from sightdb.indexer.formats.tables import reading
 from sightdb.indexer.media.pictures import EXTENSIONS
-from sightdb.indexer.tables import reading
-from sightdb.store.names import folded
+from sightdb.store.catalog.names import folded
 
 log = logging.getLogger(__name__)
 

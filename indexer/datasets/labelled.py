@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.geometry import Array
-from sightdb.detect.precision import PLAIN
+from sightdb.detect.arrays import Array
+from sightdb.detect.metrics import PLAIN
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.placement import RELATIVE, Frame, place, shows_upright_boxes
 

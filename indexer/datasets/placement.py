@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.media.orientation import UPRIGHT, inverse, oriented_size
 from sightdb.indexer.media.pictures import reading, stored_orientation

@@ -8,12 +8,12 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
-from sightdb.detect.precision import DIFFICULT, PLAIN
+from sightdb.detect.metrics import DIFFICULT, PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.datasets.files import Pictures, head, with_suffix
 from sightdb.indexer.datasets.labelled import Labelled, Object, around_rotated, as_degrees, as_frame, labelled
 from sightdb.indexer.datasets.splits import Split, by_folder
-from sightdb.indexer.tables import read_text, reading
+from sightdb.indexer.formats.tables import read_text, reading
 
 log = logging.getLogger(__name__)
 

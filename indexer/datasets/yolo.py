@@ -17,8 +17,8 @@ from sightdb.indexer.datasets.files import Pictures, files_under, head, spelling
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.datasets.splits import AbsentSplitError, Split, by_folder, named_in
 from sightdb.indexer.datasets.yolo_labels import Vocabulary, read_labels, read_rows
+from sightdb.indexer.formats.tables import read_text
 from sightdb.indexer.media.pictures import EXTENSIONS
-from sightdb.indexer.tables import read_text
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sightdb.detect.precision import PLAIN
+from sightdb.detect.metrics import PLAIN
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, Labelled, Object, around, labelled
 from sightdb.indexer.datasets.placement import RELATIVE
-from sightdb.indexer.tables import read_text
+from sightdb.indexer.formats.tables import read_text
 
 _KEY_POINT_MARGIN = 0.05
 """How far outside its box a key point may lie, as a share of the picture's side."""

@@ -1,19 +1,21 @@
-"""The ways to search a frame, behind one interface. Each holds the versions of one checkpoint or none."""
+"""The engines, each in a folder of its own, behind the one interface in `interface.py`.
 
-from sightdb.detect.geometry import Array
-from sightdb.detect.settings import Settings
-from sightdb.indexer.engines.interface import Engine
-from sightdb.indexer.engines.neural import NeuralEngine
-from sightdb.indexer.engines.parts import PartsEngine
-from sightdb.store import bank
-from sightdb.store.database import Database
+An engine may import the rest of `indexer`. The rest reaches an engine only through `engine_class`.
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from sightdb.engine_registry import DEFAULT_ENGINE, ENGINES
+from sightdb.errors import SightdbError
+
+if TYPE_CHECKING:
+    from sightdb.indexer.engines.interface import Engine
 
 
-def engine_for(database: Database, versions: Array, settings: Settings) -> Engine:
-    if versions["checkpoint_id"][0]:
-        return NeuralEngine(database, versions, settings)
-    if settings.search == "hough":
-        from sightdb.indexer.engines.voted import VotedEngine
-
-        return VotedEngine(database, versions, settings)
-    return PartsEngine(bank.snapshot(database, versions, settings), versions, settings)
+def engine_class(name: str | None) -> "type[Engine]":
+    """Import the engine with this name, or the default one."""
+    if (name := name or DEFAULT_ENGINE) not in ENGINES:
+        raise SightdbError(f"the engine {name!r} is unknown")
+    engine: type[Engine] = pkgutil.resolve_name(ENGINES[name])
+    return engine

@@ -1,36 +1,119 @@
-"""What an engine is given, and what it must do."""
+"""What an engine must do: describe a frame, score classes on that description, train and refine."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
+from sightdb.detect.interface import FlatModel, ModelType
+from sightdb.detect.recipe import Recipe
+from sightdb.detect.settings import Settings
+from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.media.pictures import Picture
+from sightdb.results import Progress
+from sightdb.store.catalog.depth import BulkDefaults
+from sightdb.store.catalog.registry import Checkpoint, NewModel
+from sightdb.store.postgres.database import Database
+from sightdb.store.results.snapshots import MarkedFrame
 
-Each = Callable[..., Iterable[Any]]
-"""Like `map`, perhaps on threads."""
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from sightdb.indexer.training_runs.training_set import TrainingSet
+
+Map = Callable[..., Iterable[Any]]
+"""Like `map`, or an executor's."""
 
 
-@dataclass
-class Sight:
-    """A frame to search: its pixels, or what engines have kept of them, by their checkpoint's id."""
+class TrainedBatch(NamedTuple):
+    """Classes that are registered together."""
 
-    size: tuple[int, int]
-    picture: Picture | None = None
-    kept: dict[int, bytes] = field(default_factory=dict)
+    models: list[NewModel]
+    failed: dict[str, str]
+    """The cause for each class that could not be trained."""
+    notes: list[str]
 
 
-class Engine(Protocol):
-    """Several threads may use one."""
+class Refiner(Protocol):
+    """Learns a new model for one class from marked boxes."""
 
-    pinned: Array
-    """For each of its models, the index among its versions, or -1."""
-    keeps: bool
-    """Whether it adds to `Sight.kept`, and can do without pixels afterwards."""
-    frames_at_once: int
+    def features(self, frame: MarkedFrame) -> list[Any]:
+        """Return what it learns from for each marked box, or None for one that it cannot use."""
 
-    def warm_up(self) -> None:
-        """Do what several workers should not each do."""
+    def scores(self, model: Any, features: Sequence[Any]) -> Array: ...
 
-    def search(self, sights: Sequence[Sight], thresholds: Array, each: Each) -> list[Array]:
-        """DETECTION records in the original's pixels, for a threshold a version. Some may fall short."""
+    def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> FlatModel: ...
+
+    def calibration(self, model: Any) -> Array: ...
+
+
+class Engine(ABC):
+    """An engine with its checkpoint, if it has such things. Several threads may use one."""
+
+    model_type: ClassVar[ModelType]
+    bulk_defaults: ClassVar[BulkDefaults]
+    learns_from_words: ClassVar[bool] = False
+    keeps_descriptions: ClassVar[bool] = False
+    """If so, they are bytes, which sweeps store under the checkpoint so that a new class needs no pixels."""
+    frames_at_once = 1
+    """How many pictures are worth gathering for `describe`."""
+
+    def __init__(self, checkpoint: Checkpoint | None = None) -> None:
+        self.checkpoint = checkpoint
+
+    @classmethod
+    def for_recipe(cls, recipe: Recipe) -> Self:
+        """Return the engine that a recipe trains with, ready to do so."""
+        return cls()
+
+    @abstractmethod
+    def describe(self, pictures: Sequence[Picture], settings: Settings) -> Sequence[Any]:
+        """Compute for each picture all that scoring needs of it, whatever the classes."""
+
+    @abstractmethod
+    def load(self, database: Database, versions: Array, settings: Settings) -> Any:
+        """Return stored classes, given by their VERSION records, in the form that `score` takes."""
+
+    @abstractmethod
+    def hold(self, models: Any, versions: Array, settings: Settings) -> Any:
+        """Do the same for models that are not stored, one for each record."""
+
+    @abstractmethod
+    def score(
+        self, classes: Any, description: Any, size: tuple[int, int], thresholds: Array, each: Map
+    ) -> Array:
+        """Return DETECTION records in a picture of that size, best first within each class.
+
+        Classes are numbered as their versions were. Each has a threshold, where infinity turns it off. Some
+        detections may fall short of theirs. `each` may spread the work over threads.
+        """
+
+    @abstractmethod
+    def warm_up(self, classes: Any) -> None:
+        """Do what several workers should not each do, such as compiling and downloading."""
+
+    @abstractmethod
+    def train(
+        self,
+        database: Database,
+        sets: Sequence["TrainingSet"],
+        recipe: Recipe,
+        workers: Workers,
+        progress: Progress,
+    ) -> Iterator[TrainedBatch]:
+        """Yield the classes of the training sets as they are finished."""
+
+    @abstractmethod
+    def refiner(self, unrefined: NewModel) -> Refiner: ...
+
+    @abstractmethod
+    def pack(self, model: FlatModel) -> dict[str, bytes]:
+        """Return the files that hold one model in a pack, by name."""
+
+    @abstractmethod
+    def unpack(self, read: Callable[[str], bytes]) -> FlatModel:
+        """Read those files back. Kernels trust their arrays, so raise ValueError for any that is unsound."""
+
+    def draw(self, model: FlatModel) -> list["Image.Image"]:
+        """Return pictures of what a model looks for, if it has any."""
+        return []

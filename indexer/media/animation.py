@@ -7,7 +7,7 @@ from contextlib import closing
 
 from PIL import Image, ImageSequence
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
 from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.memory import reserved
 from sightdb.indexer.media.pictures import as_shown

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
 
 # Matrix coefficients, as ITU-T H.273 numbers them.
 _UNSPECIFIED, _YCGCO, _BT2020, _ICTCP = 2, 8, 9, 14

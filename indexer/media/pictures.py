@@ -12,13 +12,14 @@ import numpy as np
 import pillow_heif
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.media import jpeg
 from sightdb.indexer.media.memory import MAX_PIXELS, reserved
 from sightdb.indexer.media.orientation import ORIENTATIONS, UPRIGHT, inverse, orient, oriented_size
 from sightdb.indexer.media.sources import open_source, orientation_override
 from sightdb.indexer.media.strips import pixel_digest, shrink_to_rgb
+from sightdb.results import Crop
 
 _MAX_SIDE_PX = 1_000_000  # Resizing takes memory for each row and column.
 _LONGEST_SIDE_PX = 65_536  # Kernels number cells in 16 bits.
@@ -206,3 +207,17 @@ def _exif_orientation(image: Image.Image) -> int:
     except Exception:  # Junk in the metadata does not spoil the pixels.
         return UPRIGHT
     return orientation if orientation in ORIENTATIONS else UPRIGHT
+
+
+def from_jpeg(jpeg: bytes) -> Array:
+    """Return the uint8 (height, width, 3) pixels of a JPEG that sightdb stored."""
+    return np.asarray(Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB"))
+
+
+def as_crop(pixels: Array, box: Array, margin_px: float, scale: float, quality: int = 88) -> Crop:
+    """Cut a box out with a margin, as far as the picture goes, and shrink it if `scale` is below 1."""
+    x0, y0, x1, y1 = (box + margin_px * np.array([-1, -1, 1, 1])).clip(0, pixels.shape[1::-1] * 2).astype(int)
+    image, file = Image.fromarray(pixels[y0:y1, x0:x1]), io.BytesIO()
+    size = np.ceil(np.multiply(image.size, min(1, scale)))
+    image.resize((int(size[0]), int(size[1])), Image.Resampling.BOX).save(file, "JPEG", quality=quality)
+    return Crop(file.getvalue(), ((box - [x0, y0, x0, y0]) * np.tile(size / image.size, 2)).round(2).tolist())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
 from sightdb.indexer.media.pictures import Picture
 from sightdb.requests import Sampling
 

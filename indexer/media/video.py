@@ -18,7 +18,7 @@ from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from sightdb.detect.geometry import Array
+from sightdb.detect.arrays import Array
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.media.colours import to_rgb
 from sightdb.indexer.media.isolated import still_working

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from sightdb.detect.recipe import ForestRecipe, Recipe
 from sightdb.detect.settings import HoughSettings, Settings, WtaSettings
-from sightdb.detect.training.recipe import ForestRecipe, Recipe
 from sightdb.errors import QueryError, SightdbError, UnreadableFileError
 from sightdb.requests import NewClass, Sampling
 from sightdb.results import (
@@ -30,10 +30,10 @@ from sightdb.results import (
 from sightdb.starter import STARTER_PACK
 
 if TYPE_CHECKING:
-    from sightdb.curves import plot_curves
-    from sightdb.dendrogram import plot_forest
-    from sightdb.drawing import contact_sheet, draw, save_drawings
     from sightdb.library import Library
+    from sightdb.plotting.curves import plot_curves
+    from sightdb.plotting.dendrogram import plot_forest
+    from sightdb.plotting.drawing import contact_sheet, draw, save_drawings
 
 __all__ = [
     "STARTER_PACK",
@@ -74,9 +74,11 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `sightdb --help` does not wait for NumPy and SQLAlchemy.
-_HEAVY = {"Library": "library", "plot_curves": "curves", "plot_forest": "dendrogram"} | dict.fromkeys(
-    ("contact_sheet", "draw", "save_drawings"), "drawing"
-)
+_HEAVY = {
+    "Library": "library",
+    "plot_curves": "plotting.curves",
+    "plot_forest": "plotting.dendrogram",
+} | dict.fromkeys(("contact_sheet", "draw", "save_drawings"), "plotting.drawing")
 
 if not TYPE_CHECKING:
 

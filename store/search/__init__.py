@@ -1,1 +1,4 @@
-"""Queries: their language, their SQL, and finding the best frames by the inverted index."""
+"""The query language, and the search of the inverted index that answers it.
+
+Of `store`, it imports `results`, `catalog` and `postgres`.
+"""

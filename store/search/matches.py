@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from sightdb.store.expressions import raw
-from sightdb.store.schema import SCHEMA
+from sightdb.store.postgres.expressions import FILES, raw
+from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.language import needs_an_object
 from sightdb.store.search.postings import MOST_AT_ONCE, Prospects
-from sightdb.store.search.statements import FILES, Query, Within, numbers
+from sightdb.store.search.statements import Query, Within, numbers
 
 Key = tuple[float, bytes, float]
 """Results are in the order of this: minus the score, the path, and the time."""

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from sightdb.results import Detection, Hit
-from sightdb.store.expressions import raw
-from sightdb.store.schema import SCHEMA
+from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.matches import LAST, Key, Match, matches
 from sightdb.store.search.statements import Query, numbers
 

@@ -6,11 +6,11 @@ import math
 import numpy as np
 from sqlalchemy import Connection
 
-from sightdb.detect.geometry import Array
-from sightdb.store.expressions import raw
-from sightdb.store.schema import SCHEMA
+from sightdb.detect.arrays import Array
+from sightdb.store.postgres.expressions import raw, real
+from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.language import Absent, Count, Either, Like, Node
-from sightdb.store.search.statements import Query, numbers, real
+from sightdb.store.search.statements import Query, numbers
 
 _BEST_FIRST = "ORDER BY confidence DESC, frame_id DESC"
 _ENTRIES_A_SCORING = 12  # Reading so many entries of the index costs about as much as scoring a frame.

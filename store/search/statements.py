@@ -8,8 +8,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sightdb.store.expressions import below
-from sightdb.store.schema import SCHEMA
+from sightdb.store.postgres.expressions import FILES, below, box_area, box_gap, real, same_object, shared_area
+from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.language import (
     Absent,
     All,
@@ -23,25 +23,7 @@ from sightdb.store.search.language import (
     needs_an_object,
     terms,
 )
-from sightdb.store.search.meanings import Meaning
-
-
-def _area(box: str) -> str:
-    return f"({box}.x1::float8 - {box}.x0) * ({box}.y1::float8 - {box}.y0)"
-
-
-def _gap(a: str, b: str, axis: str) -> str:
-    """Between two boxes. It is negative where they overlap."""
-    return f"(greatest({a}.{axis}0, {b}.{axis}0)::float8 - least({a}.{axis}1, {b}.{axis}1))"
-
-
-def _shared(a: str, b: str) -> str:
-    return f"least({_gap(a, b, 'x')}, 0) * least({_gap(a, b, 'y')}, 0)"
-
-
-def same_object(a: str, b: str) -> str:
-    """Whether two boxes have an intersection over union of more than a half."""
-    return f"3 * {_shared(a, b)} > {_area(a)} + {_area(b)}"
+from sightdb.store.search.resolving import Meaning
 
 
 def _longer_side(box: str) -> str:
@@ -49,12 +31,12 @@ def _longer_side(box: str) -> str:
 
 
 _RELATIONS = {
-    "above": f"a.y0 < b.y0 AND a.y1 < b.y1 AND {_gap('a', 'b', 'x')} < 0",
-    "below": f"a.y0 > b.y0 AND a.y1 > b.y1 AND {_gap('a', 'b', 'x')} < 0",
+    "above": f"a.y0 < b.y0 AND a.y1 < b.y1 AND {box_gap('a', 'b', 'x')} < 0",
+    "below": f"a.y0 > b.y0 AND a.y1 > b.y1 AND {box_gap('a', 'b', 'x')} < 0",
     "left of": "a.x0 < b.x0 AND a.x1 < b.x1",
     "right of": "a.x0 > b.x0 AND a.x1 > b.x1",
-    "inside": f"{_shared('a', 'b')} >= 0.8 * {_area('a')} AND {_area('a')} < {_area('b')}",
-    "near": f"2 * greatest({_gap('a', 'b', 'x')}, {_gap('a', 'b', 'y')})"
+    "inside": f"{shared_area('a', 'b')} >= 0.8 * {box_area('a')} AND {box_area('a')} < {box_area('b')}",
+    "near": f"2 * greatest({box_gap('a', 'b', 'x')}, {box_gap('a', 'b', 'y')})"
     f" <= least({_longer_side('a')}, {_longer_side('b')})",
 }
 _BOTH = "unnest(ARRAY[a.class_id, b.class_id]), unnest(ARRAY[a.rank, b.rank])"
@@ -64,16 +46,10 @@ _SCORED = (
     f" JOIN {SCHEMA}.coverage g USING (content_id, chunk)"
     f" JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id WHERE own.id = r.id)"
 )
-FILES = f"JOIN {SCHEMA}.file_frame ff ON ff.frame_id = r.id JOIN {SCHEMA}.file f ON f.id = ff.file_id"
 
 
 def numbers(values: Sequence[int]) -> str:
     return "'{" + ",".join(map(str, values)) + "}'"
-
-
-def real(value: float) -> str:
-    """Through a double, so that a number too small for a real is 0 and no error."""
-    return f"{float(value) if value > 1e-37 else 0.0!r}::float8::real"
 
 
 def _parts(node: All | Either | Like | Related) -> list[Node]:
@@ -218,7 +194,7 @@ class Query(NamedTuple):
         ]
         frame_area = f"(SELECT width::float8 * height FROM {SCHEMA}.frame WHERE id = r.id)"
         for subject, sign, value in term.conditions:
-            size = f"{_area(box)} {sign} {value!r} * {frame_area}"
+            size = f"{box_area(box)} {sign} {value!r} * {frame_area}"
             parts.append(size if subject == "size" else f"{box}.confidence + 0::real {sign} {real(value)}")
         if once and len(classes) > 1:
             parts.append(

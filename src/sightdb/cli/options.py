@@ -97,7 +97,7 @@ def picture_file(name: str, help: str) -> Callable[[Callable[..., None]], Callab
         def checked(picture_path: Path | None, replace: bool, **choices: Any) -> None:
             if picture_path is None:
                 return command(save_picture=None, **choices)
-            from sightdb.picture_files import require_picture_path, save_picture
+            from sightdb.plotting.picture_files import require_picture_path, save_picture
 
             require_picture_path(picture_path, replace)
             return command(

@@ -43,7 +43,7 @@ def detect(images: tuple[str, ...], draw: Path | None, replace: bool, form: str,
       sightdb detect street.jpg --classes car,person --draw boxes/
     """
     if draw:
-        from sightdb.drawing import drawing_paths
+        from sightdb.plotting.drawing import drawing_paths
 
         drawing_paths(images, draw, replace)  # A refusal comes before the work.
     errors: list[sightdb.UnreadableFileError] = []

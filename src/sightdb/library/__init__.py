@@ -5,10 +5,11 @@ from sightdb.library.entities import Entities
 from sightdb.library.forests import Forests
 from sightdb.library.queries import Queries
 from sightdb.library.review import Review
+from sightdb.library.scoring import Scoring
 from sightdb.library.upkeep import Upkeep
 
 
-class Library(Classes, Entities, Forests, Queries, Review, Upkeep):
+class Library(Classes, Entities, Forests, Queries, Review, Scoring, Upkeep):
     """An open store: its classes, and the files that have been swept for them.
 
     `home` defaults to SIGHTDB_HOME or the user's data folder, `database_url` to SIGHTDB_DATABASE_URL or the

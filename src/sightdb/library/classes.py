@@ -6,19 +6,23 @@ from dataclasses import replace as with_changes
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import require
-from sightdb.detect.training.recipe import Recipe
+from sightdb.engine_registry import ENGINE_FOR_WORDS
 from sightdb.errors import SightdbError
-from sightdb.indexer import checkpoints
-from sightdb.indexer.links import one_entity
+from sightdb.indexer.engines import engine_class
+from sightdb.indexer.engines.neural import checkpoints
+from sightdb.indexer.training_runs.links import one_entity
 from sightdb.library.arguments import chosen, listed_names, listed_paths, no_progress
 from sightdb.library.opened import Opened
 from sightdb.outputs import require_absent
 from sightdb.requests import NewClass, PathLike
 from sightdb.results import ClassInfo, Progress, TrainingReport
-from sightdb.store import catalog, depth, entities, marks
-from sightdb.store.names import checked
-from sightdb.store.search import asking
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog import depth, entities
+from sightdb.store.catalog.names import checked
+from sightdb.store.results import marks
+from sightdb.store.search import requests as asking
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -31,7 +35,7 @@ class Classes(Opened):
         self, paths: PathLike | Sequence[PathLike], *, name: str | None = None, replace: bool = False
     ) -> list[ClassInfo]:
         """Register packs and voc-release5 models, all or none. `replace` makes new versions of classes."""
-        from sightdb.indexer.importer import import_models
+        from sightdb.indexer.training_runs.importer import import_models
 
         return import_models(self._database, [Path(path) for path in listed_paths(paths)], name, replace)
 
@@ -47,8 +51,8 @@ class Classes(Opened):
 
         `examples` adds picture crops. A file at `path` is refused, unless `replace` is set.
         """
-        from sightdb.indexer.packs import write_pack
-        from sightdb.store.stored import stored_models
+        from sightdb.indexer.formats.packs import write_pack
+        from sightdb.store.catalog.stored import stored_models
 
         require_absent(Path(path), replace)
         with self._database.transaction() as connection:
@@ -68,7 +72,7 @@ class Classes(Opened):
         progress: Progress = no_progress,
     ) -> TrainingReport:
         """Make classes that each have their own pictures, or only words. A path is that of a manifest."""
-        from sightdb.indexer.training import manifest, requests, run
+        from sightdb.indexer.training_runs import manifest, requests, run
 
         if isinstance(classes, str | os.PathLike):
             classes = manifest.read_manifest(Path(classes))
@@ -77,10 +81,10 @@ class Classes(Opened):
         listed = [classes] if isinstance(classes, NewClass) else classes
         if recipe.engine is None and not any(map(requests.has_pictures, listed)):
             checkpoints.require_extra("a class with no --images or --annotations needs the neural engine")
-            recipe = with_changes(recipe, engine="neural")
+            recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
         with self._database.transaction() as connection:
             courses = requests.for_classes(connection, listed, recipe, bulk=listed is classes)
-        return run.train(self._database, courses, recipe, replace, workers, progress)
+        return run.train(self._database, courses, recipe, replace, self._workers(workers), progress)
 
     def add_entities(
         self,
@@ -91,7 +95,7 @@ class Classes(Opened):
         progress: Progress = no_progress,
     ) -> TrainingReport:
         """A neural class for each entity that has none: all, or those at or `under` one, and of a `kind`."""
-        from sightdb.indexer.training import requests
+        from sightdb.indexer.training_runs import requests
 
         digest = checkpoints.identify(recipe.checkpoint).digest
         with self._database.transaction() as connection:
@@ -107,7 +111,8 @@ class Classes(Opened):
         if not classes:
             return TrainingReport(None, [], {})
         # A run that is resumed must settle the rest of its classes as it did the first.
-        recipe = depth.settled(with_changes(recipe, engine="neural"), len(mids))
+        recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
+        recipe = engine_class(recipe.engine).bulk_defaults.settle(recipe, len(mids))
         return self.add_classes(classes, recipe=recipe, progress=progress)
 
     def train(
@@ -124,12 +129,12 @@ class Classes(Opened):
     ) -> TrainingReport:
         """Train a class for each label of a dataset, or for those named. Call it again to resume."""
         from sightdb.indexer.datasets import TO_TRAIN, read_dataset
-        from sightdb.indexer.training import requests, run
+        from sightdb.indexer.training_runs import requests, run
 
         read = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
         with self._database.transaction() as connection:
             course = requests.for_dataset(connection, Path(dataset), read, chosen(classes), recipe)
-        return run.train(self._database, [course], recipe, replace, workers, progress)
+        return run.train(self._database, [course], recipe, replace, self._workers(workers), progress)
 
     def set_classes(
         self,
@@ -145,7 +150,7 @@ class Classes(Opened):
         `thorough` gives them the budget and floor of a class that is added on its own. Each class that
         changes gets a new version with the same weights, which the next sweep scores.
         """
-        from sightdb.store.revising import revise
+        from sightdb.store.catalog.revising import revise
 
         Recipe(budget=budget, prior=prior, floor=floor)  # It checks their ranges.
         wanted = depth.Depth(budget, floor).over(depth.THOROUGH if thorough else depth.Depth())
@@ -162,14 +167,14 @@ class Classes(Opened):
 
     def draw_class(self, name: str) -> "Image.Image":
         """A class's filters, its best and worst stored hits, and its best and worst fitting examples."""
-        from sightdb.portrait import portrait
-        from sightdb.store.stored import stored_models
+        from sightdb.plotting.class_sheet import class_sheet
+        from sightdb.store.catalog.stored import stored_models
 
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [name])
             (stored,) = stored_models(connection, [class_id], examples=True)
             hits = asking.extremes(connection, name, 8)
-        return portrait(stored, *hits)
+        return class_sheet(stored, *hits)
 
     def classes(self, names: str | Sequence[str] | None = None) -> list[ClassInfo]:
         """The named classes, or all, in alphabetical order."""

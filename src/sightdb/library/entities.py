@@ -3,19 +3,19 @@
 from pathlib import Path
 
 from sightdb.errors import SightdbError
-from sightdb.indexer.links import one_entity
+from sightdb.indexer.training_runs.links import one_entity
 from sightdb.library.arguments import no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike
 from sightdb.results import Entity, Progress
-from sightdb.store import entities
-from sightdb.store.names import checked
+from sightdb.store.catalog import entities
+from sightdb.store.catalog.names import checked
 
 
 class Entities(Opened):
     def load_entities(self, path: PathLike, *, language: str = "en", progress: Progress = no_progress) -> int:
         """Merge a Freebase, Open Images or FB15k file into the entities. Returns how many facts it had."""
-        from sightdb.indexer.freebase import load
+        from sightdb.indexer.formats.freebase import load
 
         return load(self._database, Path(path), language, progress)
 

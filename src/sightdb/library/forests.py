@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightdb.detect.training.recipe import ForestRecipe, Recipe
+from sightdb.detect.recipe import ForestRecipe, Recipe
 from sightdb.library.arguments import chosen, no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike
@@ -24,18 +24,19 @@ class Forests(Opened):
     ) -> ForestInfo:
         """Grow the store's forest for a dataset's labels, or those named, in place of any earlier one."""
         from sightdb.indexer.datasets import TO_TRAIN, read_dataset
-        from sightdb.indexer.training import forests, requests
+        from sightdb.indexer.engines.dpm import forest_training
+        from sightdb.indexer.training_runs import requests
 
         read = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
         with self._database.transaction() as connection:
             course = requests.for_dataset(
                 connection, Path(dataset), read, chosen(classes), Recipe(seed=recipe.seed)
             )
-        forests.train_forest(self._database, course, recipe, workers, progress)
+        forest_training.train_forest(self._database, course, recipe, self._workers(workers), progress)
         return self.forest()
 
     def forest(self) -> ForestInfo:
-        from sightdb.store.forests import describe
+        from sightdb.store.catalog.forests import describe
 
         with self._database.moment() as connection:
             return describe(connection)[0]

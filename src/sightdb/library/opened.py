@@ -5,9 +5,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from sightdb.indexer import snapshots
+from sightdb.indexer.execution.executor import Workers
+from sightdb.indexer.sweep import snapshots
 from sightdb.requests import PathLike
-from sightdb.store.database import Database, default_home
+from sightdb.store.postgres.database import Database, default_home
 
 
 class Opened:
@@ -21,6 +22,9 @@ class Opened:
         )
         if self._database.was_upgraded:  # Old marks are tied to their pictures before any file is edited.
             snapshots.complete(self._database)
+
+    def _workers(self, count: int | None) -> Workers:
+        return Workers(count, self._scheduler or None)
 
     def close(self) -> None:
         self._database.close()

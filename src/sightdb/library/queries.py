@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,21 +13,22 @@ from sqlalchemy import Connection
 
 from sightdb.detect.settings import require
 from sightdb.errors import SightdbError
-from sightdb.indexer.job import for_precision
-from sightdb.indexer.media.sources import canonical, examine
+from sightdb.indexer.formats.exports import WRITERS, Selection, looks_exported
+from sightdb.indexer.media.sources import canonical
+from sightdb.indexer.scoring.examples import example_objects
+from sightdb.indexer.scoring.thresholds import query_at_precision
 from sightdb.library.arguments import chance, chosen
-from sightdb.library.scoring import Scoring
+from sightdb.library.opened import Opened
 from sightdb.outputs import saving_output
 from sightdb.requests import PathLike
 from sightdb.results import SHOWN_CONFIDENCE, Hits, Rows
-from sightdb.store import catalog, history
-from sightdb.store.embedded import binaries
-from sightdb.store.export import WRITERS, Selection, looks_exported
-from sightdb.store.expressions import by_index
-from sightdb.store.search import asking
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.postgres.embedded import binaries
+from sightdb.store.postgres.expressions import by_index
+from sightdb.store.postgres.user_queries import run_query
+from sightdb.store.search import requests as asking
+from sightdb.store.search.shallowness import shallowness
 from sightdb.store.search.statements import Query
-from sightdb.store.sql import run_query
-from sightdb.store.versions import active_versions
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +40,11 @@ def _warn_if_shallow(connection: Connection, query: Query) -> None:
     for meaning in query.meanings.values():
         by_confidence[meaning.least] += meaning.classes
     for least, class_ids in by_confidence.items():
-        for notice in history.shallowness(connection, class_ids, least):
+        for notice in shallowness(connection, class_ids, least):
             log.warning("%s", notice)
 
 
-class Queries(Scoring):
+class Queries(Opened):
     def search(
         self,
         query: str = "",
@@ -67,36 +68,15 @@ class Queries(Scoring):
         like = like if like is None or isinstance(like, str | os.PathLike) else int(like)
         default = SHOWN_CONFIDENCE if precision is None else 0
         least = default if min_confidence is None else chance(min_confidence)
-        left_out, example = (0, None) if like is None else self._example(like, at_s, least)
+        left_out, example = (0, None) if like is None else example_objects(self._database, like, at_s, least)
         with self._database.moment() as connection:
             by_index(connection)
             files = asking.within(connection, collection, None if path is None else canonical(path))
             asked = asking.prepare(connection, query, example, files, least)._replace(left_out=left_out)
             if precision is not None:
-                asked = self._as_precise_as(connection, asked, chance(precision, "precision"))
+                asked = query_at_precision(self._database, asked, chance(precision, "precision"))
             _warn_if_shallow(connection, asked)
             return asking.answer(connection, asked, limit, after)
-
-    def _example(self, like: PathLike | int, at_s: float, least: float) -> tuple[int, asking.Example]:
-        frame_id, stamp = like if isinstance(like, int) else None, None
-        with self._database.transaction() as connection:
-            if not isinstance(like, int):
-                with suppress(OSError):
-                    stamp = examine(canonical(like))[1]
-                frame_id = asking.frame_at(connection, canonical(like), stamp, at_s)
-            if frame_id is not None:
-                return asking.objects_in(connection, frame_id)
-        assert not isinstance(like, int)
-        found = self.detect(like, min_confidence=None if least == SHOWN_CONFIDENCE else least)
-        return 0, [(own.class_name, own.confidence) for own in found]
-
-    def _as_precise_as(self, connection: Connection, query: Query, precision: float) -> Query:
-        """A name for several classes goes as far down as all of them can."""
-        meanings = {}
-        for term, own in query.meanings.items():
-            needed = for_precision(self._database, active_versions(connection, own.classes), precision)
-            meanings[term] = own._replace(least=max(own.least, float(needed[needed < 1].max(initial=0) or 1)))
-        return query._replace(meanings=meanings)
 
     def export(
         self,
@@ -128,7 +108,7 @@ class Queries(Scoring):
             files = asking.within(connection, collection, None if path is None else canonical(path))
             frames = None if query is None else asking.prepare(connection, query, None, files, min_confidence)
             ids = None if names is None else catalog.class_ids(connection, names)
-            for notice in history.shallowness(connection, ids or [], chance(min_confidence)):
+            for notice in shallowness(connection, ids or [], chance(min_confidence)):
                 log.warning("%s", notice)
             if frames:
                 _warn_if_shallow(connection, frames)
@@ -140,15 +120,15 @@ class Queries(Scoring):
 
     def psql(self, arguments: Sequence[str] = ()) -> int:
         """Run the embedded Postgres's own psql, with an account that only reads. Returns its exit status."""
-        from sightdb.store.visitors import Visitors
+        from sightdb.store.postgres.reader_access import ReaderAccess
 
-        visitors = Visitors(self._database)
+        visitors = ReaderAccess(self._database)
         own = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         own |= {"PGHOST": visitors.socket_folder(), "PGUSER": "reader", "PGDATABASE": "sightdb"}
         return subprocess.call([binaries() / "psql", *arguments], env=own | {"PGPASSWORD": visitors.password})
 
     def listen(self, port: int = 5433, ready: Callable[[str], None] = print) -> None:
         """Offer that account on a loopback port until interrupted. `ready` is given its URL."""
-        from sightdb.store.visitors import Visitors
+        from sightdb.store.postgres.reader_access import ReaderAccess
 
-        Visitors(self._database).serve(port, ready)
+        ReaderAccess(self._database).serve(port, ready)

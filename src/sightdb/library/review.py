@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import require
-from sightdb.detect.training.recipe import Recipe
 from sightdb.errors import SightdbError
-from sightdb.indexer import snapshots
 from sightdb.indexer.media.sources import is_url, require_stamp
+from sightdb.indexer.sweep import snapshots
 from sightdb.library.arguments import chance, no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import NewClass
 from sightdb.results import SHOWN_CONFIDENCE, Box, ClassDetails, ClassInfo, FrameInfo, Progress, Refinement
-from sightdb.store import catalog, entities, frames, marks, revising, runs, stored
-from sightdb.store.expressions import by_index
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog import entities, revising, runs, stored
+from sightdb.store.postgres.expressions import by_index
+from sightdb.store.results import frames, marks
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -77,7 +79,7 @@ class Review(Opened):
 
     def refine(self, name: str, *, progress: Progress = no_progress) -> Refinement:
         """Make a new version of a class from its marks. The next sweep scores it."""
-        from sightdb.indexer.training.refining import refine
+        from sightdb.indexer.training_runs.refining import refine
 
         return refine(self._database, name, progress)
 
@@ -92,7 +94,7 @@ class Review(Opened):
         self, name: str, boxes: Sequence[tuple[int, Box]], *, recipe: Recipe = Recipe()
     ) -> ClassInfo:
         """Start a class from boxes in indexed frames, each with its `frame_id`."""
-        from sightdb.indexer.training import requests, run
+        from sightdb.indexer.training_runs import requests, run
 
         if not boxes:
             raise SightdbError(f"the class {name!r} needs at least one box")
@@ -106,7 +108,9 @@ class Review(Opened):
             with self._database.transaction() as connection:
                 (course,) = requests.for_classes(connection, entries, recipe, bulk=False)
             course = course._replace(source="drawn boxes")
-            return run.train(self._database, [course], recipe, False, None, no_progress).classes[0]
+            return run.train(
+                self._database, [course], recipe, False, self._workers(None), no_progress
+            ).classes[0]
 
     def class_details(self, name: str) -> ClassDetails:
         with self._database.moment() as connection:

@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace as with_changes
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from sightdb.detect.calibration import score_for
 from sightdb.detect.settings import Settings, require
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.job import for_precision, pin
+from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.thresholds import raised
 from sightdb.library.arguments import (
     as_settings,
     chance,
@@ -24,8 +21,8 @@ from sightdb.library.arguments import (
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike, Sampling
 from sightdb.results import SHOWN_CONFIDENCE, Detection, Evaluation, Progress, SweepReport
-from sightdb.store.names import checked
-from sightdb.store.plans import Change
+from sightdb.store.catalog.names import checked
+from sightdb.store.results.plans import Change
 
 
 class Scoring(Opened):
@@ -48,17 +45,13 @@ class Scoring(Opened):
         `labels` is the most classes that are given for one object; the surest stay.
         An unreadable picture raises, unless `on_error` is there to take its error.
         """
-        from sightdb.indexer.direct import detect_in
+        from sightdb.indexer.scoring.pictures import detect_pictures
 
         by_default = min_confidence is None and min_score is None and precision is None
         least = SHOWN_CONFIDENCE if by_default else chance(min_confidence or 0)
         job = pin(self._database, as_settings(settings), chosen(classes), least)
-        if min_score is not None:
-            job = with_changes(job, thresholds=np.fmax(job.thresholds, min_score))
-        if precision is not None:
-            wanted = for_precision(self._database, job.versions, chance(precision, "precision"))
-            job = with_changes(job, thresholds=np.fmax(job.thresholds, score_for(job.versions, wanted)))
-        return detect_in(
+        job = raised(self._database, job, min_score, precision and chance(precision, "precision"))
+        return detect_pictures(
             self._database, job, [os.fspath(path) for path in listed_paths(paths)], labels, on_error
         )
 
@@ -88,8 +81,8 @@ class Scoring(Opened):
         A file fails if reading it makes no progress for `timeout_s`. One that failed by its own fault is
         tried again only when it changes, or with `retry_failed`.
         """
-        from sightdb.indexer.sweeping.run import Request, sweep
-        from sightdb.indexer.sweeping.walk import resolve_roots
+        from sightdb.indexer.sweep.run import Request, sweep
+        from sightdb.indexer.sweep.walk import resolve_roots
 
         options, chosen_sampling = given_fields(settings), given_fields(sampling)
         Sampling(**chosen_sampling)  # It checks them.
@@ -110,7 +103,7 @@ class Scoring(Opened):
         )
         globs = None if exclude is None else [glob for glob in listed_names(exclude) if glob]
         request = Request(roots, label, change, timeout_s, retry_failed, globs, reread)
-        return sweep(self._database, job, request, self._scheduler or workers, progress)
+        return sweep(self._database, job, request, self._workers(workers), progress)
 
     def evaluate(
         self,
@@ -126,8 +119,8 @@ class Scoring(Opened):
     ) -> Evaluation:
         """Measure and store each class's AP on a dataset, and with `coco` its AP by COCO's rules too."""
         from sightdb.indexer.datasets import TO_EVALUATE, read_dataset
-        from sightdb.indexer.evaluate import evaluate
+        from sightdb.indexer.evaluation.run import evaluate
 
         read = read_dataset(Path(dataset), split, TO_EVALUATE, None if images is None else Path(images))
         job = pin(self._database, as_settings(settings), chosen(classes), None)
-        return evaluate(self._database, job, Path(dataset), read, coco, self._scheduler or workers, progress)
+        return evaluate(self._database, job, Path(dataset), read, coco, self._workers(workers), progress)

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from sightdb.detect.settings import require
-from sightdb.indexer import snapshots
+from sightdb.indexer.sweep import snapshots
 from sightdb.library.arguments import no_progress
 from sightdb.library.opened import Opened
 from sightdb.outputs import require_absent
 from sightdb.requests import PathLike
 from sightdb.results import Finding, KeptWindows, Progress, Pruned, Status
-from sightdb.store import kept, upkeep
-from sightdb.store.status import summarise
+from sightdb.store.admin import upkeep
+from sightdb.store.admin.status import summarise
+from sightdb.store.results import kept_windows
 
 
 class Upkeep(Opened):
@@ -23,7 +24,7 @@ class Upkeep(Opened):
 
     def check(self) -> list[Finding]:
         """Verify the tables and this machine's filter bank, and mend what can be. Other work may go on."""
-        from sightdb.indexer.checking import check_bank
+        from sightdb.indexer.admin.check import check_bank
 
         findings = upkeep.check_tables(self._database)
         return findings + check_bank(self._database, all(own.repaired for own in findings))
@@ -33,7 +34,7 @@ class Upkeep(Opened):
 
         It looks at the disk first. A file that is back stays, and so does one whose drive may be away.
         """
-        from sightdb.indexer.pruning import prune
+        from sightdb.indexer.admin.prune import prune
 
         return prune(self._database, dry_run)
 
@@ -42,10 +43,10 @@ class Upkeep(Opened):
         with self._database.transaction() as connection:
             if cap_bytes is not None:
                 require("the cap", cap_bytes, 0, 2**62)
-                kept.set_cap(connection, cap_bytes)
+                kept_windows.set_cap(connection, cap_bytes)
             if clear:
-                kept.clear(connection)
-            return kept.usage(connection)
+                kept_windows.clear(connection)
+            return kept_windows.usage(connection)
 
     def backup(
         self, path: PathLike, *, replace: bool = False, progress: Progress = no_progress
@@ -54,14 +55,14 @@ class Upkeep(Opened):
 
         A file at `path` is refused, unless `replace` is set.
         """
-        from sightdb.store.backup import back_up
+        from sightdb.store.admin.backup import back_up
 
         require_absent(Path(path), replace)
         return back_up(self._database, Path(path), progress)
 
     def restore(self, path: PathLike, *, progress: Progress = no_progress) -> dict[str, int]:
         """Fill this store, which must be empty, from a backup. Returns each table's number of rows."""
-        from sightdb.store.backup import restore
+        from sightdb.store.admin.backup import restore
 
         rows = restore(self._database, Path(path), progress)
         snapshots.complete(self._database)

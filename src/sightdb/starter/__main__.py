@@ -8,8 +8,8 @@ import numpy as np
 
 from sightdb import STARTER_PACK, Library, Recipe, Settings
 from sightdb.cli.progress import progress_bar
-from sightdb.detect import statistics
-from sightdb.detect.training.survey import survey
+from sightdb.detect.dpm import statistics
+from sightdb.detect.dpm.training.fit_statistics import survey
 from sightdb.indexer.datasets import read_dataset
 from sightdb.indexer.media.pictures import read_picture
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from sightdb import Recipe
 from sightdb.detect.neural import learning
-from sightdb.indexer import checkpoints
 from sightdb.indexer.datasets import read_dataset
+from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.media.pictures import read_picture
 
 _PHOTOS = 150

@@ -6,13 +6,14 @@ import json
 import logging
 import threading
 from dataclasses import is_dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field, FiniteFloat
 from starlette.responses import FileResponse, Response
 
 from sightdb import Library, Recipe, SightdbError
+from sightdb.engine_registry import DEFAULT_ENGINE
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Named(BaseModel):
 
 class DrawnClass(Named):
     boxes: list[Drawn] = Field(min_length=1, max_length=200)
-    engine: Literal["dpm", "neural"] = "dpm"
+    engine: str = Field(DEFAULT_ENGINE, json_schema_extra={"enum": [*Recipe.ENGINES]})
 
 
 def answer(value: Any, status: int = 200) -> Response:

@@ -1,0 +1,130 @@
+"""The `hough` proposer: each hypothesis is searched for its own class only, near its box."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.cells import FIRST_PLACE, HYPOTHESIS
+from sightdb.detect.dpm.model import Models
+from sightdb.detect.dpm.proposers.hough.forest import Forest
+from sightdb.detect.dpm.proposers.hough.voting import vote
+from sightdb.detect.dpm.proposers.interface import Scene
+from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, best_of, narrow
+from sightdb.detect.dpm.proposers.sketch.proposer import SketchProposer
+from sightdb.detect.dpm.proposers.sketch.shortlist import NO_VOTE, start_vote_map
+from sightdb.detect.dpm.pyramid import root_places
+from sightdb.detect.interface import DETECTION
+from sightdb.detect.kernels.jit import kernel
+from sightdb.detect.kernels.simd import VECTOR_BYTES
+from sightdb.detect.nms import BY_COVERAGE, nms
+
+_HYPOTHESES, _PLACES = 17, 1600
+"""For each class and for each component, at a budget of 1."""
+_SIZE_RATIO, _REACH = 1.5, 0.33
+"""A root is near if its side is within this ratio of a box's, and its centre within this share of it."""
+
+
+@dataclass(frozen=True, eq=False)
+class ForestVoter:
+    """A forest and how it is used. All segments share one, and so one vote a picture."""
+
+    forest: Forest
+    prune: bool
+    budget: float
+
+    def best(self, pixels: Array) -> Array:
+        """The hypotheses: PEAK records, by class and best first."""
+        peaks = vote(self.forest, pixels, self.prune).peaks
+        best: Array = peaks[best_of(peaks["vote"], peaks["label"], max(1, int(_HYPOTHESES * self.budget)))]
+        return best
+
+
+def _hypotheses(scene: Scene, ballots: ForestVoter) -> Array:
+    assert scene.pixels is not None
+    return ballots.best(scene.pixels)
+
+
+@dataclass(frozen=True)
+class HoughProposer:
+    ballots: ForestVoter
+    labels: Array
+    """Each model's class in the forest, or -1."""
+    others: SketchProposer
+    """Searches for those that the forest does not know."""
+    reach_cells: int = 1
+
+    @property
+    def models(self) -> Models:
+        return self.others.models
+
+    def propose(self, scene: Scene, thresholds: Array) -> Array:
+        known, unknown = (
+            np.where(own, thresholds, np.float32(np.inf)) for own in (self.labels >= 0, self.labels < 0)
+        )
+        found = [np.empty(0, HYPOTHESIS)]
+        if (unknown < np.inf).any():
+            found.append(self.others.propose(scene, unknown))
+        if (known < np.inf).any():
+            search = Search.of(
+                scene,
+                self.models,
+                self.others.templates,
+                known,
+                CascadeBudget.of(self.ballots.budget, _PLACES),
+            )
+            found.append(search.run(_propose, scene.once(_hypotheses, self.ballots), self.labels))
+        return np.concatenate(found)
+
+    def unverified(self, scene: Scene) -> Array:
+        """Return the forest's own boxes as DETECTION records. A score of 1 is its class's usual best vote."""
+        peaks = scene.once(_hypotheses, self.ballots)
+        peaks = peaks[nms(peaks["label"].copy(), peaks["box"].copy(), BY_COVERAGE)]
+        models, index = np.nonzero(self.labels[:, None] == peaks["label"])
+        found = np.empty(len(index), DETECTION)
+        found["model"], found["box"] = models, peaks["box"][index]
+        found["score"] = (peaks["vote"] / self.ballots.forest.levels[peaks["label"]])[index]
+        return found
+
+
+@kernel
+def _propose(search: Search, peaks: Array, labels: Array, found: Array) -> int:
+    sketch, count = search.sketch, 0
+    votes = np.empty((2, sketch.cells.shape[1] // 2 + len(sketch.grids) * VECTOR_BYTES), np.int8)
+    for c in search.chosen:
+        component, strength = search.models.components[c], 127
+        spans = start_vote_map(sketch, component, search.templates.table[c], 0.0, votes)
+        votes[:] = NO_VOTE
+        for peak in peaks:
+            if peak.label == labels[component.model]:
+                for index in range(len(spans)):
+                    cell_px = search.pyramid.levels[index + sketch.per_octave].cell_px
+                    _mark(
+                        sketch.grids[index],
+                        component,
+                        peak.box,
+                        cell_px,
+                        strength,
+                        votes[:, spans[index].begin :],
+                    )
+                strength = max(strength - 1, 0)
+        count += narrow(search, c, spans, votes, found[count:])
+    return count
+
+
+@kernel
+def _mark(grid: Any, component: Any, box: Array, cell_px: float, strength: int, votes: Array) -> None:
+    """Give the places of one level that are near a box at least that vote."""
+    height, width = (box[3] - box[1]) / cell_px, (box[2] - box[0]) / cell_px
+    if not _SIZE_RATIO**-2 <= height * width / (component.rows * component.cols) <= _SIZE_RATIO**2:
+        return
+    rows, cols = root_places(grid, component)
+    top = (box[1] + box[3]) / 2 / cell_px - component.rows / 2 - FIRST_PLACE
+    left = (box[0] + box[2]) / 2 / cell_px - component.cols / 2 - FIRST_PLACE
+    for y in range(max(round(top - _REACH * height), 0), min(round(top + _REACH * height) + 1, rows)):
+        for x in range(max(round(left - _REACH * width), 0), min(round(left + _REACH * width) + 1, cols)):
+            for side in range(component.sides):
+                cell = y * grid.stride + (cols - 1 - x if side else x)
+                if cell % 2 == 0:
+                    votes[side, cell // 2] = max(votes[side, cell // 2], strength)

@@ -1,0 +1,42 @@
+"""What every proposer does: name the few places that are worth the verifier's time."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol, TypeVar
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.model import Models
+from sightdb.detect.dpm.pyramid import Pyramid
+
+Derived = TypeVar("Derived")
+
+
+class Scene:
+    """A picture's pyramid, and what proposers derive from it. All segments and threads share one."""
+
+    def __init__(self, pyramid: Pyramid, pixels: Array | None = None) -> None:
+        self.pyramid, self.pixels = pyramid, pixels
+        self._derived: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    def once(self, derive: Callable[..., Derived], *choices: Hashable) -> Derived:
+        """`derive(scene, *choices)`, computed at the first call."""
+        with self._lock:
+            if (derive, choices) not in self._derived:
+                self._derived[derive, choices] = derive(self, *choices)
+            derived: Derived = self._derived[derive, choices]
+        return derived
+
+
+class Proposer(Protocol):
+    """Searches one fixed set of models."""
+
+    @property
+    def models(self) -> Models: ...
+
+    @property
+    def reach_cells(self) -> int:
+        """How far from a hypothesis the verifier should look: 0 or 1."""
+
+    def propose(self, scene: Scene, thresholds: Array) -> Array:
+        """Hypotheses that may reach their model's float32 threshold. An infinite one turns a model off."""

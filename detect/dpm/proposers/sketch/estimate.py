@@ -1,0 +1,86 @@
+"""A lower bound of a place's score: its exact root, and each part at the best of more and more moves."""
+
+from typing import Any
+
+import numpy as np
+from numba import int64
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.cells import FIRST_PLACE, PART_CELLS, SHIFT_CELLS
+from sightdb.detect.dpm.filters import anchor, move_cost
+from sightdb.detect.dpm.pyramid import cell_at, root_places
+from sightdb.detect.kernels.jit import kernel
+from sightdb.detect.kernels.products import window_product
+
+_MOVES = np.array(
+    [(0, 0), (-1, 1), (1, -1), (-1, -1), (1, 1),
+     (-2, 0), (2, 0), (0, -2), (0, 2),
+     (-2, 2), (2, -2), (-2, -2), (2, 2), (-3, 1), (3, -1),
+     (-1, -3), (1, 3), (-3, -1), (3, 1), (1, -3), (-1, 3),
+     (-1, 0), (1, 0), (0, -1), (0, 1)]
+)  # fmt: skip
+_STAGES = np.array([0, 5, 9, 21, 25])
+"""Where each stage's moves begin. Those of the last start from the best so far."""
+
+PART_PLACE = np.dtype([("score", "f4"), ("y", "i4"), ("x", "i4")], align=True)
+"""A part's best move so far, and its score less that move's cost."""
+
+
+@kernel
+def root_score(cells: Array, level: Any, component: Any, root: Array, y: int, x: int) -> Any:
+    rows = component.rows if component.root_cells else 0
+    return component.root_scale * window_product(
+        cells, cell_at(level, y, x), level.stride, root, rows, component.cols
+    )
+
+
+@kernel
+def place_parts(
+    cells: Array, fine: Any, component: Any, parts: Array, filters: Array, peak: Any, stage: int, found: Array
+) -> Any:
+    """Try one stage's moves, keep each part's best in `found`, and return their sum."""
+    total, side, stride = np.float32(0), int64(peak.side), fine.stride
+    for p in range(len(parts)):
+        part, weights, own = parts[p], filters[p], found[p]
+        anchor_y, anchor_x = anchor(part, component, side)
+        rest = cell_at(fine, 2 * peak.y + anchor_y, 2 * peak.x + anchor_x)
+        best, chosen = own.score if stage else np.float32(-np.inf), -1
+        from_y, from_x = (own.y, own.x) if stage == len(_STAGES) - 2 else (0, 0)
+        for m in range(_STAGES[stage], _STAGES[stage + 1]):
+            y, x = from_y + _MOVES[m, 0], from_x + _MOVES[m, 1]
+            product = window_product(cells, rest + y * stride + x, stride, weights, PART_CELLS, PART_CELLS)
+            value = part.scale * np.float32(product) - move_cost(part, side, y, x)
+            chosen += (m - chosen) * (value > best)
+            best = max(best, value)
+        if chosen >= 0:
+            own.score = best
+            own.y = from_y + _MOVES[chosen, 0]
+            own.x = from_x + _MOVES[chosen, 1]
+        total += best
+    return total
+
+
+@kernel
+def settle_root(
+    cells: Array, level: Any, component: Any, parts: Array, root: Array, peak: Any, found: Array
+) -> Any:
+    """Move the peak up to a cell, to where its root best suits the parts. Returns the score less the bias."""
+    rows, cols = root_places(level, component)
+    side = int64(peak.side)
+    y = peak.y
+    x = peak.x
+    best = -np.inf
+    for new_y in range(max(y - 1, FIRST_PLACE), min(y + 2, FIRST_PLACE + rows)):
+        for new_x in range(max(x - 1, FIRST_PLACE), min(x + 2, FIRST_PLACE + cols)):
+            score = root_score(cells, level, component, root, new_y, new_x)
+            for p in range(len(parts)):
+                down, right = found[p].y - 2 * (new_y - y), found[p].x - 2 * (new_x - x)
+                score += found[p].score + move_cost(parts[p], side, int64(found[p].y), int64(found[p].x))
+                score -= (
+                    move_cost(parts[p], side, down, right)
+                    if max(abs(down), abs(right)) <= SHIFT_CELLS
+                    else np.inf
+                )
+            if score > best:
+                best, peak.y, peak.x = score, new_y, new_x
+    return best

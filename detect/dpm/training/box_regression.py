@@ -1,0 +1,26 @@
+"""Box refinement: ridge regression from the parts' moves to the object's edges."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sightdb.detect.dpm.model import Component
+from sightdb.detect.dpm.training.latent import Aligned
+from sightdb.detect.dpm.training.layout import Outline
+
+_PULL_RIDGE, _EDGE_RIDGE = 100.0, 2.0
+"""For each view of an example."""
+
+
+def with_edges(component: Component, aligned: Aligned, views_an_example: int) -> Component:
+    """The finished component. `aligned` was found with its edges as they are."""
+    count, parts = len(aligned.moves), len(component.parts)
+    inputs = np.column_stack([np.ones(count), aligned.moves.reshape(count, 2 * parts)])
+    ridge = np.diag([_EDGE_RIDGE] + [_PULL_RIDGE] * 2 * parts) * views_an_example
+    fitted = np.empty((1 + 2 * parts, 4))
+    for edge, errors in enumerate(aligned.errors.T):
+        known = inputs[np.isfinite(errors)]
+        fitted[:, edge] = np.linalg.solve(known.T @ known + ridge, known.T @ errors[np.isfinite(errors)])
+    most = np.tile(Outline(component.shape_cells, component.edges_cells).object_cells, 2) / 3
+    edges = component.edges_cells + fitted[0].clip(-most, most)
+    return replace(component, edges_cells=edges, pulls=fitted[1:].reshape(parts, 2, 4))

@@ -1,0 +1,86 @@
+"""A model's shape: how many components it has, their sizes, and where their parts rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.cells import PART_CELLS, ROOT_CELL_PX
+from sightdb.detect.dpm.statistics import REACH_CELLS
+from sightdb.detect.geometry import areas
+from sightdb.detect.kernels.jit import kernel
+
+_TINY_CELLS, _SMALL_CELLS, _LARGE_CELLS = 12, 42, 68
+_MARGIN_CELLS = 0.5  # A root reaches past its object, so that it sees the whole contour.
+_LEFT_UNCOVERED = 0.2  # Of a cell's weight, by each part that lies on it.
+
+
+class Outline(NamedTuple):
+    """A root's size, and the box of the typical object inside it."""
+
+    shape_cells: tuple[int, int]
+    edges_cells: Array
+
+    @property
+    def object_cells(self) -> Array:
+        """(width, height)"""
+        size: Array = self.shape_cells[::-1] + self.edges_cells[2:] - self.edges_cells[:2]
+        return size
+
+    def cell_px(self, box: Array) -> float:
+        """The cell size at which the object is as large as `box`."""
+        return float(np.sqrt(areas(box) / self.object_cells.prod()))
+
+    def overlap(self, box: Array) -> float:
+        """Its IoU with `box` at that size, when centred."""
+        shared = np.minimum(self.object_cells * self.cell_px(box), box[2:] - box[:2]).prod()
+        return float(shared / (2 * areas(box) - shared))
+
+
+def outlines(boxes: Array, components: int) -> list[Outline]:
+    """Split (n, 4) boxes into equal groups by aspect. Roots are small enough to find most of them."""
+    fifth, median = np.percentile(areas(boxes) / ROOT_CELL_PX**2, [20, 50])
+    area = np.clip(fifth, np.clip(median, _TINY_CELLS, _SMALL_CELLS), _LARGE_CELLS)
+    aspects = np.sort((boxes[:, 3] - boxes[:, 1]) / (boxes[:, 2] - boxes[:, 0]))
+    found = []
+    for group in np.array_split(aspects, min(components, len(boxes))):
+        size = np.sqrt(area * np.median(group) ** np.array([1, -1]))
+        size *= min(1, (REACH_CELLS - 2 * _MARGIN_CELLS) / size.max())
+        shape = np.rint(size + 2 * _MARGIN_CELLS).clip(PART_CELLS // 2, REACH_CELLS)
+        inset = (shape - size)[::-1] / 2
+        found.append(Outline((int(shape[0]), int(shape[1])), np.concatenate([inset, -inset])))
+    return found
+
+
+def tiles(shape_cells: tuple[int, int]) -> Array:
+    """Anchors of parts that cover a root's box, as Dean et al. have in place of a root."""
+    ys, xs = (
+        np.linspace(0, 2 * side - PART_CELLS, -(-2 * side // PART_CELLS)).round() for side in shape_cells
+    )
+    return np.stack(np.meshgrid(ys, xs, indexing="ij"), axis=2).reshape(-1, 2).astype(np.int64)
+
+
+def anchors(root: Array, parts: int) -> Array:
+    """Anchors of parts that together cover most of a root's positive weight. A small root gets fewer."""
+    energy = np.square(root[..., :-1].clip(0)).sum(axis=2).repeat(2, axis=0).repeat(2, axis=1)
+    return _cover(energy.astype(np.float64), min(parts, energy.size // 22))
+
+
+@kernel
+def _cover(energy: Array, parts: int) -> Array:
+    """The first round is greedy, and the others move each part to suit the rest."""
+    chosen = np.zeros((parts, 2), np.int64)
+    for turn in range(3 * parts):
+        own, best = chosen[turn % parts], -1.0
+        if turn >= parts:
+            energy[own[0] : own[0] + PART_CELLS, own[1] : own[1] + PART_CELLS] /= _LEFT_UNCOVERED
+        for y in range(len(energy) - PART_CELLS + 1):
+            for x in range(energy.shape[1] - PART_CELLS + 1):
+                total = 0.0
+                for dy in range(PART_CELLS):
+                    for dx in range(PART_CELLS):
+                        total += energy[y + dy, x + dx]
+                if total > best:
+                    best, own[0], own[1] = total, y, x
+        energy[own[0] : own[0] + PART_CELLS, own[1] : own[1] + PART_CELLS] *= _LEFT_UNCOVERED
+    return chosen

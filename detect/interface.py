@@ -1,0 +1,41 @@
+"""What the models and the detections of every engine have in common."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from sightdb.detect.arrays import Array
+
+DETECTION = np.dtype([("model", "i4"), ("score", "f4"), ("box", "f4", (4,))])
+
+
+class FlatModel(Protocol):
+    """What the store needs of one model: its flat arrays, and the sizes that it shows."""
+
+    def __iter__(self) -> Iterator[Array]: ...
+
+    @property
+    def component_count(self) -> int: ...
+
+    @property
+    def part_count(self) -> int: ...
+
+
+class ModelArrays(FlatModel, Protocol):
+    """Any number of one engine's models, as a named tuple of flat arrays that kernels read in place."""
+
+    @classmethod
+    def from_buffers(cls, *buffers: bytes | Array) -> Self:
+        """View the bytes of the arrays in place."""
+
+    @classmethod
+    def concatenate(cls, singles: Sequence[Self]) -> Self:
+        """Join models that come one by one."""
+
+    def singles(self) -> Iterator[Self]:
+        """Yield each model as it would be on its own."""
+
+
+ModelType = type[Any]
+"""A class of named tuples that are ModelArrays. Typing has no way to say both."""

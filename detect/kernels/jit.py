@@ -1,0 +1,88 @@
+"""How kernels are compiled, and where the machine code is kept."""
+
+import functools
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+_CACHE_ROOT = numba.config.CACHE_DIR or platformdirs.user_cache_dir("sightdb")
+_ROOT = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^\s*from sightdb\.detect(\S*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def _source_file(root: Path, module: str) -> Path | None:
+    """Return the file of a module or a package, named from below `root`, if there is one."""
+    stem = root.joinpath(*module.split("."))
+    return next((path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()), None)
+
+
+@functools.cache
+def _imported_files(root: Path, path: Path) -> set[Path]:
+    """Return the files that one imports from `detect`, named after `from` or after `import`."""
+    imports = _IMPORT.findall(path.read_text())
+    modules = (f"{parent}.{name}" for parent, names in imports for name in ["", *re.findall(r"\w+", names)])
+    return {file for module in modules if (file := _source_file(root, module))}
+
+
+@functools.cache
+def source_digest(root: Path, module: str) -> str:
+    """Hash a module and all that it imports from `detect`: numba misses edits to callees in other files."""
+    reached, waiting = set[Path](), [*filter(None, [_source_file(root, module)])]
+    while waiting:
+        reached.add(path := waiting.pop())
+        waiting += _imported_files(root, path) - reached
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(reached))).hexdigest()[:16]
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba's own imports the whole compiler before it loads anything: half a second in every process."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use. It releases the GIL and does not check its indices.
+
+    Kernels avoid NumPy's reductions, such as `sum`: loading one from the cache imports SciPy.
+    """
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # numba reads this setting once for each function, so other code in the process keeps its own.
+    folder = os.path.join(
+        _CACHE_ROOT, "kernels", source_digest(_ROOT, function.__module__.removeprefix("sightdb.detect"))
+    )
+    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+    with suppress(RuntimeError):  # No folder is writable: every process compiles for itself.
+        compiled._cache = _QuickCache(function)
+    numba.config.CACHE_DIR = others
+    return cast(Function, compiled)
+
+
+class _FirstCompilation(event.Listener):  # type: ignore[misc]
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.announced and "sightdb." in str(started.data["dispatcher"].__module__):
+            self.announced = True
+            logging.getLogger(__name__).info("Compiling kernels for this processor; later runs reuse them.")
+
+    def on_end(self, ended: Any) -> None:
+        """Only the start is announced."""
+
+
+event.register("numba:compile", _FirstCompilation())

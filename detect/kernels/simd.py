@@ -1,0 +1,318 @@
+"""LLVM code for vectors of bytes, above all for products of unsigned features and signed weights.
+
+A vector is 64 bytes: LANES lanes of four. Only a `Processor` differs between machines, and all give the
+same integers as long as callers keep one promise: within a run, the products of the first two bytes of a
+lane sum to an int16, and so do those of the last two. AVX2 relies on it to widen its sums
+once a run instead of once a step, which doubles its speed. `quantise.py` keeps it for `tile`, whose run is
+one cell; the ranges of features and weights alone keep it for `dot`.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from sightdb.detect.kernels.channels import CHANNELS, MIRRORED_CHANNEL, QUADS
+
+LANES = 16
+VECTOR_BYTES = 4 * LANES
+NIBBLE_TERMS = 16
+"""Eight numbers of four bits, less eight others, still fit a signed byte."""
+
+_I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_BYTES, _SUMS = ir.VectorType(_I8, VECTOR_BYTES), ir.VectorType(_I32, LANES)
+
+
+class Processor(NamedTuple):
+    name: str
+    zero: Any
+    """An empty partial sum."""
+    step: Callable[[Any, Any, Any, Any], Any]
+    """(builder, partial sum, feature bytes, weight bytes) -> partial sum"""
+    widen: Callable[[Any, Any], Any] | None
+    """(builder, partial sum) -> LANES int32 sums; None if partial sums are those already"""
+    wide_tile: tuple[int, int]
+    """The (strips, filters) that fill the registers."""
+    tall_tile: tuple[int, int]
+    """The same for a filter on its own."""
+    chains: int = 1
+    """The sums that `dot` keeps apart, so that a step need not wait for the one before: 1 or 3."""
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _pick(builder: Any, indices: range | list[int], vector: Any, second: Any = None) -> Any:
+    mask = ir.Constant(ir.VectorType(_I32, len(indices)), list(indices))
+    return builder.shuffle_vector(vector, vector if second is None else second, mask)
+
+
+def _by_halves(builder: Any, name: str, result: Any, left: Any, right: Any) -> Any:
+    """Apply a 256-bit instruction to 512-bit operands."""
+    half = left.type.count // 2
+    low, high = (
+        _call(builder, name, result, _pick(builder, span, left), _pick(builder, span, right))
+        for span in (range(half), range(half, 2 * half))
+    )
+    return _pick(builder, range(2 * result.count), low, high)
+
+
+def _vnni_step(builder: Any, total: Any, features: Any, weights: Any) -> Any:
+    operands = builder.bitcast(features, _SUMS), builder.bitcast(weights, _SUMS)
+    return _call(builder, "llvm.x86.avx512.vpdpbusd.512", _SUMS, total, *operands)
+
+
+def _avx2_step(builder: Any, total: Any, features: Any, weights: Any) -> Any:
+    pairs = _by_halves(builder, "llvm.x86.avx2.pmadd.ub.sw", ir.VectorType(_I16, LANES), features, weights)
+    return builder.add(total, pairs)
+
+
+def _avx2_widen(builder: Any, total: Any) -> Any:
+    ones = ir.Constant(total.type, [1] * (2 * LANES))
+    return _by_halves(builder, "llvm.x86.avx2.pmadd.wd", ir.VectorType(_I32, LANES // 2), total, ones)
+
+
+def _portable_step(builder: Any, total: Any, features: Any, weights: Any) -> Any:
+    def shift(operation: Any, vector: Any) -> Any:
+        return operation(vector, ir.Constant(total.type, [8] * (2 * LANES)))
+
+    features = builder.bitcast(features, total.type)
+    weights = builder.bitcast(weights, total.type)
+    low = builder.mul(
+        shift(builder.lshr, shift(builder.shl, features)), shift(builder.ashr, shift(builder.shl, weights))
+    )
+    high = builder.mul(shift(builder.lshr, features), shift(builder.ashr, weights))
+    return builder.add(total, builder.add(low, high))
+
+
+def _portable_widen(builder: Any, total: Any) -> Any:
+    even, odd = (builder.sext(_pick(builder, range(first, 2 * LANES, 2), total), _SUMS) for first in (0, 1))
+    return builder.add(even, odd)
+
+
+_NO_PAIRS = ir.Constant(ir.VectorType(_I16, 2 * LANES), None)
+VNNI = Processor("AVX-512 VNNI", ir.Constant(_SUMS, None), _vnni_step, None, (3, 8), (6, 1), 3)
+AVX2 = Processor("AVX2", _NO_PAIRS, _avx2_step, _avx2_widen, (1, 4), (4, 1))
+PORTABLE = Processor("portable", _NO_PAIRS, _portable_step, _portable_widen, (1, 2), (2, 1))
+
+
+def _target() -> Processor:
+    """Choose from what numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can override."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    return VNNI if "+avx512vnni" in features else AVX2 if "+avx2" in features else PORTABLE
+
+
+PROCESSOR = _target()
+
+
+def _accumulate(builder: Any, processor: Processor, slots: list[Any], steps: Any) -> None:
+    """Add one run to the sums in `slots`. Each step gives a (features, weights) pair for each slot."""
+    partials = [builder.load(slot) if processor.widen is None else processor.zero for slot in slots]
+    for pairs in steps:
+        partials = [
+            processor.step(builder, total, *pair) for total, pair in zip(partials, pairs, strict=True)
+        ]
+    for slot, total in zip(slots, partials, strict=True):
+        if processor.widen is not None:
+            total = builder.add(builder.load(slot), processor.widen(builder, total))
+        builder.store(total, slot)
+
+
+def _at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+    index = _I64(index) if isinstance(index, int) else index
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
+
+
+def _load(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+    return builder.load(_at(builder, pointer, index, kind), align=1)
+
+
+def _arrays(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    return [
+        context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+        for kind, value in zip(signature.args, arguments, strict=True)
+    ]
+
+
+def _row(builder: Any, array: Any, index: Any) -> Any:
+    return builder.gep(array.data, [builder.mul(index, builder.extract_value(array.shape, 1))])
+
+
+def make_tile(strips: int, filters: int, processor: Processor = PROCESSOR) -> Any:
+    """Build `tile(quads, starts, offsets, weights, out, strip, filter)`.
+
+    It computes `strips` x `filters` vectors of `products.products`, from the given strip and filter on.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        quads, starts, offsets, weights, out, strip, first = _arrays(context, builder, signature, arguments)
+        strip_ids = [builder.add(strip, _I64(i)) for i in range(strips)]
+        filter_ids = [builder.add(first, _I64(i)) for i in range(filters)]
+        windows = [builder.gep(quads.data, [_load(builder, starts.data, i, _I64)]) for i in strip_ids]
+        rows = [_row(builder, weights, i) for i in filter_ids]
+        slots = [
+            cgutils.alloca_once_value(builder, ir.Constant(_SUMS, None)) for _ in range(strips * filters)
+        ]
+
+        def steps(cell: Any) -> Any:
+            offset = _load(builder, offsets.data, cell, _I64)
+            own = [builder.gep(row, [builder.mul(cell, _I64(4 * QUADS))]) for row in rows]
+            for quad in range(QUADS):
+                features = [_load(builder, window, offset, _BYTES) for window in windows]
+                spread = [
+                    builder.bitcast(_pick(builder, [0] * LANES, _load(builder, row, 4 * quad, one)), _BYTES)
+                    for row in own
+                ]
+                yield [(lanes, weight) for weight in spread for lanes in features]
+                offset = builder.add(offset, builder.extract_value(quads.shape, 1))
+
+        one = ir.VectorType(_I32, 1)
+        with cgutils.for_range(builder, offsets.nitems) as loop:
+            _accumulate(builder, processor, slots, steps(loop.index))
+        for slot, (f, s) in zip(slots, ((f, s) for f in filter_ids for s in strip_ids), strict=True):
+            target = _at(builder, _row(builder, out, f), builder.mul(s, _I64(LANES)), _SUMS)
+            builder.store(builder.load(slot), target, align=4)
+
+    def tile(
+        _: Any, quads: Any, starts: Any, offsets: Any, weights: Any, out: Any, strip: Any, first: Any
+    ) -> Any:
+        return types.void(quads, starts, offsets, weights, out, types.intp, types.intp), generate
+
+    return intrinsic(tile)
+
+
+def make_dot(processor: Processor = PROCESSOR) -> Any:
+    """Build `dot(cells, start, stride, weights, rows, cols)`: the product of one window and one filter.
+
+    `cells` is uint8 (n, 32), and the window's rows begin at cells `start`, `start + stride` and so on.
+    `weights` is flat int8. A run is six cells of a row, or one or two at its end.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells, start, stride, weights, rows, cols = _arrays(context, builder, signature, arguments)
+        slots = [
+            cgutils.alloca_once_value(builder, ir.Constant(_SUMS, None)) for _ in range(processor.chains)
+        ]
+        size, cell = _BYTES.count, ir.VectorType(_I8, _BYTES.count // 2)
+        length = builder.mul(cols, _I64(cell.count))
+        long, whole = (builder.sub(length, builder.urem(length, _I64(run))) for run in (3 * size, size))
+        with cgutils.for_range(builder, rows) as loop:
+            window = _row(builder, cells, builder.add(start, builder.mul(loop.index, stride)))
+            row = builder.gep(weights.data, [builder.mul(loop.index, length)])
+            for begin, end, vectors in ((_I64(0), long, 3), (long, whole, 1)):
+                with cgutils.for_range_slice(builder, begin, end, _I64(vectors * size)) as (at, _):
+                    spans = [builder.add(at, _I64(i * size)) for i in range(vectors)]
+                    pairs = [[_load(builder, side, i, _BYTES) for side in (window, row)] for i in spans]
+                    used = slots[:vectors]
+                    steps = (pairs[i : i + len(used)] for i in range(0, vectors, len(used)))
+                    _accumulate(builder, processor, used, steps)
+            with builder.if_then(builder.icmp_unsigned("<", whole, length)):
+                halves = (_load(builder, side, whole, cell) for side in (window, row))
+                last = [_pick(builder, range(size), half, ir.Constant(cell, None)) for half in halves]
+                _accumulate(builder, processor, slots[-1:], [[last]])
+        total = functools.reduce(builder.add, map(builder.load, slots))
+        return _call(builder, "llvm.vector.reduce.add.v16i32", _I32, total)
+
+    def dot(_: Any, cells: Any, start: Any, stride: Any, weights: Any, rows: Any, cols: Any) -> Any:
+        return types.int32(cells, types.intp, types.intp, weights, types.intp, types.intp), generate
+
+    return intrinsic(dot)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def count_ones(_: Any, word: Any) -> Any:
+    """The number of bits set in a uint64."""
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(
+        arguments[0]
+    )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set in a uint64."""
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.cttz(
+        arguments[0], cgutils.true_bit
+    )
+
+
+def _spread(builder: Any, byte: Any) -> Any:
+    return _pick(builder, [0] * VECTOR_BYTES, builder.bitcast(byte, ir.VectorType(_I8, 1)))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def at_least(_: Any, values: Any, first: Any, least: Any) -> Any:
+    """A uint64 whose bit i says whether the int8 `values[first + i]` is at least `least`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, first, least = _arrays(context, builder, signature, arguments)
+        flags = builder.icmp_signed(">=", _load(builder, values.data, first, _BYTES), _spread(builder, least))
+        return builder.bitcast(flags, _I64)
+
+    return types.uint64(values, types.intp, types.int8), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_nibbles(_: Any, pairs: Any, starts: Any, term: Any, first: Any, totals: Any) -> Any:
+    """Sum NIBBLE_TERMS vectors of `pairs`, the bytes at `starts[term + t] + first`, with odd t negated.
+
+    The sums of their low and high four bits are added to a vector of the int8 `totals[0, first:]` and of
+    `totals[1, first:]`, which saturate.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pairs, starts, term, first, totals = _arrays(context, builder, signature, arguments)
+        base, words = builder.gep(pairs.data, [first]), ir.VectorType(_I16, 2 * LANES)
+
+        def shift(operation: Any, vector: Any, bits: int) -> Any:
+            moved = operation(builder.bitcast(vector, words), ir.Constant(words, [bits] * words.count))
+            return builder.bitcast(moved, _BYTES)
+
+        # Bytes are shifted in pairs, which is quicker. What that lets into the first is taken out at the end.
+        whole = high = ir.Constant(_BYTES, None)
+        for t in range(NIBBLE_TERMS):
+            start = _load(builder, starts.data, builder.add(term, _I64(t)), _I64)
+            both = _load(builder, base, start, _BYTES)
+            combine = builder.sub if t % 2 else builder.add
+            whole, high = combine(whole, both), combine(high, shift(builder.lshr, both, 4))
+        four = _spread(builder, _I8(4))
+        high = builder.sub(high, builder.shl(shift(builder.lshr, whole, 8), four))
+        for row, own in enumerate((builder.sub(whole, builder.shl(high, four)), high)):
+            target = _at(builder, _row(builder, totals, _I64(row)), first, _BYTES)
+            total = _call(builder, "llvm.sadd.sat.v64i8", _BYTES, builder.load(target, align=1), own)
+            builder.store(total, target, align=1)
+
+    return types.void(pairs, starts, types.intp, types.intp, totals), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy_mirrored(_: Any, cells: Any, source: Any, out: Any, target: Any) -> Any:
+    """Copy the bytes of `cells[source]` to `out[target]`, in the channel order of their mirror image."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cells, source, out, target = _arrays(context, builder, signature, arguments)
+        kind = ir.VectorType(_I8, CHANNELS)
+        cell = _pick(
+            builder, MIRRORED_CHANNEL.tolist(), _load(builder, _row(builder, cells, source), 0, kind)
+        )
+        builder.store(cell, _at(builder, _row(builder, out, target), 0, kind), align=1)
+
+    return types.void(cells, types.intp, out, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, values: Any, index: Any) -> Any:
+    """Start to load the element `index` of a contiguous array into the cache. It may lie past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values, index = _arrays(context, builder, signature, arguments)
+        address = _at(builder, values.data, index, _I8)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+
+    return types.void(values, types.intp), generate

@@ -1,1 +1,0 @@
-"""Examples in, models out: closed-form training, the latent SVM, and bootstrapping without boxes."""

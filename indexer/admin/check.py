@@ -1,0 +1,64 @@
+"""Verifies the filter bank against Postgres, and rebuilds what is damaged."""
+
+import shutil
+import uuid
+from pathlib import Path
+
+import lmdb
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.interface import ModelType
+from sightdb.detect.settings import Settings
+from sightdb.indexer.engines import engine_class
+from sightdb.indexer.media.isolated import DiedError, Isolated
+from sightdb.indexer.scoring.job import Job
+from sightdb.indexer.scoring.scorer import Scorer
+from sightdb.results import Finding
+from sightdb.store.bank import loading as bank
+from sightdb.store.bank import segments
+from sightdb.store.bank.copies import existing_copies
+from sightdb.store.bank.environment import environment, read_unlocked
+from sightdb.store.catalog.versions import active_versions
+from sightdb.store.postgres.database import Database
+
+
+def _model_type(engine: str) -> ModelType:
+    return engine_class(engine).model_type
+
+
+class _Inspector:
+    """Runs in a process of its own: LMDB trusts its file, and a torn one can crash it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._bank = folder, environment(folder)
+
+    def drop_damaged(self, versions: Array) -> int:
+        """Mend this process's copy. Another container's cannot be written to, so damage there is an error."""
+        for copy in existing_copies(self._folder):
+            if copy != self._bank.folder and segments.damaged(read_unlocked(copy), versions, _model_type):
+                raise ValueError(f"the copy in {copy} is damaged")
+        found = segments.damaged(self._bank.read(), versions, _model_type)
+        if found:
+            with self._bank.write() as writer:
+                for segment in found:
+                    writer.delete(segment)
+        return len(found)
+
+
+def check_bank(database: Database, weights_are_whole: bool) -> list[Finding]:
+    """Work that is running keeps the segments that it has mapped, even if the whole bank is replaced."""
+    with database.transaction() as connection:
+        versions = active_versions(connection)
+    folder, inspector = bank.folder_of(database), Isolated()
+    try:
+        inspector.make(0, _Inspector, folder)
+        count = inspector.call("drop_damaged", versions)
+        findings = [Finding(f"damaged segments of the filter bank: {count}", True)] if count else []
+    except (DiedError, lmdb.Error, ValueError, TypeError) as error:
+        shutil.rmtree(folder.rename(folder.with_name(f"damaged-{uuid.uuid4().hex}")))
+        findings = [Finding(f"the filter bank could not be read ({error})", True)]
+    finally:
+        inspector.close()
+    if findings and weights_are_whole:
+        Scorer.open(database, Job.of(Settings(), versions))
+    return findings

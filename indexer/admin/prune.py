@@ -1,0 +1,41 @@
+"""`prune`: looks on disk for each missing file, and deletes only those that are really gone."""
+
+import functools
+import os
+from collections import Counter
+from dataclasses import replace
+
+from sightdb.indexer.media import sources
+from sightdb.indexer.sweep.presence import Presence, is_in_an_empty_folder
+from sightdb.results import Pruned
+from sightdb.store.admin import upkeep
+from sightdb.store.postgres.database import Database
+from sightdb.store.results import files
+
+
+def prune(database: Database, dry_run: bool) -> Pruned:
+    """A file that is back as it was returns to the results. One that has changed waits for its next sweep."""
+    gone_ids, found_ids, presence = list[int](), list[int](), Presence()
+    folders, spared = Counter[str](), Counter[str]()
+
+    @functools.cache
+    def outermost_absent(folder: str) -> str:
+        parent = os.path.dirname(folder)
+        return folder if sources.is_url(folder) or os.path.exists(parent) else outermost_absent(parent)
+
+    may_be_unmounted = functools.cache(lambda folder: is_in_an_empty_folder(os.path.join(folder, "file")))
+    for file in files.known_files(database, only_missing=True):
+        folder = os.path.dirname(file.path)
+        if file.dropped or (presence.is_gone(file.path) and not may_be_unmounted(folder)):
+            gone_ids.append(file.id)
+            folders[outermost_absent(folder)] += 1
+        elif (stamp := presence.stamp(file.path)) is None:
+            spared[outermost_absent(folder)] += 1
+        elif stamp == file.stamp:
+            found_ids.append(file.id)
+    if dry_run:
+        with database.transaction() as connection:
+            counts = upkeep.prunable(connection, gone_ids)
+    else:
+        counts = upkeep.prune(database, gone_ids, found_ids)
+    return replace(counts, folders=dict(folders.most_common()), spared=dict(spared.most_common()))

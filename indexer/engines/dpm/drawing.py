@@ -1,0 +1,37 @@
+"""Draws a component's filters as HOG glyphs."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm.cells import PART_CELLS
+from sightdb.detect.dpm.model import Component
+
+_CELL_PX = 12
+"""Of a part. A root's cells are twice as large."""
+
+
+def draw_filters(component: Component) -> list[Image.Image]:
+    pictures = [] if component.root is None else [_strokes(component.root, component.root, 2 * _CELL_PX)]
+    if len(component.parts):
+        rows, cols = np.multiply(component.shape_cells, 2 * _CELL_PX).tolist()
+        pictures.append(parts := Image.new("RGB", (cols, rows)))
+        for weights, anchor in zip(component.parts, component.anchors_cells, strict=True):
+            top, left = (anchor * _CELL_PX).tolist()
+            parts.paste(_strokes(weights, component.parts, _CELL_PX), (left, top))
+            side = PART_CELLS * _CELL_PX - 1
+            ImageDraw.Draw(parts).rectangle((left, top, left + side, top + side), outline="#e8b04a")
+    return pictures
+
+
+def _strokes(weights: Array, peers: Array, cell_px: int) -> Image.Image:
+    """In each cell, a stroke along every edge that is rewarded, as bright as its weight among `peers`."""
+    strengths, most = ((own[..., :9] + own[..., 9:18] + own[..., 18:27]).clip(0) for own in (weights, peers))
+    angles = np.radians(20 * np.arange(9))[:, None, None]
+    y, x = np.mgrid[:cell_px, :cell_px] - (cell_px - 1) / 2
+    strokes = (1.2 - np.abs(x * np.cos(angles) + y * np.sin(angles))).clip(0, 1) * (
+        np.hypot(x, y) < cell_px / 2
+    )
+    cells = (strengths[..., None, None] * strokes).max(axis=2) / (np.percentile(most, 99.5) or 1)
+    pixels = cells.swapaxes(1, 2).reshape(len(weights) * cell_px, -1).clip(0, 1) * 255
+    return Image.fromarray(pixels.astype(np.uint8))

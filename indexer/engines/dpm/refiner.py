@@ -1,0 +1,47 @@
+"""Refines a part model on marks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.dpm import background
+from sightdb.detect.dpm.model import Models
+from sightdb.detect.dpm.quantise import as_floats, quantise
+from sightdb.detect.dpm.training import refining
+from sightdb.detect.dpm.training.examples import cut, view
+from sightdb.detect.dpm.training.latent import align
+from sightdb.detect.dpm.training.layout import Outline
+from sightdb.indexer.media.pictures import from_jpeg
+from sightdb.store.catalog.registry import NewModel
+from sightdb.store.results.snapshots import MarkedFrame
+
+_EXAMPLES_IN_A_PACK = 1000
+"""What a class with no examples of its own counts as."""
+
+
+class DpmRefiner:
+    def __init__(self, first: NewModel) -> None:
+        self._first = first
+        self._components = as_floats(Models.from_buffers(*first.model))
+        self._rng = np.random.default_rng(0)
+        self._outlines = [Outline(own.shape_cells, own.edges_cells) for own in self._components]
+
+    def features(self, frame: MarkedFrame) -> list[Any]:
+        examples = (cut(from_jpeg(crop.jpeg), np.array(crop.box)) for crop in frame.crops)
+        return [view(example, self._outlines, self._rng) for example in examples]
+
+    def scores(self, model: Models, seen: Sequence[Any]) -> Array:
+        return align(as_floats(model), seen, free=True).scores
+
+    def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> Models:
+        examples = len(self._first.examples) or _EXAMPLES_IN_A_PACK
+        tail_scale = float(self._first.calibration["tail_scale"])
+        return quantise([refining.refined(self._components, tail_scale, examples, right, wrong)])
+
+    def calibration(self, model: Models) -> Array:
+        """A new tail, with the odds that the class had."""
+        own = background.calibrate(model, self._first.prior)
+        own[["log_odds", "slope"]] = self._first.calibration[["log_odds", "slope"]].item()
+        return own.reshape(())

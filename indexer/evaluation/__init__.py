@@ -1,0 +1,4 @@
+"""Measures classes on labelled pictures.
+
+It scores through `scoring`, and imports no engine.
+"""

@@ -1,0 +1,121 @@
+"""Measures each class's average precision on labelled pictures."""
+
+import logging
+from pathlib import Path
+from textwrap import shorten
+
+import numpy as np
+
+from sightdb.detect.calibration import confidence
+from sightdb.detect.metrics import PLAIN
+from sightdb.errors import SightdbError
+from sightdb.indexer.datasets import Dataset
+from sightdb.indexer.datasets.splits import plain
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, Seen, rank, score_file
+from sightdb.indexer.execution.executor import Workers
+from sightdb.indexer.scoring.job import Job
+from sightdb.indexer.scoring.scorer import Scorer
+from sightdb.indexer.scoring.spreading import spread
+from sightdb.results import Evaluation, Progress
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog import runs
+from sightdb.store.catalog.evaluations import EvalResult, record_evaluations
+from sightdb.store.catalog.names import folded
+from sightdb.store.postgres import locks
+from sightdb.store.postgres.database import Database
+from sightdb.text import as_text
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    database: Database,
+    job: Job,
+    path: Path,
+    dataset: Dataset,
+    coco: bool,
+    workers: Workers,
+    progress: Progress,
+) -> Evaluation:
+    """Score the classes that the split has objects of, and store their APs."""
+    if coco and not dataset.boxed:
+        raise SightdbError(f"COCO AP needs boxes, and {path} has none")
+    with database.transaction() as connection:
+        names = catalog.class_names(connection, job.versions["class_id"])
+        labels = _labels(dataset, names, catalog.mids(connection, [*names]))
+    if not labels:
+        raise SightdbError(
+            f"the split {dataset.split!r} of {path} has no objects of these classes; check their names"
+        )
+    versions = job.versions[np.isin(job.versions["class_id"], [*labels])]
+    job = Job.of(job.settings, versions, false_alarms=EVALUATED_FALSE_ALARMS)
+
+    _say_what_is_measured(database, versions["id"].tolist(), path, dataset)
+
+    paths = [entry.path.absolute() for entry in dataset.pictures]
+    found = dict[Path, Seen | str | None]()
+    progress(0, len(paths))
+    for picture, outcome in spread(database, job, workers, _score_file, paths, len(paths)):
+        found[picture] = outcome
+        progress(len(found), len(paths))
+    read = [
+        (entry, seen) for entry in dataset.pictures if isinstance(seen := found[entry.path.absolute()], Seen)
+    ]
+    for picture, cause in found.items():
+        if not isinstance(cause, Seen):
+            log.warning("Left out %s: %s", picture, cause or "reading it crashed the worker")
+    rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, dataset.boxed, coco)
+    if not rankings:
+        raise SightdbError(f"no picture of these classes in {path} could be read")
+
+    level, scores, grades = "boxes" if dataset.boxed else "pictures", {}, {}
+    for version in versions[np.isin(versions["class_id"], [*rankings])]:
+        ranking = rankings[version["class_id"]]
+        score = scores[names[version["class_id"]]] = ranking.score(
+            confidence(version, ranking.judged["score"]), coco
+        )
+        grades[int(version["id"])] = EvalResult(
+            as_text(path.resolve()), dataset.split, len(read), level, job.identity, score
+        )
+    if not job.settings.hough.verify:  # It is the forest's AP, and not the models'.
+        grades.clear()
+    with database.transaction() as connection:
+        record_evaluations(
+            connection, [(alive, grades[alive]) for alive in locks.hold_versions(connection, [*grades])]
+        )
+    return Evaluation(dataset.split, len(read), level, dict(sorted(scores.items())))
+
+
+def _say_what_is_measured(database: Database, versions: list[int], path: Path, dataset: Dataset) -> None:
+    log.info("Measuring on the split %r: %d pictures.", dataset.split, len(dataset.pictures))
+    with database.transaction() as connection:
+        trained = runs.splits_trained_on(connection, versions, as_text(path.resolve()))
+    for split in trained:
+        pair = {plain(split), plain(dataset.split)}
+        if len(pair) == 1 or "all" in pair or ("trainval" in pair and pair & {"train", "val"}):
+            log.warning(
+                "Classes were trained on the split %r of the same pictures, so their AP is too high.", split
+            )
+
+
+def _labels(dataset: Dataset, names: dict[int, str], mids: dict[int, str | None]) -> dict[int, str]:
+    """The folded label of each class that has objects: its name, or else its MID."""
+    used = {
+        folded(name)
+        for entry in dataset.pictures
+        for name, kind in zip(entry.names, entry.kinds, strict=True)
+        if kind == PLAIN
+    }
+    labels = {
+        key: label
+        for key in names
+        for label in (mids.get(key), folded(names[key]))
+        if label and label in used
+    }
+    if labels and (unmatched := sorted(used - {*labels.values()})):
+        log.info("Labels that no searched class is named after: %s", shorten(", ".join(unmatched), 200))
+    return labels
+
+
+def _score_file(database: Database, scorer: Scorer, path: Path) -> Seen | str:
+    return score_file(scorer, path)

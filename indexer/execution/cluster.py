@@ -1,0 +1,153 @@
+"""The executor on Dask workers, on this machine or behind a scheduler."""
+
+import functools
+import logging
+import signal
+import sys
+import tempfile
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, contextmanager, nullcontext
+from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
+from typing import Any, TypeVar
+
+import dask.config
+from distributed import Client, KilledWorker, LocalCluster
+from distributed.client import ClosedClientError
+from distributed.utils import silence_logging_cmgr
+
+from sightdb.errors import SightdbError
+from sightdb.indexer.execution.executor import Executor, WorkerDiedError
+from sightdb.store.postgres.database import first_line
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+_IN_FLIGHT_A_THREAD = 3
+_RECOUNT_SECONDS, _CONNECT_SECONDS = 2, 10
+_LOST = "lost the Dask scheduler; finished work is kept, so run the command again when it is back"
+_CONFIG = {
+    "distributed.scheduler.allowed-failures": 0,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.low-level-log-length": 10,  # By default the last thousand tasks are kept whole.
+    "distributed.admin.tick.limit": "1h",
+    # Dask's own setting has every large temporary array mapped afresh, and spends time on page faults.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+}
+
+
+class DaskExecutor(Executor):
+    def __init__(self, client: Client) -> None:
+        self._client, self._threads, self._counted = client, -1, -float("inf")
+
+    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        future = Future[Result]()
+
+        def relay(remote: Any) -> None:
+            try:
+                with nullcontext() if remote.status == "error" else _reaching_scheduler():
+                    future.set_result(remote.result())
+            except BaseException as error:
+                future.set_exception(WorkerDiedError() if isinstance(error, KilledWorker) else error)
+
+        with _reaching_scheduler():
+            call = _Call(functools.partial(fn, *args, **kwargs))
+            self._client.submit(call, key=uuid.uuid4().hex).add_done_callback(relay)
+        return future
+
+    @property
+    def capacity(self) -> int:
+        """Workers may join and leave."""
+        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
+            with _reaching_scheduler():
+                threads = sum(self._client.nthreads().values())
+            if not threads and self._threads < 0:
+                log.warning("The scheduler has no workers; waiting for one to join.")
+            self._threads, self._counted = threads, time.monotonic()
+        return _IN_FLIGHT_A_THREAD * max(self._threads, 1)
+
+
+@contextmanager
+def _reaching_scheduler() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError, CancelledError, ClosedClientError):
+        raise SightdbError(_LOST) from None
+
+
+class _Call:
+    """Hides a task and its item from Dask, which would search lists and tuples for work of its own."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self._call = call
+
+    def __call__(self) -> Any:
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        return self._call()
+
+
+@contextmanager
+def _main_not_rerun() -> Iterator[None]:
+    """Workers need nothing from the user's script, which a spawned process would otherwise run again."""
+    main = sys.modules["__main__"]
+    own = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = own
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Threads and processes started here never see Ctrl-C, so that the caller alone handles it."""
+    resource_tracker.ensure_running()  # Starting it later would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def start_local(workers: int) -> Iterator[DaskExecutor]:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sightdb-dask-"))
+        stack.enter_context(dask.config.set({**_CONFIG, "temporary-directory": scratch}))
+        stack.enter_context(_main_not_rerun())
+        with _interrupts_held():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=0,  # Mapped pages would count as a worker's memory.
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                security=True,  # Whoever reaches a scheduler can run code, other local accounts included.
+                silence_logs=logging.CRITICAL,
+            )
+            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        yield DaskExecutor(client)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[DaskExecutor]:
+    """TLS settings come from Dask's own configuration."""
+    try:
+        with _interrupts_held():
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        cause = first_line(error.__cause__ or error).rpartition(">: ")[2] or "no answer"
+        raise SightdbError(
+            f"cannot reach the scheduler at {address}: {cause}; check SIGHTDB_SCHEDULER and the TLS settings"
+        ) from None
+    with silence_logging_cmgr(logging.CRITICAL), client:
+        yield DaskExecutor(client)

@@ -1,0 +1,4 @@
+"""The one path from frames to calibrated detections, for sweeps, `detect`, `eval` and held-out pictures.
+
+Of `indexer`, it imports `media`, the executor and the engines' interface.
+"""

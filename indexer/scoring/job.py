@@ -1,0 +1,92 @@
+"""What a sweep, an evaluation or `detect` searches for, fixed when it starts."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.calibration import score_at_rate, score_for
+from sightdb.detect.settings import Settings
+from sightdb.errors import SightdbError
+from sightdb.starter import STARTER_PACK
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog import registry
+from sightdb.store.catalog.versions import active_versions
+from sightdb.store.postgres.database import Database
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    versions: Array
+    """VERSION records, by id."""
+    thresholds: Array
+    """The lowest score that is wanted of each."""
+    min_confidence: float | None
+    false_alarms: float | None
+    """What those scores stand for: a confidence, a rate in each frame, or with neither each class's floor."""
+
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        versions: Array,
+        min_confidence: float | None = None,
+        false_alarms: float | None = None,
+    ) -> "Job":
+        if false_alarms is not None:
+            thresholds = score_at_rate(versions, false_alarms)
+        else:
+            thresholds = score_for(versions, versions["floor"] if min_confidence is None else min_confidence)
+        return cls(settings, versions, thresholds, min_confidence, false_alarms)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return identity_of(self.settings, self.min_confidence)
+
+
+def identity_of(settings: Settings, min_confidence: float | None) -> dict[str, Any]:
+    """Return what is equal for jobs whose results stand in for each other."""
+    return settings.identity() | ({} if min_confidence is None else {"min_confidence": min_confidence})
+
+
+def pin(
+    database: Database, settings: Settings, classes: Sequence[str] | None, min_confidence: float | None
+) -> Job:
+    """Take the active versions of the named classes, or of all. A new store gets the starter pack first."""
+    with database.transaction() as connection:
+        if installed := registry.register_if_first(connection, _starter):
+            log.info("This store had no classes, so it now has the %d of the starter pack.", installed)
+    with database.transaction() as connection:
+        versions = active_versions(connection)
+        if not len(versions):
+            raise SightdbError(
+                "this store has no classes left; use `sightdb class add` or `class import --starter`"
+            )
+        settings = with_current_forest(connection, settings)
+        if classes is not None:
+            versions = versions[np.isin(versions["class_id"], catalog.class_ids(connection, classes))]
+    if not len(versions):
+        raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
+    return Job.of(settings, versions, min_confidence)
+
+
+def with_current_forest(connection: Connection, settings: Settings) -> Settings:
+    """Pin the store's forest, if the settings search with one."""
+    if settings.search != "hough":
+        return settings
+    from sightdb.store.catalog.forests import describe
+
+    return replace(settings, hough=replace(settings.hough, forest=describe(connection)[0].forest_id))
+
+
+def _starter() -> list[registry.NewModel]:
+    from sightdb.indexer.formats.packs import read_pack
+
+    return read_pack(STARTER_PACK)

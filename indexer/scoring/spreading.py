@@ -1,0 +1,105 @@
+"""Spreads a job's scoring over an executor. A worker process fetches all that is large from Postgres."""
+
+import functools
+import os
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import psycopg
+
+from sightdb.cores import available_cores
+from sightdb.detect.settings import Settings
+from sightdb.errors import SightdbError
+from sightdb.indexer.execution.executor import THREADS, Workers
+from sightdb.indexer.scoring.job import Job
+from sightdb.indexer.scoring.scorer import Scorer
+from sightdb.store.catalog.versions import versions_in
+from sightdb.store.postgres.database import Database, default_home
+from sightdb.store.results.coverage import as_ranges
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_FEW, _MOST_THREADS = 200, 8
+"""Of pictures and of classes. Dask takes as long to start as a hundred photos, but scales to more cores."""
+
+_opening = threading.Lock()
+
+
+def spread(
+    database: Database,
+    job: Job,
+    workers: Workers,
+    task: Callable[[Database, Scorer, Item], Result],
+    items: Iterable[Item],
+    most_tasks: int,
+) -> Iterator[tuple[Item, Result | None]]:
+    """Yield items with their results as they finish. See `Executor.as_finished`."""
+    if workers == Workers() and most_tasks <= (_FEW if len(job.versions) <= _FEW else _MOST_THREADS):
+        workers = Workers(min(_MOST_THREADS, available_cores()), THREADS)
+    if workers.scheduler == THREADS:
+        bound = functools.partial(task, database, Scorer.open(database, job))
+    else:
+        bound = functools.partial(perform, Assignment.of(database, job, not workers.scheduler), task)
+        if not workers.scheduler:
+            Scorer.open(database, job).warm_up()
+    with workers.start(most_tasks) as executor:
+        yield from executor.as_finished(bound, items)
+
+
+class Assignment(NamedTuple):
+    """Goes with every task, so that a worker which joins late needs nothing else."""
+
+    key: str
+    home: Path | None
+    """None for a worker elsewhere, which has its own."""
+    url: str | None
+    store: str
+    release: str
+    settings: Settings
+    versions: str
+    min_confidence: float | None
+    false_alarms: float | None
+
+    @classmethod
+    def of(cls, database: Database, job: Job, is_local: bool) -> "Assignment":
+        """No password goes to a scheduler."""
+        home, url = database.home if is_local else None, database.url
+        if not is_local:
+            if not url:
+                raise SightdbError(
+                    "workers elsewhere cannot reach the embedded store; set SIGHTDB_DATABASE_URL too"
+                )
+            parts: Any = psycopg.conninfo.conninfo_to_dict(database.address())
+            url = psycopg.conninfo.make_conninfo(
+                **{key: own for key, own in parts.items() if "password" not in key}
+            )
+        pinned = job.settings, as_ranges(job.versions["id"]), job.min_confidence, job.false_alarms
+        return cls(uuid.uuid4().hex, home, url, database.identity(), version("sightdb"), *pinned)
+
+
+def perform(assignment: Assignment, task: Callable[[Database, Scorer, Any], Result], item: Any) -> Result:
+    with _opening:
+        database, scorer = _session(assignment)
+    return task(database, scorer, item)
+
+
+@functools.lru_cache(2)
+def _session(assignment: Assignment) -> tuple[Database, Scorer]:
+    if assignment.release != version("sightdb"):
+        raise SightdbError(f"a worker has sightdb {version('sightdb')}; install {assignment.release} there")
+    own_url = None if assignment.home else os.environ.get("SIGHTDB_DATABASE_URL")
+    database = _database(assignment.home or default_home(), own_url or assignment.url)
+    if database.identity() != assignment.store:
+        raise SightdbError("a worker's SIGHTDB_DATABASE_URL names another store; set it to this one")
+    with database.transaction() as connection:
+        versions = versions_in(connection, assignment.versions)
+    job = Job.of(assignment.settings, versions, assignment.min_confidence, assignment.false_alarms)
+    return database, Scorer.open(database, job)
+
+
+_database = functools.lru_cache(2)(Database)

@@ -1,0 +1,54 @@
+"""Turns what a user asks for, a confidence, a raw score or a precision, into a threshold for each class."""
+
+import logging
+from dataclasses import replace
+from textwrap import shorten
+
+import numpy as np
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.calibration import score_for
+from sightdb.indexer.scoring.job import Job
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog.evaluations import confidences_for
+from sightdb.store.catalog.versions import active_versions
+from sightdb.store.postgres.database import Database
+from sightdb.store.search.statements import Query
+
+log = logging.getLogger(__name__)
+
+
+def raised(database: Database, job: Job, min_score: float | None, precision: float | None) -> Job:
+    """Return the job with its thresholds raised to a raw score and to a precision, where those are given."""
+    thresholds = job.thresholds if min_score is None else np.fmax(job.thresholds, min_score)
+    if precision is not None:
+        thresholds = np.fmax(
+            thresholds, score_for(job.versions, _for_precision(database, job.versions, precision))
+        )
+    return replace(job, thresholds=thresholds)
+
+
+def query_at_precision(database: Database, query: Query, precision: float) -> Query:
+    """Raise each term's confidence to a precision. A name for several classes goes as far as all can."""
+    meanings = {}
+    for term, meaning in query.meanings.items():
+        with database.transaction() as connection:
+            versions = active_versions(connection, meaning.classes)
+        needed = _for_precision(database, versions, precision)
+        meanings[term] = meaning._replace(
+            least=max(meaning.least, float(needed[needed < 1].max(initial=0) or 1))
+        )
+    return query._replace(meanings=meanings)
+
+
+def _for_precision(database: Database, versions: Array, precision: float) -> Array:
+    """The confidence from which each version meets a precision: 1, with a warning, if it never has."""
+    with database.transaction() as connection:
+        wanted = confidences_for(connection, versions["id"].tolist(), precision)
+        names = catalog.class_names(connection, versions["class_id"][[own is None for own in wanted]])
+    if names:
+        log.warning(
+            "Not this precise when last measured, and so left out: %s",
+            shorten(", ".join(sorted(names.values())), 200),
+        )
+    return np.array([1 if own is None else own for own in wanted], np.float64)

@@ -1,0 +1,54 @@
+"""Notices indexed files that are gone or have moved. They are marked missing, and keep their rows."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+
+from sightdb.indexer.media import sources
+from sightdb.indexer.sweep.presence import Presence, is_in_an_empty_folder
+from sightdb.indexer.sweep.walk import Walk
+from sightdb.store.postgres.database import Database
+from sightdb.store.results import moves
+from sightdb.store.results.survey import Survey
+
+log = logging.getLogger(__name__)
+
+
+def looks_unmounted(database: Database, root: str) -> bool:
+    """A folder that is absent or has no media may be a share that will come back."""
+    return sources.is_absent(root) or next(iter(Walk([root], database.home)), None) is None
+
+
+def note_departures(database: Database, walk: Walk, survey: Survey, label: int | None) -> None:
+    """Run this last in a sweep, so that `prune` takes no file before its new place is known."""
+    count = 0
+    for folder in dict.fromkeys(walk.tops):
+        if survey.met_any(folder) or not looks_unmounted(database, folder):
+            count += _mark_if_gone(database, survey.unmet(folder))
+        elif folder in walk.roots:
+            log.warning(
+                "There are no photos or videos under %s; if it is a share or a drive, mount it.", folder
+            )
+    _mark_if_gone(database, [walk.dangling_targets])
+    with database.transaction() as connection:
+        places = moves.former_places(connection)
+    count += _mark_if_gone(database, [[path for path, is_same in places if is_same or _is_mounted(path)]])
+    with database.transaction() as connection:
+        moves.hand_over_labels(connection, label)
+    if count:
+        log.warning("Indexed files that are gone, and leave the results: %d", count)
+
+
+def _is_mounted(path: str) -> bool:
+    """Whether its folder is there and in use. If not, a copy elsewhere is no sign that the file was moved."""
+    return sources.is_url(path) or (os.path.isdir(os.path.dirname(path)) and not is_in_an_empty_folder(path))
+
+
+def _mark_if_gone(database: Database, batches: Iterable[Sequence[str]]) -> int:
+    presence, count = Presence(), 0
+    for paths in batches:
+        if gone := [*filter(presence.is_gone, paths)]:
+            with database.transaction() as connection:
+                moves.mark_missing(connection, gone)
+            count += len(gone)
+    return count

@@ -1,0 +1,162 @@
+"""Finds the photos and videos in folders, under URLs and in manifests."""
+
+import itertools
+import logging
+import os
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from sightdb.errors import SightdbError
+from sightdb.indexer.media import sources
+from sightdb.indexer.media.files import has_media_name
+from sightdb.indexer.sweep.exclusions import Exclusions
+from sightdb.indexer.sweep.manifest import is_manifest, read_manifest
+from sightdb.indexer.sweep.presence import Presence
+from sightdb.store.results.files import ABSENT, Seen, StoredFile
+from sightdb.store.results.sources import DIRECTLY
+
+log = logging.getLogger(__name__)
+
+_REQUESTS_AT_ONCE, _NAMED_AT_ONCE = 32, 1000
+
+
+def resolve_roots(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
+    """A manifest that is a link keeps its own place, from which its paths count."""
+    roots = dict[str, None]()
+    for path in (os.fspath(path) for path in paths):
+        roots[root := os.path.abspath(path) if is_manifest(path) else sources.canonical(path)] = None
+        try:
+            sources.examine(root)
+        except (FileNotFoundError, NotADirectoryError):
+            advice = "" if sources.is_url(root) else "; if it is a share or a drive, mount it first"
+            raise SightdbError(f"{path} does not exist{advice}") from None
+        except OSError as error:
+            raise SightdbError(f"cannot read {path}: {error.strerror}") from None
+    return [*roots]
+
+
+class Walk:
+    """Yields each file by its real path, once or more. It follows links, and skips names with a dot first.
+
+    `globs` has the exclusions of each folder or manifest, and `manifest_ids` the id of each manifest.
+    """
+
+    def __init__(
+        self,
+        roots: Sequence[str],
+        leave_out: Path,
+        globs: Mapping[str, Sequence[str]] = {},
+        manifest_ids: Mapping[str, int] = {},
+    ) -> None:
+        self.roots = roots
+        self.tops: list[str] = []
+        """The named folders, and those that links have led to."""
+        self.sources = [(root, DIRECTLY) for root in roots]
+        """The roots, the folders in manifests and the targets of links, each with the id of its manifest."""
+        self.left_out: list[str] = []
+        self.dangling_targets: list[str] = []
+        self._folders, self._globs, self._manifest_ids = {str(leave_out)}, globs, manifest_ids
+        self._exclusions, self._manifest_id = Exclusions(globs), DIRECTLY
+
+    def __iter__(self) -> Iterator[Seen]:
+        yield from self._named((root, None) for root in self.roots if not is_manifest(root))
+        for root in filter(is_manifest, self.roots):
+            self._manifest_id = self._manifest_ids.get(root, DIRECTLY)
+            met = self._named(read_manifest(Path(root)))
+            if globs := self._globs.get(root):
+                met = self._without(met, Exclusions({os.path.dirname(root): globs, "": globs}))
+            yield from met
+
+    def again(self, known: Iterable[StoredFile]) -> Iterator[Seen]:
+        """Files that were met before. One that is not there may be on a share that will come back."""
+        absent, presence = 0, Presence()
+        wanted = (
+            file.path
+            for file in known
+            if not file.missing
+            or (not file.dropped and presence.stamp(file.path) and not presence.is_gone(file.path))
+        )
+        for seen in self._named((path, None) for path in wanted):
+            absent += seen.stamp == ABSENT
+            yield from [seen] * (seen.stamp != ABSENT)
+        if absent:
+            log.warning("Known files that are not there now, and were left as they are: %d", absent)
+
+    def _without(self, met: Iterable[Seen], exclusions: Exclusions) -> Iterator[Seen]:
+        """A manifest's globs hold for its files and for every folder above them."""
+        for seen in met:
+            if exclusions.covers_below("/", seen.path, False):
+                self.left_out.append(seen.path)
+            else:
+                yield seen
+
+    def _named(self, entries: Iterable[tuple[str, str | None]]) -> Iterator[Seen]:
+        entries = iter(entries)
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            while batch := [*itertools.islice(entries, _NAMED_AT_ONCE)]:
+                paths = [path for path, _ in batch]
+                examined = (threads.map if any(map(sources.is_url, paths)) else map)(_examine, paths)
+                for (path, metadata), (is_folder, stamp) in zip(batch, examined, strict=True):
+                    if is_folder:
+                        self.sources += [(path, self._manifest_id)] * bool(self._manifest_id)
+                        under = self._under(path)
+                        yield from (seen._replace(metadata=metadata) for seen in under) if metadata else under
+                    else:
+                        yield Seen(path, stamp, metadata, manifest_id=self._manifest_id or None)
+
+    def _under(self, top: str) -> Iterator[Seen]:
+        self.tops.append(top)
+        pending = [top]
+        while pending:
+            if (folder := pending.pop()) not in self._folders:
+                self._folders.add(folder)
+                try:
+                    yield from (self._remote if sources.is_url(folder) else self._local)(folder, pending)
+                except OSError as error:
+                    if sources.is_url(folder) and folder == top:
+                        raise SightdbError(f"cannot list {folder}: {error.strerror}") from None
+                    log.warning("Skipped the folder %s: %s", folder, error.strerror)
+
+    def _remote(self, folder: str, pending: list[str]) -> Iterator[Seen]:
+        for name, is_folder, stamp in sources.remote_entries(folder):
+            if any(part.startswith(".") for part in name.split("/")) or not (
+                is_folder or has_media_name(name)
+            ):
+                continue
+            if self._exclusions.covers_below(folder, name, is_folder):
+                self.left_out.append(f"{folder}/{name}")
+            elif is_folder:
+                pending.append(f"{folder}/{name}")
+            else:
+                yield Seen(f"{folder}/{name}", stamp)
+
+    def _local(self, folder: str, pending: list[str]) -> Iterator[Seen]:
+        with os.scandir(folder) as scanned:
+            entries = {entry.name: entry for entry in scanned if not entry.name.startswith(".")}
+        for name, entry in entries.items():
+            is_link = entry.is_symlink()
+            path = os.path.realpath(entry.path) if is_link else entry.path
+            is_folder = os.path.isdir(path) if is_link else entry.is_dir()
+            if not (is_folder or has_media_name(name)):
+                continue
+            if (is_folder or self._globs) and self._exclusions.covers(folder, name, is_folder):
+                self.left_out.append(entry.path)
+                continue
+            self.sources += [(path, self._manifest_id)] * is_link
+            if is_folder:
+                pending.append(path)
+                if is_link and path not in self._folders:
+                    self.tops.append(path)
+            elif is_link and not os.path.exists(path):
+                self.dangling_targets.append(path)
+                yield Seen(entry.path, None)
+            else:
+                yield Seen(path, _examine(path, None if is_link else entries)[1])
+
+
+def _examine(path: str, siblings: Container[str] | None = None) -> tuple[bool, str | None]:
+    try:
+        return sources.examine(path, siblings)
+    except OSError as error:  # Opening it will fail too, and record why.
+        return False, ABSENT if isinstance(error, FileNotFoundError | NotADirectoryError) else None

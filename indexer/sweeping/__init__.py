@@ -1,1 +1,0 @@
-"""Sweeps: from folders, manifests and URLs to stored detections."""

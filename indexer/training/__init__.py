@@ -1,1 +1,0 @@
-"""From labelled pictures to registered classes."""

@@ -1,0 +1,48 @@
+"""Registers classes from packs and model files."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from sightdb.errors import SightdbError
+from sightdb.indexer.formats import packs
+from sightdb.indexer.formats.voc5 import read_class
+from sightdb.indexer.training_runs.links import link_by_name
+from sightdb.results import ClassInfo
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog import registry
+from sightdb.store.postgres.database import Database
+
+log = logging.getLogger(__name__)
+
+_WARNINGS = 10
+
+
+def import_models(
+    database: Database, paths: Sequence[Path], name: str | None, replace: bool
+) -> list[ClassInfo]:
+    """Register all of the files or none."""
+    models = [
+        new
+        for path in paths
+        for new in (packs.read_pack(path) if packs.is_pack(path) else [read_class(path)])
+    ]
+    if not models or (name is not None and len(models) > 1):
+        raise SightdbError("give one or more classes to import, and exactly one if you name it")
+    models = models if name is None else [models[0]._replace(name=name)]
+    with database.transaction() as connection:
+        mids = link_by_name(connection, [new.name for new in models if not new.mid])
+        registry.register(
+            connection, [new._replace(mid=new.mid or mids.get(new.name)) for new in models], replace
+        )
+        registered = catalog.describe(connection, catalog.class_ids(connection, [new.name for new in models]))
+    warn_of_flags(registered)
+    return registered
+
+
+def warn_of_flags(classes: Sequence[ClassInfo]) -> None:
+    flagged = [info for info in classes if info.flag]
+    for info in flagged[:_WARNINGS]:
+        log.warning("The class %r %s", info.name, info.flag)
+    if flagged[_WARNINGS:]:
+        log.warning("%d more are flagged; `sightdb class list` shows them.", len(flagged[_WARNINGS:]))

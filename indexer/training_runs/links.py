@@ -1,0 +1,36 @@
+"""Ties classes to Freebase entities."""
+
+import logging
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from sightdb.errors import SightdbError
+from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog import entities
+from sightdb.store.catalog.names import as_mid, checked
+
+log = logging.getLogger(__name__)
+
+_WARNINGS = 10
+
+
+def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]:
+    """The MIDs of the new classes' names that mean one entity. Where one means several, the user is told."""
+    new = set(names) - set(catalog.existing(connection, [checked(name, "class") for name in names]))
+    found = entities.named(connection, [name for name in names if name in new])
+    for name, mids in [item for item in found.items() if len(item[1]) > 1][:_WARNINGS]:
+        log.warning("%s; choose with `sightdb class link NAME MID`", entities.offer(connection, name, mids))
+    return {name: mids[0] for name, mids in found.items() if len(mids) == 1}
+
+
+def one_entity(connection: Connection, text: str) -> str:
+    """The MID that is given, or that of the only entity of this name."""
+    if mid := as_mid(text):
+        return mid
+    mids = entities.named(connection, [checked(text, "entity")])[text.strip()]
+    if not mids:
+        raise SightdbError(f"no loaded entity is named {text!r}; try `sightdb entities find`, or give a MID")
+    if len(mids) > 1:
+        raise SightdbError(f"{entities.offer(connection, text, mids)}; give one of those MIDs")
+    return mids[0]

@@ -1,0 +1,11 @@
+"""The engines that sightdb has. It imports none of them, so that `--help` and searches start quickly."""
+
+ENGINES = {
+    "dpm": "sightdb.indexer.engines.dpm.engine:DpmEngine",
+    "neural": "sightdb.indexer.engines.neural.engine:NeuralEngine",
+}
+"""Where each one's class is. A name has at most eight bytes."""
+
+DEFAULT_ENGINE = "dpm"
+ENGINE_FOR_WORDS = "neural"
+"""The default for classes that have no pictures."""

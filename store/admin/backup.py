@@ -1,0 +1,168 @@
+"""A whole store in one ZIP file: an index in JSON, and each table as Postgres's binary COPY gives it.
+
+pg_dump would not do: what the embedded server's writes, an older server cannot read.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.sql import SQL, Composed, Identifier
+
+from sightdb import migrations
+from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.results import Progress
+from sightdb.saving import saving
+from sightdb.store.admin import upkeep
+from sightdb.store.postgres.database import Database
+from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.schema import REVISION, SCHEMA, identity, metadata
+
+_INDEX = "sightdb-backup.json"
+_BLOCK_BYTES = 1 << 20
+_TABLES = [table for table in metadata.sorted_tables if table is not identity]
+_IN_USE = "SELECT " + " OR ".join(f"EXISTS (TABLE {SCHEMA}.{name})" for name in ("class", "file", "entity"))
+_COLUMNS = f"""
+    SELECT relname, array_agg(attname::text ORDER BY attnum) FROM pg_class c
+        JOIN pg_attribute ON attrelid = c.oid
+    WHERE relnamespace = '{SCHEMA}'::regnamespace AND relkind = 'r' AND attnum > 0 AND NOT attisdropped
+      AND relname NOT IN ('identity', 'alembic_version')
+    GROUP BY 1 ORDER BY 1
+"""
+# Format 1 does not list its columns. It has them in the tables' own order, but for these.
+_FORMAT_1_COLUMNS = {
+    "detection": ["frame_id", "class_id", "rank", "version", "score", "confidence", "x0", "y0", "x1", "y1"]
+}
+
+# For each foreign key and plain index: how to drop it, and how to make it again. Keys are made last.
+_SLOW_TO_KEEP = f"""
+    SELECT format('DROP INDEX %s', indexrelid::regclass), pg_get_indexdef(indexrelid)
+    FROM pg_index JOIN pg_class c ON c.oid = indrelid
+    WHERE c.relnamespace = '{SCHEMA}'::regnamespace AND NOT indisunique
+    UNION ALL
+    SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
+           format('ALTER TABLE %s ADD CONSTRAINT %I ', conrelid::regclass, conname)
+               || pg_get_constraintdef(oid)
+    FROM pg_constraint WHERE connamespace = '{SCHEMA}'::regnamespace AND contype = 'f'
+"""
+
+
+def back_up(database: Database, path: Path, progress: Progress) -> dict[str, int]:
+    """Write the store as it is at one moment, and count each table's rows."""
+    rows = dict[str, int]()
+    with (
+        saving(path, 0o600) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        database.moment() as connection,
+    ):
+        for table in _TABLES:
+            progress(len(rows), len(_TABLES))
+            rows[table.name] = _copy_out(raw(connection), archive, table.name, table.c.keys())
+        columns = {table.name: table.c.keys() for table in _TABLES}
+        archive.writestr(_INDEX, json.dumps({"format": REVISION, "rows": rows, "columns": columns}))
+    return rows
+
+
+def restore(database: Database, path: Path, progress: Progress) -> dict[str, int]:
+    """Fill an empty store, wholly or not at all, and return each table's rows."""
+    try:
+        with zipfile.ZipFile(path) as archive, database.transaction() as connection:
+            index = json.loads(archive.read(_INDEX))
+            if not migrations.is_known(index["format"]):
+                raise UnreadableFileError(
+                    path,
+                    f"this backup has format {index['format']}, from a newer sightdb; upgrade to restore it",
+                )
+            session = raw(connection)
+            session.execute(f"LOCK {', '.join(table.fullname for table in _TABLES)}")
+            if session.execute(_IN_USE).fetchall() != [(False,)]:
+                raise SightdbError(
+                    "this store is not empty; restore to a new SIGHTDB_HOME or SIGHTDB_DATABASE_URL"
+                )
+            if (
+                index["format"] != REVISION
+            ):  # Its rows go into the tables of their time, which are then upgraded.
+                session.execute(f"DROP SCHEMA {SCHEMA} CASCADE")
+                migrations.upgrade(connection, index["format"])
+            load_tables(session, archive, progress)
+            migrations.upgrade(connection, has_rows=True)
+        with database.session() as session:
+            upkeep.tidy(session, sum(index["rows"].values()))
+        return dict(index["rows"])
+    except OSError as error:
+        raise UnreadableFileError(path, error.strerror or str(error)) from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+        raise UnreadableFileError(path, f"not a whole sightdb backup: {error}") from None
+
+
+def load_tables(session: psycopg.Connection[Any], archive: zipfile.ZipFile, progress: Progress) -> None:
+    """Put a backup's rows in place of those of a database with the same revision."""
+    index, tables = json.loads(archive.read(_INDEX)), dict(session.execute(_COLUMNS).fetchall())
+    columns = index.get("columns") or tables | _FORMAT_1_COLUMNS
+    with bulk_load(session):
+        session.execute(f"TRUNCATE {', '.join(f'{SCHEMA}.{table}' for table in tables)}")
+        for done, table in enumerate(tables):
+            progress(done, len(tables))
+            if _copy_in(session, archive, table, columns[table]) != index["rows"][table]:
+                raise ValueError(f"rows of {table} are missing")
+
+
+@contextmanager
+def bulk_load(session: psycopg.Connection[Any]) -> Iterator[None]:
+    """Within a transaction, for rows that bring their own ids. Indexes and keys are made at the end."""
+    statements = session.execute(_SLOW_TO_KEEP).fetchall()
+    session.execute("SET LOCAL maintenance_work_mem = '512MB'")
+    for drop, _ in statements:
+        session.execute(drop)
+    yield
+    for _, make in statements:
+        session.execute(make)
+    for table in (
+        f"{SCHEMA}.{name}" for name, columns in session.execute(_COLUMNS).fetchall() if "id" in columns
+    ):
+        session.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
+    # Coverage and plans still name removed classes and their versions, so those ids must not be given out
+    # again.
+    for table in ("model_version", "class"):
+        session.execute(f"""
+            SELECT setval(ids, greatest(nextval(ids), unused), false)
+            FROM pg_get_serial_sequence('{SCHEMA}.{table}', 'id') ids,
+                 (SELECT max(upper(versions)) AS unused FROM {SCHEMA}.model_set) sets
+        """)
+
+
+def _copy(table: str, columns: list[str], way: str) -> Composed:
+    listed = SQL(", ").join(map(Identifier, columns))
+    return SQL("COPY {} ({}) {} (FORMAT BINARY)").format(Identifier(SCHEMA, table), listed, SQL(way))
+
+
+def _copy_out(
+    session: psycopg.Connection[Any], archive: zipfile.ZipFile, table: str, columns: list[str]
+) -> int:
+    cursor, block = session.cursor(), bytearray()
+    with (
+        archive.open(table, "w", force_zip64=True) as member,
+        cursor.copy(_copy(table, columns, "TO STDOUT")) as copy,
+    ):
+        for row in copy:
+            block += row
+            if len(block) >= _BLOCK_BYTES:
+                member.write(block)
+                block.clear()
+        member.write(block)
+    return cursor.rowcount
+
+
+def _copy_in(
+    session: psycopg.Connection[Any], archive: zipfile.ZipFile, table: str, columns: list[str]
+) -> int:
+    cursor = session.cursor()
+    with archive.open(table) as member, cursor.copy(_copy(table, columns, "FROM STDIN")) as copy:
+        while block := member.read(_BLOCK_BYTES):
+            copy.write(block)
+    return cursor.rowcount

@@ -1,0 +1,32 @@
+"""The trees of the store's Hough forest, mapped from the groups `forest-<fingerprint>/<n>` of the bank."""
+
+from sqlalchemy import select
+
+from sightdb.detect.dpm.proposers.hough.forest import Forest, Tree
+from sightdb.store.bank.environment import environment
+from sightdb.store.bank.loading import folder_of
+from sightdb.store.bank.segments import FOREST_PREFIX
+from sightdb.store.catalog.forests import describe
+from sightdb.store.postgres.database import Database
+from sightdb.store.postgres.schema import forest, forest_tree
+
+
+def load(database: Database, forest_id: int | None) -> tuple[list[str], Forest]:
+    """Its classes' names, and the forest with its trees mapped."""
+    bank = environment(folder_of(database))
+    with database.moment() as connection:
+        info, bare = describe(connection, forest_id)
+        group = f"{FOREST_PREFIX}{connection.scalar(select(forest.c.fingerprint))}"
+        while not (reader := bank.read()).has(group):
+            with bank.write() as writer:
+                for old in {key.partition("/")[0] for key in writer.keys() if key.startswith(FOREST_PREFIX)}:  # noqa: SIM118
+                    writer.delete(old)
+                for number in range(info.trees):
+                    row = connection.execute(
+                        select(*forest_tree.c[Tree._fields]).where(forest_tree.c.number == number)
+                    )
+                    writer.put(f"{group}/{number}", Tree.from_buffers(*row.one())._asdict())
+    trees = [
+        Tree.from_buffers(*reader.get(f"{group}/{number}", Tree._fields)) for number in range(info.trees)
+    ]
+    return info.classes, bare._replace(trees=trees)

@@ -1,0 +1,4 @@
+"""Classes and their versions, Freebase entities, evaluations, forests and the records of runs.
+
+Of `store`, it imports only `postgres`.
+"""

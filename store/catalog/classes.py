@@ -1,0 +1,98 @@
+"""Finds, describes, links and removes classes."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import fields
+
+from sqlalchemy import Connection, Integer, cast, column, delete, func, literal, select, table, update
+
+from sightdb.detect.arrays import Array
+from sightdb.errors import SightdbError
+from sightdb.results import ClassInfo
+from sightdb.store.catalog.names import as_mid, checked, folded
+from sightdb.store.postgres.expressions import is_in
+from sightdb.store.postgres.locks import stop_writers
+from sightdb.store.postgres.schema import class_, detection, file_frame
+
+_LETTERS_COMPARED, _NAMES_COMPARED = 16, 300
+
+
+def ids_by_key(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
+    found = select(class_.c.folded_name, class_.c.id).where(is_in(class_.c.folded_name, keys))
+    return dict(connection.execute(found).all())
+
+
+def existing(connection: Connection, names: Sequence[str]) -> dict[str, str | None]:
+    """Those of the names that a class has, each with its MID."""
+    query = select(class_.c.folded_name, class_.c.mid).where(
+        is_in(class_.c.folded_name, [*map(folded, names)])
+    )
+    found = dict(connection.execute(query).all())
+    return {name: found[folded(name)] for name in names if folded(name) in found}
+
+
+def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
+    """Look classes up by name. An unknown one raises, with the nearest names."""
+    keys = [folded(checked(name, "class")) for name in names]
+    ids = ids_by_key(connection, keys)
+    for name, key in zip(names, keys, strict=True):
+        if key not in ids:
+            nearest = _nearest(connection, key)
+            hint = f"did you mean {' or '.join(map(repr, nearest))}? " if nearest else ""
+            raise SightdbError(f"there is no class {name!r}; {hint}`sightdb class list` shows them all")
+    return [ids[key] for key in keys]
+
+
+def _nearest(connection: Connection, key: str) -> list[str]:
+    """Postgres first picks the names that share most pairs of letters: difflib is slow on 100,000."""
+    name = class_.c.folded_name
+    pairs = {key[i : i + 2] for i in range(min(len(key), _LETTERS_COMPARED))}
+    shared = sum((cast(func.strpos(name, pair) > 0, Integer) for pair in sorted(pairs)), literal(0))
+    likely = select(name).order_by(shared.desc(), func.abs(func.length(name) - len(key)), name)
+    return difflib.get_close_matches(key, connection.scalars(likely.limit(_NAMES_COMPARED)).all())
+
+
+def find(connection: Connection, words: str, limit: int | None) -> Sequence[int]:
+    """The first classes by name that have this MID, or each of the words somewhere in their name."""
+    name, mid = class_.c.folded_name, as_mid(words)
+    matches = (
+        [class_.c.mid == mid] if mid else [func.strpos(name, word) > 0 for word in folded(words).split()]
+    )
+    return connection.scalars(select(class_.c.id).where(*matches).order_by(name).limit(limit)).all()
+
+
+def class_names(connection: Connection, ids: Sequence[int] | Array) -> dict[int, str]:
+    found = connection.execute(select(class_.c.id, class_.c.name).where(is_in(class_.c.id, ids)))
+    return dict(found.all())
+
+
+def describe(connection: Connection, ids: Sequence[int] | None = None) -> list[ClassInfo]:
+    """The given classes, or all, by name."""
+    view = table("classes", *(column(field.name) for field in fields(ClassInfo)), schema="public")
+    query = select(view).join(class_, class_.c.name == view.c.name).order_by(class_.c.folded_name)
+    return [
+        ClassInfo(*row)
+        for row in connection.execute(query if ids is None else query.where(is_in(class_.c.id, ids)))
+    ]
+
+
+def mids(connection: Connection, ids: Sequence[int] | Array) -> dict[int, str | None]:
+    return dict(connection.execute(select(class_.c.id, class_.c.mid).where(is_in(class_.c.id, ids))).all())
+
+
+def link(connection: Connection, class_id: int, mid: str | None) -> None:
+    connection.execute(update(class_).where(class_.c.id == class_id).values(mid=mid))
+
+
+def count_detections(connection: Connection, ids: Sequence[int]) -> int:
+    """Counted as the `detections` view does, but with those of missing files."""
+    shown = detection.join(file_frame, file_frame.c.frame_id == detection.c.frame_id)
+    return connection.execute(
+        select(func.count()).select_from(shown).where(is_in(detection.c.class_id, ids))
+    ).scalar_one()
+
+
+def remove(connection: Connection, ids: Sequence[int]) -> None:
+    """Delete classes, with their versions, detections and APs."""
+    stop_writers(connection)
+    connection.execute(delete(class_).where(is_in(class_.c.id, ids)))

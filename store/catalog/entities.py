@@ -1,0 +1,156 @@
+"""Freebase entities: merging facts about them, and looking them up."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+from sqlalchemy import Connection, func, select, text
+
+from sightdb.results import Entity
+from sightdb.store.catalog.names import MAX_NAME_LENGTH, as_mid, folded
+from sightdb.store.postgres.database import ENTITY_LOCK
+from sightdb.store.postgres.expressions import is_in, raw
+from sightdb.store.postgres.schema import SCHEMA, entity
+
+Kind = Literal["name", "alias", "description", "notable_type", "type", "parent"]
+Fact = tuple[str, Kind, str]
+"""A MID, and something about it. A later name, description or notable type replaces an earlier one."""
+
+_OFFERED = 5
+_STAGE = """
+    CREATE TEMPORARY TABLE incoming (
+        mid text COLLATE "C", name text, description text, notable_type text, types text[],
+        names text[], folded_names text[], parents text[]
+    ) ON COMMIT DROP
+"""
+_MERGE = f"""
+    INSERT INTO {SCHEMA}.entity AS e SELECT mid, name, description, notable_type, types FROM incoming
+    ON CONFLICT (mid) DO UPDATE SET
+        name = coalesce(excluded.name, e.name),
+        description = coalesce(excluded.description, e.description),
+        notable_type = coalesce(excluded.notable_type, e.notable_type),
+        types = ARRAY(SELECT DISTINCT unnest(e.types || excluded.types) COLLATE "C" ORDER BY 1);
+    INSERT INTO {SCHEMA}.entity_name AS n
+    SELECT mid, unnest(folded_names), unnest(names) FROM incoming WHERE names <> '{{}}'
+    ON CONFLICT (mid, folded_name) DO UPDATE SET name = excluded.name
+    WHERE n.name <> excluded.name AND excluded.name = (SELECT name FROM {SCHEMA}.entity WHERE mid = n.mid);
+    INSERT INTO {SCHEMA}.entity_parent SELECT mid, unnest(parents) FROM incoming WHERE parents <> '{{}}'
+    ON CONFLICT DO NOTHING
+"""
+_COPY_TYPES = ["text"] * 4 + ["text[]"] * 4
+
+_DESCRIBE = text(f"""
+    SELECT e.*, ARRAY(SELECT c.name FROM {SCHEMA}.class c WHERE c.mid = e.mid ORDER BY 1)
+    FROM public.entities e WHERE e.mid = ANY(:mids)
+""")
+_NAMED = text(f"""
+    SELECT n.folded_name, n.mid, n.name = e.name
+    FROM {SCHEMA}.entity_name n JOIN {SCHEMA}.entity e USING (mid)
+    WHERE n.folded_name = ANY(:keys) ORDER BY n.mid
+""")
+# A common word is in millions of names, so only the first few thousand are ranked.
+_WORDED = text(f"""
+    SELECT mid FROM (
+        SELECT mid, folded_name FROM {SCHEMA}.entity_name
+        WHERE to_tsvector('simple', folded_name) @@ plainto_tsquery('simple', :words) LIMIT :most + 5000
+    ) some_names GROUP BY mid ORDER BY min(length(folded_name)), mid LIMIT :most
+""")
+UNDER = f"""
+    WITH RECURSIVE under(mid) AS (
+        SELECT CAST({{}} AS text) COLLATE "C"
+        UNION SELECT p.mid FROM under JOIN {SCHEMA}.entity_parent p ON p.parent = under.mid
+    )
+"""
+"""Takes the SQL for a MID."""
+_CHOSEN = text(f"""
+    {UNDER.format(":under")} SELECT mid FROM public.entities
+    WHERE name IS NOT NULL AND (CAST(:under AS text) IS NULL OR mid IN (TABLE under))
+      AND (CAST(:kind AS text) IS NULL OR :kind = ANY(types) OR lower(notable_type) = lower(:kind))
+    LIMIT :most
+""")
+
+
+def merge(connection: Connection, facts: Sequence[Fact]) -> None:
+    """Add facts to what is known. A name that is replaced stays as an alias."""
+    by_mid = defaultdict[str, list[Fact]](list)
+    for fact in facts:
+        by_mid[fact[0]].append(fact)
+    connection.execute(select(func.pg_advisory_xact_lock(ENTITY_LOCK)))
+    with raw(connection).cursor() as cursor:
+        cursor.execute(_STAGE)
+        with cursor.copy("COPY incoming FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(_COPY_TYPES)
+            for mid in sorted(by_mid):
+                copy.write_row((mid, *_columns(by_mid[mid])))
+        cursor.execute(_MERGE)
+
+
+def _columns(facts: list[Fact]) -> tuple[object, ...]:
+    single = dict[str, str]()
+    names = dict[str, str]()
+    types = set[str]()
+    parents = set[str]()
+    for _, kind, value in facts:
+        if kind == "type" or kind == "parent":
+            (types if kind == "type" else parents).add(value)
+            continue
+        single[kind] = value = value.replace("\0", "")
+        if kind in ("name", "alias") and len(value) <= MAX_NAME_LENGTH:
+            key = folded(value)
+            names[key] = value if kind == "name" else names.get(key, value)
+    get = single.get
+    return (
+        get("name"),
+        get("description"),
+        get("notable_type"),
+        sorted(types),
+        [*names.values()],
+        [*names],
+        [*parents],
+    )
+
+
+def describe(connection: Connection, mids: Sequence[str]) -> list[Entity]:
+    """Those that have been loaded, in the order given."""
+    found = {row[0]: Entity(*row) for row in connection.execute(_DESCRIBE, {"mids": [*mids]})}
+    return [found[mid] for mid in mids if mid in found]
+
+
+def names_of(connection: Connection, mids: Sequence[str]) -> dict[str, str]:
+    named = select(entity.c.mid, entity.c.name).where(is_in(entity.c.mid, mids), entity.c.name.is_not(None))
+    return dict(connection.execute(named).all())
+
+
+def aliases_of(connection: Connection, mids: Sequence[str]) -> dict[str, list[str]]:
+    own = text("SELECT mid, aliases FROM public.entities WHERE mid = ANY(:mids) AND aliases <> '{}'")
+    return dict(connection.execute(own, {"mids": [*mids]}).all())
+
+
+def chosen(connection: Connection, under: str | None, kind: str | None, most: int) -> list[str]:
+    """The MIDs of the entities with a name: all, or those at or under a MID, and of a type."""
+    return [*connection.scalars(_CHOSEN, {"under": under, "kind": kind, "most": most})]
+
+
+def named(connection: Connection, names: Sequence[str]) -> dict[str, list[str]]:
+    """For each name, the MIDs of the entities that are called so, or if there are none, known so."""
+    by_name = defaultdict[str, list[str]](list)
+    by_alias = defaultdict[str, list[str]](list)
+    for key, mid, is_name in connection.execute(_NAMED, {"keys": [*map(folded, names)]}):
+        (by_name if is_name else by_alias)[key].append(mid)
+    return {name: by_name[folded(name)] or by_alias[folded(name)] for name in names}
+
+
+def find(connection: Connection, words: str, most: int) -> list[Entity]:
+    """The entity of a MID, then those of exactly this name, then those with all of its words in a name."""
+    worded = connection.scalars(_WORDED, {"words": folded(words), "most": most})
+    mids = dict.fromkeys([as_mid(words) or "", *named(connection, [words])[words][:most], *worded])
+    return describe(connection, [*mids])[:most]
+
+
+def offer(connection: Connection, name: str, mids: Sequence[str]) -> str:
+    """Namesakes, with what tells them apart."""
+    choices = []
+    for own in describe(connection, mids[:_OFFERED]):
+        hints = [own.notable_type, *names_of(connection, own.parents).values(), *own.types]
+        choices.append(" ".join([own.mid, *[f"({hint})" for hint in hints if hint][:1]]))
+    return f"{len(mids)} entities are named {name!r}: {', '.join(choices)}{', ...' * (len(mids) > _OFFERED)}"

@@ -1,0 +1,185 @@
+"""Registers classes and new versions of them, with their examples, grades and checkpoints."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace as with_changes
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, exists, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from sightdb.detect.arrays import Array
+from sightdb.detect.calibration import CALIBRATION
+from sightdb.detect.interface import FlatModel
+from sightdb.engine_registry import DEFAULT_ENGINE
+from sightdb.errors import SightdbError
+from sightdb.results import Crop
+from sightdb.store.catalog.classes import ids_by_key
+from sightdb.store.catalog.depth import THOROUGH, Depth
+from sightdb.store.catalog.evaluations import EvalResult, record_evaluations
+from sightdb.store.catalog.names import checked, folded
+from sightdb.store.catalog.versions import fingerprint
+from sightdb.store.postgres.expressions import intern, is_in
+from sightdb.store.postgres.locks import stop_writers
+from sightdb.store.postgres.schema import checkpoint, class_, example, milestone, model_version
+
+_HAD_A_CLASS = "had a class"
+
+
+class Checkpoint(NamedTuple):
+    """A pretrained detector. It is known by the digest of its weights, wherever they lie."""
+
+    name: str
+    """On the hub, or a folder."""
+    revision: str | None
+    digest: str
+    dimensions: int
+
+
+class NewModel(NamedTuple):
+    name: str
+    model: FlatModel
+    calibration: Array
+    """One CALIBRATION record."""
+    method: str
+    """How it was calibrated."""
+    prior: float
+    source: str
+    mid: str | None = None
+    """Without one, a class that exists keeps its own."""
+    flag: str | None = None
+    recall: float | None = None
+    examples: Sequence[Crop] = ()
+    """Best fitting first."""
+    grades: Sequence[EvalResult] = ()
+    training_run_id: int | None = None
+    lesson: bytes | None = None
+    """A digest of what it was trained on and how, by which a run that is repeated knows its finished work."""
+    checkpoint: Checkpoint | None = None
+    """If its engine has one."""
+    refined_from: int | None = None
+    """The id of the version that undoing it goes back to."""
+    depth: Depth = Depth()
+    engine: str = DEFAULT_ENGINE
+
+    def with_prior(self, prior: float) -> "NewModel":
+        """Return the model with its odds, and the confidences of its grades, scaled to another prior."""
+        ratio, calibration = prior / self.prior, self.calibration.copy()
+        calibration["log_odds"] += math.log(ratio)
+        grades = []
+        for grade in self.grades:
+            scaled = [ratio * old / (ratio * old + 1 - old) for old in grade.score.confidences]
+            grades.append(grade._replace(score=with_changes(grade.score, confidences=scaled)))
+        return self._replace(calibration=calibration, prior=prior, grades=grades, recall=None)
+
+
+def check_names(connection: Connection, names: Sequence[str], replace: bool) -> None:
+    """Raise unless classes of these names can be registered together."""
+    keys = [folded(checked(name, "class")) for name in names]
+    for key, times in Counter(keys).most_common(1):
+        if times > 1:
+            raise SightdbError(f"{times} of these models are named {key!r}; give each its own name or MID")
+    taken = connection.scalars(select(class_.c.name).where(is_in(class_.c.folded_name, keys))).all()
+    if taken and not replace:
+        more = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
+        raise SightdbError(
+            f"the class {taken[0]!r}{more} already exists; add --replace to make a new version"
+        )
+
+
+def register(connection: Connection, models: Sequence[NewModel], replace: bool) -> None:
+    """Add classes, or with `replace` new versions of them, in a fixed number of round trips."""
+    stop_writers(connection)
+    check_names(connection, [new.name for new in models], replace)
+    keys = [folded(new.name) for new in models]
+    named = [{"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models]
+    added = insert(class_)
+    linked = {"mid": func.coalesce(added.excluded.mid, class_.c.mid)}
+    connection.execute(added.on_conflict_do_update(index_elements=["folded_name"], set_=linked), named)
+    connection.execute(insert(milestone).values(name=_HAD_A_CLASS).on_conflict_do_nothing())
+    ids = ids_by_key(connection, keys)
+    retire = update(model_version).where(
+        model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
+    )
+    kept = model_version.c["class_id", "number", *Depth._fields]
+    retired = connection.execute(retire.values(active=False).returning(*kept)).all()
+    numbers = {class_id: number for class_id, number, *_ in retired}
+    depths = {class_id: Depth(*depth) for class_id, _, *depth in retired}
+    checkpoints = {own: _checkpoint_id(connection, own) for own in {new.checkpoint for new in models} if own}
+    rows = [
+        {
+            "class_id": ids[key],
+            "number": numbers.get(ids[key], 0) + 1,
+            "active": True,
+            "checkpoint_id": new.checkpoint and checkpoints[new.checkpoint],
+            **_version_columns(new, new.depth.over(depths.get(ids[key], THOROUGH))),
+        }
+        for key, new in zip(keys, models, strict=True)
+    ]
+    connection.execute(insert(model_version), rows)
+    active = select(model_version.c.class_id, model_version.c.id).where(
+        model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
+    )
+    versions: dict[int, int] = dict(connection.execute(active).all())
+    by_version = {versions[ids[key]]: new for key, new in zip(keys, models, strict=True)}
+    crops = [
+        {"model_version_id": version, "rank": rank, **vars(crop)}
+        for version, new in by_version.items()
+        for rank, crop in enumerate(new.examples)
+    ]
+    if crops:
+        connection.execute(insert(example), crops)
+    record_evaluations(
+        connection, [(version, grade) for version, new in by_version.items() for grade in new.grades]
+    )
+
+
+def _checkpoint_id(connection: Connection, own: Checkpoint) -> int:
+    return intern(connection, checkpoint, **{"digest": own.digest} | own._asdict())
+
+
+def relocate(connection: Connection, own: Checkpoint) -> None:
+    """Note where known weights are now."""
+    connection.execute(update(checkpoint).where(checkpoint.c.digest == own.digest).values(own._asdict()))
+
+
+def checkpoint_of(connection: Connection, checkpoint_id: int) -> Checkpoint:
+    row = connection.execute(
+        select(*checkpoint.c[Checkpoint._fields]).where(checkpoint.c.id == checkpoint_id)
+    )
+    return Checkpoint(*row.one())
+
+
+def linked_mids(connection: Connection, digest: str) -> set[str | None]:
+    """The MIDs that have a class of this checkpoint."""
+    own = select(class_.c.mid).select_from(class_.join(model_version).join(checkpoint))
+    return {*connection.scalars(own.where(model_version.c.active, checkpoint.c.digest == digest))}
+
+
+def register_if_first(connection: Connection, models: Callable[[], Sequence[NewModel]]) -> int:
+    """Add the models if the store has never had a class. Returns how many."""
+    had_a_class = select(exists().where(milestone.c.name == _HAD_A_CLASS))
+    if not connection.scalar(had_a_class):
+        stop_writers(connection)
+        if not connection.scalar(had_a_class):
+            register(connection, first := models(), replace=False)
+            return len(first)
+    return 0
+
+
+def _version_columns(new: NewModel, depth: Depth) -> dict[str, Any]:
+    return {
+        "engine": new.engine,
+        "arrays": [array.tobytes() for array in new.model],
+        **dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
+        **depth._replace(floor=depth.floor_for(new.calibration))._asdict(),
+        "calibration": new.method,
+        **{
+            name: getattr(new, name)
+            for name in ("prior", "source", "flag", "recall", "training_run_id", "lesson", "refined_from")
+        },
+        "fingerprint": fingerprint(new.model),
+        "component_count": new.model.component_count,
+        "part_count": new.model.part_count,
+    }

@@ -1,0 +1,24 @@
+"""The lock that keeps classes in place while sweeps write their rows."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, func, select
+
+from sightdb.detect.arrays import Array
+from sightdb.store.postgres.database import CATALOG_LOCK
+from sightdb.store.postgres.expressions import is_in
+from sightdb.store.postgres.schema import model_version
+
+
+def stop_writers(connection: Connection) -> None:
+    """Wait for sweeps to commit what they are writing, and keep them waiting until this transaction ends."""
+    connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
+
+
+def hold_versions(connection: Connection, ids: Sequence[int] | Array) -> Sequence[int]:
+    """Those of the versions that still exist. No class is removed until this transaction ends.
+
+    Call it before touching any row that a removal would, or the two can deadlock.
+    """
+    connection.execute(select(func.pg_advisory_xact_lock_shared(CATALOG_LOCK)))
+    return connection.scalars(select(model_version.c.id).where(is_in(model_version.c.id, ids))).all()

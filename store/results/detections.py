@@ -1,0 +1,75 @@
+"""The rows of detections, and the tally of each class's frames that must change with them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy import Connection
+
+from sightdb.detect.arrays import Array
+from sightdb.results import SHOWN_CONFIDENCE
+from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.schema import SCHEMA
+
+FOUND = np.dtype(
+    [("version_id", "i4"), ("class_id", "i4"), ("version", "i4"), ("score", "f4"), ("confidence", "f4"),
+     ("box", "f4", (4,))]
+)  # fmt: skip
+
+TALLIED = f"rank = 1 AND confidence >= {SHOWN_CONFIDENCE}::real"
+
+_EDGES = ("x0", "y0", "x1", "y1")
+_COLUMNS = {"frame_id": ">i8", "class_id": ">i4", "rank": ">i2", "version": ">i4"} | dict.fromkeys(
+    ("score", "confidence", *_EDGES), ">f4"
+)
+_ROW = np.dtype(
+    [("fields", ">i2"), *((name, [("size", ">i4"), ("is", kind)]) for name, kind in _COLUMNS.items())]
+)
+"""A row of Postgres's binary COPY."""
+_HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_COPY = f"COPY {SCHEMA}.detection ({', '.join(_COLUMNS)}) FROM STDIN (FORMAT BINARY)"
+
+_ERASE = f"""
+    WITH gone AS (
+        DELETE FROM {SCHEMA}.detection d WHERE frame_id = ANY(%(frames)b::int8[]) AND (%(all)s OR EXISTS (
+            SELECT FROM {SCHEMA}.model_version v
+            WHERE v.class_id = d.class_id AND v.id <@ %(versions)s::text::int4multirange OFFSET 0
+        )) RETURNING class_id, {TALLIED} AS counted
+    )
+    SELECT class_id, count(*) FROM gone WHERE counted GROUP BY 1
+"""
+_TALLY = f"""
+    INSERT INTO {SCHEMA}.class_tally AS t SELECT * FROM unnest(%b::int[], %b::int8[])
+    ON CONFLICT (class_id) DO UPDATE SET frames = t.frames + excluded.frames
+"""
+
+
+def add(connection: Connection, frame_ids: Array, found: Array) -> Counter[int]:
+    """Write FOUND records, each in its frame. Returns the tally's change."""
+    order = np.lexsort((-found["score"], -found["confidence"], found["class_id"], frame_ids))
+    frame_ids, found, places = frame_ids[order], found[order], np.arange(len(order))
+    is_first = (np.diff(frame_ids, prepend=-1) != 0) | (np.diff(found["class_id"], prepend=-1) != 0)
+    values = {"frame_id": frame_ids, "rank": 1 + places - np.maximum.accumulate(places * is_first)}
+    values |= zip(_EDGES, found["box"].T, strict=True)
+    rows = np.empty(len(found), _ROW)
+    rows["fields"] = len(_COLUMNS)
+    for name, kind in _COLUMNS.items():
+        rows[name]["size"] = np.dtype(kind).itemsize
+        rows[name]["is"] = values[name] if name in values else found[name]
+    with raw(connection).cursor() as cursor, cursor.copy(_COPY) as copy:
+        copy.write(_HEADER + rows.tobytes() + _TRAILER)
+    return Counter(
+        found["class_id"][is_first & (found["confidence"] >= np.float32(SHOWN_CONFIDENCE))].tolist()
+    )
+
+
+def erase(connection: Connection, frame_ids: Sequence[int], versions: str | None = None) -> Counter[int]:
+    """Delete the frames' detections, or those of the classes of `versions`. Returns the tally's change."""
+    given = {"frames": [*frame_ids], "all": versions is None, "versions": versions or "{}"}
+    return Counter({class_id: -count for class_id, count in raw(connection).execute(_ERASE, given)})
+
+
+def retally(connection: Connection, changes: Counter[int]) -> None:
+    """Call it once, last in a transaction: all writers need the same few rows, and take them in one order."""
+    if ids := sorted(class_id for class_id, change in changes.items() if change):
+        raw(connection).execute(_TALLY, [ids, [changes[class_id] for class_id in ids]])

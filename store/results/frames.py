@@ -1,0 +1,63 @@
+"""One frame with all that is known of it, and what appears when in its video."""
+
+import os
+from typing import Any
+
+from sqlalchemy import Connection
+
+from sightdb.errors import SightdbError
+from sightdb.results import Appearance, Detection, FrameInfo
+from sightdb.store.postgres.expressions import FILES, raw, real
+from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.results import marks
+
+_MOST_CLASSES = 12
+
+_WHERE = f"""
+    SELECT f.raw_path, f.stamp, r.time_s, r.end_s, r.width, r.height, r.id, f.id
+    FROM {SCHEMA}.frame r {FILES} WHERE ff.id = %s AND NOT f.missing
+"""
+_DETECTIONS = f"""
+    SELECT c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
+    FROM {SCHEMA}.detection d JOIN {SCHEMA}.class c ON c.id = d.class_id
+    WHERE d.frame_id = %s AND d.confidence >= {{}} ORDER BY 3 DESC, 1
+"""
+_TIMELINE = f"""
+    WITH shown AS (
+        SELECT d.class_id, ff.id, r.time_s, r.end_s, d.confidence
+        FROM {SCHEMA}.frame r {FILES} JOIN {SCHEMA}.detection d ON d.frame_id = r.id
+        WHERE f.id = %s AND r.time_s IS NOT NULL AND d.rank = 1 AND d.confidence >= {{}}
+    ), main AS (
+        SELECT class_id, sum(confidence) AS weight FROM shown GROUP BY 1 ORDER BY 2 DESC LIMIT {_MOST_CLASSES}
+    )
+    SELECT c.name, shown.id, time_s, end_s, confidence
+    FROM shown JOIN main USING (class_id) JOIN {SCHEMA}.class c ON c.id = class_id ORDER BY weight DESC, 1, 3
+"""
+
+
+def source(connection: Connection, frame_id: int) -> tuple[str, str | None, float | None]:
+    """Its file's path, that file's stamp when it was indexed, and its time."""
+    path, stamp, time_s, *_ = _row(connection, frame_id)
+    return os.fsdecode(path), stamp, time_s
+
+
+def describe(connection: Connection, frame_id: int, least: float) -> FrameInfo:
+    raw_path, _, time_s, end_s, width, height, frame, file_id = _row(connection, frame_id)
+    path, execute = os.fsdecode(raw_path), raw(connection).execute
+    rows = execute(_DETECTIONS.format(real(least)), [frame], binary=True)
+    found = [Detection(path, name, score, sureness, (*box,)) for name, score, sureness, *box in rows]
+    timeline = list[Appearance]()
+    for own in (Appearance(*row) for row in execute(_TIMELINE.format(real(least)), [file_id])):
+        if timeline and (last := timeline[-1]).class_name == own.class_name and last.end_s >= own.start_s:
+            best = max(timeline.pop(), own, key=lambda one: one.confidence)
+            own = Appearance(own.class_name, best.frame_id, last.start_s, own.end_s, best.confidence)
+        timeline.append(own)
+    return FrameInfo(
+        frame_id, path, time_s, end_s, (width, height), found, marks.of_frame(connection, frame), timeline
+    )
+
+
+def _row(connection: Connection, frame_id: int) -> tuple[Any, ...]:
+    for row in raw(connection).execute(_WHERE, [frame_id]):
+        return (*row,)
+    raise SightdbError(f"there is no frame {frame_id}")

@@ -1,0 +1,161 @@
+"""Users' verdicts on boxes. A detection that one calls wrong leaves its table, and so every search."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy import Connection
+
+from sightdb.errors import SightdbError
+from sightdb.results import Box, Mark
+from sightdb.store.postgres.expressions import raw, same_object
+from sightdb.store.postgres.locks import stop_writers
+from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.results import detections
+from sightdb.store.results.coverage import within
+
+# Whether the mark `m` is on the frame `r`, of the content `b`.
+_ON_FRAME = """
+    m.picture = b.picture AND b.id = r.content_id
+    AND (m.time_s IS NULL OR m.time_s = r.time_s OR (r.time_s < m.time_s AND m.time_s < r.end_s))
+"""
+_MARKED_FRAMES = f"{SCHEMA}.frame r CROSS JOIN {SCHEMA}.content b JOIN {SCHEMA}.mark m ON {_ON_FRAME}"
+_COLUMNS = "frame_id, class_id, version, score, confidence, x0, y0, x1, y1"
+_FRAME = f"""
+    WITH shown AS (
+        SELECT r.*, coalesce(b.picture, b.sha256) AS picture FROM {SCHEMA}.file_frame ff
+        JOIN {SCHEMA}.frame r ON r.id = ff.frame_id JOIN {SCHEMA}.content b ON b.id = r.content_id
+            WHERE ff.id = %s
+    ), named AS (
+        UPDATE {SCHEMA}.content SET picture = sha256 WHERE id = (SELECT content_id FROM shown)
+            AND picture IS NULL
+    )
+    SELECT id, picture, time_s, width, height FROM shown
+"""
+_REPLACE = f"""
+    WITH new AS (
+        INSERT INTO {SCHEMA}.mark (picture, time_s, class_id, is_right, x0, y0, x1, y1)
+        VALUES (%s, %s, %s, %s, %s, %s, %s, %s) RETURNING *
+    ), old AS (
+        DELETE FROM {SCHEMA}.mark m USING new, {SCHEMA}.frame r, {SCHEMA}.content b
+        WHERE r.id = %s AND {_ON_FRAME} AND m.class_id = new.class_id AND {same_object("m", "new")}
+    )
+    SELECT id FROM new
+"""
+_REMOVE = f"DELETE FROM {SCHEMA}.mark WHERE id = %s RETURNING picture, time_s, class_id"
+_FRAMES_UNDER = f"""
+    SELECT r.id FROM (SELECT %s::bytea, %s::float8) m(picture, time_s), {SCHEMA}.frame r, {SCHEMA}.content b
+    WHERE {_ON_FRAME}
+"""
+_DROP_SNAPSHOTS = f"""
+    DELETE FROM {SCHEMA}.snapshot s WHERE NOT EXISTS (SELECT FROM {SCHEMA}.mark WHERE snapshot_id = s.id)
+"""
+_SORT = f"""
+    WITH shown AS (
+        DELETE FROM {SCHEMA}.detection WHERE (frame_id, class_id) = (%(frame)s, %(class)s)
+        RETURNING {_COLUMNS}, {detections.TALLIED} AS counted
+    ), hidden AS (
+        DELETE FROM {SCHEMA}.hidden_detection WHERE (frame_id, class_id) = (%(frame)s, %(class)s)
+        RETURNING {_COLUMNS}, false
+    ), judged AS (
+        SELECT d.*, EXISTS (
+            SELECT FROM {_MARKED_FRAMES}
+            WHERE r.id = d.frame_id AND m.class_id = d.class_id AND NOT m.is_right AND {same_object("m", "d")}
+        ) AS is_wrong
+        FROM (TABLE shown UNION ALL SELECT * FROM hidden WHERE NOT %(rescored)s) d
+    ), put_away AS (INSERT INTO {SCHEMA}.hidden_detection SELECT {_COLUMNS} FROM judged WHERE is_wrong)
+    SELECT counted, is_wrong, version, score, confidence, x0, y0, x1, y1 FROM judged
+"""
+_MARKED = f"""
+    SELECT DISTINCT r.id, m.class_id, v.id FROM {_MARKED_FRAMES}
+    JOIN {SCHEMA}.model_version v ON v.class_id = m.class_id WHERE r.id = ANY(%b::int8[]) AND NOT m.is_right
+"""
+_OF_FRAME = f"""
+    SELECT m.id, c.name, m.is_right, m.x0, m.y0, m.x1, m.y1
+    FROM {_MARKED_FRAMES} JOIN {SCHEMA}.class c ON c.id = m.class_id
+    WHERE r.id = %s ORDER BY 1
+"""
+_RENAME = f"""
+    WITH contents AS (UPDATE {SCHEMA}.content SET picture = %(new)s WHERE picture = %(old)s)
+    UPDATE {SCHEMA}.mark SET picture = %(new)s WHERE picture = %(old)s
+"""
+_OF_PICTURE = f"SELECT DISTINCT time_s, class_id FROM {SCHEMA}.mark WHERE picture = %s"
+_COUNT = f"""
+    SELECT count(*) FILTER (WHERE is_right), count(*) FILTER (WHERE NOT is_right)
+    FROM {SCHEMA}.mark WHERE class_id = ANY(%b::int[])
+"""
+
+
+def add(connection: Connection, frame_id: int, class_id: int, box: Box, is_right: bool) -> int:
+    """In place of any earlier mark on the same object. Returns its id."""
+    stop_writers(connection)
+    row = raw(connection).execute(_FRAME, [frame_id]).fetchone()
+    if row is None:
+        raise SightdbError(f"there is no frame {frame_id}")
+    frame, picture, time_s, width, height = row
+    x0, y0, x1, y1 = np.clip(np.array(box, np.float32), 0, [width, height] * 2).tolist()
+    if not (x1 - x0 >= 1 and y1 - y0 >= 1):
+        raise SightdbError(f"the box {[*box]} covers no pixel of that frame, which is {width}x{height}")
+    given = [picture, time_s, class_id, is_right, x0, y0, x1, y1, frame]
+    ((mark_id,),) = raw(connection).execute(_REPLACE, given)
+    _sort_frames(connection, picture, time_s, class_id)
+    return int(mark_id)
+
+
+def remove(connection: Connection, mark_id: int) -> None:
+    stop_writers(connection)
+    if not (row := raw(connection).execute(_REMOVE, [mark_id]).fetchone()):
+        raise SightdbError(f"there is no mark {mark_id}")
+    _sort_frames(connection, *row)
+    drop_unused_snapshots(connection)
+
+
+def drop_unused_snapshots(connection: Connection) -> None:
+    raw(connection).execute(_DROP_SNAPSHOTS)
+
+
+def rename_picture(connection: Connection, old: bytes, new: bytes) -> None:
+    """Give a marked content from revision 1, and its marks, the digest of what it shows."""
+    stop_writers(connection)
+    raw(connection).execute(_RENAME, {"old": old, "new": new})
+    for time_s, class_id in raw(connection).execute(_OF_PICTURE, [new]).fetchall():
+        _sort_frames(connection, new, time_s, class_id)
+
+
+def _sort_frames(connection: Connection, picture: bytes, time_s: float | None, class_id: int) -> None:
+    """Apply a class's marks to one moment of every content that shows a picture."""
+    for (frame,) in raw(connection).execute(_FRAMES_UNDER, [picture, time_s]).fetchall():
+        detections.retally(connection, _sort(connection, frame, class_id, rescored=False))
+
+
+def apply(connection: Connection, claimed: dict[int, str]) -> Counter[int]:
+    """To frames that were just scored, each by some versions. Returns the tally's change."""
+    changes, due = Counter[int](), set()
+    for frame, class_id, version in raw(connection).execute(_MARKED, [[*claimed]]).fetchall():
+        due |= {(frame, class_id)} if within(np.array([version]), claimed[frame])[0] else set()
+    for frame, class_id in due:
+        changes.update(_sort(connection, frame, class_id, rescored=True))
+    return changes
+
+
+def _sort(connection: Connection, frame: int, class_id: int, rescored: bool) -> Counter[int]:
+    """Part a class's detections in a frame into the shown and the hidden, and rank the first afresh."""
+    given = {"frame": frame, "class": class_id, "rescored": rescored}
+    rows = raw(connection).execute(_SORT, given, binary=True).fetchall()
+    shown = [
+        (0, class_id, version, score, sure, box) for _, wrong, version, score, sure, *box in rows if not wrong
+    ]
+    changes = detections.add(connection, np.full(len(shown), frame), np.array(shown, detections.FOUND))
+    changes[class_id] -= sum(row[0] for row in rows)
+    return changes
+
+
+def of_frame(connection: Connection, frame: int) -> list[Mark]:
+    rows = raw(connection).execute(_OF_FRAME, [frame], binary=True)
+    return [Mark(mark_id, name, is_right, (*box,)) for mark_id, name, is_right, *box in rows]
+
+
+def count(connection: Connection, class_ids: Sequence[int]) -> tuple[int, int]:
+    """Return how many marks of the classes are right, and how many wrong, wherever their files are."""
+    ((right, wrong),) = raw(connection).execute(_COUNT, [[*class_ids]])
+    return right, wrong

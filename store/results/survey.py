@@ -1,0 +1,158 @@
+"""Compares what a walk met with what is stored. The list lies in Postgres, so no client has to hold it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import psycopg
+
+from sightdb.errors import SightdbError
+from sightdb.store.catalog.names import MAX_PATH_BYTES
+from sightdb.store.postgres.database import CATALOG_LOCK
+from sightdb.store.postgres.expressions import below
+from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.results import sources
+from sightdb.store.results.coverage import Scope
+from sightdb.store.results.files import ABSENT, Seen
+
+_BATCH = 2000
+
+_STAGE = """
+    CREATE TEMPORARY TABLE met (raw_path bytea, stamp text, metadata jsonb, manifest_id int, turn bigserial);
+    CREATE TEMPORARY TABLE listed (raw_path bytea, manifest_id int);
+    CREATE TEMPORARY TABLE wanted (
+        plan_id int, is_video bool, shares int, settings_id int, sampling text, model_set_ids int[]
+    )
+"""
+_LIST = """
+    INSERT INTO listed SELECT raw_path, manifest_id FROM met WHERE manifest_id IS NOT NULL
+    UNION ALL SELECT * FROM unnest(%b::bytea[], %b::int[])
+"""
+_WANT = f"""
+    INSERT INTO wanted SELECT %s, %s, %s, %s, %s,
+        ARRAY(SELECT id FROM {SCHEMA}.model_set WHERE versions @> %s::text::int4multirange)
+"""
+_DIFFERING = """
+    SELECT raw_path FROM met WHERE metadata IS NOT NULL GROUP BY 1 HAVING count(DISTINCT metadata) > 1 LIMIT 1
+"""
+_COMPARE = f"""
+    CREATE TEMPORARY TABLE surveyed AS
+    SELECT m.*, f.id AS file_id, CASE WHEN m.stamp = f.stamp THEN c.sha256 END AS sha256,
+           f.content_id, coalesce(c.plan_id, f.plan_id) AS plan_id,
+           CASE WHEN m.stamp = '{ABSENT}' AND f.content_id IS NOT NULL THEN 'absent'
+                WHEN (m.stamp = f.stamp) IS NOT TRUE THEN 'pending'
+                WHEN f.error IS NOT NULL THEN CASE WHEN %(retry)s THEN 'pending' ELSE 'unreadable' END
+                WHEN NOT %(reread)s AND (
+                    SELECT count(*) = max(w.shares) * coalesce(cardinality(c.chunk_starts), 1)
+                    FROM {SCHEMA}.coverage g, wanted w
+                    WHERE g.content_id = c.id AND g.settings_id + 0 = w.settings_id
+                      AND (w.plan_id, w.is_video) = (coalesce(c.plan_id, 0), c.chunk_starts IS NOT NULL)
+                      AND coalesce(g.sampling = w.sampling, true)
+                          AND g.model_set_id + 0 = ANY(w.model_set_ids)
+                ) THEN 'unchanged' ELSE 'pending' END AS state,
+           f.missing <> (m.stamp = '{ABSENT}') OR f.collection_id <> %(label)s
+               OR NOT coalesce(f.metadata, '{{}}') @> m.metadata AS is_stale
+    FROM (
+        SELECT DISTINCT ON (raw_path) raw_path, stamp, metadata FROM met
+        ORDER BY raw_path, metadata IS NULL, turn DESC
+    ) m
+    LEFT JOIN {SCHEMA}.file f USING (raw_path) LEFT JOIN {SCHEMA}.content c ON c.id = f.content_id
+"""
+_COUNT = "SELECT state, count(*), bool_or(is_stale) FROM surveyed GROUP BY 1"
+_REFRESH = f"""
+    UPDATE {SCHEMA}.file f SET missing = s.state = 'absent', dropped = false,
+        collection_id = coalesce(%s, f.collection_id),
+        metadata = coalesce(f.metadata || s.metadata, f.metadata, s.metadata)
+    FROM surveyed s WHERE f.id = s.file_id AND s.is_stale
+"""
+_PENDING = """
+    SELECT raw_path, stamp, metadata::text, sha256, plan_id FROM surveyed WHERE state = 'pending' ORDER BY 1
+"""
+_READ_BEFORE = "SELECT DISTINCT content_id FROM surveyed WHERE state = 'pending' AND content_id IS NOT NULL"
+_UNMET = f"""
+    SELECT raw_path FROM {SCHEMA}.file f WHERE raw_path > %s AND raw_path < %s AND NOT missing
+    AND NOT EXISTS (SELECT FROM surveyed s WHERE s.raw_path = f.raw_path)
+"""
+
+
+class Survey:
+    """Takes a connection from `Database.session`. A path that is met twice counts once."""
+
+    def __init__(self, session: psycopg.Connection[Any], met: Iterable[Seen]) -> None:
+        self._session = session
+        session.execute("SET jit = off")
+        session.execute(_STAGE)
+        with session.cursor().copy("COPY met (raw_path, stamp, metadata, manifest_id) FROM STDIN") as copy:
+            for seen in met:
+                copy.write_row((os.fsencode(seen.path), seen.stamp, seen.metadata, seen.manifest_id))
+        session.execute("ANALYZE met")
+
+    def described_twice(self) -> str | None:
+        """A path that came with two sets of columns, of which the last counts."""
+        return next((os.fsdecode(path) for (path,) in self._session.execute(_DIFFERING)), None)
+
+    def list_sources(self, others: Sequence[tuple[str, int]]) -> None:
+        """Record the rows of manifests that were met, and other paths, each with its manifest's id."""
+        storable = [
+            (os.fsencode(path), key) for path, key in others if len(os.fsencode(path)) <= MAX_PATH_BYTES
+        ]
+        self._session.execute(_LIST, [[path for path, _ in storable], [key for _, key in storable]])
+        self._session.execute("ANALYZE listed")
+        sources.add_listed(self._session)
+
+    def settle(
+        self,
+        work: Mapping[tuple[int, bool], Sequence[Scope]],
+        label: int | None,
+        retry_failed: bool,
+        reread: bool,
+    ) -> Counter[str]:
+        """Count the files that are `pending`, `unchanged`, `unreadable` as before, and `absent`.
+
+        `work` has what a photo or a video must be covered by, for each plan that the sweep leaves as it is.
+        Known files get their label and their columns, and are marked as missing or found.
+        """
+        session = self._session
+        rows = [
+            (*key, len(scopes), scope.settings_id, scope.sampling, scope.versions)
+            for key, scopes in work.items()
+            for scope in scopes
+        ]
+        session.cursor().executemany(_WANT, rows)
+        given = {"label": label, "retry": retry_failed or reread, "reread": reread}
+        psycopg.ClientCursor(session).execute(_COMPARE, given)
+        session.execute("DROP TABLE met; CREATE INDEX ON surveyed (raw_path); ANALYZE surveyed")
+        counts = session.execute(_COUNT).fetchall()
+        if [state for state, _, _ in counts] == ["absent"]:
+            raise SightdbError(
+                "none of the listed files is there; if they are on a share or a drive, mount it"
+            )
+        if any(is_stale for _, _, is_stale in counts):
+            with session.transaction():
+                session.execute("SELECT pg_advisory_xact_lock(%s)", [CATALOG_LOCK])
+                session.execute(_REFRESH, [label])
+        return Counter({state: count for state, count, _ in counts})
+
+    def pending(self) -> Iterator[Seen]:
+        for rows in self._batches("pending", _PENDING):
+            yield from (Seen(os.fsdecode(path), *rest) for path, *rest in rows)
+
+    def read_before(self) -> Iterator[list[int]]:
+        """Batches of the ids of the contents that pending files held."""
+        return ([key for (key,) in rows] for rows in self._batches("contents", _READ_BEFORE))
+
+    def met_any(self, folder: str) -> bool:
+        inside = "SELECT FROM surveyed WHERE raw_path > %s AND raw_path < %s LIMIT 1"
+        return bool(self._session.execute(inside, below(folder)).rowcount)
+
+    def unmet(self, folder: str) -> Iterator[list[str]]:
+        """Batches of the stored paths in a folder that the walk did not meet."""
+        batches = self._batches("paths", _UNMET, *below(folder))
+        return ([os.fsdecode(path) for (path,) in rows] for rows in batches)
+
+    def _batches(self, name: str, query: str, *values: bytes) -> Iterator[list[Any]]:
+        with self._session.cursor(name, withhold=True) as cursor:
+            cursor.execute(query, values)
+            while rows := cursor.fetchmany(_BATCH):
+                yield rows

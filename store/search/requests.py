@@ -1,0 +1,142 @@
+"""From what a user asks to a `Query`, and from that to a page of hits and the token of the next."""
+
+import base64
+import json
+import logging
+import os
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, select
+
+from sightdb.errors import SightdbError
+from sightdb.results import SHOWN_CONFIDENCE, Hit, Hits
+from sightdb.store.catalog.names import checked
+from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.schema import SCHEMA, collection
+from sightdb.store.results.detections import TALLIED
+from sightdb.store.search.language import Absent, All, Count, Like, Node, Term, leaves, terms
+from sightdb.store.search.matches import score_frames
+from sightdb.store.search.pages import FIRST, as_hits, page
+from sightdb.store.search.resolving import meaning, understand
+from sightdb.store.search.statements import Query, Within
+
+log = logging.getLogger(__name__)
+
+Example = Sequence[tuple[str, float]]
+"""The class and confidence of each of its objects, surest first."""
+
+_MOST_OBJECTS, _MOST_OF_A_CLASS = 12, 3
+
+_VERSIONS = f"""
+    SELECT own::text, EXISTS (SELECT FROM {SCHEMA}.model_set WHERE versions && own) FROM (
+        SELECT range_agg(int4range(id, id + 1)) FROM {SCHEMA}.model_version WHERE class_id = ANY(%b::int[])
+        GROUP BY class_id
+    ) classes(own)
+"""
+_FRAME_AT = f"""
+    SELECT ff.id FROM {SCHEMA}.file f JOIN {SCHEMA}.file_frame ff ON ff.file_id = f.id
+    JOIN {SCHEMA}.frame r ON r.id = ff.frame_id
+    WHERE f.raw_path = %(path)s AND coalesce(f.stamp = %(stamp)s, true)
+    ORDER BY CASE WHEN r.time_s <= %(time)s THEN -r.time_s ELSE 1 + r.time_s END LIMIT 1
+"""
+_OBJECTS = f"""
+    SELECT ff.frame_id, c.name, d.confidence FROM {SCHEMA}.file_frame ff
+    LEFT JOIN {SCHEMA}.detection d USING (frame_id) LEFT JOIN {SCHEMA}.class c ON c.id = d.class_id
+    WHERE ff.id = %s ORDER BY 3 DESC, 2
+"""
+
+
+def within(connection: Connection, label: str | None, path: str | None) -> Within:
+    if label is None:
+        return Within(None, path)
+    found = connection.scalar(
+        select(collection.c.id).where(collection.c.name == checked(label, "collection"))
+    )
+    if found is None:
+        raise SightdbError(f"there is no collection {label!r}; `sightdb status` lists them")
+    return Within(found, path)
+
+
+def frame_at(connection: Connection, path: str, stamp: str | None, time_s: float) -> int | None:
+    """The `frame_id` that stands for a moment of a file, unless the file has changed since it was indexed."""
+    given = {"path": os.fsencode(path), "stamp": stamp, "time": time_s + 1e-3}
+    return next((own for (own,) in raw(connection).execute(_FRAME_AT, given)), None)
+
+
+def objects_in(connection: Connection, frame_id: int) -> tuple[int, Example]:
+    """With the id that copies of the frame share."""
+    rows = raw(connection).execute(_OBJECTS, [frame_id], binary=True).fetchall()
+    if not rows:
+        raise SightdbError(
+            f"there is no frame {frame_id}; take a frame_id from a search or from the view frames"
+        )
+    return rows[0][0], [(name, sureness) for _, name, sureness in rows if name]
+
+
+def prepare(connection: Connection, text: str, example: Example | None, files: Within, least: float) -> Query:
+    """With an example, the text may be empty."""
+    parts = [understand(connection, text)] if text.strip() or example is None else []
+    parts += [] if example is None else [_like(example, least)]
+    root = All((*parts,)) if len(parts) > 1 else parts[0]
+    meanings = {term: meaning(connection, text, term, least) for term in dict.fromkeys(terms(root))}
+    versions = {}
+    for term in {term for leaf in leaves(root) if isinstance(leaf, Absent) for term in terms(leaf)}:
+        rows = raw(connection).execute(_VERSIONS, [[*meanings[term].classes]]).fetchall()
+        versions[term] = [own for own, _ in rows] * all(is_swept for _, is_swept in rows)
+        if not versions[term]:
+            log.warning(
+                "No frame has been swept for all of %r, so none is known to be without it.", term.name
+            )
+    return Query(root, meanings, files, versions)
+
+
+def _like(example: Example, least: float) -> Node:
+    """A second object of a class is a term of its own, so that counts matter too."""
+    met, objects = Counter[str](), []
+    for name, sureness in example:
+        met[name] += 1
+        if sureness >= least and met[name] <= _MOST_OF_A_CLASS:
+            objects.append((Count(Term(name, only=True), met[name]), sureness))
+    if not objects:
+        raise SightdbError(
+            f"the example shows no object with a confidence of {least:g}; lower --min-confidence"
+        )
+    return Like((*objects[:_MOST_OBJECTS],))
+
+
+def answer(connection: Connection, query: Query, limit: int, token: str | None) -> Hits:
+    """A token holds the last hit's key, and the rarities that ranked it, so a sweep shifts no later page."""
+    after, passed = FIRST, 0
+    digest = zlib.crc32(ascii((query.root, query.within)).encode())
+    if token is not None:
+        try:
+            own, passed, score, path, time_s, *rarities = json.loads(base64.urlsafe_b64decode(token))
+            after = float(score), os.fsencode(path), float(time_s)
+            if own != digest or not all(0 < rarity < 100 for rarity in rarities) or not 0 <= passed < 2**31:
+                raise ValueError
+            pairs = zip(query.meanings.items(), rarities, strict=True)
+            query = query._replace(
+                meanings={term: old._replace(rarity=float(new)) for (term, old), new in pairs}
+            )
+        except (ValueError, TypeError):
+            raise SightdbError("that page's token is not from this search; start again without it") from None
+    found, last = page(connection, query, limit, after, int(passed))
+    hits = Hits(found)
+    hits.sql = query.statement
+    if last:
+        state = [digest, passed + limit, last[0], os.fsdecode(last[1]), last[2]]
+        state += [own.rarity for own in query.meanings.values()]
+        hits.next = base64.urlsafe_b64encode(json.dumps(state, separators=(",", ":")).encode()).decode()
+    return hits
+
+
+def extremes(connection: Connection, name: str, count: int) -> tuple[list[Hit], list[Hit]]:
+    """A class's best hits, and its weakest that a search shows. Each come best first."""
+    own = meaning(connection, name, term := Term(name, only=True), SHOWN_CONFIDENCE)
+    query = Query(Count(term), {term: own}, Within(), {})
+    shown = f"SELECT frame_id FROM {SCHEMA}.detection WHERE class_id = {own.classes[0]} AND {TALLIED}"
+    weakest = f"({shown} ORDER BY confidence LIMIT {count})"
+    found = sorted(score_frames(connection, query, weakest, 0), key=lambda match: match.key)[-count:]
+    return answer(connection, query, count, None), as_hits(connection, query, found)

@@ -1,0 +1,68 @@
+"""The manual and the package say what the code does."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from sightdb.cli import main
+from tests import generated, made
+from tests.generated import Shown
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_manual_names_every_command_and_option():
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    inner = [
+        own for group in ("class", "entities", "forest") for own in main.commands[group].commands.values()
+    ]
+    for command in (*main.commands.values(), *inner):
+        assert re.search(rf"sightdb (class |entities |forest )?{command.name}\b", manual)
+        assert [
+            flag
+            for option in command.params
+            for flag in option.opts
+            if flag[:2] == "--" and flag not in manual
+        ] == []
+
+
+def test_the_cookbook_s_queries_answer_their_questions(library, database):
+    names, large = ["person", "bicycle", "car", "boat"], (0, 0, 90, 70)
+    made.register(database, *["ring"] * 4, names=names)
+    frames = [
+        Shown(
+            "/ride.jpg", None, names, [("person", 0.9, large), ("bicycle", 0.8, large), ("car", 0.1, large)]
+        ),
+        Shown("/car.jpg", None, names, [("car", 0.7, large), ("boat", 0.6, large)]),
+        *(Shown("/walk.mp4", n, names, [("person", 0.6, large)]) for n in range(3)),
+    ]
+    generated.store(database, frames, names)
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("sql.md", "sweeping.md"))
+    answers = [library.sql(query).rows for query in re.findall(r"```sql\n(.*?)```", pages, re.DOTALL)]
+    assert [rows[0][:2] if rows else None for rows in answers] == [
+        ("person", 4), ("/ride.jpg",), ("/car.jpg", 0.7), ("/car.jpg",), ("/walk.mp4", 3), ("bicycle", 1),
+        ("bicycle", "/ride.jpg"), None, None, None, (None, 1),
+    ]  # fmt: skip
+
+
+def test_the_manual_s_script_runs(library, tmp_path):
+    made.box_table(tmp_path / "wheels", {"ring": 5})
+    (tmp_path / "photos").mkdir()
+    made.scene("ring").save(tmp_path / "photos" / "street.jpg")
+    script = tmp_path / "script.py"
+    script.write_text(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)[1]
+    )
+    printed = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True, timeout=600)
+    assert printed.count("SweepReport(files=1,") == 1
+    assert str(tmp_path / "photos" / "street.jpg") in printed
+    assert (tmp_path / "wheels.png").exists()
+
+
+def test_every_folder_of_source_goes_into_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    tops = (ROOT / "src" / "sightdb").iterdir()
+    folders = {path.parent.relative_to(ROOT / "src") for top in tops for path in top.rglob("*.py")}
+    assert {"sightdb", *(".".join(folder.parts) for folder in folders)} == set(listed)

@@ -1,0 +1,57 @@
+"""Real Dask workers."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from sightdb import Settings
+from sightdb.indexer.execution.executor import Workers
+from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.spreading import spread
+from tests import made
+
+pytestmark = pytest.mark.usefixtures("dask")
+
+
+def crash_on_three(database, scorer, item):
+    if item == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return item * item
+
+
+def test_a_crash_is_blamed_on_its_item_alone_and_nothing_listens_abroad(shapes, database):
+    job = pin(database, Settings("exact"), None, None)
+    addresses = set()
+    results = {}
+    for item, result in spread(database, job, Workers(2), crash_on_three, range(8), 8):
+        if not results:
+            for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+                with suppress(psutil.Error):
+                    addresses.update(
+                        c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN
+                    )
+        results[item] = result
+    assert results == {item: None if item == 3 else item * item for item in range(8)}
+    assert addresses == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("workers", [["--workers", "1"], []], ids=["Dask", "threads"])
+def test_ctrl_c_stops_quietly_and_keeps_finished_work(shapes, tmp_path, workers):
+    for seed in range(60):
+        made.scene("ring", size=(640, 480), seed=seed).save(tmp_path / f"{seed}.jpg")
+    command = [made.PROGRAM, "index", tmp_path, "--levels", "20", *workers]
+    # A shell starts background jobs, such as these tests, with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as sweep:
+        signal.signal(signal.SIGINT, before)
+        while sweep.poll() is None and not shapes.status().frames:
+            time.sleep(0.05)
+        os.killpg(sweep.pid, signal.SIGINT)
+        said = sweep.communicate(timeout=120)[1]
+    assert (sweep.returncode, said.split()[-1], "Traceback" in said) == (1, "Aborted!", False)
+    assert 0 < shapes.status().frames < 60
