@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.inputs import parser, photos, scratch_library
 from sightdb.detect.metrics import IGNORED, TRUE_POSITIVE
-from sightdb.indexer.evaluation.matching import Seen, rank
+from sightdb.indexer.evaluation.matching import PictureDetections, rank
 
 BANDS = (0.1, 0.3, 0.5, 0.8, 1.0)
 
@@ -22,20 +22,22 @@ def main() -> None:
         for path, name, *numbers in library.sql(query).rows:
             rows[path].append((keys[name], *numbers))
     tables = (np.reshape(rows[str(entry.path.resolve())], (-1, 6)) for entry in pictures)
-    found = [Seen((0, 0), table[:, 0].astype(int), table[:, 1], table[:, 2:]) for table in tables]
+    found = [
+        PictureDetections((0, 0), table[:, 0].astype(int), table[:, 1], table[:, 2:]) for table in tables
+    ]
     rankings = rank(pictures, found, dict(enumerate(keys)), boxed=True).values()
 
-    aps = [ranking.score(ranking.judged["score"]).ap for ranking in rankings]
+    aps = [ranking.score(ranking.matches["score"]).ap for ranking in rankings]
     print(", ".join(f"{name} {ap:.3f}" for name, ap in zip(keys, aps, strict=True)))
-    fewest = min(len(ranking.judged) for ranking in rankings)
+    fewest = min(len(ranking.matches) for ranking in rankings)
     print(f"{report.detections / len(pictures):.0f} rows a photo, {fewest}+ a class; mAP {np.mean(aps):.4f}")
-    judged = np.concatenate([own.judged for own in rankings])
+    judged = np.concatenate([own.matches for own in rankings])
     objects = sum(own.objects for own in rankings)
-    judged = judged[judged["verdict"] != IGNORED]
+    judged = judged[judged["outcome"] != IGNORED]
     for low, high in itertools.pairwise(BANDS):
         above = judged[judged["score"] >= low]
-        right = above["verdict"][above["score"] <= high] == TRUE_POSITIVE
-        recall = (above["verdict"] == TRUE_POSITIVE).sum() / objects
+        right = above["outcome"][above["score"] <= high] == TRUE_POSITIVE
+        recall = (above["outcome"] == TRUE_POSITIVE).sum() / objects
         print(f"{low} to {high}: {len(right):5} found, {right.mean():.0%} right; recall {recall:.1%}")
 
 

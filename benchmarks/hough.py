@@ -16,11 +16,11 @@ from sightdb.detect.dpm.proposers.hough import proposer
 from sightdb.detect.dpm.proposers.hough.voting import vote
 from sightdb.indexer.datasets import read_dataset
 from sightdb.indexer.engines.dpm import forest_training
-from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, Seen, rank
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections, rank
 from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scoring.job import Job, pin
+from sightdb.indexer.scoring.job import Job, create_job
 from sightdb.indexer.scoring.scorer import Scorer
-from sightdb.indexer.training_runs.training_set import plan
+from sightdb.indexer.training_runs.training_set import make_training_set
 from sightdb.starter.__main__ import MIDS
 from sightdb.store.catalog import classes as catalog
 
@@ -38,7 +38,7 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
     """The five `hough` searches of a photo share two votes, whose time is added to each."""
     entries, voted = photos(dataset)[:count], threading.local()
     with Library(home, "") as library, threadpool_limits(1), ThreadPoolExecutor(2) as threads:
-        jobs = {name: pin(library._database, own, None, None) for name, own in SEARCHES.items()}
+        jobs = {name: create_job(library._database, own, None, None) for name, own in SEARCHES.items()}
         scorers = {
             name: Scorer(
                 library._database, Job.of(job.settings, job.versions, false_alarms=EVALUATED_FALSE_ALARMS)
@@ -63,7 +63,10 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
                 settings = scorer.job.settings
                 spent, found = timed(scorer.score, picture)
                 spent += votes[settings.hough.prune][0] * (settings.search == "hough")
-                own[name] = spent, Seen(picture.size, found["class_id"], found["score"], found["box"])
+                own[name] = (
+                    spent,
+                    PictureDetections(picture.size, found["class_id"], found["score"], found["box"]),
+                )
             return own
 
         one(0)
@@ -75,7 +78,7 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
         rankings = rank(entries, [own[name][1] for own in results], names, True).values()
         points[name] = (
             np.mean([own[name][0] for own in results]),
-            np.mean([own.score(own.judged["score"]).ap for own in rankings]),
+            np.mean([own.score(own.matches["score"]).ap for own in rankings]),
         )
         print(
             f"{name:28} mAP {points[name][1]:.3f}, {(own := points[name][0]):.3f} s, {own / baseline:.2f} B"
@@ -100,12 +103,14 @@ def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
 def growth(dataset: Path, home: Path, count: int) -> None:
     """Forests of one tree, for the first classes in a seeded order. Votes are a photo's."""
     order = np.random.default_rng(0).permutation([*MIDS]).tolist()
-    course = plan("", read_dataset(dataset, "trainval", ()), [(name, None, name) for name in order], Recipe())
+    course = make_training_set(
+        "", read_dataset(dataset, "trainval", ()), [(name, None, name) for name in order], Recipe()
+    )
     pictures = [read_picture(entry.path, Settings().max_pixels).pixels for entry in photos(dataset)[:count]]
     ranges = forest_training.scale_ranges(course)
 
     def measure(classes: slice) -> list[float]:
-        material = forest_training.PreparedExamples.of(course._replace(subjects=course.subjects[classes]))
+        material = forest_training.ForestExamples.of(course._replace(classes=course.classes[classes]))
         forest, _ = forest_training.assemble(
             [forest_training.grow_tree(material, ForestRecipe(), 0)], ranges[classes]
         )

@@ -10,7 +10,7 @@ from benchmarks.inputs import parser, photos
 from sightdb import Library, NewClass, Recipe
 from sightdb.detect.metrics import PLAIN, average_precision
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.evaluation.matching import Seen, rank
+from sightdb.indexer.evaluation.matching import PictureDetections, rank
 from sightdb.starter.__main__ import MIDS
 
 ANYTHING = 0.001
@@ -27,10 +27,10 @@ def five_boxes(dataset: Path) -> list[NewClass]:
     return [new for own in entries.values() for new in own.values()]
 
 
-def mean_ap(entries: list[Labelled], seen: list[Seen]) -> float:
+def mean_ap(entries: list[Labelled], seen: list[PictureDetections]) -> float:
     """Keys count VOC's classes in turn."""
     rankings = rank(entries, seen, dict(enumerate(MIDS)), True).values()
-    return float(np.mean([own.score(own.judged["score"]).ap for own in rankings]))
+    return float(np.mean([own.score(own.matches["score"]).ap for own in rankings]))
 
 
 def stored_map(library: Library, entries: list[Labelled], prefix: str) -> float:
@@ -46,7 +46,9 @@ def stored_map(library: Library, entries: list[Labelled], prefix: str) -> float:
     return mean_ap(
         entries,
         [
-            Seen((*sizes[own],), tables[own][:, 0].astype(int), tables[own][:, 1], tables[own][:, 2:])
+            PictureDetections(
+                (*sizes[own],), tables[own][:, 0].astype(int), tables[own][:, 1], tables[own][:, 2:]
+            )
             for own in paths
         ],
     )

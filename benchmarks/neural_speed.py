@@ -17,10 +17,10 @@ from sightdb.detect.neural.words import PROMPT, THINGS
 from sightdb.detect.nms import BY_IOU, nms
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.engines.neural import checkpoints
-from sightdb.indexer.evaluation.matching import Seen
+from sightdb.indexer.evaluation.matching import PictureDetections
 from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.media.sources import examine
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.scorer import Scorer
 from sightdb.starter.__main__ import MIDS
 from sightdb.store.catalog import registry
@@ -44,7 +44,7 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
         [*map(PROMPT.format, MIDS)], padding=True, return_tensors="pt"
     )
     processor = transformers.AutoImageProcessor.from_pretrained(folder)
-    scorer = Scorer.open(library._database, pin(library._database, Settings(), None, ANYTHING))
+    scorer = Scorer.open(library._database, create_job(library._database, Settings(), None, ANYTHING))
     seconds, ours, theirs = [], [], []
     for entry in entries:
         picture = read_picture(entry.path, Settings().max_pixels)
@@ -53,7 +53,7 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
             forward, out = timed(lambda: model(**pixels, **words))  # noqa: B023
         spent, found = timed(scorer.score, picture)
         seconds.append((spent, forward))
-        ours.append(Seen(picture.size, found["class_id"] - 1, found["score"], found["box"]))
+        ours.append(PictureDetections(picture.size, found["class_id"] - 1, found["score"], found["box"]))
         scores = out.logits[0].numpy().T
         centres, sides = out.pred_boxes[0].split(2, -1)
         boxes = torch.cat([centres - sides / 2, centres + sides / 2], -1).clip(0, 1).numpy() * (
@@ -62,7 +62,9 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
         keys, windows = np.nonzero(scores >= scorer.job.thresholds[:, None])
         keys, windows = (own[np.lexsort((-scores[keys, windows], keys))] for own in (keys, windows))
         kept = nms(keys, boxes[windows], BY_IOU)
-        theirs.append(Seen(picture.size, keys[kept], scores[keys, windows][kept], boxes[windows[kept]]))
+        theirs.append(
+            PictureDetections(picture.size, keys[kept], scores[keys, windows][kept], boxes[windows[kept]])
+        )
     spent, forward = np.mean(seconds[1:], axis=0)
     print(f"sightdb {spent:.3f} CPU s a photo, mAP {mean_ap(entries, ours):.3f}; ", end="")
     print(f"float32 {forward:.3f} s, mAP {mean_ap(entries, theirs):.3f}: {spent / forward:.2f} of its time")
@@ -72,7 +74,7 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
     """The classes past twenty are stand-ins: each is a mix of three everyday things' queries."""
     checkpoint = checkpoints.identify(Recipe().checkpoint)
     database = library._database
-    few = Scorer.open(database, pin(database, Settings(), None, None))
+    few = Scorer.open(database, create_job(database, Settings(), None, None))
     things = checkpoints.load(checkpoint).things
     mixes = itertools.islice(enumerate(itertools.combinations(range(len(THINGS)), 3)), CLASSES - len(MIDS))
     while batch := [*itertools.islice(mixes, 10 * _BATCH)]:
@@ -86,7 +88,7 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
                 for (n, _), own in zip(batch, models, strict=True)
             )
             registry.register(connection, [*new], False)
-    many = Scorer.open(database, pin(database, Settings(), None, None))
+    many = Scorer.open(database, create_job(database, Settings(), None, None))
     pictures = [read_picture(entry.path, Settings().max_pixels) for entry in entries[:21]]
     runs = np.array(
         [
@@ -107,7 +109,7 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
         Frame(None, None, (500, 375), np.empty(0, FOUND), [Kept(1, Settings().max_pixels, own.tobytes())])
         for own in real
     ]
-    job, rng = pin(database, Settings(), None, None), np.random.default_rng(0)
+    job, rng = create_job(database, Settings(), None, None), np.random.default_rng(0)
     for first in range(0, FRAMES, _BATCH):
         (folder := library.home / "frames" / str(first)).mkdir(parents=True)
         paths = [folder / f"{number}.jpg" for number in range(_BATCH)]

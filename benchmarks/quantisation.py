@@ -11,7 +11,7 @@ from sightdb.detect.dpm.proposers.exact import ExactProposer
 from sightdb.detect.dpm.pyramid import feature_levels
 from sightdb.detect.dpm.quantise import quantise
 from sightdb.detect.recipe import PRIOR
-from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, Seen, rank
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections, rank
 from sightdb.indexer.formats.voc5 import read_model
 from sightdb.indexer.media.pictures import read_picture
 from tests import naive
@@ -27,7 +27,11 @@ def main() -> None:
     for entry in pictures:
         picture = read_picture(entry.path, settings.max_pixels)
         found = detect(picture.pixels, [ExactProposer(models)], thresholds, per_octave)
-        in_int8.append(Seen(picture.size, found["model"], found["score"], found["box"] * picture.to_original))
+        in_int8.append(
+            PictureDetections(
+                picture.size, found["model"], found["score"], found["box"] * picture.to_original
+            )
+        )
 
         computed = sorted(feature_levels(picture.pixels, per_octave), key=lambda level: level[0])
         levels = [(cell_px, features.transpose(1, 2, 0)) for _, cell_px, features in computed]
@@ -36,12 +40,14 @@ def main() -> None:
         )
         owners = np.repeat(range(len(names)), [len(own) for own in scores])
         in_float.append(
-            Seen(picture.size, owners, np.concatenate(scores), np.concatenate(boxes) * picture.to_original)
+            PictureDetections(
+                picture.size, owners, np.concatenate(scores), np.concatenate(boxes) * picture.to_original
+            )
         )
 
     for label, detections in (("int8", in_int8), ("float", in_float)):
         rankings = rank(pictures, detections, dict(enumerate(names)), boxed=True).values()
-        results = [ranking.score(ranking.judged["score"]) for ranking in rankings]
+        results = [ranking.score(ranking.matches["score"]) for ranking in rankings]
         eleven, every = np.mean([(score.ap, score.ap_all_points) for score in results], axis=0)
         print(f"{label:5}  mAP {eleven:.4f}  all-point {every:.4f}  ({len(pictures)} photos)")
 

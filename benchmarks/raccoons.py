@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.inputs import photos, scratch_home, timed_command
 from sightdb import Library, Settings
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.indexer.evaluation.matching import Seen, rank
+from sightdb.indexer.evaluation.matching import PictureDetections, rank
 from sightdb.indexer.media.pictures import read_picture
 
 
@@ -47,9 +47,9 @@ def ap_of_dlib(detector: dlib.simple_object_detector, pictures: list[Labelled], 
             [(own.left(), own.top(), own.right() + 1, own.bottom() + 1) for own in rectangles], (-1, 4)
         )
         boxes = (boxes * picture.to_original).clip(0, picture.size * 2)
-        found.append(Seen(picture.size, np.zeros(len(scores), int), np.array(scores), boxes))
+        found.append(PictureDetections(picture.size, np.zeros(len(scores), int), np.array(scores), boxes))
     ranking = rank(pictures, found, {0: "raccoon"}, boxed=True)[0]
-    return ranking.score(ranking.judged["score"]).ap
+    return ranking.score(ranking.matches["score"]).ap
 
 
 def main() -> None:

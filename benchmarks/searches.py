@@ -17,9 +17,9 @@ from sightdb.detect.dpm.detector import search
 from sightdb.detect.dpm.proposers.interface import Proposer, Scene
 from sightdb.detect.dpm.pyramid import build_pyramid
 from sightdb.indexer.engines.dpm.proposers import load_proposers
-from sightdb.indexer.evaluation.matching import Seen
+from sightdb.indexer.evaluation.matching import PictureDetections
 from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.starter.__main__ import MIDS
 
 REAL = [*MIDS]
@@ -58,7 +58,7 @@ def segments(
     false_alarms: float | None = RANKED_FALSE_ALARMS,
 ) -> list[Segment]:
     """With no rate of false alarms, each class is searched down to its floor."""
-    job = pin(library._database, settings, classes, None)
+    job = create_job(library._database, settings, classes, None)
     proposers, pinned, _ = load_proposers(library._database, job.versions, job.settings)
     thresholds = score_at_rate(job.versions, false_alarms) if false_alarms else job.thresholds
     columns = [np.append(own, np.float32(np.inf)) for own in (thresholds, lenient(job.versions, thresholds))]
@@ -76,7 +76,7 @@ def scene_of(path: Path) -> tuple[float, Scene]:
     return seconds, Scene(pyramid)
 
 
-def look(scene: Scene, own: Sequence[Segment]) -> tuple[list[float], Seen]:
+def look(scene: Scene, own: Sequence[Segment]) -> tuple[list[float], PictureDetections]:
     """The CPU seconds of each segment, and the detections by class id. The first pays for what all share."""
     seconds, found = zip(*(timed(search, scene, one.proposer, one.searched) for one in own), strict=True)
     found = [
@@ -84,7 +84,9 @@ def look(scene: Scene, own: Sequence[Segment]) -> tuple[list[float], Seen]:
     ]
     keys = np.concatenate([one.class_ids[some["model"]] for one, some in zip(own, found, strict=True)])
     every = np.concatenate(found)
-    return [*seconds], Seen((scene.pyramid.width, scene.pyramid.height), keys, every["score"], every["box"])
+    return [*seconds], PictureDetections(
+        (scene.pyramid.width, scene.pyramid.height), keys, every["score"], every["box"]
+    )
 
 
 def record(home: Path, name: str, result: Any) -> None:

@@ -12,7 +12,7 @@ from sightdb.detect.arrays import Array
 from sightdb.detect.dpm.pyramid import build_pyramid
 from sightdb.detect.geometry import iou
 from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.scorer import Scorer
 
 SURE = 0.5
@@ -35,7 +35,7 @@ def main() -> None:
         database = library._database
         filters = 2 * sum(info.parts for info in library.classes())
         scorers = {
-            mode: Scorer.open(database, pin(database, Settings(mode), None, None))
+            mode: Scorer.open(database, create_job(database, Settings(mode), None, None))
             for mode in ("exact", "sketch", "wta")
         }
         for scorer in scorers.values():

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command
 from sightdb import Library, Settings
 from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.scorer import Scorer
 
 _RATE, _LOOP_S, _FILM_S = 30, 60, 600
@@ -27,7 +27,7 @@ _RATE, _LOOP_S, _FILM_S = 30, 60, 600
 def bare_seconds(paths: list[Path]) -> float:
     """To decode and detect on one core, storing nothing."""
     with Library() as library, threadpool_limits(1):
-        scorer = Scorer.open(library._database, pin(library._database, Settings(), None, None))
+        scorer = Scorer.open(library._database, create_job(library._database, Settings(), None, None))
         scorer.warm_up()
         start = time.perf_counter()
         for path in paths:

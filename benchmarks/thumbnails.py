@@ -7,9 +7,9 @@ from PIL import Image
 
 from benchmarks.inputs import parser, photos, scratch_library
 from sightdb import Settings
-from sightdb.indexer.evaluation.matching import Seen, rank
-from sightdb.indexer.media.pictures import Picture, as_shown, read_picture
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.evaluation.matching import PictureDetections, rank
+from sightdb.indexer.media.pictures import Picture, decode_upright, read_picture
+from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.scorer import Scorer
 from sightdb.store.catalog import classes as catalog
 
@@ -17,7 +17,7 @@ from sightdb.store.catalog import classes as catalog
 def thumbnail(picture: Picture) -> Picture:
     """Through JPEG. It keeps the original's size, so that boxes compare with the labels."""
     Image.fromarray(picture.pixels).save(file := io.BytesIO(), "JPEG", quality=85)
-    return Picture(as_shown(Image.open(file), 320 * 180).pixels, picture.size)
+    return Picture(decode_upright(Image.open(file), 320 * 180).pixels, picture.size)
 
 
 def main() -> None:
@@ -30,17 +30,17 @@ def main() -> None:
     small = [thumbnail(read_picture(entry.path, 320 * 180)) for entry in entries]
     with scratch_library() as library:
         for least in arguments.min_pixels:
-            job = pin(library._database, Settings(min_pixels=least), None, None)
+            job = create_job(library._database, Settings(min_pixels=least), None, None)
             scorer, start = Scorer.open(library._database, job), time.thread_time()
             found = [
-                Seen(picture.size, own["class_id"], own["score"], own["box"])
+                PictureDetections(picture.size, own["class_id"], own["score"], own["box"])
                 for picture in small
                 for own in [scorer.score(picture)]
             ]
             seconds = (time.thread_time() - start) / len(small)
             with library._database.transaction() as connection:
                 names = catalog.class_names(connection, job.versions["class_id"])
-            aps = [own.score(own.judged["score"]).ap for own in rank(entries, found, names, True).values()]
+            aps = [own.score(own.matches["score"]).ap for own in rank(entries, found, names, True).values()]
             print(f"--min-pixels {least}: mAP {sum(aps) / len(aps):.3f}, {seconds * 1000:.0f} CPU ms each")
 
 

@@ -58,7 +58,9 @@ def mean_aps(library: Library, searches: list[list[Segment]], pictures: list[Lab
             rank(pictures, found, labels, boxed=True)
             for found in zip(*threads.map(look_at, pictures), strict=True)
         ]
-    return [float(np.mean([own.score(own.judged["score"]).ap for own in some.values()])) for some in rankings]
+    return [
+        float(np.mean([own.score(own.matches["score"]).ap for own in some.values()])) for some in rankings
+    ]
 
 
 def costs(

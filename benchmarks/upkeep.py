@@ -14,7 +14,7 @@ from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command
 from benchmarks.searches import look, scene_of, segments, store_parser
 from benchmarks.stand_ins import stand_ins
 from sightdb import Library, Settings
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.scorer import Scorer
 from sightdb.store.postgres.supervisor import IDLE_SECONDS
 
@@ -24,7 +24,7 @@ _FIRST_ADDED = 10**6  # Past the number of any stand-in in the store.
 def open_for_search(home: Path) -> float:
     start = time.perf_counter()
     with Library(home, "") as library:
-        Scorer.open(library._database, pin(library._database, Settings(), None, None))
+        Scorer.open(library._database, create_job(library._database, Settings(), None, None))
     return time.perf_counter() - start
 
 
@@ -85,7 +85,7 @@ def additions(dataset: Path, home: Path, count: int) -> None:
         start = time.perf_counter()
         for new in added:
             library.add_classes(new)
-            Scorer.open(library._database, pin(library._database, Settings(), None, None))
+            Scorer.open(library._database, create_job(library._database, Settings(), None, None))
         print(
             f"After {count} additions of {(time.perf_counter() - start) / count:.2f} s:",
             state(library, dataset),

@@ -20,10 +20,10 @@ from sightdb.store.catalog.names import folded
 EVALUATED_FALSE_ALARMS = 6
 """How far down each class's ranking is followed, in false alarms a picture."""
 
-MATCHED = np.dtype([("score", "f4"), ("verdict", "i1"), ("coco", "i1", (len(metrics.COCO_OVERLAPS),))])
+MATCHED = np.dtype([("score", "f4"), ("outcome", "i1"), ("coco", "i1", (len(metrics.COCO_OVERLAPS),))])
 
 
-class Seen(NamedTuple):
+class PictureDetections(NamedTuple):
     """A picture's detections: best first within a class, and in pixels of the upright original."""
 
     size: tuple[int, int]
@@ -32,37 +32,37 @@ class Seen(NamedTuple):
     boxes: Array
 
     @classmethod
-    def of(cls, size: tuple[int, int], found: Array) -> "Seen":
+    def of(cls, size: tuple[int, int], found: Array) -> "PictureDetections":
         """Take a scorer's FOUND records. Their class ids are the keys."""
         return cls(size, found["class_id"], found["score"], found["box"])
 
 
-def score_file(scorer: Scorer, path: Path) -> Seen | str:
+def score_file(scorer: Scorer, path: Path) -> PictureDetections | str:
     """Return a picture's detections, or why it cannot be read."""
     try:
         picture = read_picture(path, scorer.job.settings.max_pixels)
     except UnreadableFileError as error:
         return error.cause
-    return Seen.of(picture.size, scorer.score(picture))
+    return PictureDetections.of(picture.size, scorer.score(picture))
 
 
 class Ranking(NamedTuple):
     """One class's MATCHED detections in a set of pictures."""
 
-    judged: Array
+    matches: Array
     objects: int
     pictures: int
 
     def score(self, confidences: Array, coco: bool = False) -> ClassScore:
         """Takes the confidence of each detection."""
-        order = np.argsort(-self.judged["score"], kind="stable")
-        judged, confidences = self.judged[order], confidences[order].astype(np.float64)
-        precisions, steps = metrics.curve(confidences, judged["verdict"], self.objects)
+        order = np.argsort(-self.matches["score"], kind="stable")
+        judged, confidences = self.matches[order], confidences[order].astype(np.float64)
+        precisions, steps = metrics.curve(confidences, judged["outcome"], self.objects)
         return ClassScore(
-            *metrics.average_precision(judged["score"], judged["verdict"], self.objects),
+            *metrics.average_precision(judged["score"], judged["outcome"], self.objects),
             self.objects,
             float(
-                ((judged["verdict"] == FALSE_POSITIVE) & (confidences >= SHOWN_CONFIDENCE)).sum()
+                ((judged["outcome"] == FALSE_POSITIVE) & (confidences >= SHOWN_CONFIDENCE)).sum()
                 / self.pictures
             ),
             metrics.coco_precision(judged["score"], judged["coco"], self.objects) if coco else None,
@@ -73,7 +73,7 @@ class Ranking(NamedTuple):
 
 def rank(
     pictures: Sequence[Labelled],
-    found: Sequence[Seen],
+    found: Sequence[PictureDetections],
     labels: Mapping[int, str],
     boxed: bool,
     coco: bool = False,
@@ -96,7 +96,7 @@ def rank(
         for key in [key for name in set(names.tolist()) for key in keys_of[name]]:
             own, true = keys == key, names == labels[key]
             against = seen.boxes[counted[own]].astype(np.float64), truths[true], entry.kinds[true]
-            records["verdict"][own] = metrics.judge(*against) if boxed else TRUE_POSITIVE
+            records["outcome"][own] = metrics.judge(*against) if boxed else TRUE_POSITIVE
             if coco:
                 records["coco"][own] = metrics.judge_as_coco(*against)
         all_keys.append(keys)

@@ -11,11 +11,11 @@ from sightdb.detect.metrics import PLAIN
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.datasets.splits import plain
-from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, Seen, rank, score_file
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections, rank, score_file
 from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.scoring.job import Job
+from sightdb.indexer.scoring.parallel import map_with_scorer
 from sightdb.indexer.scoring.scorer import Scorer
-from sightdb.indexer.scoring.spreading import spread
 from sightdb.results import Evaluation, Progress
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import runs
@@ -53,16 +53,18 @@ def evaluate(
     _say_what_is_measured(database, versions["id"].tolist(), path, dataset)
 
     paths = [entry.path.absolute() for entry in dataset.pictures]
-    found = dict[Path, Seen | str | None]()
+    found = dict[Path, PictureDetections | str | None]()
     progress(0, len(paths))
-    for picture, outcome in spread(database, job, workers, _score_file, paths, len(paths)):
+    for picture, outcome in map_with_scorer(database, job, workers, _score_file, paths, len(paths)):
         found[picture] = outcome
         progress(len(found), len(paths))
     read = [
-        (entry, seen) for entry in dataset.pictures if isinstance(seen := found[entry.path.absolute()], Seen)
+        (entry, seen)
+        for entry in dataset.pictures
+        if isinstance(seen := found[entry.path.absolute()], PictureDetections)
     ]
     for picture, cause in found.items():
-        if not isinstance(cause, Seen):
+        if not isinstance(cause, PictureDetections):
             log.warning("Left out %s: %s", picture, cause or "reading it crashed the worker")
     rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, dataset.boxed, coco)
     if not rankings:
@@ -72,7 +74,7 @@ def evaluate(
     for version in versions[np.isin(versions["class_id"], [*rankings])]:
         ranking = rankings[version["class_id"]]
         score = scores[names[version["class_id"]]] = ranking.score(
-            confidence(version, ranking.judged["score"]), coco
+            confidence(version, ranking.matches["score"]), coco
         )
         grades[int(version["id"])] = EvalResult(
             as_text(path.resolve()), dataset.split, len(read), level, job.identity, score
@@ -117,5 +119,5 @@ def _labels(dataset: Dataset, names: dict[int, str], mids: dict[int, str | None]
     return labels
 
 
-def _score_file(database: Database, scorer: Scorer, path: Path) -> Seen | str:
+def _score_file(database: Database, scorer: Scorer, path: Path) -> PictureDetections | str:
     return score_file(scorer, path)

@@ -10,7 +10,7 @@ from PIL import Image, ImageSequence
 from sightdb.detect.arrays import Array
 from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.memory import reserved
-from sightdb.indexer.media.pictures import as_shown
+from sightdb.indexer.media.pictures import decode_upright
 from sightdb.indexer.media.sampling import GLANCE_PX, Shown
 from sightdb.indexer.media.strips import pixel_digest
 
@@ -43,7 +43,7 @@ def _timed_frames(image: Image.Image, override: int | None) -> Iterator[Shown]:
             frame.load()
             asked_ms = frame.info.get("duration") or 0
             lasts_ms = asked_ms if asked_ms > _HASTY_MS else _USUAL_MS
-            picture = functools.partial(as_shown, frame, override=override)
+            picture = functools.partial(decode_upright, frame, override=override)
             yield Shown(
                 round(elapsed_ms / 1000, 6), lasts_ms / 1000, True, functools.partial(_glance, frame), picture
             )
@@ -51,5 +51,5 @@ def _timed_frames(image: Image.Image, override: int | None) -> Iterator[Shown]:
 
 
 def _glance(frame: Image.Image) -> Array:
-    small = as_shown(frame.resize(GLANCE_PX, Image.Resampling.NEAREST), GLANCE_PX[0] * GLANCE_PX[1])
+    small = decode_upright(frame.resize(GLANCE_PX, Image.Resampling.NEAREST), GLANCE_PX[0] * GLANCE_PX[1])
     return small.pixels

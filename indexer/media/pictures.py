@@ -99,14 +99,14 @@ def decode(file: BufferedReader, max_pixels: int, override: int | None) -> Pictu
         if image.format in jpeg.FORMATS:
             return _decode_jpeg(file, image, max_pixels, override)
         with reserved(image.width * image.height), closing(image):
-            return as_shown(image, max_pixels, override)
+            return decode_upright(image, max_pixels, override)
 
 
 def decode_and_hash(file: BufferedReader, max_pixels: int, override: int | None) -> tuple[Picture, bytes]:
     """Decode a still picture, and return it with a digest of its full-size pixels and orientation."""
     with opened(file) as image, reserved(image.width * image.height), closing(image):
         applied = _applied_by_decoder(image)
-        picture = as_shown(image, max_pixels, override)
+        picture = decode_upright(image, max_pixels, override)
         return picture, pixel_digest(image) + bytes([override or _stored_orientation(image, applied)])
 
 
@@ -154,7 +154,7 @@ class _Borrowed:
         pass
 
 
-def as_shown(image: Image.Image, max_pixels: int, override: int | None = None) -> Picture:
+def decode_upright(image: Image.Image, max_pixels: int, override: int | None = None) -> Picture:
     """Decode an open image, or the current frame of an animation, at its working size."""
     size = image.size
     working = working_size(*size, max_pixels)
@@ -177,7 +177,7 @@ def _decode_jpeg(file: BufferedReader, image: Image.Image, max_pixels: int, over
     held_pixels = pixels if image.info.get("progressive") else min(pixels, 4 * working_width * working_height)
     try:
         with reserved(held_pixels), closing(image):
-            return as_shown(image, max_pixels, override)
+            return decode_upright(image, max_pixels, override)
     except OSError as error:
         if error.errno is not None:
             raise
@@ -186,7 +186,7 @@ def _decode_jpeg(file: BufferedReader, image: Image.Image, max_pixels: int, over
             if not (completed := jpeg.with_end_marker(file.read())):
                 raise
             with closing(Image.open(io.BytesIO(completed), formats=["JPEG"])) as whole:
-                return as_shown(whole, max_pixels, override)
+                return decode_upright(whole, max_pixels, override)
 
 
 def _applied_by_decoder(image: Image.Image) -> int:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sightdb.detect.settings import Settings
 from sightdb.indexer.media.sources import canonical, examine
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.requests import PathLike
 from sightdb.store.postgres.database import Database
 from sightdb.store.search.requests import Example, frame_at, objects_in
@@ -25,5 +25,7 @@ def example_objects(
             return objects_in(connection, frame_id)
     from sightdb.indexer.scoring.pictures import detect_pictures
 
-    found = detect_pictures(database, pin(database, Settings(), None, least), [os.fspath(like)], None, None)
+    found = detect_pictures(
+        database, create_job(database, Settings(), None, least), [os.fspath(like)], None, None
+    )
     return 0, [(detection.class_name, detection.confidence) for detection in found]

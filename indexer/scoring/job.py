@@ -56,7 +56,7 @@ def identity_of(settings: Settings, min_confidence: float | None) -> dict[str, A
     return settings.identity() | ({} if min_confidence is None else {"min_confidence": min_confidence})
 
 
-def pin(
+def create_job(
     database: Database, settings: Settings, classes: Sequence[str] | None, min_confidence: float | None
 ) -> Job:
     """Take the active versions of the named classes, or of all. A new store gets the starter pack first."""

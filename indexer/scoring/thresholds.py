@@ -18,7 +18,7 @@ from sightdb.store.search.statements import Query
 log = logging.getLogger(__name__)
 
 
-def raised(database: Database, job: Job, min_score: float | None, precision: float | None) -> Job:
+def raise_thresholds(database: Database, job: Job, min_score: float | None, precision: float | None) -> Job:
     """Return the job with its thresholds raised to a raw score and to a precision, where those are given."""
     thresholds = job.thresholds if min_score is None else np.fmax(job.thresholds, min_score)
     if precision is not None:

@@ -103,14 +103,14 @@ def sweep(
         paths = [*map(as_text, request.roots[:_SHOWN_ROOTS])]
         facts = {"settings_id": settings_id, "pending": pending, "paths": paths}
         with runs.recorded(database, schema.sweep, facts, lambda: asdict(report)) as run:
-            from sightdb.indexer.scoring.spreading import spread
+            from sightdb.indexer.scoring.parallel import map_with_scorer
 
             task = functools.partial(
                 index_pieces, orders=SweepOptions(request.change, label, request.timeout_s)
             )
             backlog, progress = Backlog(survey.pending(), pending), run.ticking(progress)
             progress(0, pending)
-            for pieces, done in spread(database, job, workers, task, backlog, backlog.most_tasks()):
+            for pieces, done in map_with_scorer(database, job, workers, task, backlog, backlog.most_tasks()):
                 for seen, failure in _finished_files(backlog, pieces, done, report):
                     _record_failure(database, walk, seen, label, failure)
                 progress(backlog.progress, pending)

@@ -30,7 +30,7 @@ def new_model(
     example_scores: Array,
     crops: Sequence[Crop],
 ) -> NewModel:
-    in_dataset = subject.objects / (len(course.taught) + len(course.held_out)) if subject.objects else PRIOR
+    in_dataset = subject.objects / (len(course.training) + len(course.held_out)) if subject.objects else PRIOR
     prior = in_dataset if recipe.prior == "dataset" else recipe.prior or PRIOR
     calibration = _with_odds(
         calibration, calibration["log_odds"] + np.log(prior / PRIOR), calibration["slope"]
@@ -42,18 +42,20 @@ def new_model(
     )  # fmt: skip
 
 
-def measured(new: NewModel, course: TrainingSet, trial: Array, ranking: Ranking, recipe: Recipe) -> NewModel:
+def fit_to_held_out(
+    new: NewModel, course: TrainingSet, trial: Array, ranking: Ranking, recipe: Recipe
+) -> NewModel:
     """Rarity means the same for the trial and the final model, so odds that fit the one serve the other."""
-    scores, verdicts = ranking.judged["score"], ranking.judged["verdict"]
+    scores, verdicts = ranking.matches["score"], ranking.matches["outcome"]
     right, odds = verdicts == TRUE_POSITIVE, new.calibration[["log_odds", "slope"]].item()
     # Where every picture shows the class and has no box, no detection can be wrong.
     can_be_wrong = course.boxed or ranking.objects < ranking.pictures
     if can_be_wrong:
-        counted = ranking.judged[verdicts != IGNORED]
+        counted = ranking.matches[verdicts != IGNORED]
         commonness = ranking.objects / ranking.pictures / new.prior
         rarities = rarity(trial, counted["score"])
         odds = fit_odds(
-            new.calibration, rarities, counted["verdict"] == TRUE_POSITIVE, ranking.pictures, commonness
+            new.calibration, rarities, counted["outcome"] == TRUE_POSITIVE, ranking.pictures, commonness
         )
     confidences = confidence(_with_odds(trial, *odds), scores)
     new = new._replace(recall=float((confidences[right] >= SHOWN_CONFIDENCE).sum() / ranking.objects))

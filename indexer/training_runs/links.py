@@ -24,7 +24,7 @@ def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]
     return {name: mids[0] for name, mids in found.items() if len(mids) == 1}
 
 
-def one_entity(connection: Connection, text: str) -> str:
+def resolve_entity(connection: Connection, text: str) -> str:
     """The MID that is given, or that of the only entity of this name."""
     if mid := as_mid(text):
         return mid

@@ -11,9 +11,14 @@ from sightdb.detect.recipe import Recipe
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.engines import engine_class
-from sightdb.indexer.training_runs.links import link_by_name, one_entity
+from sightdb.indexer.training_runs.links import link_by_name, resolve_entity
 from sightdb.indexer.training_runs.sources import Sources, known_label
-from sightdb.indexer.training_runs.training_set import ClassExamples, TrainingSet, labels_in, plan
+from sightdb.indexer.training_runs.training_set import (
+    ClassExamples,
+    TrainingSet,
+    labels_in,
+    make_training_set,
+)
 from sightdb.requests import NewClass
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import entities, registry
@@ -49,14 +54,14 @@ def for_dataset(
     if not names:
         raise SightdbError(f"there is nothing to train in the split {dataset.split!r} of {path}")
     subjects = [(name, mids.get(label), label) for label, name in names.items()]
-    return plan(as_text(path.resolve()), dataset, subjects, recipe)
+    return make_training_set(as_text(path.resolve()), dataset, subjects, recipe)
 
 
 def for_classes(
     connection: Connection, classes: Sequence[NewClass], recipe: Recipe, bulk: bool
 ) -> list[TrainingSet]:
     """A course for each class. Entries with the same name and MID are one class."""
-    given = [new.mid and one_entity(connection, new.mid) for new in classes]
+    given = [new.mid and resolve_entity(connection, new.mid) for new in classes]
     known = entities.names_of(
         connection, [mid for new, mid in zip(classes, given, strict=True) if mid and not new.name]
     )
@@ -83,8 +88,8 @@ def for_classes(
             raise SightdbError(f"words for {name!r} need --engine neural")
         source = as_text(Path(first.annotations or first.images or "").resolve())
         subject = name, first.mid or linked.get(first.name), folded(first.name)
-        course = plan(source, sources.pictures_of(entries), [subject], recipe)
-        courses.append(course._replace(subjects=[course.subjects[0]._replace(words=words)]))
+        course = make_training_set(source, sources.pictures_of(entries), [subject], recipe)
+        courses.append(course._replace(classes=[course.classes[0]._replace(words=words)]))
     return courses
 
 

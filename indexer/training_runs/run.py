@@ -35,13 +35,13 @@ def train(
     progress: Progress,
 ) -> TrainingReport:
     """A class that cannot be trained is reported, and keeps any version that it had."""
-    names = [subject.name for course in courses for subject in course.subjects]
+    names = [subject.name for course in courses for subject in course.classes]
     recipe = engine_class(recipe.engine).bulk_defaults.settle(recipe, len(names))
     lessons = {
         subject.name: hashlib.sha256(digest + repr((subject.label, *subject.words)).encode()).digest()
         for course in courses
         for digest in [course.digest(recipe)]
-        for subject in course.subjects
+        for subject in course.classes
     }
     with database.transaction() as connection:
         done = runs.already_learned(connection, lessons)
@@ -49,9 +49,9 @@ def train(
     if done:
         log.info("Resuming: %d of %d classes were finished by an earlier run.", len(done), len(names))
     left = [
-        course._replace(subjects=own)
+        course._replace(classes=own)
         for course in courses
-        if (own := [s for s in course.subjects if s.name not in done])
+        if (own := [s for s in course.classes if s.name not in done])
     ]
 
     engine = engine_class(recipe.engine).for_recipe(recipe)
@@ -92,9 +92,9 @@ def train(
 def _facts(courses: Sequence[TrainingSet], recipe: Recipe) -> dict[str, Any]:
     return {
         "recipe": asdict(recipe),
-        "dataset": os.path.commonpath([own.source for own in courses if own.taught] or [courses[0].source]),
+        "dataset": os.path.commonpath([own.source for own in courses if own.training] or [courses[0].source]),
         "split": courses[0].split if len(courses) == 1 else None,
-        "classes": sum(len(course.subjects) for course in courses),
-        "pictures": sum(len(course.taught) + len(course.held_out) for course in courses),
-        "objects": sum(subject.objects for course in courses for subject in course.subjects),
+        "classes": sum(len(course.classes) for course in courses),
+        "pictures": sum(len(course.training) + len(course.held_out) for course in courses),
+        "objects": sum(subject.objects for course in courses for subject in course.classes),
     }

@@ -30,14 +30,14 @@ class ClassExamples(NamedTuple):
     mid: str | None
     label: str
     """Folded."""
-    taught: list[Labelled]
+    training: list[Labelled]
     held_out: list[Labelled]
     words: Sequence[str] = ()
     """What the neural engine is told that it is."""
 
     @property
     def objects(self) -> int:
-        return sum(len(entry.names) for entry in (*self.taught, *self.held_out))
+        return sum(len(entry.names) for entry in (*self.training, *self.held_out))
 
     def rng(self, recipe: Recipe, stream: int) -> np.random.Generator:
         """What a class draws does not depend on its company, or on where a run was resumed."""
@@ -50,14 +50,14 @@ class TrainingSet(NamedTuple):
     source: str
     split: str
     boxed: bool
-    taught: list[Labelled]
+    training: list[Labelled]
     held_out: list[Labelled]
-    subjects: list[ClassExamples]
+    classes: list[ClassExamples]
 
     def digest(self, recipe: Recipe) -> bytes:
         """Changes with the recipe, the labels or any picture's file."""
         digest = hashlib.sha256(repr((_VERSION, recipe, self.boxed, len(self.held_out))).encode())
-        for entry in (*self.taught, *self.held_out):
+        for entry in (*self.training, *self.held_out):
             digest.update(repr((os.path.abspath(entry.path), entry.names, entry.frame)).encode())
             digest.update(entry.corners.tobytes() + entry.kinds.tobytes())
             with suppress(OSError):
@@ -76,7 +76,7 @@ def labels_in(pictures: Sequence[Labelled]) -> dict[str, str]:
     return dict(sorted({folded(name): name for name, _ in counts.most_common()[::-1]}.items()))
 
 
-def plan(
+def make_training_set(
     source: str, dataset: Dataset, classes: Sequence[tuple[str, str | None, str]], recipe: Recipe
 ) -> TrainingSet:
     """`classes` has each one's name, MID and folded label."""

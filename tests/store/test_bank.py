@@ -11,13 +11,13 @@ from sightdb.detect.dpm.proposers.wta.proposer import WtaProposer
 from sightdb.detect.dpm.quantise import quantise
 from sightdb.indexer.engines.dpm import proposers
 from sightdb.indexer.engines.dpm.proposers import load_proposers
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.store.bank import segments
 from tests import made
 
 
 def snapshot(database, settings=Settings("wta")):
-    job = pin(database, settings, None, None)
+    job = create_job(database, settings, None, None)
     return load_proposers(database, job.versions, job.settings)
 
 

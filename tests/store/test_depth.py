@@ -125,7 +125,7 @@ def test_held_out_pictures_are_scored_as_a_sweep_scores_them(library, tmp_path):
     made.scene("ring", (200, 60, 243, 103), (320, 180), noise=1).save(path := tmp_path / "small.png")
     with library._database.transaction() as connection:
         (ring,) = stored_models(connection, [1], False)
-    trials = {0: held_out.Calibrated(Models.from_buffers(*ring.model), ring.calibration)}
-    (seen,) = held_out._sweep(trials, Recipe(), [labelled(path, path, [])])
+    trials = {0: held_out.CalibratedModel(Models.from_buffers(*ring.model), ring.calibration)}
+    (seen,) = held_out._score_chunk(trials, Recipe(), [labelled(path, path, [])])
     (found,) = library.detect(path, min_confidence=0.0125)
     assert (seen.scores.tolist(), seen.boxes.tolist()) == ([found.score], [[*found.box]])

@@ -40,7 +40,7 @@ _KEPT_CROPS, _KEPT_CELL_PX, _KEPT_CONTEXT_CELLS = 500, 16, 5.5
 
 class PreparedExamples(NamedTuple):
     outlines: list[Outline]
-    taught: list[list[View]]
+    training: list[list[View]]
     """One list for each grid."""
     held_out: list[list[View]]
     crops: list[Crop]
@@ -57,11 +57,11 @@ def prepare(subject: ClassExamples, boxed: bool, recipe: Recipe, each: Map = map
     most_pictures = effort.most_pictures if boxed else _MOST_UNBOXED
     share = min(
         1,
-        most_pictures / (len(subject.taught) + len(subject.held_out)),
+        most_pictures / (len(subject.training) + len(subject.held_out)),
         effort.most_objects / subject.objects,
     )
     groups = [
-        pictures[: int(np.ceil(share * len(pictures)))] for pictures in (subject.taught, subject.held_out)
+        pictures[: int(np.ceil(share * len(pictures)))] for pictures in (subject.training, subject.held_out)
     ]
     read = _boxed(groups, recipe, each, notes) if boxed else _unboxed(groups, recipe, each, notes, rng)
     names = [name for group in read for name, _ in group]

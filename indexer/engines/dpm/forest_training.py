@@ -47,21 +47,21 @@ class ForestExamples(NamedTuple):
 
     @classmethod
     def of(cls, course: TrainingSet) -> "ForestExamples":
-        return cls([subject.taught for subject in course.subjects], course.taught)
+        return cls([subject.training for subject in course.classes], course.training)
 
 
 def train_forest(
     database: Database, course: TrainingSet, recipe: ForestRecipe, workers: Workers, progress: Progress
 ) -> None:
-    names = [subject.name for subject in course.subjects]
+    names = [subject.name for subject in course.classes]
     if not course.boxed or len(names) > MAX_CLASSES:
         raise SightdbError(
             f"a forest needs boxes, and takes up to {MAX_CLASSES} classes; pick some with --classes"
         )
     facts = {"recipe": asdict(recipe), "dataset": course.source, "split": course.split, "classes": len(names)}
     facts |= {
-        "pictures": len(course.taught) + len(course.held_out),
-        "objects": sum(own.objects for own in course.subjects),
+        "pictures": len(course.training) + len(course.held_out),
+        "objects": sum(own.objects for own in course.classes),
     }
     with runs.recorded(database, training_run, facts) as run:
         ranges = scale_ranges(course)
@@ -76,7 +76,7 @@ def train_forest(
         forest, sharing = assemble(trees, ranges)
         bests = np.zeros((_LEVEL_PICTURES, len(names)))
         for row, (_, picture) in zip(
-            bests, _read((course.held_out + course.taught)[:_LEVEL_PICTURES]), strict=False
+            bests, _read((course.held_out + course.training)[:_LEVEL_PICTURES]), strict=False
         ):
             peaks = vote(forest, picture.pixels, True).peaks
             np.maximum.at(row, peaks["label"], peaks["vote"])
@@ -96,8 +96,8 @@ def assemble(trees: list[Tree], ranges: Array) -> tuple[Forest, Array]:
 def scale_ranges(course: TrainingSet) -> Array:
     """From each class's held-out objects, or from all of them if those are few."""
     ranges = []
-    for own in course.subjects:
-        entries = own.held_out if len(own.held_out) >= _FEWEST_HELD_OUT else own.held_out + own.taught
+    for own in course.classes:
+        entries = own.held_out if len(own.held_out) >= _FEWEST_HELD_OUT else own.held_out + own.training
         boxes = [_boxes(entry, picture) for entry, picture in _read(entries[:_MOST_SIZED])]
         if not boxes:
             raise SightdbError(f"no picture of {own.name!r} can be read")

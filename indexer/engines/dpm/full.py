@@ -50,19 +50,19 @@ class Round(NamedTuple):
 
 def rounds(course: TrainingSet) -> list[Round]:
     """New positives open new ways to be wrong, so a round that only mines follows the last of each kind."""
-    count = max(_FEWEST_ROUNDS, int(np.searchsorted(np.cumsum(_PICTURES), len(course.taught))) + 1)
+    count = max(_FEWEST_ROUNDS, int(np.searchsorted(np.cumsum(_PICTURES), len(course.training))) + 1)
     sizes = _PICTURES[:count]
-    endless = itertools.cycle(course.taught)  # A small dataset is gone through again.
-    rest = int(np.clip(len(course.taught) - sum(sizes), _LAST_PICTURES, _MOST_PICTURES))
+    endless = itertools.cycle(course.training)  # A small dataset is gone through again.
+    rest = int(np.clip(len(course.training) - sum(sizes), _LAST_PICTURES, _MOST_PICTURES))
 
     def next_pictures(size: int) -> list[Labelled]:
-        return [*itertools.islice(endless, min(size, len(course.taught)))]
+        return [*itertools.islice(endless, min(size, len(course.training)))]
 
     sweeps: list[tuple[list[Labelled], Any]] = [(next_pictures(size), "one grid") for size in sizes[:-1]]
     sweeps += [(next_pictures(sizes[-1]), "all grids"), (next_pictures(rest), "nothing")]
     if course.held_out:
         sweeps += [(course.held_out[:_MOST_PICTURES], "held out"), (next_pictures(_LAST_PICTURES), "nothing")]
-    most, planned = int(np.clip(1000 // len(course.subjects), 4, 50)), []
+    most, planned = int(np.clip(1000 // len(course.classes), 4, 50)), []
     for number, (real, aligns) in enumerate(sweeps):
         pictures: list[Labelled | int] = [*real, _FIRST_CLUTTER + 2 * number, _FIRST_CLUTTER + 2 * number + 1]
         pieces = 2 * -(-len(pictures) // (2 * most))
@@ -72,13 +72,13 @@ def rounds(course: TrainingSet) -> list[Round]:
 
 def steps(course: TrainingSet) -> int:
     """How many items `learn_fully` gives to `each`."""
-    return 2 * len(course.subjects) + sum(len(course.subjects) + len(own.chunks) for own in rounds(course))
+    return 2 * len(course.classes) + sum(len(course.classes) + len(own.chunks) for own in rounds(course))
 
 
 def learn_fully(course: TrainingSet, recipe: Recipe, cache: Cache, each: Map) -> list[TrainedModel | str]:
     """For each subject the result, or why there is none."""
     # The largest classes go first, so that the workers finish together.
-    subjects = dict(sorted(enumerate(course.subjects), key=lambda item: -item[1].objects))
+    subjects = dict(sorted(enumerate(course.classes), key=lambda item: -item[1].objects))
     prepared = each(functools.partial(_prepare, cache, course.boxed, recipe), [*subjects.items()])
     results: dict[int, TrainedModel | str] = {
         key: cause for key, cause in zip(subjects, prepared, strict=True) if cause
@@ -102,10 +102,10 @@ def _prepare(cache: Cache, boxed: bool, recipe: Recipe, item: tuple[int, ClassEx
             material = prepare(subject, boxed, recipe)
         except NothingToLearnError as error:
             return str(error)
-        for grid, views in enumerate(zip(material.taught, material.held_out, strict=True)):
+        for grid, views in enumerate(zip(material.training, material.held_out, strict=True)):
             cache.put(f"views-{key}-{grid}", views)
-        cache.put(f"material-{key}", material._replace(taught=[[] for _ in material.taught], held_out=[]))
-        model = first_model(material.outlines, material.taught[0], recipe.parts, recipe.root)[0]
+        cache.put(f"material-{key}", material._replace(training=[[] for _ in material.training], held_out=[]))
+        model = first_model(material.outlines, material.training[0], recipe.parts, recipe.root)[0]
         none = [*map(Patches.none, model)]
         cache.put(f"patches-0-{key}", svm.Fitted(model, none, none, np.ones(len(model)) / len(model)))
         cache.put(f"model-0-{key}", model)
@@ -170,7 +170,7 @@ def _fit(cache: Cache, own: Round, recipe: Recipe, key: int) -> None:
 
 def _positives(cache: Cache, key: int, own: Round, start: svm.Fitted) -> tuple[list[Patches], int]:
     """By component, and on how many grids they are."""
-    count = len(cache.get(f"material-{key}").taught)
+    count = len(cache.get(f"material-{key}").training)
     if own.aligns == "nothing":
         return start.positives, count
     grids = [own.number % count] if own.aligns == "one grid" else range(count)

@@ -13,9 +13,9 @@ from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.engines.dpm.engine import DpmEngine
 from sightdb.indexer.engines.dpm.trained_model import TrainedModel
 from sightdb.indexer.engines.interface import Map
-from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, Seen, rank, score_file
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections, rank, score_file
 from sightdb.indexer.scoring.scorer import Scorer
-from sightdb.indexer.training_runs.held_out import measured, new_model
+from sightdb.indexer.training_runs.held_out import fit_to_held_out, new_model
 from sightdb.indexer.training_runs.training_set import ClassExamples, TrainingSet
 from sightdb.store.catalog.registry import NewModel
 
@@ -37,16 +37,18 @@ def held_out_chunks(
     return [pictures[first : first + _PICTURES_A_TASK] for first in range(0, len(pictures), _PICTURES_A_TASK)]
 
 
-class Calibrated(NamedTuple):
+class CalibratedModel(NamedTuple):
     model: Models
     calibration: Array
     """From background alone, for the default prior."""
 
 
-def calibrated(models: Sequence[Models]) -> list[Calibrated]:
+def calibrated(models: Sequence[Models]) -> list[CalibratedModel]:
     """Many at once cost far less than one by one."""
     return (
-        [*map(Calibrated, models, background.calibrate(Models.concatenate(models), PRIOR))] if models else []
+        [*map(CalibratedModel, models, background.calibrate(Models.concatenate(models), PRIOR))]
+        if models
+        else []
     )
 
 
@@ -60,12 +62,14 @@ def grade(
     tried = {key: own.trial for key, (_, own, _) in enumerate(results) if own.trial}
     trials = dict(zip(tried, calibrated([*tried.values()]), strict=True))
     chunks = held_out_chunks(course, [results[key][0] for key in trials], recipe)
-    swept = each(functools.partial(_sweep, trials, recipe), chunks)
+    swept = each(functools.partial(_score_chunk, trials, recipe), chunks)
     read = [
         (entry, seen)
         for chunk, found in zip(chunks, swept, strict=True)
         for entry, seen in zip(chunk, found, strict=True)
-        if isinstance(seen, Seen)  # An unreadable picture is reported with the examples, if it has any.
+        if isinstance(
+            seen, PictureDetections
+        )  # An unreadable picture is reported with the examples, if it has any.
     ]
     labels = {key: results[key][0].label for key in trials}
     rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, course.boxed)
@@ -83,11 +87,13 @@ def grade(
         for subject, trained, calibration in results
     ]
     for key, ranking in rankings.items():
-        models[key] = measured(models[key], course, trials[key].calibration, ranking, recipe)
+        models[key] = fit_to_held_out(models[key], course, trials[key].calibration, ranking, recipe)
     return models
 
 
-def _sweep(trials: dict[int, Calibrated], recipe: Recipe, chunk: list[Labelled]) -> list[Seen | str]:
+def _score_chunk(
+    trials: dict[int, CalibratedModel], recipe: Recipe, chunk: list[Labelled]
+) -> list[PictureDetections | str]:
     settings = Settings(max_pixels=recipe.max_pixels, budget=recipe.budget)
     scorer = Scorer.of_models(DpmEngine(), trials, settings, EVALUATED_FALSE_ALARMS)
     return [score_file(scorer, entry.path) for entry in chunk]

@@ -17,15 +17,15 @@ def learn_quickly(subject: ClassExamples, boxed: bool, recipe: Recipe, each: Map
         material = prepare(subject, boxed, recipe, each)
     except NothingToLearnError as error:
         return str(error)
-    grids, trial = len(material.taught), None
+    grids, trial = len(material.training), None
     model, alignment = first_model(
-        material.outlines, [*itertools.chain(*material.taught)], recipe.parts, recipe.root
+        material.outlines, [*itertools.chain(*material.training)], recipe.parts, recipe.root
     )
     if material.held_out[0]:
         trial = finished(model, alignment.components, grids)
         alignment = align(
-            model, itertools.chain(*map(list.__add__, material.taught, material.held_out)), free=False
+            model, itertools.chain(*map(list.__add__, material.training, material.held_out)), free=False
         )
         model = [*map(averaged, model, alignment.components)]
-    scores = alignment.scores[: len(material.taught[0]) + len(material.held_out[0])]
+    scores = alignment.scores[: len(material.training[0]) + len(material.held_out[0])]
     return learned(trial, finished(model, alignment.components, grids), scores, material)

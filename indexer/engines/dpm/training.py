@@ -27,13 +27,13 @@ def train(
     home: Path, courses: Sequence[TrainingSet], recipe: Recipe, workers: Workers, progress: Progress
 ) -> Iterator[TrainedBatch]:
     """Several courses have one class each."""
-    groups = [own._replace(subjects=some) for own in courses for some in _cut(own.subjects, _CLASSES_A_BATCH)]
+    groups = [own._replace(classes=some) for own in courses for some in _cut(own.classes, _CLASSES_A_BATCH)]
     if recipe.effort == "quick" and len(courses) > 1:
-        pictures = sum(len(course.taught) for course in courses) / len(courses)
+        pictures = sum(len(course.training) for course in courses) / len(courses)
         tasks = _cut(groups, max(1, min(int(_PICTURES_A_TASK / pictures), len(courses) // 8)))
         with counted_map(workers, len(tasks), progress) as each:
             yield from each(functools.partial(_one_by_one, recipe), tasks)
-    elif recipe.effort == "quick" and sum(len(group.subjects) for group in groups) == 1:
+    elif recipe.effort == "quick" and sum(len(group.classes) for group in groups) == 1:
         with Threads(workers.number) as threads:  # Dask takes longer to start.
             yield _one_by_one(recipe, groups, threads.map)
     elif groups:
@@ -47,17 +47,17 @@ def _cut(items: list[Item], size: int) -> list[list[Item]]:
 
 
 def _steps(course: TrainingSet, recipe: Recipe) -> int:
-    learning = full.steps(course) if recipe.effort == "full" else len(course.subjects)
-    return learning + len(held_out_chunks(course, course.subjects, recipe))
+    learning = full.steps(course) if recipe.effort == "full" else len(course.classes)
+    return learning + len(held_out_chunks(course, course.classes, recipe))
 
 
 def _together(home: Path, course: TrainingSet, recipe: Recipe, each: Map) -> Iterator[TrainedBatch]:
     """Checkpoints stay until the caller has committed the batch and comes back for more."""
     if recipe.effort == "quick":
         learn = functools.partial(learn_quickly, boxed=course.boxed, recipe=recipe)
-        yield _graded([course], [*each(learn, course.subjects)], recipe, each)
+        yield _graded([course], [*each(learn, course.classes)], recipe, each)
     else:
-        labels = repr([subject.label for subject in course.subjects]).encode()
+        labels = repr([subject.label for subject in course.classes]).encode()
         with open_cache(home, hashlib.sha256(course.digest(recipe) + labels).digest()) as cache:
             yield _graded([course], full.learn_fully(course, recipe, cache, each), recipe, each)
 
@@ -65,7 +65,7 @@ def _together(home: Path, course: TrainingSet, recipe: Recipe, each: Map) -> Ite
 def _one_by_one(recipe: Recipe, courses: Sequence[TrainingSet], each: Map = map) -> TrainedBatch:
     """Quick training of courses with one class each. `each` spreads a class's pictures."""
     return _graded(
-        courses, [learn_quickly(own.subjects[0], own.boxed, recipe, each) for own in courses], recipe, each
+        courses, [learn_quickly(own.classes[0], own.boxed, recipe, each) for own in courses], recipe, each
     )
 
 
@@ -77,7 +77,7 @@ def _graded(
     batch, waiting = TrainedBatch([], {}, []), iter(results)
     for course in courses:
         learned = []
-        for subject, result in zip(course.subjects, waiting, strict=False):
+        for subject, result in zip(course.classes, waiting, strict=False):
             if isinstance(result, str):
                 batch.failed[subject.name] = result
             else:

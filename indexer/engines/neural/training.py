@@ -19,10 +19,10 @@ from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.engines.interface import TrainedBatch
 from sightdb.indexer.engines.neural.engine import NeuralEngine
-from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, Seen, rank
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections, rank
 from sightdb.indexer.media.pictures import as_crop, read_picture
 from sightdb.indexer.scoring.scorer import FrameInput, Scorer
-from sightdb.indexer.training_runs.held_out import measured, new_model
+from sightdb.indexer.training_runs.held_out import fit_to_held_out, new_model
 from sightdb.indexer.training_runs.training_set import ClassExamples, TrainingSet
 from sightdb.results import Crop, Progress
 from sightdb.store.catalog.registry import NewModel
@@ -45,13 +45,13 @@ class _Looked(NamedTuple):
 def train(
     engine: NeuralEngine, courses: Sequence[TrainingSet], recipe: Recipe, progress: Progress
 ) -> Iterator[TrainedBatch]:
-    total = sum(len(course.subjects) for course in courses)
+    total = sum(len(course.classes) for course in courses)
     progress(done := 0, total)
     teacher = _Teacher(engine, recipe)
-    named = iter([course for course in courses if not course.taught])
+    named = iter([course for course in courses if not course.training])
     for batch in itertools.chain(
         map(teacher.by_words, iter(lambda: [*itertools.islice(named, _NAMES_A_BATCH)], [])),
-        (batch for course in courses if course.taught for batch in teacher.by_pictures(course)),
+        (batch for course in courses if course.training for batch in teacher.by_pictures(course)),
     ):
         yield batch
         progress(done := done + len(batch.models) + len(batch.failed), total)
@@ -65,15 +65,15 @@ class _Teacher:
 
     def by_words(self, courses: Sequence[TrainingSet]) -> TrainedBatch:
         """Each course has one class."""
-        models = Classifiers.of(self._said([course.subjects[0].words for course in courses])).singles()
+        models = Classifiers.of(self._said([course.classes[0].words for course in courses])).singles()
         pairs = zip(courses, models, strict=True)
         return TrainedBatch(
-            [self._new(one, one.subjects[0], model, np.empty(0), []) for one, model in pairs], {}, []
+            [self._new(one, one.classes[0], model, np.empty(0), []) for one, model in pairs], {}, []
         )
 
     def by_pictures(self, course: TrainingSet) -> Iterator[TrainedBatch]:
         """A batch for each class."""
-        for subject in course.subjects:
+        for subject in course.classes:
             self._notes = []
             new = self._teach(course, subject)
             cause = f"it has no usable example; {''.join(self._notes[:1])}"
@@ -96,7 +96,7 @@ class _Teacher:
     def _teach(self, course: TrainingSet, subject: ClassExamples) -> NewModel | None:
         taught, held_out = (
             [(entry, looked) for entry in entries if (looked := self._look(entry))]
-            for entries in (subject.taught[:_MOST_TAUGHT], subject.held_out[:_MOST_HELD_OUT])
+            for entries in (subject.training[:_MOST_TAUGHT], subject.held_out[:_MOST_HELD_OUT])
         )
         if not (pictures := taught + held_out):
             return None
@@ -193,7 +193,7 @@ class _Teacher:
             if looked := self._look(entry):
                 frame = FrameInput(looked.size, kept={0: compact(looked.windows, looked.order).tobytes()})
                 entries.append(entry)
-                seen.append(Seen.of(looked.size, scorer.score_all([frame])[0]))
+                seen.append(PictureDetections.of(looked.size, scorer.score_all([frame])[0]))
         for ranking in rank(entries, seen, {0: subject.label}, course.boxed).values():
-            return measured(new, course, learning.USUAL, ranking, self._recipe)
+            return fit_to_held_out(new, course, learning.USUAL, ranking, self._recipe)
         return new

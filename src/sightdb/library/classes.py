@@ -12,7 +12,7 @@ from sightdb.engine_registry import ENGINE_FOR_WORDS
 from sightdb.errors import SightdbError
 from sightdb.indexer.engines import engine_class
 from sightdb.indexer.engines.neural import checkpoints
-from sightdb.indexer.training_runs.links import one_entity
+from sightdb.indexer.training_runs.links import resolve_entity
 from sightdb.library.arguments import chosen, listed_names, listed_paths, no_progress
 from sightdb.library.opened import Opened
 from sightdb.outputs import require_absent
@@ -100,7 +100,7 @@ class Classes(Opened):
         digest = checkpoints.identify(recipe.checkpoint).digest
         with self._database.transaction() as connection:
             mids = entities.chosen(
-                connection, under and one_entity(connection, under), kind, _MOST_ENTITIES + 1
+                connection, under and resolve_entity(connection, under), kind, _MOST_ENTITIES + 1
             )
             if not 0 < len(mids) <= _MOST_ENTITIES:
                 count = f"over {_MOST_ENTITIES:,}" if mids else "no"
@@ -163,7 +163,7 @@ class Classes(Opened):
         """Tie a class to a MID or to the one entity of that name, or with None to nothing."""
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [name])
-            catalog.link(connection, class_id, None if entity is None else one_entity(connection, entity))
+            catalog.link(connection, class_id, None if entity is None else resolve_entity(connection, entity))
 
     def draw_class(self, name: str) -> "Image.Image":
         """A class's filters, its best and worst stored hits, and its best and worst fitting examples."""

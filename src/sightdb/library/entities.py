@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sightdb.errors import SightdbError
-from sightdb.indexer.training_runs.links import one_entity
+from sightdb.indexer.training_runs.links import resolve_entity
 from sightdb.library.arguments import no_progress
 from sightdb.library.opened import Opened
 from sightdb.requests import PathLike
@@ -27,6 +27,6 @@ class Entities(Opened):
     def entity(self, name: str) -> Entity:
         """The entity with this MID, or the only one with this name."""
         with self._database.transaction() as connection:
-            for found in entities.describe(connection, [one_entity(connection, name)]):
+            for found in entities.describe(connection, [resolve_entity(connection, name)]):
                 return found
         raise SightdbError(f"no entity {name} has been loaded; see `sightdb entities load`")

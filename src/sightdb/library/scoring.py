@@ -7,8 +7,8 @@ from typing import Any
 
 from sightdb.detect.settings import Settings, require
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.scoring.job import pin
-from sightdb.indexer.scoring.thresholds import raised
+from sightdb.indexer.scoring.job import create_job
+from sightdb.indexer.scoring.thresholds import raise_thresholds
 from sightdb.library.arguments import (
     as_settings,
     chance,
@@ -49,8 +49,8 @@ class Scoring(Opened):
 
         by_default = min_confidence is None and min_score is None and precision is None
         least = SHOWN_CONFIDENCE if by_default else chance(min_confidence or 0)
-        job = pin(self._database, as_settings(settings), chosen(classes), least)
-        job = raised(self._database, job, min_score, precision and chance(precision, "precision"))
+        job = create_job(self._database, as_settings(settings), chosen(classes), least)
+        job = raise_thresholds(self._database, job, min_score, precision and chance(precision, "precision"))
         return detect_pictures(
             self._database, job, [os.fspath(path) for path in listed_paths(paths)], labels, on_error
         )
@@ -94,7 +94,7 @@ class Scoring(Opened):
         if exclude is not None and not roots:
             raise SightdbError("--exclude is for the folders that are swept; name them")
         least = None if min_confidence is None else chance(min_confidence)
-        job = pin(self._database, as_settings(options), chosen(classes), least)
+        job = create_job(self._database, as_settings(options), chosen(classes), least)
         change = Change(
             chosen_sampling,
             options | ({} if least is None else {"min_confidence": least}),
@@ -122,5 +122,5 @@ class Scoring(Opened):
         from sightdb.indexer.evaluation.run import evaluate
 
         read = read_dataset(Path(dataset), split, TO_EVALUATE, None if images is None else Path(images))
-        job = pin(self._database, as_settings(settings), chosen(classes), None)
+        job = create_job(self._database, as_settings(settings), chosen(classes), None)
         return evaluate(self._database, job, Path(dataset), read, coco, self._workers(workers), progress)

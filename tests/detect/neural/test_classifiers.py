@@ -15,7 +15,7 @@ from sightdb.detect.geometry import iou
 from sightdb.detect.neural import classifiers, learning
 from sightdb.detect.neural.windows import MIDDLE, Windows, compact, kept_type, rotation
 from sightdb.indexer.engines.neural import checkpoints
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.sweep import tasks
 from sightdb.store.catalog import registry
 from tests import made
@@ -216,7 +216,7 @@ def test_pruning_makes_room_under_the_cap(library, database, photos, pretend):
 
 
 def test_neural_classes_leave_the_others_their_floor(shapes, database):
-    before = pin(database, Settings(), None, None).thresholds
+    before = create_job(database, Settings(), None, None).thresholds
     for number in range(30):
         register(database, f"name {number}")
-    assert pin(database, Settings(), None, None).thresholds[:2].tolist() == before.tolist()
+    assert create_job(database, Settings(), None, None).thresholds[:2].tolist() == before.tolist()

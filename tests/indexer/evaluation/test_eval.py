@@ -11,7 +11,7 @@ from sqlalchemy import text
 from sightdb import Settings, SightdbError, UnreadableFileError
 from sightdb.detect.metrics import CROWD
 from sightdb.indexer.datasets.labelled import labelled
-from sightdb.indexer.evaluation.matching import Seen, rank
+from sightdb.indexer.evaluation.matching import PictureDetections, rank
 from tests import made
 from tests.made import BOX
 
@@ -126,7 +126,7 @@ def test_coco_ap_is_that_of_pycocotools(seed):
             guesses + rng.integers(-4, 5, guesses.shape),
             np.sort(rng.uniform(size=len(guesses)))[::-1],
         )
-        found.append(Seen((99, 99), np.zeros(len(scores), int), scores.astype("f4"), guesses))
+        found.append(PictureDetections((99, 99), np.zeros(len(scores), int), scores.astype("f4"), guesses))
         for entries, own, key, values in (
             (truths, boxes, "iscrowd", crowds),
             (results, guesses, "score", scores),
@@ -145,6 +145,6 @@ def test_coco_ap_is_that_of_pycocotools(seed):
     for step in (expected.evaluate, expected.accumulate, expected.summarize):
         step()
     ranking = rank(pictures, found, {0: "a"}, boxed=True, coco=True)[0]
-    assert ranking.score(ranking.judged["score"], coco=True).coco_ap == pytest.approx(
+    assert ranking.score(ranking.matches["score"], coco=True).coco_ap == pytest.approx(
         expected.stats[0], abs=1e-9
     )

@@ -11,8 +11,8 @@ import pytest
 
 from sightdb import Settings
 from sightdb.indexer.execution.executor import Workers
-from sightdb.indexer.scoring.job import pin
-from sightdb.indexer.scoring.spreading import spread
+from sightdb.indexer.scoring.job import create_job
+from sightdb.indexer.scoring.parallel import map_with_scorer
 from tests import made
 
 pytestmark = pytest.mark.usefixtures("dask")
@@ -25,10 +25,10 @@ def crash_on_three(database, scorer, item):
 
 
 def test_a_crash_is_blamed_on_its_item_alone_and_nothing_listens_abroad(shapes, database):
-    job = pin(database, Settings("exact"), None, None)
+    job = create_job(database, Settings("exact"), None, None)
     addresses = set()
     results = {}
-    for item, result in spread(database, job, Workers(2), crash_on_three, range(8), 8):
+    for item, result in map_with_scorer(database, job, Workers(2), crash_on_three, range(8), 8):
         if not results:
             for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
                 with suppress(psutil.Error):

@@ -11,8 +11,8 @@ from distributed import Security
 
 from sightdb import Library, SightdbError
 from sightdb.detect.settings import Settings
-from sightdb.indexer.scoring.job import pin
-from sightdb.indexer.scoring.spreading import Assignment, perform
+from sightdb.indexer.scoring.job import create_job
+from sightdb.indexer.scoring.parallel import JobReference, run_task
 from sightdb.store.bank.copies import existing_copies
 from sightdb.store.postgres.database import Database
 from tests import made, servers
@@ -118,18 +118,18 @@ def test_a_worker_in_its_own_network_gives_the_same_rows(namespace, local_rows, 
 
 
 def test_a_worker_gets_no_password_and_writes_to_no_other_store(shapes, database, tmp_path):
-    job = pin(database, Settings(), None, None)
+    job = create_job(database, Settings(), None, None)
     guarded = Database(database.home, f"{database.url} password=secret")
-    assignment = Assignment.of(guarded, job, is_local=False)
+    assignment = JobReference.of(guarded, job, is_local=False)
     guarded.close()
     assert "secret" not in repr(assignment)
     with pytest.raises(SightdbError, match="names another store"):
-        perform(assignment._replace(store="other"), print, None)
+        run_task(assignment._replace(store="other"), print, None)
     with (
         Library(tmp_path / "embedded", "") as embedded,
         pytest.raises(SightdbError, match="SIGHTDB_DATABASE_URL"),
     ):
-        Assignment.of(embedded._database, job, is_local=False)
+        JobReference.of(embedded._database, job, is_local=False)
 
 
 def test_the_compose_file_is_valid_and_guarded(tmp_path):

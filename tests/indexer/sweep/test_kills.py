@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from sightdb import Library, Settings
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.scorer import Scorer
 from tests import made, servers
 
@@ -35,7 +35,7 @@ def compact_for_ever():
     with Library() as library:
         for name in (f"spare {os.getpid()} {number}" for number in itertools.count()):
             made.register(library._database, "cross", names=[name])
-            job = pin(library._database, Settings(), None, None)
+            job = create_job(library._database, Settings(), None, None)
             Scorer.open(library._database, job)
             library.remove_classes(name)
 

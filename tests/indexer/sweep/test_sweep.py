@@ -14,8 +14,8 @@ from PIL import Image
 from sightdb import Settings, SightdbError, SweepReport
 from sightdb.detect.geometry import iou
 from sightdb.indexer.execution.executor import THREADS, Workers
-from sightdb.indexer.scoring import spreading
-from sightdb.indexer.scoring.job import pin
+from sightdb.indexer.scoring import parallel
+from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.sweep.run import Request, sweep
 from sightdb.store.results import writing
 from sightdb.store.results.coverage import as_ranges, within
@@ -110,7 +110,7 @@ def test_a_new_version_replaces_only_its_own_rows(shapes, database, photos):
 
 
 def test_an_older_sweep_does_not_overwrite_a_newer_version(shapes, database, photos):
-    older = pin(database, EXACT, None, None)
+    older = create_job(database, EXACT, None, None)
     made.register(database, "cross", names=["ring"], replace=True)
     shapes.index(photos)
     sweep(
@@ -124,7 +124,7 @@ def test_an_older_sweep_does_not_overwrite_a_newer_version(shapes, database, pho
 
 
 def test_a_sweep_keeps_the_versions_that_it_started_with(shapes, database, photos):
-    older = pin(database, EXACT, None, None)
+    older = create_job(database, EXACT, None, None)
     made.register(database, "cross", names=["ring"], replace=True)
     shapes.remove_classes("cross")
     sweep(
@@ -206,16 +206,16 @@ def test_an_unmounted_share_loses_nothing(shapes, photos, tmp_path, caplog):
 
 def test_a_share_that_drops_during_a_sweep_loses_nothing(shapes, photos, tmp_path, monkeypatch):
     shapes.index(photos)
-    before, spread = shapes.sql("table detections").rows, spreading.spread
+    before, map_with_scorer = shapes.sql("table detections").rows, parallel.map_with_scorer
 
     def losing(path):
-        return lambda *details: (path.rename(tmp_path / "away"), spread(*details))[1]
+        return lambda *details: (path.rename(tmp_path / "away"), map_with_scorer(*details))[1]
 
-    monkeypatch.setattr(spreading, "spread", losing(photos))
+    monkeypatch.setattr(parallel, "map_with_scorer", losing(photos))
     with pytest.raises(SightdbError, match="went away during the sweep"):
         shapes.index(photos, settings=EXACT)
     (tmp_path / "away").rename(photos)
-    monkeypatch.setattr(spreading, "spread", losing(photos / "ring.png"))
+    monkeypatch.setattr(parallel, "map_with_scorer", losing(photos / "ring.png"))
     assert shapes.index(photos, settings=EXACT).failed == 1
     assert sorted(shapes.sql("table detections").rows) == sorted(before)
 

@@ -30,7 +30,7 @@ _FEW, _MOST_THREADS = 200, 8
 _opening = threading.Lock()
 
 
-def spread(
+def map_with_scorer(
     database: Database,
     job: Job,
     workers: Workers,
@@ -44,14 +44,14 @@ def spread(
     if workers.scheduler == THREADS:
         bound = functools.partial(task, database, Scorer.open(database, job))
     else:
-        bound = functools.partial(perform, Assignment.of(database, job, not workers.scheduler), task)
+        bound = functools.partial(run_task, JobReference.of(database, job, not workers.scheduler), task)
         if not workers.scheduler:
             Scorer.open(database, job).warm_up()
     with workers.start(most_tasks) as executor:
         yield from executor.as_finished(bound, items)
 
 
-class Assignment(NamedTuple):
+class JobReference(NamedTuple):
     """Goes with every task, so that a worker which joins late needs nothing else."""
 
     key: str
@@ -66,7 +66,7 @@ class Assignment(NamedTuple):
     false_alarms: float | None
 
     @classmethod
-    def of(cls, database: Database, job: Job, is_local: bool) -> "Assignment":
+    def of(cls, database: Database, job: Job, is_local: bool) -> "JobReference":
         """No password goes to a scheduler."""
         home, url = database.home if is_local else None, database.url
         if not is_local:
@@ -82,14 +82,14 @@ class Assignment(NamedTuple):
         return cls(uuid.uuid4().hex, home, url, database.identity(), version("sightdb"), *pinned)
 
 
-def perform(assignment: Assignment, task: Callable[[Database, Scorer, Any], Result], item: Any) -> Result:
+def run_task(assignment: JobReference, task: Callable[[Database, Scorer, Any], Result], item: Any) -> Result:
     with _opening:
         database, scorer = _session(assignment)
     return task(database, scorer, item)
 
 
 @functools.lru_cache(2)
-def _session(assignment: Assignment) -> tuple[Database, Scorer]:
+def _session(assignment: JobReference) -> tuple[Database, Scorer]:
     if assignment.release != version("sightdb"):
         raise SightdbError(f"a worker has sightdb {version('sightdb')}; install {assignment.release} there")
     own_url = None if assignment.home else os.environ.get("SIGHTDB_DATABASE_URL")
