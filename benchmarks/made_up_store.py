@@ -14,8 +14,8 @@ import numpy as np
 from sightdb import Library
 from sightdb.detect.arrays import Array
 from sightdb.detect.dpm.model import Models
-from sightdb.store.admin import upkeep
 from sightdb.store.admin.backup import bulk_load
+from sightdb.store.admin.vacuum import vacuum_after_writes
 from sightdb.store.catalog.versions import fingerprint
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.results import detections
@@ -59,8 +59,8 @@ def zipf(rng: np.random.Generator, count: int) -> Array:
 
 
 def made_up(rng: np.random.Generator, count: int) -> Array:
-    """FOUND records."""
-    found = np.ones(count, detections.FOUND)
+    """STORED_DETECTION records."""
+    found = np.ones(count, detections.STORED_DETECTION)
     found["class_id"] = found["version_id"] = zipf(rng, count)
     found["score"] = found["confidence"] = rng.uniform(0.01, 1, count) ** 3
     sides = rng.uniform(0.05, 0.6, (count, 2))
@@ -87,9 +87,9 @@ def main() -> None:
                 tally.update(
                     detections.add(connection, ids.repeat(A_FRAME), made_up(rng, A_FRAME * len(ids)))
                 )
-            detections.retally(connection, tally)
+            detections.update_tallies(connection, tally)
         with library._database.session() as session:
-            upkeep.tidy(session, arguments.frames)
+            vacuum_after_writes(session, arguments.frames)
             session.execute(
                 "ANALYZE sightdb_store.class, sightdb_store.model_version, sightdb_store.entity_parent"
             )

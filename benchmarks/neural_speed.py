@@ -28,9 +28,9 @@ from sightdb.store.catalog.runs import settings_id
 from sightdb.store.results import files
 from sightdb.store.results.contents import Content
 from sightdb.store.results.coverage import Scope, as_ranges
-from sightdb.store.results.detections import FOUND
-from sightdb.store.results.kept_windows import Kept
-from sightdb.store.results.writing import Frame, Scored, write
+from sightdb.store.results.detections import STORED_DETECTION
+from sightdb.store.results.kept_windows import CachedWindows
+from sightdb.store.results.writing import ScoredChunk, ScoredFrame, write
 
 CLASSES = FRAMES = 100_000
 _BATCH = 500
@@ -106,7 +106,13 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
     database = library._database
     real = backbone.kept([read_picture(entry.path, Settings().max_pixels).pixels for entry in entries[:20]])
     frames = [
-        Frame(None, None, (500, 375), np.empty(0, FOUND), [Kept(1, Settings().max_pixels, own.tobytes())])
+        ScoredFrame(
+            None,
+            None,
+            (500, 375),
+            np.empty(0, STORED_DETECTION),
+            [CachedWindows(1, Settings().max_pixels, own.tobytes())],
+        )
         for own in real
     ]
     job, rng = create_job(database, Settings(), None, None), np.random.default_rng(0)
@@ -114,7 +120,7 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
         (folder := library.home / "frames" / str(first)).mkdir(parents=True)
         paths = [folder / f"{number}.jpg" for number in range(_BATCH)]
         filed = [
-            (files.Seen(str(path), path.touch() or examine(str(path))[1]), Content(rng.bytes(32), None))
+            (files.WalkedFile(str(path), path.touch() or examine(str(path))[1]), Content(rng.bytes(32), None))
             for path in paths
         ]
         with database.transaction() as connection:
@@ -122,7 +128,7 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
             write(
                 connection,
                 filed,
-                [Scored(own, 0, scope, [frames[n % 20]]) for n, (_, own) in enumerate(filed)],
+                [ScoredChunk(own, 0, scope, [frames[n % 20]]) for n, (_, own) in enumerate(filed)],
                 None,
             )
     adding = timed_command("class", "add", "jacket")

@@ -16,8 +16,8 @@ from sightdb.indexer.formats.packs import read_pack
 from sightdb.store.catalog import registry
 from sightdb.store.results.contents import Content
 from sightdb.store.results.coverage import Scope
-from sightdb.store.results.files import Seen
-from sightdb.store.results.writing import Frame, Scored, write
+from sightdb.store.results.files import WalkedFile
+from sightdb.store.results.writing import ScoredChunk, ScoredFrame, write
 
 _PHOTOS_A_BATCH, _BATCHES = 64, 600
 
@@ -33,10 +33,12 @@ def add_photos(home: Path, a_frame: int) -> float:
             folder = uuid.uuid4().hex
             found = made_up(rng, _PHOTOS_A_BATCH * a_frame).reshape(-1, a_frame)
             scored = [
-                Scored(Content(rng.bytes(32), None), 0, scope, [Frame(None, None, SIZE, own)])
+                ScoredChunk(Content(rng.bytes(32), None), 0, scope, [ScoredFrame(None, None, SIZE, own)])
                 for own in found
             ]
-            filed = [(Seen(f"/new/{folder}/{n}.jpg", "stamp"), own.content) for n, own in enumerate(scored)]
+            filed = [
+                (WalkedFile(f"/new/{folder}/{n}.jpg", "stamp"), own.content) for n, own in enumerate(scored)
+            ]
             with library._database.transaction() as connection:
                 written += write(connection, filed, scored, None)[1]
         return written / (time.perf_counter() - start)

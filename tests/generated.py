@@ -12,9 +12,9 @@ from sightdb.store.postgres import schema
 from sightdb.store.postgres.expressions import intern
 from sightdb.store.results.contents import Content
 from sightdb.store.results.coverage import Scope, as_ranges
-from sightdb.store.results.detections import FOUND
-from sightdb.store.results.files import Seen
-from sightdb.store.results.writing import Frame, Scored, write
+from sightdb.store.results.detections import STORED_DETECTION
+from sightdb.store.results.files import WalkedFile
+from sightdb.store.results.writing import ScoredChunk, ScoredFrame, write
 from tests import made
 
 CLASSES = ["dog", "cat", "car", "person", "puppy"]
@@ -57,18 +57,21 @@ def store(database, frames, classes=CLASSES):
             content = Content(path.encode(), [0.0] if is_video else None, b"shown " + path.encode())
             versions = as_ranges(np.array(sorted(classes.index(name) + 1 for name in own[0].scored)))
             rows = [
-                Frame(one.time_s, one.time_s + 1 if is_video else None, SIZE, _records(one.objects, classes))
+                ScoredFrame(
+                    one.time_s, one.time_s + 1 if is_video else None, SIZE, _records(one.objects, classes)
+                )
                 for one in own
             ]
-            scored = Scored(content, 0, Scope(settings_id, versions, "1" if is_video else None), rows)
+            scored = ScoredChunk(content, 0, Scope(settings_id, versions, "1" if is_video else None), rows)
             label = intern(connection, schema.collection, name=own[0].collection)
-            write(connection, [(Seen(path, "stamp"), content)], [scored], label)
+            write(connection, [(WalkedFile(path, "stamp"), content)], [scored], label)
 
 
 def _records(objects, classes):
     ids = [classes.index(name) + 1 for name, _, _ in objects]
     return np.array(
-        [(own, own, 1, sure, sure, box) for own, (_, sure, box) in zip(ids, objects, strict=True)], FOUND
+        [(own, own, 1, sure, sure, box) for own, (_, sure, box) in zip(ids, objects, strict=True)],
+        STORED_DETECTION,
     )
 
 

@@ -35,9 +35,11 @@ class _Inspector:
     def drop_damaged(self, versions: Array) -> int:
         """Mend this process's copy. Another container's cannot be written to, so damage there is an error."""
         for copy in existing_copies(self._folder):
-            if copy != self._bank.folder and segments.damaged(read_unlocked(copy), versions, _model_type):
+            if copy != self._bank.folder and segments.damaged_segments(
+                read_unlocked(copy), versions, _model_type
+            ):
                 raise ValueError(f"the copy in {copy} is damaged")
-        found = segments.damaged(self._bank.read(), versions, _model_type)
+        found = segments.damaged_segments(self._bank.read(), versions, _model_type)
         if found:
             with self._bank.write() as writer:
                 for segment in found:

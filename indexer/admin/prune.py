@@ -8,7 +8,7 @@ from dataclasses import replace
 from sightdb.indexer.media import sources
 from sightdb.indexer.sweep.presence import Presence, is_in_an_empty_folder
 from sightdb.results import Pruned
-from sightdb.store.admin import upkeep
+from sightdb.store.admin.prune import count_prunable, delete_missing
 from sightdb.store.postgres.database import Database
 from sightdb.store.results import files
 
@@ -35,7 +35,7 @@ def prune(database: Database, dry_run: bool) -> Pruned:
             found_ids.append(file.id)
     if dry_run:
         with database.transaction() as connection:
-            counts = upkeep.prunable(connection, gone_ids)
+            counts = count_prunable(connection, gone_ids)
     else:
-        counts = upkeep.prune(database, gone_ids, found_ids)
+        counts = delete_missing(database, gone_ids, found_ids)
     return replace(counts, folders=dict(folders.most_common()), spared=dict(spared.most_common()))

@@ -33,7 +33,7 @@ class PictureDetections(NamedTuple):
 
     @classmethod
     def of(cls, size: tuple[int, int], found: Array) -> "PictureDetections":
-        """Take a scorer's FOUND records. Their class ids are the keys."""
+        """Take a scorer's STORED_DETECTION records. Their class ids are the keys."""
         return cls(size, found["class_id"], found["score"], found["box"])
 
 

@@ -83,7 +83,7 @@ def evaluate(
         grades.clear()
     with database.transaction() as connection:
         record_evaluations(
-            connection, [(alive, grades[alive]) for alive in locks.hold_versions(connection, [*grades])]
+            connection, [(alive, grades[alive]) for alive in locks.lock_versions(connection, [*grades])]
         )
     return Evaluation(dataset.split, len(read), level, dict(sorted(scores.items())))
 

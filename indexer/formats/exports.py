@@ -6,9 +6,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 from sqlalchemy import Connection
 
-from sightdb.store.postgres.expressions import FILES, raw, real
+from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
 from sightdb.store.postgres.schema import SCHEMA
-from sightdb.store.search.statements import Query, Within, numbers
+from sightdb.store.search.statements import FileFilter, Query, array_literal
 from sightdb.text import as_cell, as_csv
 
 _BATCH = 50_000
@@ -23,7 +23,7 @@ _COCO_HEADER = b'{"info": {"description": "Detections by sightdb"}, "licenses": 
 
 
 class Selection(NamedTuple):
-    within: Within
+    within: FileFilter
     query: Query | None
     """Which frames, if not all."""
     classes: Sequence[int] | None
@@ -34,13 +34,13 @@ class Selection(NamedTuple):
         matching = f" AND ff.id IN (SELECT frame_id FROM ({self.query.statement}) m)" if self.query else ""
         return f"""
             SELECT ff.id AS frame_id, f.path, k.name AS collection, r.time_s, r.end_s, r.width, r.height, r.id
-            FROM {SCHEMA}.frame r {FILES} JOIN {SCHEMA}.collection k ON k.id = f.collection_id
+            FROM {SCHEMA}.frame r {JOIN_FILES} JOIN {SCHEMA}.collection k ON k.id = f.collection_id
             WHERE {self.within.condition}{matching}
         """
 
     @property
     def detections(self) -> str:
-        among = f" AND d.class_id = ANY({numbers(self.classes)})" if self.classes else ""
+        among = f" AND d.class_id = ANY({array_literal(self.classes)})" if self.classes else ""
         return f"""
             SELECT frames.*, c.name AS class, c.mid, d.class_id, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
             FROM ({self.frames}) frames JOIN {SCHEMA}.detection d ON d.frame_id = frames.id
@@ -84,7 +84,7 @@ def _parquet(connection: Connection, chosen: Selection, file: BinaryIO) -> int:
 
 def _coco(connection: Connection, chosen: Selection, file: BinaryIO) -> int:
     """An annotation's `score` is its confidence, which compares across classes as COCO's tools expect."""
-    among = f"id = ANY({numbers(chosen.classes)})" if chosen.classes else "true"
+    among = f"id = ANY({array_literal(chosen.classes)})" if chosen.classes else "true"
     sections = {
         "categories": f"SELECT id, name, mid FROM {SCHEMA}.class WHERE {among} ORDER BY 1",
         "images": f"SELECT frame_id AS id, path AS file_name, width, height, time_s FROM ({chosen.frames}) f",

@@ -57,7 +57,7 @@ def write_pack(path: Path, models: Iterable[NewModel]) -> int:
 
 
 def _facts(new: NewModel) -> dict[str, Any]:
-    grades = [grade._replace(dataset=Path(grade.dataset).name) for grade in new.grades]
+    grades = [grade._replace(dataset=Path(grade.dataset).name) for grade in new.evaluations]
     return {
         **{name: getattr(new, name) for name in _FACTS},
         "source": Path(new.source).name,

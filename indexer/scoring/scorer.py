@@ -14,9 +14,9 @@ from sightdb.indexer.engines.interface import Engine, Map
 from sightdb.indexer.media.pictures import Picture
 from sightdb.indexer.scoring.job import Job
 from sightdb.store.catalog.registry import checkpoint_of
-from sightdb.store.catalog.versions import VERSION, same_kind
+from sightdb.store.catalog.versions import VERSION, same_engine
 from sightdb.store.postgres.database import Database
-from sightdb.store.results.detections import FOUND
+from sightdb.store.results.detections import STORED_DETECTION
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Scorer:
         while left.any():
             first = job.versions[left.argmax()]
             members, checkpoint_id = (
-                np.flatnonzero(same_kind(job.versions, first)),
+                np.flatnonzero(same_engine(job.versions, first)),
                 int(first["checkpoint_id"]),
             )
             left[members] = False
@@ -95,12 +95,12 @@ class Scorer:
     def score_all(
         self, frames: Sequence[FrameInput], wanted: Array | None = None, each: Map = map
     ) -> list[Array]:
-        """Return each frame's FOUND records, in the original's pixels and best first within a class.
+        """Return each frame's STORED_DETECTION records, in original pixels and best first within a class.
 
         `wanted` is a boolean mask of the versions, and `each` may spread one frame's work over threads.
         """
         thresholds = self.job.thresholds if wanted is None else np.where(wanted, self.job.thresholds, np.inf)
-        records = [[np.empty(0, FOUND)] for _ in frames]
+        records = [[np.empty(0, STORED_DETECTION)] for _ in frames]
         for group in self._needed(thresholds < np.inf):
             lowest = thresholds[group.members]
             for frame, description, found in zip(frames, self._describe(group, frames), records, strict=True):
@@ -136,7 +136,7 @@ class Scorer:
 
 
 def _calibrated(detections: Array, versions: Array) -> Array:
-    found = np.empty(len(detections), FOUND)
+    found = np.empty(len(detections), STORED_DETECTION)
     found[["version_id", "class_id", "version"]] = versions[["id", "class_id", "number"]]
     found["score"], found["box"] = detections["score"], detections["box"]
     found["confidence"] = confidence(versions, detections["score"])

@@ -30,15 +30,15 @@ def raise_thresholds(database: Database, job: Job, min_score: float | None, prec
 
 def query_at_precision(database: Database, query: Query, precision: float) -> Query:
     """Raise each term's confidence to a precision. A name for several classes goes as far as all can."""
-    meanings = {}
-    for term, meaning in query.meanings.items():
+    resolved = {}
+    for term, meaning in query.resolved.items():
         with database.transaction() as connection:
             versions = active_versions(connection, meaning.classes)
         needed = _for_precision(database, versions, precision)
-        meanings[term] = meaning._replace(
-            least=max(meaning.least, float(needed[needed < 1].max(initial=0) or 1))
+        resolved[term] = meaning._replace(
+            min_confidence=max(meaning.min_confidence, float(needed[needed < 1].max(initial=0) or 1))
         )
-    return query._replace(meanings=meanings)
+    return query._replace(resolved=resolved)
 
 
 def _for_precision(database: Database, versions: Array, precision: float) -> Array:

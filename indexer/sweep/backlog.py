@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sightdb.indexer.media.files import VIDEO_EXTENSIONS, extension
 from sightdb.indexer.sweep.tasks import Done, Failure, Piece
-from sightdb.store.results.files import Seen
+from sightdb.store.results.files import WalkedFile
 
 _TASK_SECONDS, _MOST_FILES = 1.0, 512
 _MOST_WORKERS = 512
@@ -14,17 +14,17 @@ _LAST_TASKS = 16
 """Tasks shrink near the end, so that what is left is shared out."""
 
 
-def _is_video(seen: Seen) -> bool:
+def _is_video(seen: WalkedFile) -> bool:
     return extension(seen.path) in VIDEO_EXTENSIONS
 
 
 class Backlog:
     """An iterator of tasks, which has more to give whenever a long video has been cut into chunks."""
 
-    def __init__(self, files: Iterator[Seen], count: int) -> None:
+    def __init__(self, files: Iterator[WalkedFile], count: int) -> None:
         self._files, self._unsent, self._size, self._finished = files, count, 1, 0
         self._alone = deque[Piece]()
-        self._videos: dict[str, tuple[Seen, int, list[Failure | None]]] = {}
+        self._videos: dict[str, tuple[WalkedFile, int, list[Failure | None]]] = {}
         """Each with its number of pieces, and the outcomes so far."""
 
     def __iter__(self) -> "Backlog":
@@ -55,7 +55,7 @@ class Backlog:
         """In files."""
         return self._finished + sum(len(outcomes) / count for _, count, outcomes in self._videos.values())
 
-    def finish(self, task: list[Piece], done: Done) -> Iterator[tuple[Seen, Failure | None]]:
+    def finish(self, task: list[Piece], done: Done) -> Iterator[tuple[WalkedFile, Failure | None]]:
         """Take a task's result, and yield the files that it has ended."""
         if done.seconds:
             self._size = max(

@@ -23,18 +23,18 @@ def note_departures(database: Database, walk: Walk, survey: Survey, label: int |
     """Run this last in a sweep, so that `prune` takes no file before its new place is known."""
     count = 0
     for folder in dict.fromkeys(walk.tops):
-        if survey.met_any(folder) or not looks_unmounted(database, folder):
-            count += _mark_if_gone(database, survey.unmet(folder))
+        if survey.visited_any(folder) or not looks_unmounted(database, folder):
+            count += _mark_if_gone(database, survey.unvisited(folder))
         elif folder in walk.roots:
             log.warning(
                 "There are no photos or videos under %s; if it is a share or a drive, mount it.", folder
             )
     _mark_if_gone(database, [walk.dangling_targets])
     with database.transaction() as connection:
-        places = moves.former_places(connection)
+        places = moves.previous_paths(connection)
     count += _mark_if_gone(database, [[path for path, is_same in places if is_same or _is_mounted(path)]])
     with database.transaction() as connection:
-        moves.hand_over_labels(connection, label)
+        moves.inherit_labels(connection, label)
     if count:
         log.warning("Indexed files that are gone, and leave the results: %d", count)
 

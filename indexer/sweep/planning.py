@@ -13,9 +13,9 @@ from sightdb.store.catalog import runs
 from sightdb.store.postgres import schema
 from sightdb.store.postgres.database import Database
 from sightdb.store.results import plans
-from sightdb.store.results.contents import Known
+from sightdb.store.results.contents import StoredContent
 from sightdb.store.results.coverage import Scope, as_ranges, within
-from sightdb.store.results.plans import Change, Plan
+from sightdb.store.results.plans import Plan, PlanChange
 
 
 class Share(NamedTuple):
@@ -31,7 +31,7 @@ class Share(NamedTuple):
 class Planner:
     """Its methods take the id of the plan that a file had before the sweep, and remember their answers."""
 
-    def __init__(self, database: Database, versions: Array, change: Change) -> None:
+    def __init__(self, database: Database, versions: Array, change: PlanChange) -> None:
         self._database, self._versions, self._change = database, versions, change
         self.shares = functools.cache(self._shares)
         self.lacking = functools.cache(self._lacking)
@@ -87,7 +87,7 @@ class Planner:
             return None
         return share._replace(wanted=wanted, scope=share.scope._replace(versions=as_ranges(ids[wanted])))
 
-    def due(self, plan_id: int | None, known: Known, chunk: int) -> list[Share]:
+    def due(self, plan_id: int | None, known: StoredContent, chunk: int) -> list[Share]:
         """Return the work that a chunk still needs."""
         is_video = bool(known.content.chunk_starts)
         shares = enumerate(self.shares(plan_id, is_video))

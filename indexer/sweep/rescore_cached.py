@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from sightdb.indexer.sweep.planning import Planner, Share
 from sightdb.store.postgres.database import Database
-from sightdb.store.postgres.expressions import by_index
+from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.results import contents, kept_windows
 from sightdb.store.results.contents import Content
 from sightdb.store.results.coverage import Scope
-from sightdb.store.results.writing import Frame, Scored
+from sightdb.store.results.writing import ScoredChunk, ScoredFrame
 
 if TYPE_CHECKING:
     from sightdb.indexer.scoring.scorer import Scorer
@@ -23,12 +23,12 @@ def recall(
     scorer: "Scorer",
     planner: Planner,
     digests: list[bytes],
-    store: Callable[[list[Scored]], None],
+    store: Callable[[list[ScoredChunk]], None],
 ) -> set[bytes]:
     """Score chunks from their kept windows, for `store`. Return the digests of contents that need no more."""
     with database.transaction() as connection:
-        by_index(connection)
-        stored = contents.known(connection, digests)
+        force_index_scans(connection)
+        stored = contents.find(connection, digests)
     groups = defaultdict[Scope, list[tuple[Content, int]]](list)
     shares, unfinished = dict[Scope, Share](), set[bytes]()
     for sha256, known in stored.items():
@@ -54,7 +54,7 @@ def recall(
 
 def _rescored(
     database: Database, scorer: "Scorer", share: Share, chunks: Sequence[tuple[Content, int]]
-) -> Iterator[list[Scored]]:
+) -> Iterator[list[ScoredChunk]]:
     from sightdb.indexer.scoring.scorer import FrameInput
 
     if not (checkpoint_ids := scorer.checkpoints_to_recall(share.wanted)):
@@ -64,15 +64,15 @@ def _rescored(
     for first in range(0, len(chunks), step):
         keys = [(content.sha256, chunk) for content, chunk in chunks[first : first + step]]
         with database.transaction() as connection:
-            by_index(connection)
-            stored = [*kept_windows.recall(connection, keys, checkpoint_ids, share.settings.max_pixels)]
+            force_index_scans(connection)
+            stored = [*kept_windows.load(connection, keys, checkpoint_ids, share.settings.max_pixels)]
         sights = [FrameInput(frame.size, None, frame.windows) for _, frames in stored for frame in frames]
         found = iter(scorer.score_all(sights, share.wanted) if sights else [])
         yield [
-            Scored(
+            ScoredChunk(
                 *chunks[first + index],
                 share.scope,
-                [Frame(f.time_s, None, f.size, next(found)) for f in frames],
+                [ScoredFrame(f.time_s, None, f.size, next(found)) for f in frames],
             )
             for index, frames in stored
         ]

@@ -21,7 +21,7 @@ from sightdb.indexer.sweep.presence import is_in_an_empty_folder
 from sightdb.indexer.sweep.tasks import Done, Failure, Piece, SweepOptions, index_pieces
 from sightdb.indexer.sweep.walk import Walk
 from sightdb.results import Progress, SweepReport
-from sightdb.store.admin import upkeep
+from sightdb.store.admin.vacuum import vacuum_after_writes
 from sightdb.store.catalog import runs
 from sightdb.store.catalog.names import MAX_PATH_BYTES
 from sightdb.store.postgres import schema
@@ -29,8 +29,8 @@ from sightdb.store.postgres.database import Database
 from sightdb.store.postgres.expressions import intern
 from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.results import contents, files, sources
-from sightdb.store.results.files import ABSENT, Seen
-from sightdb.store.results.plans import Change
+from sightdb.store.results.files import ABSENT, WalkedFile
+from sightdb.store.results.plans import PlanChange
 from sightdb.store.results.survey import Survey
 from sightdb.text import as_text
 
@@ -45,7 +45,7 @@ _SHOWN_ROOTS = 20
 class Request(NamedTuple):
     roots: Sequence[str]
     collection: str | None = None
-    change: Change = Change()
+    change: PlanChange = PlanChange()
     timeout_s: float = 60
     retry_failed: bool = False
     excludes: Sequence[str] | None = None
@@ -76,15 +76,15 @@ def sweep(
         survey = Survey(
             session, _storable(walk if walk.roots else walk.again(files.known_files(database)), report)
         )
-        if path := survey.described_twice():
+        if path := survey.path_with_conflicting_columns():
             log.warning("Some files are listed twice with different columns, and get the last: %s", path)
         survey.list_sources(walk.sources)
         if request.excludes is not None:
             with database.transaction() as connection:
                 sources.set_excludes(connection, request.roots, request.excludes)
         work = Planner(database, job.versions, request.change).unchanged_work()
-        pending = _count(survey.settle(work, label, request.retry_failed, request.reread), report)
-        for content_ids in survey.read_before() if request.reread else ():
+        pending = _count(survey.compare(work, label, request.retry_failed, request.reread), report)
+        for content_ids in survey.previous_contents() if request.reread else ():
             with database.transaction() as connection:
                 stop_writers(connection)
                 contents.delete(connection, content_ids)
@@ -108,21 +108,21 @@ def sweep(
             task = functools.partial(
                 index_pieces, orders=SweepOptions(request.change, label, request.timeout_s)
             )
-            backlog, progress = Backlog(survey.pending(), pending), run.ticking(progress)
+            backlog, progress = Backlog(survey.pending(), pending), run.with_heartbeat(progress)
             progress(0, pending)
             for pieces, done in map_with_scorer(database, job, workers, task, backlog, backlog.most_tasks()):
                 for seen, failure in _finished_files(backlog, pieces, done, report):
                     _record_failure(database, walk, seen, label, failure)
                 progress(backlog.progress, pending)
             finish()
-            upkeep.tidy(session, report.detections)
+            vacuum_after_writes(session, report.detections)
             run.note("done")
     return report
 
 
 def _finished_files(
     backlog: Backlog, pieces: list[Piece], done: Done | None, report: SweepReport
-) -> Iterator[tuple[Seen, Failure]]:
+) -> Iterator[tuple[WalkedFile, Failure]]:
     """Count a task's result in the report, and yield the files that failed. It is None if the worker died."""
     if done is None and len(pieces) > 1:
         backlog.try_singly(pieces)
@@ -139,7 +139,7 @@ def _finished_files(
         report.failed += bool(failure)
 
 
-def _storable(met: Iterable[Seen], report: SweepReport) -> Iterator[Seen]:
+def _storable(met: Iterable[WalkedFile], report: SweepReport) -> Iterator[WalkedFile]:
     for seen in met:
         if len(os.fsencode(seen.path)) <= MAX_PATH_BYTES:
             yield seen
@@ -160,7 +160,9 @@ def _count(counts: Counter[str], report: SweepReport) -> int:
     return counts["pending"]
 
 
-def _record_failure(database: Database, walk: Walk, seen: Seen, label: int | None, failure: Failure) -> None:
+def _record_failure(
+    database: Database, walk: Walk, seen: WalkedFile, label: int | None, failure: Failure
+) -> None:
     if failure.cause == os.strerror(errno.ENOENT) and seen.stamp not in (None, ABSENT):
         if not is_absent(seen.path):
             raise SightdbError(f"a worker cannot find {seen.path}; mount it there under the same path")
@@ -173,6 +175,6 @@ def _record_failure(database: Database, walk: Walk, seen: Seen, label: int | Non
             )
     log.warning("Cannot index %s: %s", seen.path, failure.cause)
     with database.transaction() as connection:
-        if (failure.lasting and not seen.stamp) or not files.still_holds(connection, seen):
+        if (failure.lasting and not seen.stamp) or not files.is_fully_indexed(connection, seen):
             own = seen if failure.lasting else seen._replace(stamp=None)
             files.record(connection, [(own, failure.cause)], label)

@@ -10,7 +10,7 @@ from sightdb.errors import SightdbError
 from sightdb.store.postgres import locks
 from sightdb.store.postgres.database import Database
 from sightdb.store.results import marks, snapshots
-from sightdb.store.results.snapshots import Bare
+from sightdb.store.results.snapshots import MarkWithoutPixels
 
 _OBJECT_PX = 160
 """The side of a square with the area that a marked object is kept at, if the original has as much."""
@@ -20,13 +20,15 @@ _MARGIN = 1.0
 _JPEG_QUALITY = 92
 
 
-def complete(database: Database, mark_id: int | None = None, class_id: int | None = None) -> list[Bare]:
+def complete(
+    database: Database, mark_id: int | None = None, class_id: int | None = None
+) -> list[MarkWithoutPixels]:
     """Give pixels to the marks that lack them: one mark, those of a class, or all.
 
     Return an entry for each mark that has none afterwards, because its files are away or have changed.
     """
     with database.transaction() as connection:
-        bare = snapshots.bare_marks(connection, mark_id, class_id)
+        bare = snapshots.marks_without_pixels(connection, mark_id, class_id)
     left, renamed = {mark.mark_id: mark for mark in bare}, set[bytes]()
     for mark in bare:
         if mark.path and mark.mark_id in left:
@@ -36,7 +38,7 @@ def complete(database: Database, mark_id: int | None = None, class_id: int | Non
     return [*left.values()]
 
 
-def _capture(database: Database, mark: Bare, path: str, renamed: set[bytes]) -> None:
+def _capture(database: Database, mark: MarkWithoutPixels, path: str, renamed: set[bytes]) -> None:
     from sightdb.indexer.media.files import Media, read_frame
     from sightdb.indexer.media.pictures import as_crop
     from sightdb.indexer.media.sources import examine
@@ -60,5 +62,5 @@ def _capture(database: Database, mark: Bare, path: str, renamed: set[bytes]) -> 
     crop = as_crop(closer.pixels, box, _MARGIN * (box[2:] - box[:2]).max() + 1, 1, _JPEG_QUALITY)
     whole = as_crop(frame.pixels, box, np.inf, 1, _JPEG_QUALITY)
     with database.transaction() as connection:
-        locks.hold_versions(connection, [])  # No snapshot is dropped meanwhile.
+        locks.lock_versions(connection, [])  # No snapshot is dropped meanwhile.
         snapshots.attach(connection, mark, whole.jpeg, crop)

@@ -17,11 +17,11 @@ from sightdb.indexer.sweep.rescore_cached import recall
 from sightdb.requests import Sampling
 from sightdb.store.postgres.database import Database
 from sightdb.store.results import contents
-from sightdb.store.results.contents import Content, Known, PrunedError
-from sightdb.store.results.files import Seen
-from sightdb.store.results.kept_windows import Kept
-from sightdb.store.results.plans import Change
-from sightdb.store.results.writing import Frame, Scored, write
+from sightdb.store.results.contents import Content, PrunedError, StoredContent
+from sightdb.store.results.files import WalkedFile
+from sightdb.store.results.kept_windows import CachedWindows
+from sightdb.store.results.plans import PlanChange
+from sightdb.store.results.writing import ScoredChunk, ScoredFrame, write
 
 if TYPE_CHECKING:
     from sightdb.indexer.scoring.scorer import Scorer
@@ -34,7 +34,7 @@ _threads = threading.local()
 class SweepOptions(NamedTuple):
     """What holds for a whole sweep."""
 
-    change: Change
+    change: PlanChange
     label: int | None
     timeout_s: float
 
@@ -42,7 +42,7 @@ class SweepOptions(NamedTuple):
 class Piece(NamedTuple):
     """A whole file, or one chunk of a long video that has been read before."""
 
-    seen: Seen
+    seen: WalkedFile
     chunk: int | None = None
 
 
@@ -86,10 +86,10 @@ def _index_pieces(database: Database, scorer: "Scorer", pieces: list[Piece], ord
 class _Batch:
     def __init__(self, database: Database, scorer: "Scorer", planner: Planner, orders: SweepOptions) -> None:
         self._database, self._scorer, self._orders = database, scorer, orders
-        self._filed = list[tuple[Seen, Content]]()
-        self._scored = dict[tuple[bytes, int], Scored]()
+        self._filed = list[tuple[WalkedFile, Content]]()
+        self._scored = dict[tuple[bytes, int], ScoredChunk]()
         self._planner = planner
-        self._waiting = list[tuple[Sample, list[Frame], Share]]()
+        self._waiting = list[tuple[Sample, list[ScoredFrame], Share]]()
         self._media: Isolated = vars(_threads).setdefault("media", Isolated())
         self.done, self.committed, self._is_decoding = Done(), time.monotonic(), False
 
@@ -98,7 +98,7 @@ class _Batch:
         self.store([*self._scored.values()], self._filed)
         self._filed, self._scored, self.committed = [], {}, time.monotonic()
 
-    def store(self, scored: list[Scored], filed: Sequence[tuple[Seen, Content]] = ()) -> None:
+    def store(self, scored: list[ScoredChunk], filed: Sequence[tuple[WalkedFile, Content]] = ()) -> None:
         if filed or scored:
             with self._database.transaction() as connection:
                 frames, detections = write(connection, filed, scored, self._orders.label)
@@ -134,9 +134,9 @@ class _Batch:
         self._is_decoding = True
         assert sha256
         with self._database.transaction() as connection:
-            known = contents.known(connection, [sha256]).get(sha256)
+            known = contents.find(connection, [sha256]).get(sha256)
         plan_id = (known and known.content.plan_id) or seen.plan_id
-        known = known or Known(self._describe(sha256, plan_id), {}, {})
+        known = known or StoredContent(self._describe(sha256, plan_id), {}, {})
         is_video = bool(known.content.chunk_starts)
         content = known.content._replace(plan_id=self._planner.new_plan_id(plan_id, is_video))
         numbers = range(len(content.chunk_starts or [0])) if chunk is None else [chunk]
@@ -168,14 +168,14 @@ class _Batch:
         picture = self._media.call("picture_digest", max_pixels)
         return Content(sha256, starts, picture, self._media.call("shortfall") if starts else None)
 
-    def _score(self, content: Content, chunk: int, share: Share, sampling: Sampling) -> Scored:
+    def _score(self, content: Content, chunk: int, share: Share, sampling: Sampling) -> ScoredChunk:
         """The last frames are added to the result later, with those of the next files."""
         times_s = []
         if content.chunk_starts:
             with self._database.transaction() as connection:
                 times_s = contents.sampled_times(connection, content.sha256, chunk, share.scope)
         details = content.chunk_starts, chunk, sampling, times_s, share.settings.max_pixels
-        scored, count = Scored(content, chunk, share.scope, []), 0
+        scored, count = ScoredChunk(content, chunk, share.scope, []), 0
         for sample in self._media.each("samples", *details):
             self._waiting.append((sample, scored.frames, share))
             count += 1
@@ -200,5 +200,7 @@ class _Batch:
             for sample, frames, sight, found in zip(
                 samples, targets, sights, scorer.score_all(sights, share.wanted), strict=True
             ):
-                windows = [Kept(checkpoint_id, max_pixels, own) for checkpoint_id, own in sight.kept.items()]
-                frames.append(Frame(sample.time_s, sample.end_s, sight.size, found, windows))
+                windows = [
+                    CachedWindows(checkpoint_id, max_pixels, own) for checkpoint_id, own in sight.kept.items()
+                ]
+                frames.append(ScoredFrame(sample.time_s, sample.end_s, sight.size, found, windows))

@@ -13,7 +13,7 @@ from sightdb.indexer.media.files import has_media_name
 from sightdb.indexer.sweep.exclusions import Exclusions
 from sightdb.indexer.sweep.manifest import is_manifest, read_manifest
 from sightdb.indexer.sweep.presence import Presence
-from sightdb.store.results.files import ABSENT, Seen, StoredFile
+from sightdb.store.results.files import ABSENT, StoredFile, WalkedFile
 from sightdb.store.results.sources import DIRECTLY
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Walk:
         self._folders, self._globs, self._manifest_ids = {str(leave_out)}, globs, manifest_ids
         self._exclusions, self._manifest_id = Exclusions(globs), DIRECTLY
 
-    def __iter__(self) -> Iterator[Seen]:
+    def __iter__(self) -> Iterator[WalkedFile]:
         yield from self._named((root, None) for root in self.roots if not is_manifest(root))
         for root in filter(is_manifest, self.roots):
             self._manifest_id = self._manifest_ids.get(root, DIRECTLY)
@@ -68,7 +68,7 @@ class Walk:
                 met = self._without(met, Exclusions({os.path.dirname(root): globs, "": globs}))
             yield from met
 
-    def again(self, known: Iterable[StoredFile]) -> Iterator[Seen]:
+    def again(self, known: Iterable[StoredFile]) -> Iterator[WalkedFile]:
         """Files that were met before. One that is not there may be on a share that will come back."""
         absent, presence = 0, Presence()
         wanted = (
@@ -83,7 +83,7 @@ class Walk:
         if absent:
             log.warning("Known files that are not there now, and were left as they are: %d", absent)
 
-    def _without(self, met: Iterable[Seen], exclusions: Exclusions) -> Iterator[Seen]:
+    def _without(self, met: Iterable[WalkedFile], exclusions: Exclusions) -> Iterator[WalkedFile]:
         """A manifest's globs hold for its files and for every folder above them."""
         for seen in met:
             if exclusions.covers_below("/", seen.path, False):
@@ -91,7 +91,7 @@ class Walk:
             else:
                 yield seen
 
-    def _named(self, entries: Iterable[tuple[str, str | None]]) -> Iterator[Seen]:
+    def _named(self, entries: Iterable[tuple[str, str | None]]) -> Iterator[WalkedFile]:
         entries = iter(entries)
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
             while batch := [*itertools.islice(entries, _NAMED_AT_ONCE)]:
@@ -103,9 +103,9 @@ class Walk:
                         under = self._under(path)
                         yield from (seen._replace(metadata=metadata) for seen in under) if metadata else under
                     else:
-                        yield Seen(path, stamp, metadata, manifest_id=self._manifest_id or None)
+                        yield WalkedFile(path, stamp, metadata, manifest_id=self._manifest_id or None)
 
-    def _under(self, top: str) -> Iterator[Seen]:
+    def _under(self, top: str) -> Iterator[WalkedFile]:
         self.tops.append(top)
         pending = [top]
         while pending:
@@ -118,7 +118,7 @@ class Walk:
                         raise SightdbError(f"cannot list {folder}: {error.strerror}") from None
                     log.warning("Skipped the folder %s: %s", folder, error.strerror)
 
-    def _remote(self, folder: str, pending: list[str]) -> Iterator[Seen]:
+    def _remote(self, folder: str, pending: list[str]) -> Iterator[WalkedFile]:
         for name, is_folder, stamp in sources.remote_entries(folder):
             if any(part.startswith(".") for part in name.split("/")) or not (
                 is_folder or has_media_name(name)
@@ -129,9 +129,9 @@ class Walk:
             elif is_folder:
                 pending.append(f"{folder}/{name}")
             else:
-                yield Seen(f"{folder}/{name}", stamp)
+                yield WalkedFile(f"{folder}/{name}", stamp)
 
-    def _local(self, folder: str, pending: list[str]) -> Iterator[Seen]:
+    def _local(self, folder: str, pending: list[str]) -> Iterator[WalkedFile]:
         with os.scandir(folder) as scanned:
             entries = {entry.name: entry for entry in scanned if not entry.name.startswith(".")}
         for name, entry in entries.items():
@@ -150,9 +150,9 @@ class Walk:
                     self.tops.append(path)
             elif is_link and not os.path.exists(path):
                 self.dangling_targets.append(path)
-                yield Seen(entry.path, None)
+                yield WalkedFile(entry.path, None)
             else:
-                yield Seen(path, _examine(path, None if is_link else entries)[1])
+                yield WalkedFile(path, _examine(path, None if is_link else entries)[1])
 
 
 def _examine(path: str, siblings: Container[str] | None = None) -> tuple[bool, str | None]:

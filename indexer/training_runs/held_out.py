@@ -75,7 +75,7 @@ def fit_to_held_out(
         ranking.score(confidences),
     )
     method = f"{new.method}, and {ranking.objects} held-out objects"
-    return new._replace(calibration=_with_odds(new.calibration, *odds), method=method, grades=[own])
+    return new._replace(calibration=_with_odds(new.calibration, *odds), method=method, evaluations=[own])
 
 
 def _with_odds(calibration: Array, log_odds: float, slope: float | Array) -> Array:

@@ -18,9 +18,12 @@ _WARNINGS = 10
 def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]:
     """The MIDs of the new classes' names that mean one entity. Where one means several, the user is told."""
     new = set(names) - set(catalog.existing(connection, [checked(name, "class") for name in names]))
-    found = entities.named(connection, [name for name in names if name in new])
+    found = entities.mids_by_name(connection, [name for name in names if name in new])
     for name, mids in [item for item in found.items() if len(item[1]) > 1][:_WARNINGS]:
-        log.warning("%s; choose with `sightdb class link NAME MID`", entities.offer(connection, name, mids))
+        log.warning(
+            "%s; choose with `sightdb class link NAME MID`",
+            entities.describe_namesakes(connection, name, mids),
+        )
     return {name: mids[0] for name, mids in found.items() if len(mids) == 1}
 
 
@@ -28,9 +31,9 @@ def resolve_entity(connection: Connection, text: str) -> str:
     """The MID that is given, or that of the only entity of this name."""
     if mid := as_mid(text):
         return mid
-    mids = entities.named(connection, [checked(text, "entity")])[text.strip()]
+    mids = entities.mids_by_name(connection, [checked(text, "entity")])[text.strip()]
     if not mids:
         raise SightdbError(f"no loaded entity is named {text!r}; try `sightdb entities find`, or give a MID")
     if len(mids) > 1:
-        raise SightdbError(f"{entities.offer(connection, text, mids)}; give one of those MIDs")
+        raise SightdbError(f"{entities.describe_namesakes(connection, text, mids)}; give one of those MIDs")
     return mids[0]

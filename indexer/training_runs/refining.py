@@ -17,7 +17,7 @@ from sightdb.store.catalog import registry, revising, runs, stored
 from sightdb.store.postgres import locks
 from sightdb.store.postgres.database import Database
 from sightdb.store.postgres.schema import training_run
-from sightdb.store.results.snapshots import Bare, marked_frames, snapshot_ids
+from sightdb.store.results.snapshots import MarkWithoutPixels, marked_frames, snapshot_ids
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
     _check_unseen(snapshots.complete(database, class_id=class_id), active, is_refined=len(lineage) > 1)
     engine = engine_class(first.engine)(first.checkpoint)
     refiner = engine.refiner(first)
-    with database.moment() as connection:
+    with database.read_snapshot() as connection:
         marked, samples = snapshot_ids(connection, class_id), list[_Sample]()
         for number, frame in enumerate(marked_frames(connection, class_id, marked)):
             progress(number, len(marked))
@@ -76,7 +76,7 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
     with runs.recorded(database, training_run, facts) as run:
         model = learn(samples)
         new = first._replace(
-            model=model, calibration=refiner.calibration(model), mid=None, grades=(), recall=None
+            model=model, calibration=refiner.calibration(model), mid=None, evaluations=(), recall=None
         )
         with database.transaction() as connection:
             locks.stop_writers(connection)
@@ -90,7 +90,7 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
     return Refinement(info, right, len(samples) - right, len(held_out) * can_tell, before, after)
 
 
-def _check_unseen(marks: Sequence[Bare], active: ClassInfo, is_refined: bool) -> None:
+def _check_unseen(marks: Sequence[MarkWithoutPixels], active: ClassInfo, is_refined: bool) -> None:
     """A mark has no pixels if its file has never been readable since it was made, or since the upgrade."""
     if not marks:
         return

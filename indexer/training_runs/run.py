@@ -36,7 +36,7 @@ def train(
 ) -> TrainingReport:
     """A class that cannot be trained is reported, and keeps any version that it had."""
     names = [subject.name for course in courses for subject in course.classes]
-    recipe = engine_class(recipe.engine).bulk_defaults.settle(recipe, len(names))
+    recipe = engine_class(recipe.engine).bulk_defaults.apply_to(recipe, len(names))
     lessons = {
         subject.name: hashlib.sha256(digest + repr((subject.label, *subject.words)).encode()).digest()
         for course in courses
@@ -44,7 +44,7 @@ def train(
         for subject in course.classes
     }
     with database.transaction() as connection:
-        done = runs.already_learned(connection, lessons)
+        done = runs.already_trained(connection, lessons)
         registry.check_names(connection, [name for name in names if name not in done], replace)
     if done:
         log.info("Resuming: %d of %d classes were finished by an earlier run.", len(done), len(names))
@@ -65,13 +65,15 @@ def train(
             "engine": recipe.engine or DEFAULT_ENGINE,
             "checkpoint": engine.checkpoint,
         }
-        for batch in engine.train(database, left, recipe, workers.here(), run.ticking(progress)):
+        for batch in engine.train(database, left, recipe, workers.here(), run.with_heartbeat(progress)):
             for note in batch.notes[: max(0, _NOTES - noted)]:
                 log.warning("Training %s", note)
             failed, noted = failed | batch.failed, noted + len(batch.notes)
             if batch.models:
                 with database.transaction() as connection:
-                    own_models = [new._replace(lesson=lessons[new.name], **origin) for new in batch.models]
+                    own_models = [
+                        new._replace(training_digest=lessons[new.name], **origin) for new in batch.models
+                    ]
                     registry.register(connection, own_models, replace)
         if noted > _NOTES:
             log.warning("Training skipped %d more boxes or pictures.", noted - _NOTES)

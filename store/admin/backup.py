@@ -18,7 +18,7 @@ from sightdb import migrations
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.results import Progress
 from sightdb.saving import saving
-from sightdb.store.admin import upkeep
+from sightdb.store.admin.vacuum import vacuum_after_writes
 from sightdb.store.postgres.database import Database
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import REVISION, SCHEMA, identity, metadata
@@ -58,7 +58,7 @@ def back_up(database: Database, path: Path, progress: Progress) -> dict[str, int
     with (
         saving(path, 0o600) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-        database.moment() as connection,
+        database.read_snapshot() as connection,
     ):
         for table in _TABLES:
             progress(len(rows), len(_TABLES))
@@ -92,7 +92,7 @@ def restore(database: Database, path: Path, progress: Progress) -> dict[str, int
             load_tables(session, archive, progress)
             migrations.upgrade(connection, has_rows=True)
         with database.session() as session:
-            upkeep.tidy(session, sum(index["rows"].values()))
+            vacuum_after_writes(session, sum(index["rows"].values()))
         return dict(index["rows"])
     except OSError as error:
         raise UnreadableFileError(path, error.strerror or str(error)) from None

@@ -14,7 +14,7 @@ from sightdb.store.postgres.schema import forest, forest_tree
 def load(database: Database, forest_id: int | None) -> tuple[list[str], Forest]:
     """Its classes' names, and the forest with its trees mapped."""
     bank = environment(folder_of(database))
-    with database.moment() as connection:
+    with database.read_snapshot() as connection:
         info, bare = describe(connection, forest_id)
         group = f"{FOREST_PREFIX}{connection.scalar(select(forest.c.fingerprint))}"
         while not (reader := bank.read()).has(group):

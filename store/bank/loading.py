@@ -1,7 +1,7 @@
 """Gives engines their models from the filter bank, and first builds what the bank lacks.
 
 The bank holds immutable segments. The group `<segment>` has the arrays of its engine's model type, and
-`members`, the id and fingerprint of each version. `<segment>/<name>` has the tables of one `Derived`.
+`members`, the id and fingerprint of each version. `<segment>/<name>` has the tables of one `DerivedTables`.
 """
 
 import logging
@@ -16,7 +16,7 @@ from sightdb.detect.arrays import Array
 from sightdb.detect.interface import ModelType
 from sightdb.errors import SightdbError
 from sightdb.store.bank.environment import Environment, Transaction, environment
-from sightdb.store.bank.segments import add_segments, holds, models_of, needed
+from sightdb.store.bank.segments import add_segments, holds_all, models_of, segments_for
 from sightdb.store.postgres.database import Database
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ FORMAT = 3
 _ANNOUNCED_SEGMENTS = 3
 
 
-class Derived(NamedTuple):
+class DerivedTables(NamedTuple):
     """Tables that a proposer computes from a segment's models, and that the bank keeps beside them."""
 
     name: str
@@ -42,7 +42,7 @@ class Segment(NamedTuple):
     version_indices: Array
     """For each model, its index among the versions that were asked for, or -1."""
     tables: list[list[Array]]
-    """The bytes of the fields of each `Derived`."""
+    """The bytes of the fields of each `DerivedTables`."""
 
 
 def folder_of(database: Database) -> Path:
@@ -51,7 +51,7 @@ def folder_of(database: Database) -> Path:
 
 
 def load_segments(
-    database: Database, versions: Array, model_type: ModelType, derived: Sequence[Derived] = ()
+    database: Database, versions: Array, model_type: ModelType, derived: Sequence[DerivedTables] = ()
 ) -> list[Segment]:
     """Return the segments that hold `versions`, which are sorted by id and of one engine and checkpoint.
 
@@ -61,7 +61,7 @@ def load_segments(
     try:
         bank = environment(folder)
         # It can take more rounds: another writer may merge segments, or drop a retired version, meanwhile.
-        while not holds(reader := bank.read(), obtainable) or _lacking(reader, versions, derived):
+        while not holds_all(reader := bank.read(), obtainable) or _lacking(reader, versions, derived):
             del reader  # It would keep the pages that are freed now from being used again.
             lost = add_segments(bank, database, obtainable, model_type)
             obtainable = obtainable[~np.isin(obtainable["id"], lost)]
@@ -72,23 +72,25 @@ def load_segments(
                 indices,
                 [reader.get(f"{segment}/{tables.name}", tables.fields) for tables in derived],
             )
-            for segment, indices in needed(reader, versions).items()
+            for segment, indices in segments_for(reader, versions).items()
         ]
     except lmdb.Error as error:
         remedy = "see that its disk has room, and `sightdb check` will rebuild it"
         raise SightdbError(f"the filter bank in {folder} failed: {error}; {remedy}") from error
 
 
-def _lacking(bank: Transaction, versions: Array, derived: Sequence[Derived]) -> list[tuple[str, Derived]]:
-    pairs = ((segment, tables) for segment in needed(bank, versions) for tables in derived)
+def _lacking(
+    bank: Transaction, versions: Array, derived: Sequence[DerivedTables]
+) -> list[tuple[str, DerivedTables]]:
+    pairs = ((segment, tables) for segment in segments_for(bank, versions) for tables in derived)
     return [pair for pair in pairs if _lacks(bank, *pair)]
 
 
-def _lacks(bank: Transaction, segment: str, tables: Derived) -> bool:
+def _lacks(bank: Transaction, segment: str, tables: DerivedTables) -> bool:
     return bank.has(segment) and not bank.has(f"{segment}/{tables.name}")
 
 
-def _add_tables(bank: Environment, lacking: list[tuple[str, Derived]], model_type: ModelType) -> None:
+def _add_tables(bank: Environment, lacking: list[tuple[str, DerivedTables]], model_type: ModelType) -> None:
     """They are computed outside the writer's lock, so that adding one class never waits for a rebuild."""
     if len(lacking) >= _ANNOUNCED_SEGMENTS:
         log.info("Building the filter bank, at about a second for 1,000 components; later runs reuse it.")

@@ -9,7 +9,7 @@ import numpy as np
 from sightdb.detect.arrays import Array
 from sightdb.detect.interface import ModelType
 from sightdb.store.bank.environment import Environment, Transaction
-from sightdb.store.catalog.versions import active_versions, fingerprint, load_models, same_kind
+from sightdb.store.catalog.versions import active_versions, fingerprint, load_models, same_engine
 from sightdb.store.postgres.database import Database
 
 SEGMENT_PARTS = 16_384
@@ -24,12 +24,12 @@ def models_of(bank: Transaction, segment: str, model_type: ModelType) -> Any:
     return model_type.from_buffers(*bank.get(segment, model_type._fields))
 
 
-def needed(bank: Transaction, versions: Array) -> dict[str, Array]:
+def segments_for(bank: Transaction, versions: Array) -> dict[str, Array]:
     """For each member of each segment that has any of `versions`, its index among them, or -1."""
     return {segment: index for segment, index in _locate(bank, versions).items() if (index >= 0).any()}
 
 
-def holds(bank: Transaction, versions: Array) -> bool:
+def holds_all(bank: Transaction, versions: Array) -> bool:
     return sum(int((index >= 0).sum()) for index in _locate(bank, versions).values()) == len(versions)
 
 
@@ -39,7 +39,7 @@ def add_segments(bank: Environment, database: Database, versions: Array, model_t
     Returns ids that Postgres has lost.
     """
     lost = list[int]()
-    if holds(bank.read(), versions):
+    if holds_all(bank.read(), versions):
         return lost
     while True:
         with bank.write() as writer, database.transaction() as connection:
@@ -89,7 +89,7 @@ def _compact(writer: Transaction, live: Array, kind: Array) -> Array:
     """
     located = _locate(writer, live)
     sizes = _sizes(live)
-    is_kindred = same_kind(live, kind)
+    is_kindred = same_engine(live, kind)
     loose = is_kindred.copy()
     alive = {segment: index[index >= 0] for segment, index in located.items()}
     for index in alive.values():
@@ -104,7 +104,9 @@ def _compact(writer: Transaction, live: Array, kind: Array) -> Array:
     return left
 
 
-def damaged(bank: Transaction, versions: Array, model_type_of: Callable[[str], ModelType]) -> set[str]:
+def damaged_segments(
+    bank: Transaction, versions: Array, model_type_of: Callable[[str], ModelType]
+) -> set[str]:
     """Return the segments whose bytes are not as written, or whose weights are not those of `versions`."""
     keys = {*bank.keys()}
     found = {key.partition("/")[0] for key in keys if not bank.is_intact(key)}

@@ -28,7 +28,7 @@ class Depth(NamedTuple):
     false_alarms: float | None = None
     """If no floor is set, it lies where background gives so many detections in a frame."""
 
-    def over(self, fallback: "Depth") -> "Depth":
+    def with_defaults(self, fallback: "Depth") -> "Depth":
         """Return this depth, with what it leaves open taken from `fallback`."""
         stored = fallback if self.floor is None and self.false_alarms is None else self
         return stored._replace(budget=self.budget or fallback.budget)
@@ -56,8 +56,8 @@ class BulkDefaults(NamedTuple):
     def depth_for(self, classes: int) -> Depth:
         return self.depth if classes >= BULK_CLASSES else Depth()
 
-    def settle(self, recipe: Recipe, classes: int) -> Recipe:
+    def apply_to(self, recipe: Recipe, classes: int) -> Recipe:
         """Return the recipe with the budget, floor and prior that it leaves open set for so many classes."""
-        depth = Depth(recipe.budget, recipe.floor).over(self.depth_for(classes))
+        depth = Depth(recipe.budget, recipe.floor).with_defaults(self.depth_for(classes))
         prior = recipe.prior or (self.prior if classes >= BULK_CLASSES else None)
         return replace(recipe, budget=depth.budget, floor=depth.floor, prior=prior)

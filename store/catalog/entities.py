@@ -126,12 +126,12 @@ def aliases_of(connection: Connection, mids: Sequence[str]) -> dict[str, list[st
     return dict(connection.execute(own, {"mids": [*mids]}).all())
 
 
-def chosen(connection: Connection, under: str | None, kind: str | None, most: int) -> list[str]:
+def select_mids(connection: Connection, under: str | None, kind: str | None, most: int) -> list[str]:
     """The MIDs of the entities with a name: all, or those at or under a MID, and of a type."""
     return [*connection.scalars(_CHOSEN, {"under": under, "kind": kind, "most": most})]
 
 
-def named(connection: Connection, names: Sequence[str]) -> dict[str, list[str]]:
+def mids_by_name(connection: Connection, names: Sequence[str]) -> dict[str, list[str]]:
     """For each name, the MIDs of the entities that are called so, or if there are none, known so."""
     by_name = defaultdict[str, list[str]](list)
     by_alias = defaultdict[str, list[str]](list)
@@ -143,11 +143,11 @@ def named(connection: Connection, names: Sequence[str]) -> dict[str, list[str]]:
 def find(connection: Connection, words: str, most: int) -> list[Entity]:
     """The entity of a MID, then those of exactly this name, then those with all of its words in a name."""
     worded = connection.scalars(_WORDED, {"words": folded(words), "most": most})
-    mids = dict.fromkeys([as_mid(words) or "", *named(connection, [words])[words][:most], *worded])
+    mids = dict.fromkeys([as_mid(words) or "", *mids_by_name(connection, [words])[words][:most], *worded])
     return describe(connection, [*mids])[:most]
 
 
-def offer(connection: Connection, name: str, mids: Sequence[str]) -> str:
+def describe_namesakes(connection: Connection, name: str, mids: Sequence[str]) -> str:
     """Namesakes, with what tells them apart."""
     choices = []
     for own in describe(connection, mids[:_OFFERED]):

@@ -52,9 +52,9 @@ class NewModel(NamedTuple):
     recall: float | None = None
     examples: Sequence[Crop] = ()
     """Best fitting first."""
-    grades: Sequence[EvalResult] = ()
+    evaluations: Sequence[EvalResult] = ()
     training_run_id: int | None = None
-    lesson: bytes | None = None
+    training_digest: bytes | None = None
     """A digest of what it was trained on and how, by which a run that is repeated knows its finished work."""
     checkpoint: Checkpoint | None = None
     """If its engine has one."""
@@ -68,10 +68,10 @@ class NewModel(NamedTuple):
         ratio, calibration = prior / self.prior, self.calibration.copy()
         calibration["log_odds"] += math.log(ratio)
         grades = []
-        for grade in self.grades:
+        for grade in self.evaluations:
             scaled = [ratio * old / (ratio * old + 1 - old) for old in grade.score.confidences]
             grades.append(grade._replace(score=with_changes(grade.score, confidences=scaled)))
-        return self._replace(calibration=calibration, prior=prior, grades=grades, recall=None)
+        return self._replace(calibration=calibration, prior=prior, evaluations=grades, recall=None)
 
 
 def check_names(connection: Connection, names: Sequence[str], replace: bool) -> None:
@@ -113,7 +113,7 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
             "number": numbers.get(ids[key], 0) + 1,
             "active": True,
             "checkpoint_id": new.checkpoint and checkpoints[new.checkpoint],
-            **_version_columns(new, new.depth.over(depths.get(ids[key], THOROUGH))),
+            **_version_columns(new, new.depth.with_defaults(depths.get(ids[key], THOROUGH))),
         }
         for key, new in zip(keys, models, strict=True)
     ]
@@ -131,7 +131,7 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     if crops:
         connection.execute(insert(example), crops)
     record_evaluations(
-        connection, [(version, grade) for version, new in by_version.items() for grade in new.grades]
+        connection, [(version, grade) for version, new in by_version.items() for grade in new.evaluations]
     )
 
 
@@ -177,8 +177,9 @@ def _version_columns(new: NewModel, depth: Depth) -> dict[str, Any]:
         "calibration": new.method,
         **{
             name: getattr(new, name)
-            for name in ("prior", "source", "flag", "recall", "training_run_id", "lesson", "refined_from")
+            for name in ("prior", "source", "flag", "recall", "training_run_id", "refined_from")
         },
+        "lesson": new.training_digest,
         "fingerprint": fingerprint(new.model),
         "component_count": new.model.component_count,
         "part_count": new.model.part_count,

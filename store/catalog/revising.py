@@ -21,7 +21,7 @@ def revise(connection: Connection, class_ids: Sequence[int], depth: Depth, prior
         revised = []
         for old in stored.stored_models(connection, class_ids[first : first + _CLASSES_AT_ONCE], True):
             new = old.with_prior(prior) if prior and np.float32(prior) != np.float32(old.prior) else old
-            new = new._replace(depth=depth.over(old.depth))
+            new = new._replace(depth=depth.with_defaults(old.depth))
             if _as_stored(new) != _as_stored(old):
                 revised.append(new)
         if revised:

@@ -41,7 +41,7 @@ class Run:
                 update(self._table).where(self._table.c.id == self.id).values(**state, **self._counts())
             )
 
-    def ticking(self, progress: Progress) -> Progress:
+    def with_heartbeat(self, progress: Progress) -> Progress:
         """Passes progress on, and now and then notes how far the run is, which a kill would lose."""
         last = time.monotonic()
 
@@ -76,7 +76,7 @@ def recorded(
             raise
 
 
-def already_learned(connection: Connection, lessons: Mapping[str, bytes]) -> set[str]:
+def already_trained(connection: Connection, lessons: Mapping[str, bytes]) -> set[str]:
     """The classes whose active version is from the same lesson, in a run that did not finish."""
     query = (
         select(class_.c.folded_name, model_version.c.lesson)

@@ -58,7 +58,7 @@ def stored_models(
                 method=row["calibration"],
                 examples=crops[row["id"]],
                 checkpoint=row["checkpoint_id"] and checkpoints(row["checkpoint_id"]),
-                grades=grades[row["id"]],
+                evaluations=grades[row["id"]],
                 depth=Depth(*(row[name] for name in Depth._fields)),
                 **{name: row[name] for name in _AS_STORED},
             )

@@ -53,7 +53,7 @@ def _padded(name: ColumnElement[str]) -> ColumnElement[bytes]:
     return func.substr(func.textsend(name).op("||")(bytes(8)), 1, 8)
 
 
-def same_kind(versions: Array, version: Array) -> Array:
+def same_engine(versions: Array, version: Array) -> Array:
     """Return which of the versions have the engine and the checkpoint of one."""
     mask: Array = (versions["engine"] == version["engine"]) & (
         versions["checkpoint_id"] == version["checkpoint_id"]

@@ -94,7 +94,7 @@ class Database:
             yield connection
 
     @contextmanager
-    def moment(self) -> Iterator[Connection]:
+    def read_snapshot(self) -> Iterator[Connection]:
         """A transaction that only reads, and sees the store as it was at its start."""
         with self.transaction() as connection:
             connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")

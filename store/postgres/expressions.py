@@ -33,7 +33,7 @@ def intern(connection: Connection, table: Table, **values: Any) -> int:
     )
 
 
-def by_index(connection: Connection) -> None:
+def force_index_scans(connection: Connection) -> None:
     """Have this transaction look rows up, whatever the statistics say: they lag behind a growing store."""
     plans = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
     connection.exec_driver_sql("SELECT " + ", ".join(f"set_config('{name}', 'off', true)" for name in plans))
@@ -75,5 +75,5 @@ def real(value: float) -> str:
     return f"{float(value) if value > 1e-37 else 0.0!r}::float8::real"
 
 
-FILES = f"JOIN {SCHEMA}.file_frame ff ON ff.frame_id = r.id JOIN {SCHEMA}.file f ON f.id = ff.file_id"
+JOIN_FILES = f"JOIN {SCHEMA}.file_frame ff ON ff.frame_id = r.id JOIN {SCHEMA}.file f ON f.id = ff.file_id"
 """Joins the frame `r` to each of its files, `f`, through `ff`."""

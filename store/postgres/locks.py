@@ -15,7 +15,7 @@ def stop_writers(connection: Connection) -> None:
     connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
 
 
-def hold_versions(connection: Connection, ids: Sequence[int] | Array) -> Sequence[int]:
+def lock_versions(connection: Connection, ids: Sequence[int] | Array) -> Sequence[int]:
     """Those of the versions that still exist. No class is removed until this transaction ends.
 
     Call it before touching any row that a removal would, or the two can deadlock.

@@ -11,7 +11,7 @@ import psycopg
 from psycopg.sql import SQL, Literal
 
 from sightdb.errors import SightdbError
-from sightdb.saving import kept_secret
+from sightdb.saving import load_or_create_secret
 from sightdb.store.postgres.database import Database
 
 _CANCEL, _ENCRYPTIONS = 80877102, (80877103, 80877104)
@@ -23,7 +23,7 @@ class ReaderAccess:
         if database.url:
             raise SightdbError("this store is on a server; connect to SIGHTDB_DATABASE_URL itself")
         self._database = database
-        self.password = kept_secret(database.home / "postgres" / "reader.password")
+        self.password = load_or_create_secret(database.home / "postgres" / "reader.password")
         with psycopg.connect(database.address(), user="postgres") as admin:
             admin.execute(SQL("ALTER ROLE reader PASSWORD {}").format(Literal(self.password)))
 

@@ -25,7 +25,7 @@ class Content(NamedTuple):
     """If it was stored already when the sweep looked."""
 
 
-class Known(NamedTuple):
+class StoredContent(NamedTuple):
     """A stored content, and the work that has been done on it."""
 
     content: Content
@@ -86,7 +86,7 @@ _DETACH = f"""
 """
 
 
-def hold(connection: Connection, contents: Iterable[Content]) -> dict[bytes, int]:
+def upsert_and_lock(connection: Connection, contents: Iterable[Content]) -> dict[bytes, int]:
     """Add or update contents, and return their ids. They stay locked until the transaction ends.
 
     Locks are always taken in one order. Raises PrunedError if a content with an `id` is gone.
@@ -110,11 +110,11 @@ def hold(connection: Connection, contents: Iterable[Content]) -> dict[bytes, int
     return ids
 
 
-def known(connection: Connection, digests: list[bytes]) -> dict[bytes, Known]:
+def find(connection: Connection, digests: list[bytes]) -> dict[bytes, StoredContent]:
     """Return those of the contents that are stored."""
-    found = dict[bytes, Known]()
+    found = dict[bytes, StoredContent]()
     for *facts, chunk, sampling, settings_id, versions in raw(connection).execute(_KNOWN, [digests]):
-        stored = found.setdefault(facts[0], Known(Content(*facts), {}, {}))
+        stored = found.setdefault(facts[0], StoredContent(Content(*facts), {}, {}))
         if versions:
             stored.samplings[chunk] = sampling
             stored.versions[chunk, settings_id] = versions
@@ -137,5 +137,5 @@ def delete(connection: Connection, content_ids: Sequence[int]) -> tuple[int, int
     execute(_DETACH, ["it is waiting to be read again; run `sightdb index`", ids])
     changes = detections.erase(connection, [*frames])
     execute(f"DELETE FROM {SCHEMA}.content WHERE id = ANY(%s::int8[])", [ids])
-    detections.retally(connection, changes)
+    detections.update_tallies(connection, changes)
     return len(frames), sum(frames.values())

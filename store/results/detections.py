@@ -11,7 +11,7 @@ from sightdb.results import SHOWN_CONFIDENCE
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
 
-FOUND = np.dtype(
+STORED_DETECTION = np.dtype(
     [("version_id", "i4"), ("class_id", "i4"), ("version", "i4"), ("score", "f4"), ("confidence", "f4"),
      ("box", "f4", (4,))]
 )  # fmt: skip
@@ -45,7 +45,7 @@ _TALLY = f"""
 
 
 def add(connection: Connection, frame_ids: Array, found: Array) -> Counter[int]:
-    """Write FOUND records, each in its frame. Returns the tally's change."""
+    """Write STORED_DETECTION records, each in its frame. Returns the tally's change."""
     order = np.lexsort((-found["score"], -found["confidence"], found["class_id"], frame_ids))
     frame_ids, found, places = frame_ids[order], found[order], np.arange(len(order))
     is_first = (np.diff(frame_ids, prepend=-1) != 0) | (np.diff(found["class_id"], prepend=-1) != 0)
@@ -69,7 +69,7 @@ def erase(connection: Connection, frame_ids: Sequence[int], versions: str | None
     return Counter({class_id: -count for class_id, count in raw(connection).execute(_ERASE, given)})
 
 
-def retally(connection: Connection, changes: Counter[int]) -> None:
+def update_tallies(connection: Connection, changes: Counter[int]) -> None:
     """Call it once, last in a transaction: all writers need the same few rows, and take them in one order."""
     if ids := sorted(class_id for class_id, change in changes.items() if change):
         raw(connection).execute(_TALLY, [ids, [changes[class_id] for class_id in ids]])

@@ -17,7 +17,7 @@ ABSENT = "absent"
 """The stamp of a file that was named, and is not there."""
 
 
-class Seen(NamedTuple):
+class WalkedFile(NamedTuple):
     """A file as the walk found it."""
 
     path: str
@@ -78,7 +78,9 @@ _WHOLE = f"""
 """
 
 
-def record(connection: Connection, outcomes: Sequence[tuple[Seen, int | str]], label: int | None) -> None:
+def record(
+    connection: Connection, outcomes: Sequence[tuple[WalkedFile, int | str]], label: int | None
+) -> None:
     """Point distinct files at a content id and its frames, or at the cause of their failure.
 
     Without a collection's id as `label`, a known file keeps its own.
@@ -103,7 +105,7 @@ def relink(connection: Connection, file_ids: list[int]) -> None:
     raw(connection).execute(_RELINK, {"files": file_ids})
 
 
-def still_holds(connection: Connection, seen: Seen) -> bool:
+def is_fully_indexed(connection: Connection, seen: WalkedFile) -> bool:
     """Whether all of a file was indexed, and nothing shows that it has changed since."""
     stamps = raw(connection).execute(_WHOLE, [os.fsencode(seen.path)])
     return any(seen.stamp in (None, ABSENT, stamp) for (stamp,) in stamps)

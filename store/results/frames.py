@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
 from sightdb.results import Appearance, Detection, FrameInfo
-from sightdb.store.postgres.expressions import FILES, raw, real
+from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import marks
 
@@ -15,7 +15,7 @@ _MOST_CLASSES = 12
 
 _WHERE = f"""
     SELECT f.raw_path, f.stamp, r.time_s, r.end_s, r.width, r.height, r.id, f.id
-    FROM {SCHEMA}.frame r {FILES} WHERE ff.id = %s AND NOT f.missing
+    FROM {SCHEMA}.frame r {JOIN_FILES} WHERE ff.id = %s AND NOT f.missing
 """
 _DETECTIONS = f"""
     SELECT c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
@@ -25,7 +25,7 @@ _DETECTIONS = f"""
 _TIMELINE = f"""
     WITH shown AS (
         SELECT d.class_id, ff.id, r.time_s, r.end_s, d.confidence
-        FROM {SCHEMA}.frame r {FILES} JOIN {SCHEMA}.detection d ON d.frame_id = r.id
+        FROM {SCHEMA}.frame r {JOIN_FILES} JOIN {SCHEMA}.detection d ON d.frame_id = r.id
         WHERE f.id = %s AND r.time_s IS NOT NULL AND d.rank = 1 AND d.confidence >= {{}}
     ), main AS (
         SELECT class_id, sum(confidence) AS weight FROM shown GROUP BY 1 ORDER BY 2 DESC LIMIT {_MOST_CLASSES}

@@ -14,13 +14,13 @@ DEFAULT_CAP_BYTES = 20 * 10**9
 _WITH_PAGES = 1.05
 
 
-class Kept(NamedTuple):
+class CachedWindows(NamedTuple):
     checkpoint_id: int
     max_pixels: int
     windows: bytes
 
 
-class Recalled(NamedTuple):
+class CachedFrame(NamedTuple):
     """A stored frame."""
 
     time_s: float | None
@@ -66,7 +66,7 @@ def clear(connection: Connection) -> None:
     connection.execute(text(f"TRUNCATE {SCHEMA}.kept_windows"))
 
 
-def add(connection: Connection, rows: Sequence[tuple[int, Kept]]) -> None:
+def add(connection: Connection, rows: Sequence[tuple[int, CachedWindows]]) -> None:
     """Those of the frames' windows that fit. Workers that write at once may pass the cap by a batch each."""
     if rows:
         keys = [(frame_id, new.checkpoint_id, new.max_pixels) for frame_id, new in rows]
@@ -76,19 +76,19 @@ def add(connection: Connection, rows: Sequence[tuple[int, Kept]]) -> None:
         raw(connection).cursor().executemany(_ADD, [(frame_id, *own) for frame_id, own in rows[:fitting]])
 
 
-def recall(
+def load(
     connection: Connection, chunks: Sequence[tuple[bytes, int]], checkpoint_ids: list[int], max_pixels: int
-) -> Iterator[tuple[int, list[Recalled]]]:
+) -> Iterator[tuple[int, list[CachedFrame]]]:
     """The index and the frames of each chunk whose frames all have those checkpoints' windows.
 
     A chunk is given as its content's SHA-256 and its number.
     """
-    found = dict[int, dict[float | None, Recalled]]()
+    found = dict[int, dict[float | None, CachedFrame]]()
     given = [[own for own, _ in chunks], [own for _, own in chunks], checkpoint_ids, max_pixels]
     for index, time_s, width, height, checkpoint_id, windows in raw(connection).execute(
         _RECALL, given, binary=True
     ):
-        own = found.setdefault(index, {}).setdefault(time_s, Recalled(time_s, (width, height), {}))
+        own = found.setdefault(index, {}).setdefault(time_s, CachedFrame(time_s, (width, height), {}))
         own.windows.update({checkpoint_id: windows} if windows else {})
     for index, frames in found.items():
         if all(len(own.windows) == len(checkpoint_ids) for own in frames.values()):

@@ -125,7 +125,7 @@ def rename_picture(connection: Connection, old: bytes, new: bytes) -> None:
 def _sort_frames(connection: Connection, picture: bytes, time_s: float | None, class_id: int) -> None:
     """Apply a class's marks to one moment of every content that shows a picture."""
     for (frame,) in raw(connection).execute(_FRAMES_UNDER, [picture, time_s]).fetchall():
-        detections.retally(connection, _sort(connection, frame, class_id, rescored=False))
+        detections.update_tallies(connection, _sort(connection, frame, class_id, rescored=False))
 
 
 def apply(connection: Connection, claimed: dict[int, str]) -> Counter[int]:
@@ -145,7 +145,9 @@ def _sort(connection: Connection, frame: int, class_id: int, rescored: bool) -> 
     shown = [
         (0, class_id, version, score, sure, box) for _, wrong, version, score, sure, *box in rows if not wrong
     ]
-    changes = detections.add(connection, np.full(len(shown), frame), np.array(shown, detections.FOUND))
+    changes = detections.add(
+        connection, np.full(len(shown), frame), np.array(shown, detections.STORED_DETECTION)
+    )
     changes[class_id] -= sum(row[0] for row in rows)
     return changes
 

@@ -72,14 +72,14 @@ def mark_missing(connection: Connection, paths: Sequence[str]) -> None:
     raw(connection).execute(_MARK_MISSING, {"paths": [*map(os.fsencode, paths)]})
 
 
-def former_places(connection: Connection) -> list[tuple[str, bool]]:
+def previous_paths(connection: Connection) -> list[tuple[str, bool]]:
     """Return the paths that newly arrived files may have left, each with whether an arrival has its stamp."""
     if not raw(connection).execute(_HAS_ARRIVALS).rowcount:
         return []
     return [(os.fsdecode(path), is_same) for path, is_same in raw(connection).execute(_FORMER_PLACES)]
 
 
-def hand_over_labels(connection: Connection, label: int | None) -> None:
+def inherit_labels(connection: Connection, label: int | None) -> None:
     """Give each arrival the labels of the missing file that it was. The sweep's own `label` goes first."""
     if raw(connection).execute(_HAS_ARRIVALS).rowcount:
         stop_writers(connection)

@@ -13,7 +13,7 @@ from sightdb.store.postgres.expressions import intern, raw
 from sightdb.store.postgres.schema import SCHEMA, snapshot
 
 
-class Bare(NamedTuple):
+class MarkWithoutPixels(NamedTuple):
     """A mark that has no pixels yet, and a file that showed its picture when it was last swept."""
 
     mark_id: int
@@ -61,16 +61,20 @@ _FRAME = f"""
 """
 
 
-def bare_marks(connection: Connection, mark_id: int | None = None, class_id: int | None = None) -> list[Bare]:
+def marks_without_pixels(
+    connection: Connection, mark_id: int | None = None, class_id: int | None = None
+) -> list[MarkWithoutPixels]:
     """Return an entry for each file of each mark with no pixels: of one mark, of one class, or of all."""
     rows = raw(connection).execute(_BARE, [mark_id, class_id], binary=True)
     return [
-        Bare(key, path and os.fsdecode(path), stamp, time_s, (width, height), (x0, y0, x1, y1), *rest)
+        MarkWithoutPixels(
+            key, path and os.fsdecode(path), stamp, time_s, (width, height), (x0, y0, x1, y1), *rest
+        )
         for key, path, stamp, time_s, width, height, x0, y0, x1, y1, *rest in rows
     ]
 
 
-def attach(connection: Connection, mark: Bare, frame_jpeg: bytes, crop: Crop) -> None:
+def attach(connection: Connection, mark: MarkWithoutPixels, frame_jpeg: bytes, crop: Crop) -> None:
     digest = hashlib.sha256(repr(mark.size).encode() + frame_jpeg).digest()
     key = intern(
         connection, snapshot, digest=digest, jpeg=frame_jpeg, width=mark.size[0], height=mark.size[1]

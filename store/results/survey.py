@@ -14,7 +14,7 @@ from sightdb.store.postgres.expressions import below
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import sources
 from sightdb.store.results.coverage import Scope
-from sightdb.store.results.files import ABSENT, Seen
+from sightdb.store.results.files import ABSENT, WalkedFile
 
 _BATCH = 2000
 
@@ -79,7 +79,7 @@ _UNMET = f"""
 class Survey:
     """Takes a connection from `Database.session`. A path that is met twice counts once."""
 
-    def __init__(self, session: psycopg.Connection[Any], met: Iterable[Seen]) -> None:
+    def __init__(self, session: psycopg.Connection[Any], met: Iterable[WalkedFile]) -> None:
         self._session = session
         session.execute("SET jit = off")
         session.execute(_STAGE)
@@ -88,7 +88,7 @@ class Survey:
                 copy.write_row((os.fsencode(seen.path), seen.stamp, seen.metadata, seen.manifest_id))
         session.execute("ANALYZE met")
 
-    def described_twice(self) -> str | None:
+    def path_with_conflicting_columns(self) -> str | None:
         """A path that came with two sets of columns, of which the last counts."""
         return next((os.fsdecode(path) for (path,) in self._session.execute(_DIFFERING)), None)
 
@@ -101,7 +101,7 @@ class Survey:
         self._session.execute("ANALYZE listed")
         sources.add_listed(self._session)
 
-    def settle(
+    def compare(
         self,
         work: Mapping[tuple[int, bool], Sequence[Scope]],
         label: int | None,
@@ -134,19 +134,19 @@ class Survey:
                 session.execute(_REFRESH, [label])
         return Counter({state: count for state, count, _ in counts})
 
-    def pending(self) -> Iterator[Seen]:
+    def pending(self) -> Iterator[WalkedFile]:
         for rows in self._batches("pending", _PENDING):
-            yield from (Seen(os.fsdecode(path), *rest) for path, *rest in rows)
+            yield from (WalkedFile(os.fsdecode(path), *rest) for path, *rest in rows)
 
-    def read_before(self) -> Iterator[list[int]]:
+    def previous_contents(self) -> Iterator[list[int]]:
         """Batches of the ids of the contents that pending files held."""
         return ([key for (key,) in rows] for rows in self._batches("contents", _READ_BEFORE))
 
-    def met_any(self, folder: str) -> bool:
+    def visited_any(self, folder: str) -> bool:
         inside = "SELECT FROM surveyed WHERE raw_path > %s AND raw_path < %s LIMIT 1"
         return bool(self._session.execute(inside, below(folder)).rowcount)
 
-    def unmet(self, folder: str) -> Iterator[list[str]]:
+    def unvisited(self, folder: str) -> Iterator[list[str]]:
         """Batches of the stored paths in a folder that the walk did not meet."""
         batches = self._batches("paths", _UNMET, *below(folder))
         return ([os.fsdecode(path) for (path,) in rows] for rows in batches)

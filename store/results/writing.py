@@ -9,33 +9,33 @@ from sqlalchemy import Connection
 
 from sightdb.detect.arrays import Array
 from sightdb.errors import SightdbError
-from sightdb.store.postgres.expressions import by_index, raw
-from sightdb.store.postgres.locks import hold_versions
+from sightdb.store.postgres.expressions import force_index_scans, raw
+from sightdb.store.postgres.locks import lock_versions
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import contents, detections, files, kept_windows, marks
 from sightdb.store.results.contents import Content
 from sightdb.store.results.coverage import Scope, claim, within
-from sightdb.store.results.files import Seen
-from sightdb.store.results.kept_windows import Kept
+from sightdb.store.results.files import WalkedFile
+from sightdb.store.results.kept_windows import CachedWindows
 
 
-class Frame(NamedTuple):
+class ScoredFrame(NamedTuple):
     time_s: float | None
     end_s: float | None
     size: tuple[int, int]
     """(width, height)"""
     found: Array
-    """FOUND records."""
-    kept: Sequence[Kept] = ()
+    """STORED_DETECTION records."""
+    kept: Sequence[CachedWindows] = ()
 
 
-class Scored(NamedTuple):
+class ScoredChunk(NamedTuple):
     """All frames of a chunk, as the versions in `scope` saw them."""
 
     content: Content
     chunk: int
     scope: Scope
-    frames: list[Frame]
+    frames: list[ScoredFrame]
 
 
 _OLD_FRAMES = f"""
@@ -65,20 +65,25 @@ _ADD_FRAMES = f"""
 
 
 def write(
-    connection: Connection, filed: Sequence[tuple[Seen, Content]], scored: Sequence[Scored], label: int | None
+    connection: Connection,
+    filed: Sequence[tuple[WalkedFile, Content]],
+    scored: Sequence[ScoredChunk],
+    label: int | None,
 ) -> tuple[int, int]:
     """Store distinct chunks in place of their classes' older detections, and point files at their contents.
 
     Returns how many frames and detections were written.
     """
-    by_index(connection)
+    force_index_scans(connection)
     # What a crash loses, the next sweep does again.
     raw(connection).execute("SET LOCAL synchronous_commit = off")
     found = np.concatenate(
-        [np.empty(0, detections.FOUND), *(own.found for one in scored for own in one.frames)]
+        [np.empty(0, detections.STORED_DETECTION), *(own.found for one in scored for own in one.frames)]
     )
-    alive = hold_versions(connection, np.unique(found["version_id"]))
-    ids = contents.hold(connection, [*(content for _, content in filed), *(one.content for one in scored)])
+    alive = lock_versions(connection, np.unique(found["version_id"]))
+    ids = contents.upsert_and_lock(
+        connection, [*(content for _, content in filed), *(one.content for one in scored)]
+    )
     changes, frames, kept = Counter[int](), 0, np.isin(found["version_id"], alive)
     if scored:
         frame_ids, claimed = _replace_frames(
@@ -96,12 +101,12 @@ def write(
         )
         frames = sum(versions != "{}" for versions in claimed)
     files.record(connection, [(seen, ids[content.sha256]) for seen, content in filed], label)
-    detections.retally(connection, changes)
+    detections.update_tallies(connection, changes)
     return frames, int(kept.sum())
 
 
 def _replace_frames(
-    connection: Connection, content_ids: list[int], scored: Sequence[Scored], changes: Counter[int]
+    connection: Connection, content_ids: list[int], scored: Sequence[ScoredChunk], changes: Counter[int]
 ) -> tuple[Array, list[str]]:
     """For each frame in turn, its id and the versions to write, whose classes it now has no rows of."""
     execute = raw(connection).execute

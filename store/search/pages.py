@@ -12,7 +12,7 @@ from sightdb.results import Detection, Hit
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.matches import LAST, Key, Match, matches
-from sightdb.store.search.statements import Query, numbers
+from sightdb.store.search.statements import Query, array_literal
 
 FIRST: Key = (-math.inf, b"", 0)
 
@@ -119,7 +119,7 @@ class _Runs:
             ) ends(before_s, after_s), LATERAL (
                 SELECT min(time_s), max(time_s), max(end_s) {frames}
                 AND time_s > coalesce(before_s, -1) AND time_s < coalesce(after_s, 'infinity')
-            ) run WHERE seed.id = ANY({numbers([seed.frame for seed in seeds])})
+            ) run WHERE seed.id = ANY({array_literal([seed.frame for seed in seeds])})
             """,
             prepare=False,
         )
@@ -131,7 +131,7 @@ def _evidence(connection: Connection, query: Query, frames: list[int]) -> dict[i
     rows = raw(connection).execute(
         f"""
         SELECT r.id, c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
-        FROM unnest({numbers(sorted({*frames}))}::int8[]) r(id),
+        FROM unnest({array_literal(sorted({*frames}))}::int8[]) r(id),
         LATERAL (SELECT DISTINCT * FROM ({query.evidence}) own) e(class_id, rank),
         LATERAL (
             SELECT * FROM {SCHEMA}.detection

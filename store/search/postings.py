@@ -10,7 +10,7 @@ from sightdb.detect.arrays import Array
 from sightdb.store.postgres.expressions import raw, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.language import Absent, Count, Either, Like, Node
-from sightdb.store.search.statements import Query, numbers
+from sightdb.store.search.statements import Query, array_literal
 
 _BEST_FIRST = "ORDER BY confidence DESC, frame_id DESC"
 _ENTRIES_A_SCORING = 12  # Reading so many entries of the index costs about as much as scoring a frame.
@@ -57,7 +57,7 @@ class Postings:
         )
         if len(self._classes) == 1:
             return one.replace("%s", str(self._classes[0]))
-        every = f"unnest({numbers(self._classes)}::int[]) c, LATERAL ({one.replace('%s', 'c')}) own"
+        every = f"unnest({array_literal(self._classes)}::int[]) c, LATERAL ({one.replace('%s', 'c')}) own"
         return f"SELECT own.* FROM {every} {_BEST_FIRST} LIMIT {together or each}"
 
 
@@ -126,7 +126,7 @@ class Prospects:
 
     def _list(self, count: Count) -> Postings:
         """A count of several classes is no surer than their best object."""
-        classes, least, _ = self._query.meanings[count.term]
+        classes, least, _ = self._query.resolved[count.term]
         return self._postings(classes, count.least if len(classes) == 1 else 1, least)
 
     def _counts(self, node: Node) -> list[Count]:

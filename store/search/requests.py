@@ -20,7 +20,7 @@ from sightdb.store.search.language import Absent, All, Count, Like, Node, Term, 
 from sightdb.store.search.matches import score_frames
 from sightdb.store.search.pages import FIRST, as_hits, page
 from sightdb.store.search.resolving import meaning, understand
-from sightdb.store.search.statements import Query, Within
+from sightdb.store.search.statements import FileFilter, Query
 
 log = logging.getLogger(__name__)
 
@@ -48,15 +48,15 @@ _OBJECTS = f"""
 """
 
 
-def within(connection: Connection, label: str | None, path: str | None) -> Within:
+def within(connection: Connection, label: str | None, path: str | None) -> FileFilter:
     if label is None:
-        return Within(None, path)
+        return FileFilter(None, path)
     found = connection.scalar(
         select(collection.c.id).where(collection.c.name == checked(label, "collection"))
     )
     if found is None:
         raise SightdbError(f"there is no collection {label!r}; `sightdb status` lists them")
-    return Within(found, path)
+    return FileFilter(found, path)
 
 
 def frame_at(connection: Connection, path: str, stamp: str | None, time_s: float) -> int | None:
@@ -75,21 +75,23 @@ def objects_in(connection: Connection, frame_id: int) -> tuple[int, Example]:
     return rows[0][0], [(name, sureness) for _, name, sureness in rows if name]
 
 
-def prepare(connection: Connection, text: str, example: Example | None, files: Within, least: float) -> Query:
+def prepare(
+    connection: Connection, text: str, example: Example | None, files: FileFilter, least: float
+) -> Query:
     """With an example, the text may be empty."""
     parts = [understand(connection, text)] if text.strip() or example is None else []
     parts += [] if example is None else [_like(example, least)]
     root = All((*parts,)) if len(parts) > 1 else parts[0]
-    meanings = {term: meaning(connection, text, term, least) for term in dict.fromkeys(terms(root))}
+    resolved = {term: meaning(connection, text, term, least) for term in dict.fromkeys(terms(root))}
     versions = {}
     for term in {term for leaf in leaves(root) if isinstance(leaf, Absent) for term in terms(leaf)}:
-        rows = raw(connection).execute(_VERSIONS, [[*meanings[term].classes]]).fetchall()
+        rows = raw(connection).execute(_VERSIONS, [[*resolved[term].classes]]).fetchall()
         versions[term] = [own for own, _ in rows] * all(is_swept for _, is_swept in rows)
         if not versions[term]:
             log.warning(
                 "No frame has been swept for all of %r, so none is known to be without it.", term.name
             )
-    return Query(root, meanings, files, versions)
+    return Query(root, resolved, files, versions)
 
 
 def _like(example: Example, least: float) -> Node:
@@ -109,16 +111,16 @@ def _like(example: Example, least: float) -> Node:
 def answer(connection: Connection, query: Query, limit: int, token: str | None) -> Hits:
     """A token holds the last hit's key, and the rarities that ranked it, so a sweep shifts no later page."""
     after, passed = FIRST, 0
-    digest = zlib.crc32(ascii((query.root, query.within)).encode())
+    digest = zlib.crc32(ascii((query.root, query.files)).encode())
     if token is not None:
         try:
             own, passed, score, path, time_s, *rarities = json.loads(base64.urlsafe_b64decode(token))
             after = float(score), os.fsencode(path), float(time_s)
             if own != digest or not all(0 < rarity < 100 for rarity in rarities) or not 0 <= passed < 2**31:
                 raise ValueError
-            pairs = zip(query.meanings.items(), rarities, strict=True)
+            pairs = zip(query.resolved.items(), rarities, strict=True)
             query = query._replace(
-                meanings={term: old._replace(rarity=float(new)) for (term, old), new in pairs}
+                resolved={term: old._replace(rarity=float(new)) for (term, old), new in pairs}
             )
         except (ValueError, TypeError):
             raise SightdbError("that page's token is not from this search; start again without it") from None
@@ -127,7 +129,7 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
     hits.sql = query.statement
     if last:
         state = [digest, passed + limit, last[0], os.fsdecode(last[1]), last[2]]
-        state += [own.rarity for own in query.meanings.values()]
+        state += [own.rarity for own in query.resolved.values()]
         hits.next = base64.urlsafe_b64encode(json.dumps(state, separators=(",", ":")).encode()).decode()
     return hits
 
@@ -135,7 +137,7 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
 def extremes(connection: Connection, name: str, count: int) -> tuple[list[Hit], list[Hit]]:
     """A class's best hits, and its weakest that a search shows. Each come best first."""
     own = meaning(connection, name, term := Term(name, only=True), SHOWN_CONFIDENCE)
-    query = Query(Count(term), {term: own}, Within(), {})
+    query = Query(Count(term), {term: own}, FileFilter(), {})
     shown = f"SELECT frame_id FROM {SCHEMA}.detection WHERE class_id = {own.classes[0]} AND {TALLIED}"
     weakest = f"({shown} ORDER BY confidence LIMIT {count})"
     found = sorted(score_frames(connection, query, weakest, 0), key=lambda match: match.key)[-count:]

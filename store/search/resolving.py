@@ -17,9 +17,9 @@ from sightdb.store.search.language import Count, Node, Term, check_length, parse
 log = logging.getLogger(__name__)
 
 
-class Meaning(NamedTuple):
+class ResolvedTerm(NamedTuple):
     classes: tuple[int, ...]
-    least: float
+    min_confidence: float
     """The lowest confidence that counts."""
     rarity: float
     """An inverse document frequency. It is rounded, so that a sweep seldom changes a ranking."""
@@ -44,7 +44,7 @@ def understand(connection: Connection, query: str) -> Node:
     return parse(query)
 
 
-def meaning(connection: Connection, query: str, term: Term, least: float) -> Meaning:
+def meaning(connection: Connection, query: str, term: Term, least: float) -> ResolvedTerm:
     """`least` holds for a term that sets no confidence of its own."""
     try:
         classes = sorted(_classes(connection, checked(term.name, "class"), term.only))
@@ -53,7 +53,7 @@ def meaning(connection: Connection, query: str, term: Term, least: float) -> Mea
     if own := [condition for condition in term.conditions if condition.subject == "confidence"]:
         least = max((value for _, sign, value in own if sign[0] == ">"), default=0)
     ((frames, showing),) = raw(connection).execute(_FREQUENCY, [classes])
-    return Meaning((*classes,), least, round(math.log(1 + frames / min(1 + showing, frames)), 1))
+    return ResolvedTerm((*classes,), least, round(math.log(1 + frames / min(1 + showing, frames)), 1))
 
 
 def _class(connection: Connection, name: str) -> tuple[int, str | None] | None:
@@ -70,21 +70,25 @@ def _classes(connection: Connection, name: str, only: bool) -> set[int]:
     own, mid = _class(connection, name), as_mid(name)
     if only:
         return {*catalog.class_ids(connection, [name])}
-    mids = [mid] if mid else entities.named(connection, [name])[name]
+    mids = [mid] if mid else entities.mids_by_name(connection, [name])[name]
     found = {one: classes for one in mids[:_MOST_NAMESAKES] if (classes := _under(connection, one))}
     if own:
         if found.keys() - {own[1]}:
-            log.warning("Searching for the class %r, though %s", name, entities.offer(connection, name, mids))
+            log.warning(
+                "Searching for the class %r, though %s",
+                name,
+                entities.describe_namesakes(connection, name, mids),
+            )
         return {own[0], *found.get(own[1] or "", [])}
     if len(found) > 1 or len(mids) > _MOST_NAMESAKES:
         raise SightdbError(
-            f"{entities.offer(connection, name, [*found] or mids)}; search for one of those MIDs"
+            f"{entities.describe_namesakes(connection, name, [*found] or mids)}; search for one of those MIDs"
         )
     for one, classes in found.items():
         if len(mids) > 1:
             log.warning(
                 "%s. Only %s has classes, so that is searched for.",
-                entities.offer(connection, name, mids),
+                entities.describe_namesakes(connection, name, mids),
                 one,
             )
         return {*classes}

@@ -8,7 +8,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sightdb.store.postgres.expressions import FILES, below, box_area, box_gap, real, same_object, shared_area
+from sightdb.store.postgres.expressions import (
+    JOIN_FILES,
+    below,
+    box_area,
+    box_gap,
+    real,
+    same_object,
+    shared_area,
+)
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.language import (
     Absent,
@@ -23,7 +31,7 @@ from sightdb.store.search.language import (
     needs_an_object,
     terms,
 )
-from sightdb.store.search.resolving import Meaning
+from sightdb.store.search.resolving import ResolvedTerm
 
 
 def _longer_side(box: str) -> str:
@@ -48,7 +56,7 @@ _SCORED = (
 )
 
 
-def numbers(values: Sequence[int]) -> str:
+def array_literal(values: Sequence[int]) -> str:
     return "'{" + ",".join(map(str, values)) + "}'"
 
 
@@ -62,7 +70,7 @@ def _parts(node: All | Either | Like | Related) -> list[Node]:
     )
 
 
-class Within(NamedTuple):
+class FileFilter(NamedTuple):
     """Which files are searched."""
 
     collection_id: int | None = None
@@ -82,8 +90,8 @@ class Within(NamedTuple):
 
 class Query(NamedTuple):
     root: Node
-    meanings: Mapping[Term, Meaning]
-    within: Within
+    resolved: Mapping[Term, ResolvedTerm]
+    files: FileFilter
     versions: Mapping[Term, list[str]]
     """For a term that is negated, the versions of each of its classes. Empty if one has seen no frame."""
     left_out: int = 0
@@ -101,7 +109,7 @@ class Query(NamedTuple):
 
     def _rarity(self, node: Node) -> float:
         if isinstance(node, Count):
-            return self.meanings[node.term].rarity
+            return self.resolved[node.term].rarity
         assert not isinstance(node, Absent)
         return (sum if isinstance(node, All | Related) else min)([*map(self._rarity, _parts(node))])
 
@@ -121,19 +129,19 @@ class Query(NamedTuple):
             frames = f"(SELECT * FROM {frames} WHERE id IN ({self._showing(self.root)})) r"
         return (
             f"SELECT ff.id AS frame_id, f.path, r.time_s, r.end_s, r.score\n"
-            f"FROM (\n  SELECT r.*, {self.final_score} AS score\n  FROM {frames} OFFSET 0\n) r\n{FILES}\n"
+            f"FROM (\n  SELECT r.*, {self.final_score} AS score\n  FROM {frames} OFFSET 0\n) r\n{JOIN_FILES}\n"
             f"WHERE r.score IS NOT NULL AND"
-            f" {self.within.condition}{f' AND r.id <> {self.left_out}' * bool(self.left_out)}\n"
+            f" {self.files.condition}{f' AND r.id <> {self.left_out}' * bool(self.left_out)}\n"
             "ORDER BY r.score DESC, f.raw_path, r.time_s"
         )
 
     def _showing(self, node: Node) -> str:
         """The frames that can match."""
         if isinstance(node, Count):
-            own = self.meanings[node.term]
+            own = self.resolved[node.term]
             return (
-                f"SELECT frame_id FROM {_DETECTION} WHERE class_id = ANY({numbers(own.classes)})"
-                f" AND confidence >= {real(own.least)}"
+                f"SELECT frame_id FROM {_DETECTION} WHERE class_id = ANY({array_literal(own.classes)})"
+                f" AND confidence >= {real(own.min_confidence)}"
             )
         assert not isinstance(node, Absent)
         parts = _parts(node)
@@ -157,7 +165,7 @@ class Query(NamedTuple):
         if isinstance(node, Count):
             belongs = self._is(node.term, "d", node.least > 1)
             own = f"SELECT ln(d.confidence::float8) FROM {_DETECTION} d WHERE {belongs}"
-            if len(self.meanings[node.term].classes) == 1 and not node.term.conditions:
+            if len(self.resolved[node.term].classes) == 1 and not node.term.conditions:
                 return f"({own} AND d.rank = {node.least})"
             return f"({own} ORDER BY 1 DESC OFFSET {node.least - 1} LIMIT 1)"
         weights = self.weights(node)
@@ -184,9 +192,9 @@ class Query(NamedTuple):
 
     def _is(self, term: Term, box: str, once: bool = False) -> str:
         """Whether a detection of the frame is one of the term's. With `once`, only its object's best is."""
-        classes, least, _ = self.meanings[term]
+        classes, least, _ = self.resolved[term]
         # Adding 0 keeps Postgres from looking each class up, when the frame has only a few rows.
-        among = f"= {classes[0]}" if len(classes) == 1 else f"+ 0 = ANY({numbers(classes)})"
+        among = f"= {classes[0]}" if len(classes) == 1 else f"+ 0 = ANY({array_literal(classes)})"
         parts = [
             f"{box}.frame_id = r.id",
             f"{box}.class_id {among}",
@@ -207,7 +215,7 @@ class Query(NamedTuple):
     def _pairs(self, node: Related) -> str:
         """Nothing is related to itself, under whichever names."""
         parts = [self._is(node.first, "a"), self._is(node.second, "b"), _RELATIONS[node.relation]]
-        if {*self.meanings[node.first].classes} & {*self.meanings[node.second].classes}:
+        if {*self.resolved[node.first].classes} & {*self.resolved[node.second].classes}:
             parts.append(f"NOT {same_object('a', 'b')}")
         return f"FROM {_DETECTION} a, {_DETECTION} b WHERE " + "\n      AND ".join(parts)
 

@@ -94,7 +94,11 @@ def test_a_released_pack_opens_whole(library, tmp_path):
     for old, new in zip(
         read_pack(RELEASED / "classes.pack"), read_pack(tmp_path / "again.pack"), strict=True
     ):
-        assert (old.examples, old.grades, old.checkpoint) == (new.examples, new.grades, new.checkpoint)
+        assert (old.examples, old.evaluations, old.checkpoint) == (
+            new.examples,
+            new.evaluations,
+            new.checkpoint,
+        )
         assert [a.tobytes() for a in (*old.model, old.calibration)] == [
             a.tobytes() for a in (*new.model, new.calibration)
         ]

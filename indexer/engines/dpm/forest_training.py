@@ -67,7 +67,9 @@ def train_forest(
         ranges = scale_ranges(course)
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         count = workers.number or max(1, min(available_cores(), memory // _BYTES_A_WORKER))
-        with counted_map(workers.here()._replace(number=count), recipe.trees, run.ticking(progress)) as each:
+        with counted_map(
+            workers.here()._replace(number=count), recipe.trees, run.with_heartbeat(progress)
+        ) as each:
             trees = [
                 *each(functools.partial(grow_tree, ForestExamples.of(course), recipe), range(recipe.trees))
             ]

@@ -18,7 +18,7 @@ from sightdb.detect.dpm.proposers.wta.buckets import Buckets
 from sightdb.detect.dpm.proposers.wta.proposer import PLACES, WtaProposer, hash_parts
 from sightdb.detect.settings import Settings
 from sightdb.store.bank import forests
-from sightdb.store.bank.loading import Derived, Segment, load_segments
+from sightdb.store.bank.loading import DerivedTables, Segment, load_segments
 from sightdb.store.catalog.classes import class_names
 from sightdb.store.catalog.names import folded
 from sightdb.store.postgres.database import Database
@@ -58,7 +58,7 @@ def _sketch_tables(models: Models) -> dict[str, Array]:
     return {**templates._asdict(), "terms": terms}
 
 
-_SKETCH = Derived("sketch", [*Templates._fields, "terms"], _sketch_tables)
+_SKETCH = DerivedTables("sketch", [*Templates._fields, "terms"], _sketch_tables)
 
 
 def _sketch_proposer(segment: Segment, budget: float) -> SketchProposer:
@@ -67,7 +67,7 @@ def _sketch_proposer(segment: Segment, budget: float) -> SketchProposer:
     return SketchProposer(segment.models, Templates.from_buffers(*templates), terms, CascadeBudget.of(budget))
 
 
-def _wta(database: Database, versions: Array, settings: Settings) -> tuple[list[Derived], Build]:
+def _wta(database: Database, versions: Array, settings: Settings) -> tuple[list[DerivedTables], Build]:
     def build(segment: Segment, budget: float) -> Proposer:
         templates, buckets = (
             _sketch_proposer(segment, budget).templates,
@@ -78,11 +78,11 @@ def _wta(database: Database, versions: Array, settings: Settings) -> tuple[list[
     name = "-".join(map(str, ["wta", *vars(settings.wta).values()]))
     return [
         _SKETCH,
-        Derived(name, Buckets._fields, lambda models: hash_parts(models, settings.wta)._asdict()),
+        DerivedTables(name, Buckets._fields, lambda models: hash_parts(models, settings.wta)._asdict()),
     ], build
 
 
-def _hough(database: Database, versions: Array, settings: Settings) -> tuple[list[Derived], Build]:
+def _hough(database: Database, versions: Array, settings: Settings) -> tuple[list[DerivedTables], Build]:
     from sightdb.detect.dpm.proposers.hough.proposer import ForestVoter, HoughProposer
 
     known, forest = forests.load(database, settings.hough.forest)
@@ -104,7 +104,7 @@ def _hough(database: Database, versions: Array, settings: Settings) -> tuple[lis
     return [_SKETCH], build
 
 
-_KINDS: dict[str, Callable[[Database, Array, Settings], tuple[list[Derived], Build]]] = {
+_KINDS: dict[str, Callable[[Database, Array, Settings], tuple[list[DerivedTables], Build]]] = {
     "exact": lambda *_: ([], lambda segment, budget: ExactProposer(segment.models)),
     "sketch": lambda *_: ([_SKETCH], _sketch_proposer),
     "wta": _wta,

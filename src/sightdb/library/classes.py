@@ -99,7 +99,7 @@ class Classes(Opened):
 
         digest = checkpoints.identify(recipe.checkpoint).digest
         with self._database.transaction() as connection:
-            mids = entities.chosen(
+            mids = entities.select_mids(
                 connection, under and resolve_entity(connection, under), kind, _MOST_ENTITIES + 1
             )
             if not 0 < len(mids) <= _MOST_ENTITIES:
@@ -112,7 +112,7 @@ class Classes(Opened):
             return TrainingReport(None, [], {})
         # A run that is resumed must settle the rest of its classes as it did the first.
         recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
-        recipe = engine_class(recipe.engine).bulk_defaults.settle(recipe, len(mids))
+        recipe = engine_class(recipe.engine).bulk_defaults.apply_to(recipe, len(mids))
         return self.add_classes(classes, recipe=recipe, progress=progress)
 
     def train(
@@ -153,7 +153,7 @@ class Classes(Opened):
         from sightdb.store.catalog.revising import revise
 
         Recipe(budget=budget, prior=prior, floor=floor)  # It checks their ranges.
-        wanted = depth.Depth(budget, floor).over(depth.THOROUGH if thorough else depth.Depth())
+        wanted = depth.Depth(budget, floor).with_defaults(depth.THOROUGH if thorough else depth.Depth())
         with self._database.transaction() as connection:
             ids = [*dict.fromkeys(catalog.class_ids(connection, chosen(names) or []))]
             revise(connection, ids, wanted, prior)

@@ -38,5 +38,5 @@ class Forests(Opened):
     def forest(self) -> ForestInfo:
         from sightdb.store.catalog.forests import describe
 
-        with self._database.moment() as connection:
+        with self._database.read_snapshot() as connection:
             return describe(connection)[0]

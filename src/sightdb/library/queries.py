@@ -24,7 +24,7 @@ from sightdb.requests import PathLike
 from sightdb.results import SHOWN_CONFIDENCE, Hits, Rows
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
-from sightdb.store.postgres.expressions import by_index
+from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
 from sightdb.store.search import requests as asking
 from sightdb.store.search.shallowness import shallowness
@@ -37,8 +37,8 @@ _FORMATS = {".json": "coco", ".csv": "csv", ".parquet": "parquet"}
 
 def _warn_if_shallow(connection: Connection, query: Query) -> None:
     by_confidence = defaultdict[float, list[int]](list)
-    for meaning in query.meanings.values():
-        by_confidence[meaning.least] += meaning.classes
+    for meaning in query.resolved.values():
+        by_confidence[meaning.min_confidence] += meaning.classes
     for least, class_ids in by_confidence.items():
         for notice in shallowness(connection, class_ids, least):
             log.warning("%s", notice)
@@ -69,8 +69,8 @@ class Queries(Opened):
         default = SHOWN_CONFIDENCE if precision is None else 0
         least = default if min_confidence is None else chance(min_confidence)
         left_out, example = (0, None) if like is None else example_objects(self._database, like, at_s, least)
-        with self._database.moment() as connection:
-            by_index(connection)
+        with self._database.read_snapshot() as connection:
+            force_index_scans(connection)
             files = asking.within(connection, collection, None if path is None else canonical(path))
             asked = asking.prepare(connection, query, example, files, least)._replace(left_out=left_out)
             if precision is not None:
@@ -104,7 +104,7 @@ class Queries(Opened):
             if isinstance(target, str | os.PathLike)
             else nullcontext(target)
         )
-        with output as file, self._database.moment() as connection:
+        with output as file, self._database.read_snapshot() as connection:
             files = asking.within(connection, collection, None if path is None else canonical(path))
             frames = None if query is None else asking.prepare(connection, query, None, files, min_confidence)
             ids = None if names is None else catalog.class_ids(connection, names)

@@ -16,7 +16,7 @@ from sightdb.requests import NewClass
 from sightdb.results import SHOWN_CONFIDENCE, Box, ClassDetails, ClassInfo, FrameInfo, Progress, Refinement
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import entities, revising, runs, stored
-from sightdb.store.postgres.expressions import by_index
+from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.results import frames, marks
 
 if TYPE_CHECKING:
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 class Review(Opened):
     def frame(self, frame_id: int, *, min_confidence: float = SHOWN_CONFIDENCE) -> FrameInfo:
         """A frame's detections and marks, and its video's timeline."""
-        with self._database.moment() as connection:
-            by_index(connection)
+        with self._database.read_snapshot() as connection:
+            force_index_scans(connection)
             return frames.describe(connection, int(frame_id), chance(min_confidence))
 
     def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> "Image.Image":
@@ -113,7 +113,7 @@ class Review(Opened):
             ).classes[0]
 
     def class_details(self, name: str) -> ClassDetails:
-        with self._database.moment() as connection:
+        with self._database.read_snapshot() as connection:
             ids = catalog.class_ids(connection, [name])
             (info,) = catalog.describe(connection, ids)
             (own,) = stored.stored_models(connection, ids, True)
@@ -121,7 +121,7 @@ class Review(Opened):
                 info,
                 next(iter(entities.describe(connection, [info.mid or ""])), None),
                 [*own.examples],
-                own.grades[-1].score.precisions if own.grades else [],
+                own.evaluations[-1].score.precisions if own.evaluations else [],
                 runs.runs_of(connection, *ids),
                 *marks.count(connection, ids),
                 own.refined_from is not None,

@@ -22,7 +22,7 @@ from sightdb.library.opened import Opened
 from sightdb.requests import PathLike, Sampling
 from sightdb.results import SHOWN_CONFIDENCE, Detection, Evaluation, Progress, SweepReport
 from sightdb.store.catalog.names import checked
-from sightdb.store.results.plans import Change
+from sightdb.store.results.plans import PlanChange
 
 
 class Scoring(Opened):
@@ -95,7 +95,7 @@ class Scoring(Opened):
             raise SightdbError("--exclude is for the folders that are swept; name them")
         least = None if min_confidence is None else chance(min_confidence)
         job = create_job(self._database, as_settings(options), chosen(classes), least)
-        change = Change(
+        change = PlanChange(
             chosen_sampling,
             options | ({} if least is None else {"min_confidence": least}),
             None if classes is None else job.versions["class_id"].tolist(),

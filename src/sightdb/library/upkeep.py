@@ -9,7 +9,7 @@ from sightdb.library.opened import Opened
 from sightdb.outputs import require_absent
 from sightdb.requests import PathLike
 from sightdb.results import Finding, KeptWindows, Progress, Pruned, Status
-from sightdb.store.admin import upkeep
+from sightdb.store.admin.check import check_tables
 from sightdb.store.admin.status import summarise
 from sightdb.store.results import kept_windows
 
@@ -26,7 +26,7 @@ class Upkeep(Opened):
         """Verify the tables and this machine's filter bank, and mend what can be. Other work may go on."""
         from sightdb.indexer.admin.check import check_bank
 
-        findings = upkeep.check_tables(self._database)
+        findings = check_tables(self._database)
         return findings + check_bank(self._database, all(own.repaired for own in findings))
 
     def prune(self, *, dry_run: bool = False) -> Pruned:

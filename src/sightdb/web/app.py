@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from sightdb import Library, QueryError, SightdbError
-from sightdb.saving import kept_secret
+from sightdb.saving import load_or_create_secret
 from sightdb.web.api import answer, routes
 from sightdb.web.guard import Guard
 
@@ -52,7 +52,7 @@ def serve(
     except OSError as error:
         raise SightdbError(f"cannot listen on {host}, port {port}: {error.strerror}; try --port") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    token = kept_secret(library.home / "web.token")
+    token = load_or_create_secret(library.home / "web.token")
     shown = next(iter(names), f"[{host}]" if ":" in host else host)
     app = create_app(library, token, {*_LOOPBACK, host, *names})
     ready(f"http://{shown}:{listener.getsockname()[1]}/?token={token}")

@@ -19,7 +19,7 @@ from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.sweep.run import Request, sweep
 from sightdb.store.results import writing
 from sightdb.store.results.coverage import as_ranges, within
-from sightdb.store.results.plans import Change
+from sightdb.store.results.plans import PlanChange
 from tests import made
 
 EXACT = Settings("exact")
@@ -116,7 +116,7 @@ def test_an_older_sweep_does_not_overwrite_a_newer_version(shapes, database, pho
     sweep(
         database,
         older,
-        Request([str(photos)], change=Change(options={"search": "exact"})),
+        Request([str(photos)], change=PlanChange(options={"search": "exact"})),
         Workers(1, THREADS),
         print,
     )
@@ -130,7 +130,7 @@ def test_a_sweep_keeps_the_versions_that_it_started_with(shapes, database, photo
     sweep(
         database,
         older,
-        Request([str(photos)], change=Change(options={"search": "exact"})),
+        Request([str(photos)], change=PlanChange(options={"search": "exact"})),
         Workers(1, THREADS),
         print,
     )

@@ -1,0 +1,59 @@
+"""Checks the tables against each other, and repairs what can be derived again."""
+
+from collections import Counter
+
+from sightdb.results import Finding
+from sightdb.store.postgres.database import Database
+from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.locks import stop_writers
+from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.results import contents, detections, files
+
+# A video of one chunk, like a photo, is stored together with its frames.
+_FRAMELESS = f"""
+    SELECT id FROM {SCHEMA}.content c WHERE coalesce(cardinality(chunk_starts), 1) = 1
+    AND NOT EXISTS (SELECT FROM {SCHEMA}.frame WHERE content_id = c.id)
+    AND NOT EXISTS (SELECT FROM {SCHEMA}.coverage WHERE content_id = c.id AND sampling IS NOT NULL)
+"""
+_WRONG_TALLIES = f"""
+    SELECT class_id, coalesce(counted, 0) - coalesce(frames, 0) FROM {SCHEMA}.class_tally FULL JOIN (
+        SELECT class_id, count(*) AS counted FROM {SCHEMA}.detection WHERE {detections.TALLIED} GROUP BY 1
+    ) own USING (class_id) WHERE coalesce(counted, 0) <> coalesce(frames, 0)
+"""
+_WRONG_LINKS = f"""
+    SELECT DISTINCT file_id FROM {SCHEMA}.file_frame ff FULL JOIN (
+        SELECT f.id AS file_id, r.id AS frame_id FROM {SCHEMA}.file f JOIN {SCHEMA}.frame r USING (content_id)
+    ) due USING (file_id, frame_id) WHERE ff.id IS NULL OR due.file_id IS NULL
+"""
+_WRONG_WEIGHTS = f"""
+    SELECT c.name FROM {SCHEMA}.model_version v JOIN {SCHEMA}.class c ON c.id = v.class_id
+    WHERE v.active AND int8send(v.fingerprint)
+        <> substr(sha256((SELECT string_agg(bytes, '' ORDER BY n)
+                          FROM unnest(v.arrays) WITH ORDINALITY a(bytes, n))), 1, 8)
+"""
+
+
+def check_tables(database: Database) -> list[Finding]:
+    """Each test is one statement, so it sees one moment, and what it finds is no sweep's unfinished work."""
+    with database.session() as session:
+        damaged = [name for (name,) in session.execute(_WRONG_WEIGHTS)]
+        unlinked = [own for (own,) in session.execute(_WRONG_LINKS)]
+        frameless = [key for (key,) in session.execute(_FRAMELESS)]
+        miscounted = Counter(dict(session.execute(_WRONG_TALLIES).fetchall()))
+    findings = [
+        Finding(
+            f"the weights of the class {name!r} are damaged; import or train it again with --replace", False
+        )
+        for name in damaged
+    ]
+    if unlinked or miscounted or frameless:
+        with database.transaction() as connection:
+            stop_writers(connection)
+            files.relink(connection, unlinked)
+            contents.delete(connection, frameless)
+            detections.update_tallies(
+                connection, Counter(dict(raw(connection).execute(_WRONG_TALLIES).fetchall()))
+            )
+    counts = {"files tied to the wrong frames": len(unlinked), "classes with a wrong tally": len(miscounted)}
+    counts["files with no frames, which the next `sightdb index` reads again"] = len(frameless)
+    return findings + [Finding(f"{what}: {count:,}", True) for what, count in counts.items() if count]
