@@ -45,7 +45,7 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
             )
             for name, job in jobs.items()
         }
-        ballots = scorers["hough"]._groups[0].classes.proposers[0].ballots
+        ballots = scorers["hough"]._groups[0].classes.proposers[0].voter
         proposer.vote = lambda _, pixels, prune: voted.by_prune[prune][1]
 
         def one(number: int) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def accuracy(dataset: Path, home: Path, count: int) -> None:
             own: dict[str, Any] = {
                 "B": baseline_seconds(picture.pixels, _FILTERS) if number % _TIMED_EVERY == 0 else np.nan
             }
-            own["counts"] = votes[True][1].cast, votes[False][1].cast, len(ballots.best(picture.pixels))
+            own["counts"] = votes[True][1].cast, votes[False][1].cast, len(ballots.best_peaks(picture.pixels))
             for name, scorer in scorers.items():
                 settings = scorer.job.settings
                 spent, found = timed(scorer.score, picture)

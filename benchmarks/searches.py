@@ -12,7 +12,7 @@ from benchmarks.baseline import timed
 from benchmarks.inputs import parser
 from sightdb import Library, Settings
 from sightdb.detect.arrays import Array
-from sightdb.detect.calibration import lenient, score_at_rate
+from sightdb.detect.calibration import proposal_thresholds, score_at_rate
 from sightdb.detect.dpm.detector import search
 from sightdb.detect.dpm.proposers.interface import Proposer, Scene
 from sightdb.detect.dpm.pyramid import build_pyramid
@@ -61,7 +61,10 @@ def segments(
     job = create_job(library._database, settings, classes, None)
     proposers, pinned, _ = load_proposers(library._database, job.versions, job.settings)
     thresholds = score_at_rate(job.versions, false_alarms) if false_alarms else job.thresholds
-    columns = [np.append(own, np.float32(np.inf)) for own in (thresholds, lenient(job.versions, thresholds))]
+    columns = [
+        np.append(own, np.float32(np.inf))
+        for own in (thresholds, proposal_thresholds(job.versions, thresholds))
+    ]
     ends = np.cumsum([proposer.models.size for proposer in proposers])
     return [
         *map(

@@ -21,7 +21,7 @@ from sightdb import Library, Settings
 from sightdb.detect.arrays import Array
 from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget
 from sightdb.detect.dpm.proposers.sketch.features import Sketch, sketch_picture
-from sightdb.detect.dpm.proposers.sketch.proposer import atom_planes, vote
+from sightdb.detect.dpm.proposers.sketch.proposer import accumulate_votes, atom_planes
 from sightdb.detect.dpm.proposers.sketch.shortlist import shortlist, start_vote_map
 from sightdb.detect.dpm.pyramid import root_places
 from sightdb.detect.kernels.channels import CHANNELS
@@ -58,7 +58,7 @@ def by_votes(sketch: Sketch, planes: Array, components: Array, templates: Array,
     found = np.zeros((len(terms), KEPT), np.int64)
     for c in range(len(terms)):
         spans = start_vote_map(sketch, components[c], templates[c], 0.0, votes[0])
-        vote(sketch.grids, spans.reshape(1, -1), planes, terms, np.arange(c, c + 1), votes)
+        accumulate_votes(sketch.grids, spans.reshape(1, -1), planes, terms, np.arange(c, c + 1), votes)
         for i, place in enumerate(shortlist(sketch, components[c], spans, votes[0], KEPT)):
             found[c, i] = place.side * sketch.cells.shape[1] + place.cell
     return found
@@ -82,7 +82,7 @@ def main() -> None:
             own.proposer
             for own in segments(library, Settings("sketch"), [f"{PREFIX}{n}" for n in range(16_000)])
         ]
-    tables = [(own, c) for own in held for c in range(len(own.terms))]
+    tables = [(own, c) for own in held for c in range(len(own.codes))]
     shapes = [own.models.components[c][["rows", "cols"]].item() for own, c in tables]
     ((shape, _),) = Counter(shapes).most_common(1)
     tables = [*itertools.compress(tables, map(shape.__eq__, shapes))]
@@ -90,7 +90,7 @@ def main() -> None:
         np.array(own)
         for own in zip(
             *(
-                (own.models.components[c], own.templates.table[c], own.terms[c])
+                (own.models.components[c], own.templates.table[c], own.codes[c])
                 for own, c in tables[:_QUERIES]
             ),
             strict=True,

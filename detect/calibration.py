@@ -48,7 +48,7 @@ def score_at_rate(calibration: Array, false_alarms: float) -> Array:
     return _score(calibration, np.full(calibration.shape, -np.log(false_alarms)))
 
 
-def score_for(calibration: Array, wanted: float | Array) -> Array:
+def score_at_confidence(calibration: Array, wanted: float | Array) -> Array:
     """Each model's score at the wanted confidence."""
     with np.errstate(divide="ignore"):
         log_odds = np.log(wanted) - np.log1p(-np.float64(wanted))
@@ -66,7 +66,7 @@ def score_of_vote(calibration: Array, shares: Array) -> Array:
     return _score(calibration, 4 * np.log(shares))
 
 
-def lenient(calibration: Array, thresholds: Array) -> Array:
+def proposal_thresholds(calibration: Array, thresholds: Array) -> Array:
     """What to search for to find all that reaches `thresholds`: above the tail's start, halfway down to it.
 
     A proposer's estimates fall further short of a strong object's score than of a weak one's.
@@ -98,7 +98,7 @@ def fit_odds(
     return float(fitted[0] - shift[0]), max(float(fitted[1]), 0.2)
 
 
-def flag(calibration: Array, example_scores: Array, false_alarms: float = 1) -> str | None:
+def diagnose(calibration: Array, example_scores: Array, false_alarms: float = 1) -> str | None:
     """What is wrong with a model, if all background scores alike or hardly an example stands out from it.
 
     An example stands out if background reaches its score fewer than `false_alarms` times in a frame.

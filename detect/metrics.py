@@ -9,12 +9,12 @@ PLAIN, DIFFICULT, CROWD = 0, 1, 2
 """Kinds of true object. Only a PLAIN one has to be found."""
 
 TRUE_POSITIVE, FALSE_POSITIVE, IGNORED = 1, 0, -1
-MIN_OVERLAP = 0.5
-COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
+IOU_THRESHOLD = 0.5
+COCO_IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _COCO_DETECTIONS = 100
 
 
-def judge(boxes: Array, truths: Array, kinds: Array) -> Array:
+def match_voc(boxes: Array, truths: Array, kinds: Array) -> Array:
     """Judge one class's boxes in one picture, given best first, against its (n, 4) true boxes.
 
     A box goes to the truth that it overlaps most. The first to do so is right and the rest are wrong. Those
@@ -23,32 +23,32 @@ def judge(boxes: Array, truths: Array, kinds: Array) -> Array:
     verdicts, single = np.full(len(boxes), FALSE_POSITIVE, np.int8), kinds != CROWD
     if single.any():
         overlap = iou(boxes, truths[single])
-        matched = np.flatnonzero(overlap.max(axis=1) >= MIN_OVERLAP)
+        matched = np.flatnonzero(overlap.max(axis=1) >= IOU_THRESHOLD)
         nearest = overlap.argmax(axis=1)[matched]
         verdicts[matched[np.unique(nearest, return_index=True)[1]]] = TRUE_POSITIVE
         verdicts[matched[kinds[single][nearest] == DIFFICULT]] = IGNORED
     if not single.all():
         verdicts[
-            (verdicts == FALSE_POSITIVE) & (inside(boxes, truths[~single]).max(axis=1) >= MIN_OVERLAP)
+            (verdicts == FALSE_POSITIVE) & (coverage(boxes, truths[~single]).max(axis=1) >= IOU_THRESHOLD)
         ] = IGNORED
     return verdicts
 
 
-def inside(boxes: Array, others: Array) -> Array:
+def coverage(boxes: Array, others: Array) -> Array:
     """The share of each of (n, 4) boxes that each of (m, 4) others covers."""
     shares: Array = intersections(boxes, others) / np.maximum(areas(boxes), 1e-9)[:, None]
     return shares
 
 
-def judge_as_coco(boxes: Array, truths: Array, kinds: Array) -> Array:
+def match_coco(boxes: Array, truths: Array, kinds: Array) -> Array:
     """Verdicts shaped (boxes, COCO_OVERLAPS). A box goes to the best truth that is still free."""
-    verdicts = np.full((len(boxes), len(COCO_OVERLAPS)), FALSE_POSITIVE, np.int8)
+    verdicts = np.full((len(boxes), len(COCO_IOU_THRESHOLDS)), FALSE_POSITIVE, np.int8)
     verdicts[_COCO_DETECTIONS:] = IGNORED
-    overlap = np.where(kinds == CROWD, inside(boxes, truths), iou(boxes, truths))[:_COCO_DETECTIONS]
-    free = np.ones((len(COCO_OVERLAPS), len(truths)), bool)
-    levels = np.arange(len(COCO_OVERLAPS))
-    for box in np.flatnonzero(overlap.max(axis=1, initial=0) >= MIN_OVERLAP):
-        merit = (free & (overlap[box] >= COCO_OVERLAPS[:, None])) * (overlap[box] + (kinds == PLAIN))
+    overlap = np.where(kinds == CROWD, coverage(boxes, truths), iou(boxes, truths))[:_COCO_DETECTIONS]
+    free = np.ones((len(COCO_IOU_THRESHOLDS), len(truths)), bool)
+    levels = np.arange(len(COCO_IOU_THRESHOLDS))
+    for box in np.flatnonzero(overlap.max(axis=1, initial=0) >= IOU_THRESHOLD):
+        merit = (free & (overlap[box] >= COCO_IOU_THRESHOLDS[:, None])) * (overlap[box] + (kinds == PLAIN))
         best = len(truths) - 1 - merit[:, ::-1].argmax(axis=1)
         matched = merit.any(axis=1)
         verdicts[box, matched] = np.where(kinds[best[matched]] == PLAIN, TRUE_POSITIVE, IGNORED)
@@ -76,7 +76,7 @@ def average_precision(scores: Array, verdicts: Array, objects: int) -> tuple[flo
 
 
 def coco_precision(scores: Array, verdicts: Array, objects: int) -> float:
-    """The 101-point AP, averaged over the columns of `judge_as_coco`."""
+    """The 101-point AP, averaged over the columns of `match_coco`."""
     bests = [_best_from_here(_ranking(scores, column)[0]) for column in verdicts.T]
     recalls = np.linspace(0, 1, 101)
     return float(
@@ -84,7 +84,7 @@ def coco_precision(scores: Array, verdicts: Array, objects: int) -> float:
     )
 
 
-def curve(scores: Array, verdicts: Array, objects: int) -> tuple[Array, Array]:
+def precision_curve(scores: Array, verdicts: Array, objects: int) -> tuple[Array, Array]:
     """The precision and the score where recall first reaches 1%, 2% and so on, as far as it gets."""
     precisions, at = _ranking(scores, verdicts)
     steps = np.searchsorted(100 * np.arange(1, len(at) + 1), np.arange(1, 101) * objects)

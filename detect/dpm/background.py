@@ -21,7 +21,7 @@ METHOD = "background tail on synthetic clutter"
 
 _PICTURES = 8
 _TAIL, _VERIFIED = 20, 28
-_FUNNEL = CascadeBudget(300, 1.0, 12)
+_BUDGET = CascadeBudget(300, 1.0, 12)
 
 
 @functools.cache
@@ -31,7 +31,7 @@ def _backgrounds() -> list[Scene]:
 
 def calibrate(models: Models, prior: float) -> Array:
     """Fit an exponential to each model's best false alarms. No model's result depends on another's."""
-    proposer = SketchProposer.of(models, _FUNNEL)
+    proposer = SketchProposer.of(models, _BUDGET)
     anything = np.full(models.size, -np.inf, np.float32)
     scenes, owner_of = _backgrounds(), models.components["model"]
     guesses = [suppress(scene.pyramid, models, proposer.propose(scene, anything)) for scene in scenes]

@@ -24,7 +24,7 @@ def quantise(models: Sequence[Sequence[Component]]) -> Models:
     table = np.zeros(len(components), COMPONENT)
     parts, part_weights, root_weights = [], [], []
     for row, component in zip(table, components, strict=True):
-        check(component)
+        check_component(component)
         row["rows"], row["cols"] = component.shape_cells
         row["sides"] = 1 + component.mirrored
         row["parts"] = len(component.parts)
@@ -79,7 +79,7 @@ def check_integers(models: Models) -> None:
     if not len(table) or not np.isin(table["sides"], (1, 2)).all():
         raise ValueError("a component is missing or has no side")
     for component, row in zip(as_floats(models), table, strict=True):
-        check(component)
+        check_component(component)
         root = models.root_weights[row["first_root_cell"] :][: row["root_cells"]].reshape(
             1, -1, row["cols"], CHANNELS
         )
@@ -91,7 +91,7 @@ def check_integers(models: Models) -> None:
                 raise ValueError("some weights are out of range")
 
 
-def check(component: Component) -> None:
+def check_component(component: Component) -> None:
     """Raise ValueError unless every filter and anchor stays inside the pyramid's padding."""
     shape = np.array(component.shape_cells)
     if shape.min() < 1 or shape.max() > MAX_ROOT_CELLS:

@@ -20,7 +20,7 @@ from sightdb.store.catalog.names import folded
 EVALUATED_FALSE_ALARMS = 6
 """How far down each class's ranking is followed, in false alarms a picture."""
 
-MATCHED = np.dtype([("score", "f4"), ("outcome", "i1"), ("coco", "i1", (len(metrics.COCO_OVERLAPS),))])
+MATCHED = np.dtype([("score", "f4"), ("outcome", "i1"), ("coco", "i1", (len(metrics.COCO_IOU_THRESHOLDS),))])
 
 
 class PictureDetections(NamedTuple):
@@ -57,7 +57,7 @@ class Ranking(NamedTuple):
         """Takes the confidence of each detection."""
         order = np.argsort(-self.matches["score"], kind="stable")
         judged, confidences = self.matches[order], confidences[order].astype(np.float64)
-        precisions, steps = metrics.curve(confidences, judged["outcome"], self.objects)
+        precisions, steps = metrics.precision_curve(confidences, judged["outcome"], self.objects)
         return ClassScore(
             *metrics.average_precision(judged["score"], judged["outcome"], self.objects),
             self.objects,
@@ -96,9 +96,9 @@ def rank(
         for key in [key for name in set(names.tolist()) for key in keys_of[name]]:
             own, true = keys == key, names == labels[key]
             against = seen.boxes[counted[own]].astype(np.float64), truths[true], entry.kinds[true]
-            records["outcome"][own] = metrics.judge(*against) if boxed else TRUE_POSITIVE
+            records["outcome"][own] = metrics.match_voc(*against) if boxed else TRUE_POSITIVE
             if coco:
-                records["coco"][own] = metrics.judge_as_coco(*against)
+                records["coco"][own] = metrics.match_coco(*against)
         all_keys.append(keys)
         judged.append(records)
     order = np.argsort(keys := np.concatenate(all_keys), kind="stable")

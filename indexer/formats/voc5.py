@@ -8,11 +8,11 @@ import numpy as np
 import scipy.io
 
 from sightdb.detect.arrays import Array
-from sightdb.detect.calibration import flag
+from sightdb.detect.calibration import diagnose
 from sightdb.detect.dpm import background
 from sightdb.detect.dpm.cells import PART_CELLS, ROOT_CELL_PX, mirror
 from sightdb.detect.dpm.model import Component
-from sightdb.detect.dpm.quantise import check, quantise
+from sightdb.detect.dpm.quantise import check_component, quantise
 from sightdb.detect.kernels.channels import CHANNELS
 from sightdb.detect.recipe import PRIOR
 from sightdb.errors import UnreadableFileError
@@ -44,7 +44,7 @@ def read_model(path: Path) -> tuple[str, list[Component]]:
         model = _star_model(saved)
         components = [_component(model, rule) for rule in _rules(model, model.start)]
         for component in components:
-            check(component)
+            check_component(component)
         name = getattr(model, "class", None)
     except _OtherKindError as kind:
         raise UnreadableFileError(path, f"this is {kind}; {_WANTED}") from None
@@ -137,5 +137,5 @@ def read_class(path: Path) -> NewModel:
     name, components = read_model(path)
     model = quantise([components])
     (calibration,) = background.calibrate(model, PRIOR)
-    problem = flag(calibration, np.empty(0))
+    problem = diagnose(calibration, np.empty(0))
     return NewModel(name, model, calibration, background.METHOD, PRIOR, as_text(path.resolve()), flag=problem)

@@ -9,7 +9,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from sightdb.detect.arrays import Array
-from sightdb.detect.calibration import score_at_rate, score_for
+from sightdb.detect.calibration import score_at_confidence, score_at_rate
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
 from sightdb.starter import STARTER_PACK
@@ -43,7 +43,9 @@ class Job:
         if false_alarms is not None:
             thresholds = score_at_rate(versions, false_alarms)
         else:
-            thresholds = score_for(versions, versions["floor"] if min_confidence is None else min_confidence)
+            thresholds = score_at_confidence(
+                versions, versions["floor"] if min_confidence is None else min_confidence
+            )
         return cls(settings, versions, thresholds, min_confidence, false_alarms)
 
     @property

@@ -7,7 +7,7 @@ from textwrap import shorten
 import numpy as np
 
 from sightdb.detect.arrays import Array
-from sightdb.detect.calibration import score_for
+from sightdb.detect.calibration import score_at_confidence
 from sightdb.indexer.scoring.job import Job
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog.evaluations import confidences_for
@@ -23,7 +23,7 @@ def raise_thresholds(database: Database, job: Job, min_score: float | None, prec
     thresholds = job.thresholds if min_score is None else np.fmax(job.thresholds, min_score)
     if precision is not None:
         thresholds = np.fmax(
-            thresholds, score_for(job.versions, _for_precision(database, job.versions, precision))
+            thresholds, score_at_confidence(job.versions, _for_precision(database, job.versions, precision))
         )
     return replace(job, thresholds=thresholds)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sightdb.detect.arrays import Array
-from sightdb.detect.calibration import confidence, fit_odds, flag, rarity
+from sightdb.detect.calibration import confidence, diagnose, fit_odds, rarity
 from sightdb.detect.interface import FlatModel
 from sightdb.detect.metrics import IGNORED, TRUE_POSITIVE
 from sightdb.detect.recipe import PRIOR, Recipe
@@ -37,7 +37,7 @@ def new_model(
     )
     return NewModel(
         subject.name, model, calibration, method, prior, course.source,
-        mid=subject.mid, flag=flag(calibration, example_scores), examples=crops,
+        mid=subject.mid, flag=diagnose(calibration, example_scores), examples=crops,
         depth=Depth(recipe.budget, recipe.floor),
     )  # fmt: skip
 
@@ -63,7 +63,7 @@ def fit_to_held_out(
         missed = np.full(ranking.objects - right.sum(), -np.inf)
         # With no boxes, any detection in a picture counts, so background alone gives most pictures one.
         chance = 1 if course.boxed else 0.1
-        new = new._replace(flag=flag(trial, np.concatenate([scores[right], missed]), chance))
+        new = new._replace(flag=diagnose(trial, np.concatenate([scores[right], missed]), chance))
     if not can_be_wrong:
         return new
     own = EvalResult(

@@ -27,7 +27,9 @@ def save(connection: Connection, run_id: int, names: Sequence[str], grown: Fores
         connection.execute(
             insert(forest_tree).values((forest_id, number, *(array.tobytes() for array in tree)))
         )
-    facts = zip(names, *grown.scale_ranges.T.tolist(), grown.levels.tolist(), *sharing.tolist(), strict=True)
+    facts = zip(
+        names, *grown.scale_ranges.T.tolist(), grown.typical_votes.tolist(), *sharing.tolist(), strict=True
+    )
     for node, (parent, linkage) in enumerate(zip(*(array.tolist() for array in grown.taxonomy), strict=True)):
         row = forest_id, node, None if parent < 0 else parent, linkage, *next(facts, (None,) * 6)
         connection.execute(insert(forest_node).values(row))

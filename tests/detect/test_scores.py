@@ -11,11 +11,11 @@ from sightdb.detect.calibration import (
     CALIBRATION,
     FIRES_ON_EVERYTHING,
     confidence,
+    diagnose,
     fit_odds,
-    flag,
-    lenient,
+    proposal_thresholds,
+    score_at_confidence,
     score_at_rate,
-    score_for,
 )
 from sightdb.detect.dpm.background import calibrate
 from sightdb.detect.dpm.clutter import clutter
@@ -30,8 +30,8 @@ from sightdb.detect.metrics import (
     PLAIN,
     TRUE_POSITIVE,
     average_precision,
-    curve,
-    judge,
+    match_voc,
+    precision_curve,
 )
 from tests import made
 
@@ -39,24 +39,28 @@ from tests import made
 def test_duplicates_are_wrong_and_difficult_objects_are_ignored():
     truths = np.array([[0, 0, 10, 10], [20, 0, 30, 10]])
     boxes = np.array([[0, 0, 10, 4.9], [0, 0, 10, 5], [0, 0, 10, 10], [20, 0, 30, 10], [21, 0, 30, 10]])
-    assert judge(boxes, truths, np.array([PLAIN, DIFFICULT])).tolist() == [
+    assert match_voc(boxes, truths, np.array([PLAIN, DIFFICULT])).tolist() == [
         FALSE_POSITIVE,
         TRUE_POSITIVE,
         FALSE_POSITIVE,
         IGNORED,
         IGNORED,
     ]
-    assert judge(boxes, truths[:0], np.empty(0)).tolist() == [FALSE_POSITIVE] * 5
+    assert match_voc(boxes, truths[:0], np.empty(0)).tolist() == [FALSE_POSITIVE] * 5
 
 
 def test_what_lies_in_a_crowd_is_ignored_unless_it_is_right():
     truths = np.array([[0, 0, 100, 50], [0, 0, 10, 10]])
     boxes = np.array([[0, 0, 10, 10], [50, 0, 60, 10], [0, 46, 10, 56]])
-    assert judge(boxes, truths, np.array([CROWD, PLAIN])).tolist() == [TRUE_POSITIVE, IGNORED, FALSE_POSITIVE]
+    assert match_voc(boxes, truths, np.array([CROWD, PLAIN])).tolist() == [
+        TRUE_POSITIVE,
+        IGNORED,
+        FALSE_POSITIVE,
+    ]
 
 
 def test_the_curve_has_a_point_for_each_percent_of_recall():
-    precisions, scores = curve(
+    precisions, scores = precision_curve(
         np.array([1, 4, 2, 3]), np.array([TRUE_POSITIVE, TRUE_POSITIVE, FALSE_POSITIVE, IGNORED]), 4
     )
     assert (precisions.tolist(), scores.tolist()) == ([1] * 25 + [2 / 3] * 25, [4] * 25 + [1] * 25)
@@ -94,12 +98,17 @@ def test_average_precision_follows_its_definition(verdicts, missed):
 @given(st.floats(0.001, 0.999))
 def test_confidence_and_score_are_inverses(wanted):
     calibration = np.array([(-1, 0.02, -3, 1), (3, 2, 0.5, 0.6)], CALIBRATION)
-    assert confidence(calibration, score_for(calibration, wanted)) == pytest.approx(wanted, rel=1e-4)
+    assert confidence(calibration, score_at_confidence(calibration, wanted)) == pytest.approx(
+        wanted, rel=1e-4
+    )
 
 
 def test_the_ends_of_confidence():
     calibration = np.array([(-1, 1e-6, -3, 1)], CALIBRATION)
-    assert (score_for(calibration, 0)[0], score_for(calibration, 1)[0]) == (-np.inf, np.inf)
+    assert (score_at_confidence(calibration, 0)[0], score_at_confidence(calibration, 1)[0]) == (
+        -np.inf,
+        np.inf,
+    )
     assert confidence(calibration, np.array([-1e9, 1e9])) == pytest.approx([0, 1])
 
 
@@ -119,8 +128,8 @@ def test_a_model_is_flagged_if_background_scores_as_its_examples_do():
     ring = made.template("ring")
     constant = replace(ring, root=ring.root * 0, parts=ring.parts * 0)
     sound, flat = calibrate(quantise([[ring], [constant]]), 0.05)
-    assert (flag(sound, np.ones(5)), flag(sound, np.empty(0))) == (None, None)
-    assert flag(sound, np.zeros(5)) == flag(flat, np.empty(0)) == FIRES_ON_EVERYTHING
+    assert (diagnose(sound, np.ones(5)), diagnose(sound, np.empty(0))) == (None, None)
+    assert diagnose(sound, np.zeros(5)) == diagnose(flat, np.empty(0)) == FIRES_ON_EVERYTHING
 
 
 def test_odds_are_fitted_to_held_out_detections_and_carried_to_the_prior():
@@ -142,4 +151,9 @@ def test_look_alikes_in_a_class_s_own_pictures_do_not_hide_it():
 
 def test_a_high_threshold_is_searched_for_from_halfway_down_the_tail():
     calibration = np.array((1, 0.1, -3, 1), CALIBRATION)
-    assert lenient(calibration, np.array([-np.inf, 0.5, 3, np.inf])).tolist() == [-np.inf, 0.5, 2, np.inf]
+    assert proposal_thresholds(calibration, np.array([-np.inf, 0.5, 3, np.inf])).tolist() == [
+        -np.inf,
+        0.5,
+        2,
+        np.inf,
+    ]

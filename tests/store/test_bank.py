@@ -95,9 +95,9 @@ def test_adding_or_removing_a_class_sketches_no_other(library, database, photos,
 def test_classes_of_one_segment_keep_their_own_budgets(shapes, database):
     shapes.set_classes("cross", budget=1)
     held = snapshot(database, Settings())
-    assert [proposer.funnel.places for proposer in held.proposers] == [120, 600]
+    assert [proposer.budget.places for proposer in held.proposers] == [120, 600]
     assert held.version_indices.tolist() == [-1, 1, 0, -1]
-    assert [proposer.funnel.places for proposer in snapshot(database, Settings(budget=2)).proposers] == [240]
+    assert [proposer.budget.places for proposer in snapshot(database, Settings(budget=2)).proposers] == [240]
 
 
 def test_a_reader_keeps_its_models_through_compaction(shapes, database):

@@ -18,7 +18,7 @@ from sightdb.detect.dpm.proposers.interface import Scene
 from sightdb.detect.dpm.pyramid import Pyramid, feature_levels, lay_out
 from sightdb.detect.dpm.quantise import quantise
 from sightdb.detect.dpm.training import layout, quick
-from sightdb.detect.dpm.training.examples import PER_OCTAVE, cut, view
+from sightdb.detect.dpm.training.examples import PER_OCTAVE, crop_example, make_view
 from sightdb.detect.geometry import areas
 from sightdb.detect.kernels.channels import CHANNELS
 
@@ -55,7 +55,8 @@ def bootstrap(pictures: Sequence[Array], taught: int, rng: np.random.Generator) 
     pyramids = [*map(_coarse_levels, pictures, finest)]
     for _ in range(_ROUNDS):
         views = [
-            view(cut(*example), outlines, rng) for example in zip(pictures[:taught], boxes, strict=False)
+            make_view(crop_example(*example), outlines, rng)
+            for example in zip(pictures[:taught], boxes, strict=False)
         ]
         folds, boxes = rng.permutation(len(pictures)) % _FOLDS, boxes.copy()
         for fold in range(_FOLDS):

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from sightdb.detect.dpm.model import Component
-from sightdb.detect.dpm.training.latent import Aligned
+from sightdb.detect.dpm.training.latent import ComponentAlignment
 from sightdb.detect.dpm.training.layout import Outline
 
 _PULL_RIDGE, _EDGE_RIDGE = 100.0, 2.0
 """For each view of an example."""
 
 
-def with_edges(component: Component, aligned: Aligned, views_an_example: int) -> Component:
+def fit_box_regression(component: Component, aligned: ComponentAlignment, views_an_example: int) -> Component:
     """The finished component. `aligned` was found with its edges as they are."""
     count, parts = len(aligned.moves), len(component.parts)
     inputs = np.column_stack([np.ones(count), aligned.moves.reshape(count, 2 * parts)])

@@ -46,7 +46,7 @@ class View(NamedTuple):
         return lay_out(self.levels, PER_OCTAVE, self.shape_px, _UNCHANGED)
 
 
-def cut(pixels: Array, box: Array) -> Example:
+def crop_example(pixels: Array, box: Array) -> Example:
     """With enough around it for any model."""
     margin_px = max(0.9 * areas(box) ** 0.5, 0.4 * (box[2:] - box[:2]).max(), 7 * ROOT_CELL_PX)
     return trimmed(Example(pixels, box, _OUTWARD * np.inf), margin_px)
@@ -61,7 +61,7 @@ def trimmed(example: Example, margin_px: float | Array) -> Example:
     return Example(example.pixels[y0:y1, x0:x1].copy(), example.box - corner, limits - corner)
 
 
-def view(
+def make_view(
     example: Example, outlines: Sequence[Outline], rng: np.random.Generator, wide: bool = False
 ) -> View | None:
     """A view on a random grid, or None if the object is too small for the finest level.

@@ -23,7 +23,7 @@ _STEPS = 7  # For one standard deviation of a sketch's channel.
 _SKETCH_REACH_CELLS, _TEMPERED_REACH_CELLS = 8, 3
 
 
-def survey(pictures: Iterable[Array]) -> Statistics:
+def fit_statistics(pictures: Iterable[Array]) -> Statistics:
     """Take uint8 (height, width, 3) pictures. Every statistic is that of them and their mirror images."""
     rng, tiles, patches = np.random.default_rng(0), [], []
     for picture in pictures:

@@ -21,7 +21,7 @@ _LOOSE_OVERLAP = 0.55
 _REACH_CELLS = (SHIFT_CELLS + 1) / 2  # With the outermost ring of the parts' level, which has no features.
 
 
-class Aligned(NamedTuple):
+class ComponentAlignment(NamedTuple):
     """What the examples say about one component."""
 
     patches: Patches
@@ -32,7 +32,7 @@ class Aligned(NamedTuple):
 
 
 class Alignment(NamedTuple):
-    components: list[Aligned]
+    components: list[ComponentAlignment]
     scores: Array
     """Of each view, or minus infinity where no place overlaps its box."""
 
@@ -63,7 +63,7 @@ def align(model: Sequence[Component], views: Iterable[View], free: bool) -> Alig
         moves[component].append(placed["moves"][None, loose, : len(model[component].parts)].copy())
         errors[component].append(_error(pyramid, placed[loose], boxes[loose], view.box))
     components = [
-        Aligned(Patches.join(own), np.concatenate(moved), np.concatenate(missed))
+        ComponentAlignment(Patches.join(own), np.concatenate(moved), np.concatenate(missed))
         for own, moved, missed in zip(patches, moves, errors, strict=True)
     ]
     return Alignment(components, np.array(scores))

@@ -17,7 +17,7 @@ from sightdb.detect.dpm.training.examples import PER_OCTAVE
 from sightdb.detect.dpm.training.patches import Patches, cut_patches
 from sightdb.detect.dpm.verify import verify
 from sightdb.detect.geometry import iou
-from sightdb.detect.metrics import CROWD, inside
+from sightdb.detect.metrics import CROWD, coverage
 
 MARGIN = -1.05
 """A negative that scores less is no support vector, and will hardly become one."""
@@ -25,15 +25,18 @@ _SURELY_HARD = -0.85
 """Places whose estimate reaches this are verified even beyond a picture's few best."""
 _MOST_OVERLAP, _MOST_INSIDE = 0.3, 0.5
 _EARLY_ROUNDS = 7
-_FUNNEL = CascadeBudget(1200, 8.0, 24)
+_BUDGET = CascadeBudget(1200, 8.0, 24)
 _VERIFIED, _MOST_VERIFIED = 6, 20
 
-Truth = tuple[Array, Array, Array]
+GroundTruth = tuple[Array, Array, Array]
 """A picture's objects: each one's class as an index into the models, its box, and its kind."""
 
 
 def mine(
-    classes: Sequence[Sequence[Component]], pictures: Iterable[tuple[Array, Truth]], most: int, round_: int
+    classes: Sequence[Sequence[Component]],
+    pictures: Iterable[tuple[Array, GroundTruth]],
+    most: int,
+    round_: int,
 ) -> list[list[Patches]]:
     """Up to `most` of the hardest negatives for each component of each class. One pyramid serves all classes.
 
@@ -46,7 +49,7 @@ def mine(
     is_early = round_ < _EARLY_ROUNDS
     owners = np.repeat(np.arange(len(classes)), [*map(len, classes)])
     models = quantise([[component] for component in components] if is_early else classes)
-    proposer = SketchProposer.of(models, _FUNNEL)
+    proposer = SketchProposer.of(models, _BUDGET)
     thresholds = np.full(models.size, MARGIN if round_ else -np.inf, np.float32)
     found = [[Patches.none(component)] for component in components]
     for number, (pixels, truth) in enumerate(pictures):
@@ -88,8 +91,10 @@ def _spread_out(placed: Array) -> Array:
     return kept
 
 
-def _is_clear(boxes: Array, owners: Array, truth: Truth) -> Array:
+def _is_clear(boxes: Array, owners: Array, truth: GroundTruth) -> Array:
     classes, true, kinds = truth
-    touching = (iou(boxes, true) > _MOST_OVERLAP) | ((inside(boxes, true) > _MOST_INSIDE) & (kinds == CROWD))
+    touching = (iou(boxes, true) > _MOST_OVERLAP) | (
+        (coverage(boxes, true) > _MOST_INSIDE) & (kinds == CROWD)
+    )
     clear: Array = ~(touching & (owners[:, None] == classes)).any(axis=1)
     return clear

@@ -11,7 +11,7 @@ from sightdb.detect.dpm.cells import PART_CELLS, mirror
 from sightdb.detect.dpm.model import Component
 from sightdb.detect.dpm.training import layout, lda
 from sightdb.detect.dpm.training.examples import View
-from sightdb.detect.dpm.training.latent import Aligned, Alignment, align
+from sightdb.detect.dpm.training.latent import Alignment, ComponentAlignment, align
 from sightdb.detect.dpm.training.layout import Outline
 from sightdb.detect.dpm.training.patches import Shape, as_filters, mean_sample
 from sightdb.detect.kernels.channels import CHANNELS, FEATURE_MAX
@@ -25,18 +25,19 @@ _PART_ROUNDS, _VIEWS_A_ROUND = 4, 8
 _MOST_WARPED = 400
 
 
-def first_model(
+def initial_model(
     outlines: Sequence[Outline], views: Sequence[View], parts: int, root: bool
 ) -> tuple[list[Component], Alignment]:
-    """A component for each outline, in the score units of `averaged`, and the last alignment."""
+    """A component for each outline, in the score units of `fit_to_mean`, and the last alignment."""
     model = roots(outlines, views)
     if len(views) >= _VIEWS_A_ROUND:
-        model = [*map(averaged, model, align(model, views, free=False).components)]
+        model = [*map(fit_to_mean, model, align(model, views, free=False).components)]
     model = [_with_parts(component, parts, root) for component in model]
     for _ in range(min(_PART_ROUNDS, 1 + len(views) // _VIEWS_A_ROUND)):
         alignment = align(model, views, free=False)
         model = [
-            averaged(component, own, root) for component, own in zip(model, alignment.components, strict=True)
+            fit_to_mean(component, own, root)
+            for component, own in zip(model, alignment.components, strict=True)
         ]
     return model, alignment
 
@@ -49,7 +50,7 @@ def roots(outlines: Sequence[Outline], views: Sequence[View]) -> list[Component]
     ]
 
 
-def averaged(component: Component, aligned: Aligned, root: bool = True) -> Component:
+def fit_to_mean(component: Component, aligned: ComponentAlignment, root: bool = True) -> Component:
     """The component with the discriminants of its samples' mean. Background scores 0, give or take 1."""
     if not len(aligned.patches.cells):
         return component if root else replace(component, root=None)

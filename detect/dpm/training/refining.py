@@ -16,7 +16,7 @@ from sightdb.detect.kernels.channels import CHANNELS
 _WRONG_WEIGHT, _FEW_WRONG = 0.3, 5
 
 
-def refined(
+def refine_model(
     model: Sequence[Component],
     tail_scale: float,
     examples: float,

@@ -32,7 +32,7 @@ _PASSES = 5
 _NEAR = -1.15
 
 
-class Fitted(NamedTuple):
+class SvmState(NamedTuple):
     model: list[Component]
     positives: list[Patches]
     negatives: list[Patches]
@@ -40,12 +40,12 @@ class Fitted(NamedTuple):
     """Each component's share of the penalty on the weights."""
 
 
-def frees_components(round_: int) -> bool:
+def may_switch_components(round_: int) -> bool:
     """Whether scores compare across components yet, so that an example may leave that of its aspect."""
     return round_ >= _FREE_ROUND
 
 
-def fit(start: Fitted, grids: int, round_: int, seed: int) -> Fitted:
+def fit(start: SvmState, grids: int, round_: int, seed: int) -> SvmState:
     """Solve, and place the negatives' parts again, a few times. Each example is seen on so many `grids`.
 
     As in voc-release5, only the longest component is penalised, or the one with most examples would
@@ -82,7 +82,7 @@ def fit(start: Fitted, grids: int, round_: int, seed: int) -> Fitted:
         problem.patches.pick(np.s_[: len(own.cells)])
         for problem, own in zip(problems, positives, strict=True)
     ]
-    return Fitted(model, solved, scored, shares)
+    return SvmState(model, solved, scored, shares)
 
 
 def _pose(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sightdb.detect.arrays import Array
-from sightdb.detect.calibration import lenient, score_for, score_of_vote
+from sightdb.detect.calibration import proposal_thresholds, score_at_confidence, score_of_vote
 from sightdb.detect.dpm.detector import detect_in
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.proposers.interface import Scene
@@ -68,14 +68,14 @@ class DpmEngine(Engine):
         thresholds: Array,
         each: Map,
     ) -> Array:
-        searched = np.where(thresholds < np.inf, lenient(classes.versions, thresholds), np.inf)
+        searched = np.where(thresholds < np.inf, proposal_thresholds(classes.versions, thresholds), np.inf)
         searched = np.append(searched, np.inf)[classes.version_indices]
         if description.is_verified:
             found = detect_in(description.scene, classes.proposers, searched, each)
         else:
             found = _unverified(classes, description.scene, searched, each)
         found["model"] = classes.version_indices[found["model"]]
-        is_sure = found["score"] >= score_for(classes.versions[found["model"]], 0.5)
+        is_sure = found["score"] >= score_at_confidence(classes.versions[found["model"]], 0.5)
         found = found[~enclosing_duplicates(found["model"].copy(), found["box"].copy(), is_sure)]
         found["box"] = np.minimum(found["box"] * description.to_original, size * 2)
         return found

@@ -8,7 +8,7 @@ from sightdb.detect.arrays import Array
 from sightdb.detect.dpm.cells import ROOT_CELL_PX
 from sightdb.detect.dpm.training import layout
 from sightdb.detect.dpm.training.bootstrap import bootstrap
-from sightdb.detect.dpm.training.examples import Example, View, cut, view
+from sightdb.detect.dpm.training.examples import Example, View, crop_example, make_view
 from sightdb.detect.dpm.training.layout import Outline
 from sightdb.detect.recipe import Recipe
 from sightdb.errors import SightdbError, UnreadableFileError
@@ -97,7 +97,7 @@ def _views(
     examples: list[Example], outlines: list[Outline], rng: np.random.Generator, recipe: Recipe, each: Map
 ) -> list[View | None]:
     pairs = [*zip(examples, rng.spawn(len(examples)), strict=True)]
-    return [*each(lambda pair: view(pair[0], outlines, pair[1], wide=recipe.effort == "full"), pairs)]
+    return [*each(lambda pair: make_view(pair[0], outlines, pair[1], wide=recipe.effort == "full"), pairs)]
 
 
 def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[str]) -> list[list[Named]]:
@@ -114,7 +114,8 @@ def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[
             [f"the box {box.round().astype(int).tolist()} in {entry.path}" for box in given], object
         )
         cuts = [
-            (name, cut(picture.pixels, box)) for name, box in zip(names[usable], boxes[usable], strict=True)
+            (name, crop_example(picture.pixels, box))
+            for name, box in zip(names[usable], boxes[usable], strict=True)
         ]
         return cuts, [f"skipped {name}: it is too small or outside" for name in names[~usable]]
 
@@ -140,7 +141,9 @@ def _unboxed(
     )
     pictures = taught | held_out
     boxes = bootstrap([*pictures.values()], len(taught), rng)
-    examples = [(name, cut(own, box)) for (name, own), box in zip(pictures.items(), boxes, strict=True)]
+    examples = [
+        (name, crop_example(own, box)) for (name, own), box in zip(pictures.items(), boxes, strict=True)
+    ]
     return [examples[: len(taught)], examples[len(taught) :]]
 
 

@@ -84,13 +84,13 @@ def train_forest(
             np.maximum.at(row, peaks["label"], peaks["vote"])
         levels = (bests.sum(axis=0) / (bests > 0).sum(axis=0).clip(1)).clip(1e-6)
         with database.transaction() as connection:
-            forests.save(connection, run.id, names, forest._replace(levels=levels), sharing)
+            forests.save(connection, run.id, names, forest._replace(typical_votes=levels), sharing)
         run.note("done")
 
 
 def assemble(trees: list[Tree], ranges: Array) -> tuple[Forest, Array]:
     """With the two sharing matrices."""
-    sums = np.sum([taxonomy.shared(tree, len(ranges)) for tree in trees], axis=0)
+    sums = np.sum([taxonomy.sharing_sums(tree, len(ranges)) for tree in trees], axis=0)
     sharing = sums / sums.sum(axis=2, keepdims=True).clip(1e-30)
     return Forest(trees, taxonomy.cluster(sharing[0]), ranges, np.ones(len(ranges))), sharing
 
@@ -111,7 +111,7 @@ def grow_tree(material: ForestExamples, recipe: ForestRecipe, number: int) -> Tr
     """Each picture is read once."""
     rng, classes = np.random.default_rng([recipe.seed, number]), len(material.shown)
     wanted = defaultdict(list)
-    most = min(examples.OBJECTS_A_CLASS, _MOST_OBJECTS // classes)
+    most = min(examples.OBJECTS_PER_CLASS, _MOST_OBJECTS // classes)
     for label, entries in enumerate(material.shown):
         objects = [entry.only([index]) for entry in entries for index in range(len(entry.names))]
         for index in rng.permutation(len(objects))[:most]:
@@ -120,7 +120,7 @@ def grow_tree(material: ForestExamples, recipe: ForestRecipe, number: int) -> Tr
         material.pictures[i].path
         for i in rng.permutation(len(material.pictures))[: examples.BACKGROUND_PICTURES]
     }
-    found = [list[examples.Patches]() for _ in range(classes + 1)]
+    found = [list[examples.VotingPatches]() for _ in range(classes + 1)]
     clutter = [np.empty((0, PATCH_BYTES), np.uint8)]
     for entry, picture in _read(
         [own for own in material.pictures if own.path in wanted or own.path in plain]
@@ -132,7 +132,9 @@ def grow_tree(material: ForestExamples, recipe: ForestRecipe, number: int) -> Tr
                 examples.background_patches(picture.pixels, _boxes(entry, picture), _CLUTTER_A_PICTURE, rng)
             )
             found[classes].append(
-                examples.Patches(some := clutter[-1][: examples.PATCHES], np.zeros(len(some), VOTE))
+                examples.VotingPatches(
+                    some := clutter[-1][: examples.PATCHES_PER_SAMPLE], np.zeros(len(some), VOTE)
+                )
             )
     labels = np.repeat(
         np.arange(classes + 1, dtype=np.uint8), [sum(len(one.cells) for one in own) for own in found]

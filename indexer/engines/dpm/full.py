@@ -16,9 +16,9 @@ from sightdb.detect.dpm.clutter import clutter
 from sightdb.detect.dpm.model import Component, Models
 from sightdb.detect.dpm.training import svm
 from sightdb.detect.dpm.training.latent import align
-from sightdb.detect.dpm.training.mining import Truth, hardest, mine
+from sightdb.detect.dpm.training.mining import GroundTruth, hardest, mine
 from sightdb.detect.dpm.training.patches import Patches
-from sightdb.detect.dpm.training.quick import first_model
+from sightdb.detect.dpm.training.quick import initial_model
 from sightdb.detect.metrics import CROWD
 from sightdb.detect.recipe import Recipe
 from sightdb.errors import UnreadableFileError
@@ -105,9 +105,9 @@ def _prepare(cache: Cache, boxed: bool, recipe: Recipe, item: tuple[int, ClassEx
         for grid, views in enumerate(zip(material.training, material.held_out, strict=True)):
             cache.put(f"views-{key}-{grid}", views)
         cache.put(f"material-{key}", material._replace(training=[[] for _ in material.training], held_out=[]))
-        model = first_model(material.outlines, material.training[0], recipe.parts, recipe.root)[0]
+        model = initial_model(material.outlines, material.training[0], recipe.parts, recipe.root)[0]
         none = [*map(Patches.none, model)]
-        cache.put(f"patches-0-{key}", svm.Fitted(model, none, none, np.ones(len(model)) / len(model)))
+        cache.put(f"patches-0-{key}", svm.SvmState(model, none, none, np.ones(len(model)) / len(model)))
         cache.put(f"model-0-{key}", model)
     return None
 
@@ -132,7 +132,7 @@ def _mine(
 
 def _with_truths(
     chunk: Sequence[Labelled | int], labels: list[str], boxed: bool, recipe: Recipe
-) -> Iterator[tuple[Array, Truth]]:
+) -> Iterator[tuple[Array, GroundTruth]]:
     """With no boxes, all of a picture is left alone by its own class, as a crowd is."""
     indices = {label: index for index, label in enumerate(labels)}
     for entry in chunk:
@@ -148,7 +148,7 @@ def _with_truths(
 
 def _fit(cache: Cache, own: Round, recipe: Recipe, key: int) -> None:
     if not cache.has(f"model-{own.number + 1}-{key}"):
-        start: svm.Fitted = cache.get(f"patches-{own.number}-{key}")
+        start: svm.SvmState = cache.get(f"patches-{own.number}-{key}")
         if own.aligns == "held out":
             cache.put(f"trial-{key}", _finished(cache, key, start.model, held_out=False)[0])
         positives, grids = _positives(cache, key, own, start)
@@ -168,7 +168,7 @@ def _fit(cache: Cache, own: Round, recipe: Recipe, key: int) -> None:
     cache.drop(f"mined-{own.number}-{key}-*")
 
 
-def _positives(cache: Cache, key: int, own: Round, start: svm.Fitted) -> tuple[list[Patches], int]:
+def _positives(cache: Cache, key: int, own: Round, start: svm.SvmState) -> tuple[list[Patches], int]:
     """By component, and on how many grids they are."""
     count = len(cache.get(f"material-{key}").training)
     if own.aligns == "nothing":
@@ -177,7 +177,8 @@ def _positives(cache: Cache, key: int, own: Round, start: svm.Fitted) -> tuple[l
     held_out = own.aligns == "held out"
     views = (view for grid in grids for view in cache.get(f"views-{key}-{grid}")[held_out])
     new = [
-        aligned.patches for aligned in align(start.model, views, svm.frees_components(own.number)).components
+        aligned.patches
+        for aligned in align(start.model, views, svm.may_switch_components(own.number)).components
     ]
     return [*map(Patches.join, zip(start.positives, new, strict=True))] if held_out else new, len(grids)
 

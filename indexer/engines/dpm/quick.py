@@ -3,7 +3,7 @@
 import itertools
 
 from sightdb.detect.dpm.training.latent import align
-from sightdb.detect.dpm.training.quick import averaged, first_model
+from sightdb.detect.dpm.training.quick import fit_to_mean, initial_model
 from sightdb.detect.recipe import Recipe
 from sightdb.indexer.engines.dpm.examples import NothingToLearnError, prepare
 from sightdb.indexer.engines.dpm.trained_model import TrainedModel, finished, learned
@@ -18,7 +18,7 @@ def learn_quickly(subject: ClassExamples, boxed: bool, recipe: Recipe, each: Map
     except NothingToLearnError as error:
         return str(error)
     grids, trial = len(material.training), None
-    model, alignment = first_model(
+    model, alignment = initial_model(
         material.outlines, [*itertools.chain(*material.training)], recipe.parts, recipe.root
     )
     if material.held_out[0]:
@@ -26,6 +26,6 @@ def learn_quickly(subject: ClassExamples, boxed: bool, recipe: Recipe, each: Map
         alignment = align(
             model, itertools.chain(*map(list.__add__, material.training, material.held_out)), free=False
         )
-        model = [*map(averaged, model, alignment.components)]
+        model = [*map(fit_to_mean, model, alignment.components)]
     scores = alignment.scores[: len(material.training[0]) + len(material.held_out[0])]
     return learned(trial, finished(model, alignment.components, grids), scores, material)

@@ -10,7 +10,7 @@ from sightdb.detect.dpm import background
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.quantise import as_floats, quantise
 from sightdb.detect.dpm.training import refining
-from sightdb.detect.dpm.training.examples import cut, view
+from sightdb.detect.dpm.training.examples import crop_example, make_view
 from sightdb.detect.dpm.training.latent import align
 from sightdb.detect.dpm.training.layout import Outline
 from sightdb.indexer.media.pictures import from_jpeg
@@ -29,8 +29,8 @@ class DpmRefiner:
         self._outlines = [Outline(own.shape_cells, own.edges_cells) for own in self._components]
 
     def features(self, frame: MarkedFrame) -> list[Any]:
-        examples = (cut(from_jpeg(crop.jpeg), np.array(crop.box)) for crop in frame.crops)
-        return [view(example, self._outlines, self._rng) for example in examples]
+        examples = (crop_example(from_jpeg(crop.jpeg), np.array(crop.box)) for crop in frame.crops)
+        return [make_view(example, self._outlines, self._rng) for example in examples]
 
     def scores(self, model: Models, seen: Sequence[Any]) -> Array:
         return align(as_floats(model), seen, free=True).scores
@@ -38,7 +38,7 @@ class DpmRefiner:
     def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> Models:
         examples = len(self._first.examples) or _EXAMPLES_IN_A_PACK
         tail_scale = float(self._first.calibration["tail_scale"])
-        return quantise([refining.refined(self._components, tail_scale, examples, right, wrong)])
+        return quantise([refining.refine_model(self._components, tail_scale, examples, right, wrong)])
 
     def calibration(self, model: Models) -> Array:
         """A new tail, with the odds that the class had."""

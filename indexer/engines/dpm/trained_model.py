@@ -8,8 +8,8 @@ import numpy as np
 from sightdb.detect.arrays import Array
 from sightdb.detect.dpm.model import Component, Models
 from sightdb.detect.dpm.quantise import quantise
-from sightdb.detect.dpm.training.box_regression import with_edges
-from sightdb.detect.dpm.training.latent import Aligned
+from sightdb.detect.dpm.training.box_regression import fit_box_regression
+from sightdb.detect.dpm.training.latent import ComponentAlignment
 from sightdb.indexer.engines.dpm.examples import PreparedExamples
 from sightdb.results import Crop
 
@@ -25,10 +25,10 @@ class TrainedModel(NamedTuple):
     notes: list[str]
 
 
-def finished(model: Sequence[Component], aligned: Sequence[Aligned], grids: int) -> Models:
+def finished(model: Sequence[Component], aligned: Sequence[ComponentAlignment], grids: int) -> Models:
     """Add box refinement to a model, from where it aligned with examples on so many grids."""
     return quantise(
-        [[with_edges(component, own, grids) for component, own in zip(model, aligned, strict=True)]]
+        [[fit_box_regression(component, own, grids) for component, own in zip(model, aligned, strict=True)]]
     )
 
 

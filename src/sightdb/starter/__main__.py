@@ -9,7 +9,7 @@ import numpy as np
 from sightdb import STARTER_PACK, Library, Recipe, Settings
 from sightdb.cli.progress import progress_bar
 from sightdb.detect.dpm import statistics
-from sightdb.detect.dpm.training.fit_statistics import survey
+from sightdb.detect.dpm.training.fit_statistics import fit_statistics
 from sightdb.indexer.datasets import read_dataset
 from sightdb.indexer.media.pictures import read_picture
 
@@ -32,7 +32,7 @@ def rebuild(voc: Path, only_statistics: bool) -> None:
     """Train the starter pack on VOC's trainval, in the store SIGHTDB_HOME. Run it again to resume."""
     if only_statistics:
         sample = read_dataset(voc, "trainval", ()).pictures[::_SURVEYED_EVERY]
-        fitted = survey(read_picture(entry.path, Settings().max_pixels).pixels for entry in sample)
+        fitted = fit_statistics(read_picture(entry.path, Settings().max_pixels).pixels for entry in sample)
         np.savez_compressed(
             statistics.PATH, **{name: own.astype(np.float32) for name, own in fitted._asdict().items()}
         )

@@ -26,16 +26,16 @@ from sightdb.indexer.formats.voc5 import read_model
 from sightdb.indexer.media.pictures import read_picture
 from tests import made, naive
 
-FUNNEL = CascadeBudget.of(5)
+BUDGET = CascadeBudget.of(5)
 
 
 def wta(models, **choices):
     settings = WtaSettings(**choices)
-    return WtaProposer(models, sketch_models(models)[0], hash_parts(models, settings), settings, FUNNEL)
+    return WtaProposer(models, sketch_models(models)[0], hash_parts(models, settings), settings, BUDGET)
 
 
 def sketch(models):
-    return SketchProposer.of(models, FUNNEL)
+    return SketchProposer.of(models, BUDGET)
 
 
 def as_quantised(component):

@@ -17,11 +17,11 @@ from sightdb.detect.dpm.quantise import as_floats, quantise
 from sightdb.detect.dpm.statistics import REACH_CELLS, statistics
 from sightdb.detect.dpm.training import atoms, dual, layout, lda
 from sightdb.detect.dpm.training.bootstrap import bootstrap, first_guess
-from sightdb.detect.dpm.training.examples import cut, view
-from sightdb.detect.dpm.training.fit_statistics import survey
+from sightdb.detect.dpm.training.examples import crop_example, make_view
+from sightdb.detect.dpm.training.fit_statistics import fit_statistics
 from sightdb.detect.dpm.training.latent import align
 from sightdb.detect.dpm.training.patches import Patches, Shape, as_pyramid, cut_patches, mean_sample
-from sightdb.detect.dpm.training.quick import first_model
+from sightdb.detect.dpm.training.quick import initial_model
 from sightdb.detect.dpm.verify import verify
 from sightdb.detect.geometry import iou
 from tests import made
@@ -119,7 +119,7 @@ def test_a_discriminant_undoes_the_covariance():
 def test_a_survey_gives_the_moments_of_its_pictures(monkeypatch):
     monkeypatch.setattr(atoms, "_ROUNDS", 1)
     pictures = [clutter(seed)[:200, :200] for seed in range(8)]
-    fitted, tiles = survey(pictures), []
+    fitted, tiles = fit_statistics(pictures), []
     for pyramid in (build_pyramid(picture, 1) for picture in pictures):
         tiles += [
             window(pyramid, i, 1, 1, *level[["rows", "cols"]].item())
@@ -162,8 +162,8 @@ def test_bootstrapping_finds_the_object_in_clutter():
 def test_an_svm_s_positives_see_no_padding_that_the_picture_lacks():
     rng, box = np.random.default_rng(0), np.array([200.0, 130, 260, 240])
     outlines = layout.outlines(box[None], 1)
-    views = [view(cut(clutter(0), box), outlines, rng, wide=True) for _ in range(6)]
-    (component,) = first_model(outlines, views, 8, root=True)[0]
+    views = [make_view(crop_example(clutter(0), box), outlines, rng, wide=True) for _ in range(6)]
+    (component,) = initial_model(outlines, views, 8, root=True)[0]
     component.parts[..., -1] = 10  # It would do anything for padding.
     cells = align([component], views, free=True).components[0].patches.cells
     assert (len(cells), cells[:, 31::32].max()) == (6, 0)

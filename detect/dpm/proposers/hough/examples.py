@@ -18,12 +18,12 @@ from sightdb.detect.dpm.proposers.hough.channels import (
 from sightdb.detect.dpm.proposers.hough.forest import SCALES, VOTE
 from sightdb.detect.geometry import intersections
 
-OBJECTS_A_CLASS, BACKGROUND_PICTURES, PATCHES = 200, 200, 250
+OBJECTS_PER_CLASS, BACKGROUND_PICTURES, PATCHES_PER_SAMPLE = 200, 200, 250
 _LONGER_PX, _SHORTER_PX, _MOST_PX, _MARGIN = 100, 50, 480, 0.1
 _PATCH_PX = PATCH_CELLS * CELL_PX
 
 
-class Patches(NamedTuple):
+class VotingPatches(NamedTuple):
     cells: Array
     """uint8 (n, PATCH_BYTES)"""
     votes: Array
@@ -43,7 +43,7 @@ def scale_range(boxes: Array) -> tuple[int, int]:
     return int(np.percentile(nearest, 3, method="lower")), min(int(nearest.max()) + 1, len(SCALES) - 1)
 
 
-def object_patches(pixels: Array, box: Array, rng: np.random.Generator) -> Patches:
+def object_patches(pixels: Array, box: Array, rng: np.random.Generator) -> VotingPatches:
     """The object is mirrored half of the time."""
     if rng.random() < 0.5:
         width = pixels.shape[1]
@@ -55,12 +55,12 @@ def object_patches(pixels: Array, box: Array, rng: np.random.Generator) -> Patch
         .clip(0, pixels.shape[1::-1] * 2)
         .astype(int)
     )
-    patches, centres = _sampled(pixels[y0:y1, x0:x1], factor, PATCHES, rng)
+    patches, centres = _sampled(pixels[y0:y1, x0:x1], factor, PATCHES_PER_SAMPLE, rng)
     votes = np.empty(len(patches), VOTE)
     middle = ((box[:2] + box[2:]) / 2 - [x0, y0]) * factor
     votes["x"], votes["y"] = np.rint((middle - centres) / CELL_PX).clip(-127, 127).T
     votes["width"], votes["height"] = np.rint((box[2:] - box[:2]) * factor / CELL_PX).clip(1, 255)
-    return Patches(patches, votes)
+    return VotingPatches(patches, votes)
 
 
 def background_patches(pixels: Array, boxes: Array, count: int, rng: np.random.Generator) -> Array:

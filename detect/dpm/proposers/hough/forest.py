@@ -49,7 +49,7 @@ class Forest(NamedTuple):
     taxonomy: Taxonomy
     scale_ranges: Array
     """(classes, 2): the first and the last of SCALES at which each is looked for."""
-    levels: Array
+    typical_votes: Array
     """The vote that each class's best peak usually gets in a photo."""
 
 

@@ -34,21 +34,21 @@ class ForestVoter:
     prune: bool
     budget: float
 
-    def best(self, pixels: Array) -> Array:
+    def best_peaks(self, pixels: Array) -> Array:
         """The hypotheses: PEAK records, by class and best first."""
         peaks = vote(self.forest, pixels, self.prune).peaks
         best: Array = peaks[best_of(peaks["vote"], peaks["label"], max(1, int(_HYPOTHESES * self.budget)))]
         return best
 
 
-def _hypotheses(scene: Scene, ballots: ForestVoter) -> Array:
+def _hypotheses(scene: Scene, voter: ForestVoter) -> Array:
     assert scene.pixels is not None
-    return ballots.best(scene.pixels)
+    return voter.best_peaks(scene.pixels)
 
 
 @dataclass(frozen=True)
 class HoughProposer:
-    ballots: ForestVoter
+    voter: ForestVoter
     labels: Array
     """Each model's class in the forest, or -1."""
     others: SketchProposer
@@ -68,23 +68,19 @@ class HoughProposer:
             found.append(self.others.propose(scene, unknown))
         if (known < np.inf).any():
             search = Search.of(
-                scene,
-                self.models,
-                self.others.templates,
-                known,
-                CascadeBudget.of(self.ballots.budget, _PLACES),
+                scene, self.models, self.others.templates, known, CascadeBudget.of(self.voter.budget, _PLACES)
             )
-            found.append(search.run(_propose, scene.once(_hypotheses, self.ballots), self.labels))
+            found.append(search.run(_propose, scene.once(_hypotheses, self.voter), self.labels))
         return np.concatenate(found)
 
     def unverified(self, scene: Scene) -> Array:
         """Return the forest's own boxes as DETECTION records. A score of 1 is its class's usual best vote."""
-        peaks = scene.once(_hypotheses, self.ballots)
+        peaks = scene.once(_hypotheses, self.voter)
         peaks = peaks[nms(peaks["label"].copy(), peaks["box"].copy(), BY_COVERAGE)]
         models, index = np.nonzero(self.labels[:, None] == peaks["label"])
         found = np.empty(len(index), DETECTION)
         found["model"], found["box"] = models, peaks["box"][index]
-        found["score"] = (peaks["vote"] / self.ballots.forest.levels[peaks["label"]])[index]
+        found["score"] = (peaks["vote"] / self.voter.forest.typical_votes[peaks["label"]])[index]
         return found
 
 

@@ -12,7 +12,7 @@ _ALPHA = 1.18  # The paper's is 1.5, for weights that are not square roots.
 
 
 @kernel
-def shared(tree: Tree, classes: int) -> Array:
+def sharing_sums(tree: Tree, classes: int) -> Array:
     """The sums of (10) and of (11), before each row is made to add up to 1: (2, classes, classes)."""
     sums = np.zeros((2, classes, classes))
     for leaf in tree.nodes:
@@ -42,7 +42,7 @@ def cluster(sharing: Array) -> Taxonomy:
     return Taxonomy(parents, linkages)
 
 
-def retained(taxonomy: Taxonomy, weights: Array) -> Array:
+def retained_classes(taxonomy: Taxonomy, weights: Array) -> Array:
     """Section 4.4, for (..., classes) weights: a class stays if each node down to it has its share."""
     classes, parents = weights.shape[-1], taxonomy.parents
     under = np.eye(classes, len(parents), dtype=np.float32)

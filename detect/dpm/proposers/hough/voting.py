@@ -14,7 +14,7 @@ from sightdb.detect.dpm.proposers.hough.channels import (
     rescaled,
 )
 from sightdb.detect.dpm.proposers.hough.forest import SCALES, Forest, Tree, descend, first_run
-from sightdb.detect.dpm.proposers.hough.taxonomy import retained
+from sightdb.detect.dpm.proposers.hough.taxonomy import retained_classes
 from sightdb.detect.kernels.jit import kernel
 from sightdb.detect.nms import BY_IOU, nms
 
@@ -72,7 +72,7 @@ def _tally(forest: Forest, cells: Array, wanted: Array, prune: bool) -> tuple[Ar
     allowed = np.broadcast_to(wanted, weights.shape).copy()
     if prune:
         side = _NEIGHBOURHOOD_CELLS // step + 1
-        allowed &= retained(
+        allowed &= retained_classes(
             forest.taxonomy, uniform_filter(weights.reshape(*ys.shape, -1), (side, side, 0))
         ).reshape(weights.shape)
     tallies = np.zeros((len(wanted), rows // _BIN_CELLS + 1, cols // _BIN_CELLS + 1, 3), np.float32)

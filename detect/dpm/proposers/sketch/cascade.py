@@ -59,36 +59,36 @@ class Search(NamedTuple):
     thresholds: Array
     chosen: Array
     """The components of the models that are turned on."""
-    funnel: CascadeBudget
+    budget: CascadeBudget
 
     @classmethod
     def of(
-        cls, scene: Scene, models: Models, templates: Templates, thresholds: Array, funnel: CascadeBudget
+        cls, scene: Scene, models: Models, templates: Templates, thresholds: Array, budget: CascadeBudget
     ) -> "Search":
         sketch = scene.once(sketch_picture)
         size = max(1.0, sketch.cells.shape[1] / _USUAL_CELLS)
-        funnel = funnel._replace(
-            places=int(size * funnel.places),
-            patience=size * funnel.patience,
-            most_peaks=int(size * funnel.most_peaks),
+        budget = budget._replace(
+            places=int(size * budget.places),
+            patience=size * budget.patience,
+            most_peaks=int(size * budget.most_peaks),
         )
         chosen = np.flatnonzero(thresholds[models.components["model"]] < np.inf)
-        return cls(scene.pyramid, sketch, models, templates, thresholds, chosen, funnel)
+        return cls(scene.pyramid, sketch, models, templates, thresholds, chosen, budget)
 
     def run(self, find: Callable[..., int], *tables: Any) -> Array:
         """`find(search, *tables, found)` is a kernel that votes for each chosen component, and narrows."""
-        found = np.empty(len(self.chosen) * self.funnel.most_peaks, HYPOTHESIS)
+        found = np.empty(len(self.chosen) * self.budget.most_peaks, HYPOTHESIS)
         return found[: find(self, *tables, found)].copy()
 
 
 @kernel
 def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> int:
     """Put the hypotheses of component c in `found`, and return their number."""
-    (pyramid, sketch, models), funnel = search[:3], search.funnel
+    (pyramid, sketch, models), budget = search[:3], search.budget
     component, template = models.components[c], search.templates.table[c]
     stored = search.templates.weights[template.first_cell :][: component.rows * component.cols]
     weights = as_seen(stored, component.cols, int64(0))
-    places = shortlist(sketch, component, spans, votes, funnel.places)
+    places = shortlist(sketch, component, spans, votes, budget.places)
     scores = template_scores(sketch, component, weights, places)
     queue = [
         (int(spans[own.grid].handicap * template.unit) - scores[i] << 32) + i for i, own in enumerate(places)
@@ -101,7 +101,7 @@ def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> 
     placed = np.empty(len(parts), PART_PLACE)
     cells = pyramid.cells
     tried, count, missed = np.zeros(sketch.cells.shape[:2], np.bool_), 0, 0.0
-    while len(queue) and missed < funnel.patience and count < funnel.most_peaks:
+    while len(queue) and missed < budget.patience and count < budget.most_peaks:
         i = heapq.heappop(queue) & 0xFFFFFFFF
         side = int64(places[i].side)
         grid = sketch.grids[places[i].grid]
@@ -125,7 +125,7 @@ def narrow(search: Search, c: int, spans: Array, votes: Array, found: Array) -> 
             short = (threshold - peak.score) / template.slack
             if short > margin:
                 missed += min(
-                    max((short / _USUAL_SHORTFALL) ** 2, _LEAST_MISS), funnel.patience / _FEWEST_MISSES
+                    max((short / _USUAL_SHORTFALL) ** 2, _LEAST_MISS), budget.patience / _FEWEST_MISSES
                 )
                 break
         else:

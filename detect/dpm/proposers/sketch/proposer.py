@@ -27,18 +27,18 @@ _VOTES_A_DEVIATION = 16.0
 class SketchProposer:
     models: Models
     templates: Templates
-    terms: Array
+    codes: Array
     """uint8 (components, 3, TERMS), as from `spell`."""
-    funnel: CascadeBudget
+    budget: CascadeBudget
     reach_cells: int = 1
 
     @classmethod
-    def of(cls, models: Models, funnel: CascadeBudget) -> "SketchProposer":
-        return cls(models, *sketch_models(models), funnel)
+    def of(cls, models: Models, budget: CascadeBudget) -> "SketchProposer":
+        return cls(models, *sketch_models(models), budget)
 
     def propose(self, scene: Scene, thresholds: Array) -> Array:
-        search = Search.of(scene, self.models, self.templates, thresholds, self.funnel)
-        return search.run(_propose, scene.once(atom_planes), self.terms)
+        search = Search.of(scene, self.models, self.templates, thresholds, self.budget)
+        return search.run(_propose, scene.once(atom_planes), self.codes)
 
 
 def sketch_models(models: Models) -> tuple[Templates, Array]:
@@ -87,14 +87,16 @@ def _propose(search: Search, planes: Array, terms: Array, found: Array) -> int:
             )
             for index in range(len(own)):
                 spans[i, index] = own[index]
-        vote(sketch.grids, spans, planes, terms, chosen, votes)
+        accumulate_votes(sketch.grids, spans, planes, terms, chosen, votes)
         for i, c in enumerate(chosen):
             count += narrow(search, c, spans[i], votes[i], found[count:])
     return count
 
 
 @kernel
-def vote(grids: Array, spans: Array, planes: Array, terms: Array, chosen: Array, votes: Array) -> None:
+def accumulate_votes(
+    grids: Array, spans: Array, planes: Array, terms: Array, chosen: Array, votes: Array
+) -> None:
     """Add the terms of the i-th chosen component to the ballot `spans[i]` and `votes[i]`.
 
     All of them take their turn at one level, while its responses are in the cache.

@@ -61,11 +61,11 @@ class WtaProposer:
     buckets: Buckets
     """Of parts, as from `hash_parts`."""
     settings: WtaSettings
-    funnel: CascadeBudget
+    budget: CascadeBudget
     reach_cells: int = 1
 
     def propose(self, scene: Scene, thresholds: Array) -> Array:
-        search = Search.of(scene, self.models, self.templates, thresholds, self.funnel)
+        search = Search.of(scene, self.models, self.templates, thresholds, self.budget)
         if not (len(search.chosen) and len(search.sketch.grids)):
             return np.empty(0, HYPOTHESIS)
         hashed = scene.once(hash_windows, self.settings)

@@ -110,7 +110,7 @@ def test_sharing_follows_its_equations():
                 expected[:, own["label"], other["label"]] += (
                     np.array([1, near]) * other["weight"] / other["count"]
                 )
-    assert taxonomy.shared(tree, 3) == pytest.approx(expected, rel=1e-5)
+    assert taxonomy.sharing_sums(tree, 3) == pytest.approx(expected, rel=1e-5)
     assert taxonomy.cluster(expected[0] / expected[0].sum(axis=1)[:, None]).parents.tolist() == [
         4,
         3,
@@ -143,7 +143,7 @@ def test_pruning_keeps_what_a_walk_down_the_taxonomy_does(seed, classes):
             else [own for child in np.flatnonzero(tree.parents == node) for own in walk(child, cost)]
         )
 
-    assert np.flatnonzero(taxonomy.retained(tree, weights.astype("f4"))).tolist() == sorted(
+    assert np.flatnonzero(taxonomy.retained_classes(tree, weights.astype("f4"))).tolist() == sorted(
         walk(2 * classes - 2, 1)
     )
 

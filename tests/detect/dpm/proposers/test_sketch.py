@@ -13,7 +13,12 @@ from sightdb.detect.dpm.detector import search
 from sightdb.detect.dpm.proposers.interface import Scene
 from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, best_of
 from sightdb.detect.dpm.proposers.sketch.features import GRID, Sketch, sketch_picture
-from sightdb.detect.dpm.proposers.sketch.proposer import SketchProposer, atom_planes, sketch_models, vote
+from sightdb.detect.dpm.proposers.sketch.proposer import (
+    SketchProposer,
+    accumulate_votes,
+    atom_planes,
+    sketch_models,
+)
 from sightdb.detect.dpm.proposers.sketch.shortlist import SPAN, shortlist, start_vote_map, template_scores
 from sightdb.detect.dpm.pyramid import build_pyramid
 from sightdb.detect.dpm.quantise import quantise
@@ -35,7 +40,9 @@ def ballot(scene, models, terms=None):
     sketch, planes = scene.once(sketch_picture), scene.once(atom_planes)
     votes = np.zeros((2, planes.shape[2] + 64 * len(sketch.grids)), np.int8)
     spans = start_vote_map(sketch, models.components[0], templates.table[0], 0.0, votes)
-    vote(sketch.grids, spans[None], planes, own if terms is None else terms[None], np.arange(1), votes[None])
+    accumulate_votes(
+        sketch.grids, spans[None], planes, own if terms is None else terms[None], np.arange(1), votes[None]
+    )
     return spans, votes
 
 
