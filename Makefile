@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# EXTRAS=test,neural also runs the neural engine's tests, which download its checkpoint.
+# EXTRAS=test,oracle also tests the neural engine against transformers, and downloads its checkpoint.
 EXTRAS ?= test
 
 # make demo [PHOTOS=folder] [QUERY=class]

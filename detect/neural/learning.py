@@ -13,6 +13,7 @@ import numpy as np
 
 from sightdb.detect.arrays import Array
 from sightdb.detect.calibration import CALIBRATION
+from sightdb.detect.geometry import areas
 from sightdb.detect.neural.classifiers import Classifier
 from sightdb.detect.neural.windows import Windows
 
@@ -29,6 +30,7 @@ _WRONG_WEIGHT = 0.3
 _AT_THE_MEAN, _A_DEVIATION = -4.5, 0.42
 _ROUNDS = 4
 _FIRST_GUESSES = 5
+_WHOLE_PICTURE = 0.97
 
 
 class Background(NamedTuple):
@@ -101,13 +103,14 @@ def _on_the_usual_scale(weights: Array, background: Background) -> Classifier:
 def common_object(pictures: Sequence[Windows], background: Background, words: Classifier | None) -> list[int]:
     """In pictures with no boxes, each one's window that is most like what the others show.
 
-    Their windows come most object-like first. The first guess is the largest of the first few.
+    Their windows come most object-like first. The first guess is the largest of the first few. A
+    window that fills the picture is often just "a picture", so it is a guess only if it comes first.
     """
     every = [*map(vectors, pictures)]
-    sides = [own.boxes[:, 2:] - own.boxes[:, :2] for own in pictures]
     if words:
         return [int((own @ np.append(words.weights, 1)).argmax()) for own in every]
-    chosen = [int(own[:_FIRST_GUESSES].prod(axis=1).argmax()) for own in sides]
+    sizes = (areas(windows.boxes[:_FIRST_GUESSES]) for windows in pictures)
+    chosen = [int(np.argmax([size[0], *np.where(size[1:] < _WHOLE_PICTURE, size[1:], 0)])) for size in sizes]
     for _ in range(_ROUNDS if len(pictures) > 2 else 0):
         found = np.array([own[index] for own, index in zip(every, chosen, strict=True)])
         others = background.discriminant(((found.sum(axis=0) - found) / (len(found) - 1))[:, None])

@@ -2,43 +2,49 @@
 
 import functools
 import hashlib
-import importlib.util
-import json
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from sightdb.detect.neural.runtime.cache import file_digest
+from sightdb.detect.neural.runtime.config import DETECTORS, read_config, require_tokenizer
 from sightdb.errors import SightdbError
+from sightdb.indexer.engines.neural import hub
 from sightdb.store.catalog.registry import Checkpoint
-from sightdb.store.postgres.database import first_line
 
 if TYPE_CHECKING:
     from sightdb.detect.neural.backbone import Backbone
+    from sightdb.detect.neural.image_text import ImageTextModel
+    from sightdb.detect.neural.runtime.model import Precision
 
-_FILES = ["*.json", "*.txt", "*.safetensors"]  # Weights in any other form could hold code.
-_MODELS = {"owlvit": "OwlViTForObjectDetection", "owlv2": "Owlv2ForObjectDetection"}
+OWL_VIT = Checkpoint(
+    "google/owlvit-base-patch32",
+    "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    "58da6a9ecc77629c30d5f54a48cd6ad8ac4874f61f61b7a92f8af67f3cdfc81e",
+    512,
+)
+SIGLIP = Checkpoint(
+    "google/siglip-base-patch16-224",
+    "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "4363e41cf52b6bc8a5ccc86c74647a49ce8c7bd95cac6d04868ea02a1d06949a",
+    768,
+)
+_PINNED = {checkpoint.name: checkpoint for checkpoint in (OWL_VIT, SIGLIP)}
 
 
-def require_extra(need: str = "this needs the neural engine") -> None:
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise SightdbError(f"{need}; to install it, run in a clone of sightdb: pip install '.[neural]'")
-
-
-def identify(name: str) -> Checkpoint:
-    """A folder, or else a model on the hub."""
-    require_extra()
+def identify(name: str, model_types: Sequence[str] = DETECTORS) -> Checkpoint:
+    """Find a folder, or else a model on the hub, which must be of one of those types."""
     name = os.path.abspath(name) if os.path.isdir(name) else name
-    folder = next(_folders(name, None))
-    return Checkpoint(
-        name, None if os.path.isabs(name) else folder.name, _digest(folder), _dimensions(folder)
-    )
+    folder = locate(_PINNED[name]) if name in _PINNED else next(_folders(name, None))
+    digest, config = _digest(folder), read_config(folder)
+    if config.model_type not in model_types:
+        raise SightdbError(f"{name} is a {config.model_type} checkpoint, not {' or '.join(model_types)}")
+    return Checkpoint(name, None if os.path.isabs(name) else folder.name, digest, config.dimensions)
 
 
 def locate(checkpoint: Checkpoint) -> Path:
-    """A folder with the very weights that were recorded."""
-    require_extra()
+    """Return a folder with the very weights that were recorded."""
     for folder in _folders(checkpoint.name, checkpoint.revision):
         if _digest(folder) == checkpoint.digest:
             return folder
@@ -48,34 +54,31 @@ def locate(checkpoint: Checkpoint) -> Path:
     )
 
 
-def load(checkpoint: Checkpoint, precision: str | None = None) -> "Backbone":
-    return _load(locate(checkpoint), checkpoint.digest, precision)
+def load(checkpoint: Checkpoint, precision: "Precision" = "int8") -> "Backbone":
+    """Load a detector. A process keeps the last two."""
+    return _load_detector(locate(checkpoint), checkpoint.digest, precision)
+
+
+def load_image_text(checkpoint: Checkpoint = SIGLIP, precision: "Precision" = "int8") -> "ImageTextModel":
+    """Load a SigLIP model. A process keeps the last two."""
+    return _load_image_text(locate(checkpoint), checkpoint.digest, precision)
 
 
 @functools.lru_cache(2)
-def _load(folder: Path, digest: str, precision: str | None) -> "Backbone":
-    import transformers
+def _load_detector(folder: Path, digest: str, precision: "Precision") -> "Backbone":
+    from sightdb.detect.neural.backbone import Backbone
+    from sightdb.detect.neural.runtime.model import Model
 
-    from sightdb.detect.neural.backbone import Backbone, Intake
+    # Smaller grids are known to keep the accuracy of this checkpoint only.
+    return Backbone(Model(folder, digest), precision, fit_grid=digest == OWL_VIT.digest)
 
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()
-    kind, pixels = _config(folder)["model_type"], _image_processor_config(folder)
-    _require_tokenizer(folder)
-    try:
-        model, report = getattr(transformers, _MODELS[kind]).from_pretrained(
-            folder, use_safetensors=True, dtype="float32", output_loading_info=True
-        )
-        if report["missing_keys"]:
-            raise ValueError(f"it lacks weights such as {min(report['missing_keys'])}")
-        tokenizer = transformers.CLIPTokenizer.from_pretrained(folder)
-        return Backbone(
-            model, tokenizer, Intake(pixels["image_mean"], pixels["image_std"], kind == "owlv2"), precision
-        )
-    except SightdbError:
-        raise
-    except Exception as error:  # Each layer of the library has errors of its own.
-        raise SightdbError(f"cannot load the checkpoint in {folder}: {first_line(error)}") from None
+
+@functools.lru_cache(2)
+def _load_image_text(folder: Path, digest: str, precision: "Precision") -> "ImageTextModel":
+    from sightdb.detect.neural.image_text import ImageTextModel
+    from sightdb.detect.neural.runtime.model import Model
+
+    return ImageTextModel(Model(folder, digest), precision)
 
 
 def _folders(name: str, revision: str | None) -> Iterator[Path]:
@@ -87,66 +90,22 @@ def _folders(name: str, revision: str | None) -> Iterator[Path]:
             )
         yield Path(name)
         return
-    from huggingface_hub import snapshot_download
-
-    with suppress(OSError, ValueError):
-        cached = Path(
-            snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True)
-        )
-        if any(cached.glob("*.safetensors")):
-            yield cached
-    for own in dict.fromkeys([None, revision]):
-        try:
-            fetched = snapshot_download(name, revision=own, allow_patterns=_FILES)
-        except Exception as error:
-            cause = first_line(error)[:200]
-            raise SightdbError(
-                f"the checkpoint {name} is no folder, and cannot be downloaded: {cause}"
-            ) from None
-        yield Path(fetched)
+    yield from filter(_is_complete, hub.local_copies(name, revision))
+    yield hub.download(name, revision)
 
 
-def _config(folder: Path, name: str = "config") -> Any:
+def _is_complete(folder: Path) -> bool:
+    """Another program may have fetched only some of a checkpoint's files."""
     try:
-        return json.loads((folder / f"{name}.json").read_bytes())
-    except (OSError, ValueError):
-        raise SightdbError(f"{folder} is not a checkpoint: it has no readable {name}.json") from None
-
-
-def _image_processor_config(folder: Path) -> Any:
-    """transformers 5 saves it inside the processor's file, and earlier versions in a file of its own."""
-    if (folder / "processor_config.json").exists():
-        processor = _config(folder, "processor_config")
-        if isinstance(processor, dict) and "image_processor" in processor:
-            return processor["image_processor"]
-    return _config(folder, "preprocessor_config")
-
-
-def _require_tokenizer(folder: Path) -> None:
-    """Without its files transformers makes an empty tokenizer, which reads every text alike."""
-    layouts = (["tokenizer.json"], ["vocab.json", "merges.txt"])
-    if not any(all((folder / name).exists() for name in names) for names in layouts):
-        raise SightdbError(
-            f"{folder} has no tokenizer: neither tokenizer.json, nor vocab.json and merges.txt; "
-            "save the model's processor there too"
-        )
-
-
-def _dimensions(folder: Path) -> int:
-    config = _config(folder)
-    if not isinstance(config, dict) or config.get("model_type") not in _MODELS:
-        raise SightdbError(f"{folder} is not an OWL-ViT or OWLv2 checkpoint")
-    return int(config.get("projection_dim", 512))
+        read_config(folder)
+        require_tokenizer(folder)
+        _digest(folder)
+    except (OSError, SightdbError):
+        return False
+    return True
 
 
 def _digest(folder: Path) -> str:
     if not (paths := sorted(folder.glob("*.safetensors"))):
         raise SightdbError(f"{folder} has no .safetensors file; weights in any other form are not loaded")
-    digests = (_file_digest(path, path.stat().st_ctime_ns) for path in paths)
-    return hashlib.sha256(b"".join(digests)).hexdigest()
-
-
-@functools.cache
-def _file_digest(path: Path, changed_ns: int) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    return hashlib.sha256(b"".join(map(file_digest, paths))).hexdigest()

@@ -83,6 +83,4 @@ def run() -> None:
             printable(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
         )
     finally:
-        # The bindings that come with torch report every object that is not collected at exit as a leak.
-        if "torch" not in sys.modules:
-            gc.freeze()
+        gc.freeze()

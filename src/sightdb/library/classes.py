@@ -80,7 +80,6 @@ class Classes(Opened):
             raise SightdbError("the list of classes to add is empty")
         listed = [classes] if isinstance(classes, NewClass) else classes
         if recipe.engine is None and not any(map(requests.has_pictures, listed)):
-            checkpoints.require_extra("a class with no --images or --annotations needs the neural engine")
             recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
         with self._database.transaction() as connection:
             courses = requests.for_classes(connection, listed, recipe, bulk=listed is classes)

@@ -1,16 +1,13 @@
 """The neural engine's arithmetic, and its path through the store, with made-up windows and no extra."""
 
-import importlib.util
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sightdb import NewClass, Settings, SightdbError, SweepReport
+from sightdb import Settings, SweepReport
 from sightdb.detect.geometry import iou
 from sightdb.detect.neural import classifiers, learning
 from sightdb.detect.neural.windows import MIDDLE, Windows, compact, kept_type, rotation
@@ -172,33 +169,6 @@ def test_a_class_keeps_its_checkpoint_through_a_pack_and_may_change_engine(
     assert shapes.detect(photos / "cross.png") == before
     assert sorted(own.class_name for own in before) == ["cross", "ring"]
     assert shapes.draw_class("ring").height > 20
-
-
-def test_without_the_extra_the_install_line_is_given(shapes, photos, monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(SightdbError, match=r"no --images.*pip install '\.\[neural\]'"):
-        shapes.add_classes(NewClass("rubber duck"))
-    assert shapes.index(photos).detections == 2
-
-
-def test_what_torch_made_is_collected_at_exit():
-    """Its nanobind extensions print a line for each object that is not."""
-    script = """if True:
-        import sys, types
-        from sightdb.cli import run
-
-        class Bound:
-            def __del__(self, write=sys.stderr.write):
-                write("collected")
-
-        torch = sys.modules["torch"] = types.ModuleType("torch")
-        torch.bound = Bound()
-        torch.bound.cycle = torch.bound
-        run()
-    """
-    assert (
-        subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True).stderr == b"collected"
-    )
 
 
 def test_pruning_makes_room_under_the_cap(library, database, photos, pretend):

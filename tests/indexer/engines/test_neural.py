@@ -1,4 +1,4 @@
-"""The neural engine with real checkpoints. It needs the extra, and the hub or its cache."""
+"""The neural engine with real checkpoints. It needs the oracle extra, and the hub or its cache."""
 
 import json
 import shutil
@@ -9,12 +9,16 @@ from PIL import Image
 
 from sightdb import NewClass, Recipe, SightdbError
 from sightdb.detect.geometry import iou
+from sightdb.detect.neural.backbone import Backbone
+from sightdb.detect.neural.runtime.model import Model
+from sightdb.detect.neural.runtime.tokenizer import Tokenizer
 from sightdb.indexer.engines.neural import checkpoints
 from tests import made
 from tests.cli.test_cli import invoke
+from tests.detect.neural.test_runtime import corners
 
 torch, transformers = (
-    pytest.importorskip(name, reason="needs the neural extra") for name in ("torch", "transformers")
+    pytest.importorskip(name, reason="needs the oracle extra") for name in ("torch", "transformers")
 )
 torch.set_num_threads(1)  # Other tests run beside these, and its threads spin while they wait.
 NEURAL = Recipe(engine="neural")
@@ -67,30 +71,37 @@ def test_words_past_the_text_length_are_reported(owlv2, caplog):
     assert caplog.messages == [f"The checkpoint reads 16 tokens, so '{longest} cat' is cut to '{longest}'."]
 
 
-def test_owlv2_is_padded_as_transformers_pads(owlv2):
-    picture = np.random.default_rng(0).integers(0, 256, (40, 64, 3), np.uint8)
-    processor = transformers.Owlv2ImageProcessorPil(do_resize=False)
-    expected = processor(picture, return_tensors="np")["pixel_values"]
-    backbone = checkpoints.load(checkpoints.identify(str(owlv2)), "float32")
-    assert backbone._as_input(picture).cpu().numpy() == pytest.approx(expected, abs=1e-4)
+def test_texts_are_tokenised_as_by_transformers(default):
+    folder = checkpoints.locate(default)
+    texts = ["a photo of a dog", "  Crème BRÛLÉE\t", "rock 'n' roll's 45s", "柴犬 🐕", "AT&T (logo)", ""]
+    expected = transformers.CLIPTokenizer.from_pretrained(folder)(texts)["input_ids"]
+    assert [*map(Tokenizer(folder, 16).encode, texts)] == expected
 
 
-def test_windows_and_queries_give_the_model_s_own_scores(default, shared):
+def test_scores_and_boxes_agree_with_transformers(default, shared):
+    """These are the tolerances that docs/neural.md states."""
     folder, texts = checkpoints.locate(default), ["a photo of a dog", "a person"]
-    image = Image.open(shared / "voc2007" / "JPEGImages" / "000001.jpg")
-    pixels = np.asarray(image.resize((768, 768), Image.Resampling.BICUBIC)) / 255
-    intake = json.loads((folder / "preprocessor_config.json").read_text())
-    inputs = (
-        torch.tensor((pixels - intake["image_mean"]) / intake["image_std"]).permute(2, 0, 1)[None].float()
-    )
+    picture = np.asarray(Image.open(shared / "voc2007" / "JPEGImages" / "000001.jpg"))
+    inputs = transformers.OwlViTImageProcessorPil.from_pretrained(folder)(picture, return_tensors="pt")
     words = transformers.AutoTokenizer.from_pretrained(folder)(texts, padding=True, return_tensors="pt")
     with torch.inference_mode():
-        theirs = transformers.OwlViTForObjectDetection.from_pretrained(folder)(pixel_values=inputs, **words)
-    for precision, tolerance in (("float32", 0.03), (None, 0.4)):
-        backbone = checkpoints.load(default, precision)
-        (windows,) = backbone.windows([np.asarray(image)])
-        scores = windows.features @ backbone.queries(texts).T + windows.shifts[:, None]
-        assert np.abs(scores - theirs.logits[0].numpy()).mean() < tolerance
+        output = transformers.OwlViTForObjectDetection.from_pretrained(folder)(**inputs, **words)
+    expected_scores, expected_boxes = output.logits[0].numpy(), corners(output.pred_boxes[0]).clip(0, 1)
+
+    def detect(backbone):
+        (windows,) = backbone.windows([picture])
+        return windows.features @ backbone.queries(texts).T + windows.shifts[:, None], windows.boxes
+
+    for precision, score_tolerance, box_tolerance in (("float32", 0.01, 0.001), ("int8", 0.15, 0.005)):
+        scores, boxes = detect(Backbone(Model(folder, default.digest), precision, fit_grid=False))
+        assert np.abs(scores - expected_scores).mean() < score_tolerance
+        assert np.abs(boxes - expected_boxes).mean() < box_tolerance
+
+    # The default grid has other windows, so only the best for each text can be compared.
+    scores, boxes = detect(checkpoints.load(default))
+    assert scores.max(axis=0) == pytest.approx(expected_scores.max(axis=0), abs=1)
+    best, expected_best = boxes[scores.argmax(axis=0)], expected_boxes[expected_scores.argmax(axis=0)]
+    assert iou(best, expected_best).diagonal().min() > 0.8
 
 
 def test_a_name_is_enough(library, default, shared, tmp_path):

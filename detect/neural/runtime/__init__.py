@@ -1,0 +1,1 @@
+"""Runs pretrained transformers on ONNX Runtime, from graphs that are built once from their weights."""
