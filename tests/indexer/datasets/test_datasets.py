@@ -45,7 +45,7 @@ def coco(*annotations):
         {
             "categories": [{"id": 0, "name": "ring"}, {"id": 7, "name": "unused"}],
             "images": [{"id": 0, "file_name": "a.jpg"}, {"id": 1, "file_name": "b.jpg"}],
-            "annotations": [{"image_id": 0, "category_id": 0, **own} for own in annotations],
+            "annotations": [{"image_id": 0, "category_id": 0, **annotation} for annotation in annotations],
         }
     )
 

@@ -127,11 +127,11 @@ def test_coco_ap_is_that_of_pycocotools(seed):
             np.sort(rng.uniform(size=len(guesses)))[::-1],
         )
         found.append(PictureDetections((99, 99), np.zeros(len(scores), int), scores.astype("f4"), guesses))
-        for entries, own, key, values in (
+        for entries, drawn, key, values in (
             (truths, boxes, "iscrowd", crowds),
             (results, guesses, "score", scores),
         ):
-            for box, value in zip(own, values.tolist(), strict=True):
+            for box, value in zip(drawn, values.tolist(), strict=True):
                 facts = {"id": len(entries) + 1, "image_id": image, "category_id": 1, "area": 100, key: value}
                 entries.append(facts | {"bbox": [*box[:2], *(box[2:] - box[:2])]})
     oracle = COCO()

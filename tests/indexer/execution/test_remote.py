@@ -53,11 +53,11 @@ def test_workers_join_and_leave_behind_tls(local_rows, shapes, database, media, 
     with servers.Cluster(tmp_path, environment=settings) as cluster:
         cluster.address = cluster.address.replace("tcp", "tls")
         cluster.start("scheduler")
-        own = os.environ | {"SIGHTDB_SCHEDULER": cluster.address}
-        refused = made.run("index", media, env=own)
+        env = os.environ | {"SIGHTDB_SCHEDULER": cluster.address}
+        refused = made.run("index", media, env=env)
         assert (refused.returncode, "cannot reach the scheduler" in refused.stderr) == (1, True)
         command = [made.PROGRAM, "index", media, "--format", "json"]
-        with subprocess.Popen(command, env=own | settings, stdout=subprocess.PIPE) as sweep:
+        with subprocess.Popen(command, env=env | settings, stdout=subprocess.PIPE) as sweep:
             first = cluster.start("worker", SIGHTDB_DATABASE_URL=database.url)
             servers.wait_until(lambda: shapes.status().frames or sweep.poll() is not None)
             servers.end(first)
@@ -133,18 +133,21 @@ def test_a_worker_gets_no_password_and_writes_to_no_other_store(shapes, database
 
 
 def test_the_compose_file_is_valid_and_guarded(tmp_path):
-    known = (own for own in (["docker-compose"], ["docker", "compose"]) if shutil.which(own[0]))
+    known = (tool for tool in (["docker-compose"], ["docker", "compose"]) if shutil.which(tool[0]))
     compose = next(
-        (own for own in known if not subprocess.run([*own, "version"], capture_output=True).returncode), None
+        (tool for tool in known if not subprocess.run([*tool, "version"], capture_output=True).returncode),
+        None,
     )
     if not compose:
         pytest.skip("needs Docker Compose, though no engine")
     command = [*compose, "--file", servers.COMPOSE, "--profile", "command", "config", "--format", "json"]
-    own = {"PATH": os.environ["PATH"], "HOME": os.environ.get("HOME", ""), "SIGHTDB_MEDIA": str(tmp_path)}
-    assert b"set SIGHTDB_PASSWORD" in subprocess.run(command, env=own, capture_output=True).stderr
-    services = json.loads(subprocess.check_output(command, env=own | {"SIGHTDB_PASSWORD": "x"}))["services"]
-    assert {port["host_ip"] for own in services.values() for port in own.get("ports", [])} == {"127.0.0.1"}
-    assert {name for name, own in services.items() if "healthcheck" in own} == {
+    env = {"PATH": os.environ["PATH"], "HOME": os.environ.get("HOME", ""), "SIGHTDB_MEDIA": str(tmp_path)}
+    assert b"set SIGHTDB_PASSWORD" in subprocess.run(command, env=env, capture_output=True).stderr
+    services = json.loads(subprocess.check_output(command, env=env | {"SIGHTDB_PASSWORD": "x"}))["services"]
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {
+        "127.0.0.1"
+    }
+    assert {name for name, service in services.items() if "healthcheck" in service} == {
         "postgres",
         "scheduler",
         "worker",

@@ -20,11 +20,11 @@ EVERY = Sampling(0.001)
 def samples(path, sampling=Sampling()):
     starts = Media(str(path)).chunk_starts()
     chunks = (Media(str(path)).samples(starts, n, sampling, [], 10**6) for n in range(len(starts)))
-    return [own for chunk in chunks for own in chunk]
+    return [sample for chunk in chunks for sample in chunk]
 
 
 def times(path, sampling=Sampling()):
-    return pytest.approx([own.time_s for own in samples(path, sampling)], abs=0.002)
+    return pytest.approx([sample.time_s for sample in samples(path, sampling)], abs=0.002)
 
 
 def numbered(number):
@@ -85,7 +85,7 @@ def test_chunks_together_hold_every_frame_once(tmp_path, monkeypatch, name):
     monkeypatch.setattr(video, "CHUNK_S", 2)
     path = counting(tmp_path / name, np.arange(39) / 5, gop=7)
     assert len(Media(str(path)).chunk_starts()) == 3
-    assert [number_of(own.picture) for own in samples(path, EVERY)] == [*range(39)]
+    assert [number_of(sample.picture) for sample in samples(path, EVERY)] == [*range(39)]
     assert times(path, EVERY) == np.arange(39) / 5
     assert [number_of(read_frame(path, n / 5, 10**6)) for n in (0, 13, 14, 15, 38)] == [0, 13, 14, 15, 38]
 
@@ -319,14 +319,14 @@ def test_a_small_thumbnail_s_small_object_is_found(shapes, tmp_path):
 
 def test_public_clips(shared):
     clips = shared / "videos"
-    cuts = [own.time_s for own in samples(clips / "bikes.mp4")]
+    cuts = [sample.time_s for sample in samples(clips / "bikes.mp4")]
     assert cuts == pytest.approx([0, 1.2, 3.04, 5.48, 7.48, 9.68])
     assert [samples(clips / f"video_{turn}.mov")[0].picture.size for turn in (0, 90)] == [
         (568, 320),
         (320, 568),
     ]
     for path in (*clips.iterdir(), *(shared / "formats" / "pillow").glob("iss634.*")):
-        found = [own.time_s for own in samples(path, EVERY)]
+        found = [sample.time_s for sample in samples(path, EVERY)]
         assert found == sorted({*found})
         assert found[0] <= (0.1 if path.suffix == ".avi" else 0.05)  # There, B-frames delay all by a frame.
         assert Media(str(path)).shortfall() is None

@@ -66,7 +66,9 @@ class Embedded:
     def workers(self, parent):
         children = psutil.Process(parent.pid).children() if parent.poll() is None else []
         return [
-            own for own in children if own.status() != "zombie" and "spawn_main" in " ".join(own.cmdline())
+            child
+            for child in children
+            if child.status() != "zombie" and "spawn_main" in " ".join(child.cmdline())
         ]
 
 
@@ -134,14 +136,14 @@ def test_killed_work_resumes_to_the_same_rows(kind, photos, tmp_path, monkeypatc
             servers.wait_until(lambda: library.status().frames > frames or sweep.poll() is not None)  # noqa: B023
             adding = subprocess.Popen(add(number, examples), **QUIET)
             time.sleep(rng.uniform(0, 2))
-            running = [own.poll() is None for own in (sweep, adding, compaction)]
+            running = [process.poll() is None for process in (sweep, adding, compaction)]
             if victim == "client":
                 sweep.kill()
                 adding.kill()
             else:
                 store.kill(victim, sweep)
             compaction.kill()
-            said = [own.communicate(timeout=300)[1] for own in (sweep, adding)]
+            said = [process.communicate(timeout=300)[1] for process in (sweep, adding)]
             print(number, victim, running, sweep.returncode, adding.returncode, said[0].splitlines()[-1:])
             assert "Traceback" not in "".join(said), said
             if spares := [info.name for info in library.find_classes("spare")]:

@@ -35,7 +35,7 @@ def stored(library, name):
 def finds(library, photos, **names):
     """Whether all detections in each shape's picture are of the class so named, and the best is in place."""
     found = [library.detect(photos / f"{shape}.png") for shape in names]
-    named = [{own.class_name for own in each} for each in found] == [{name} for name in names.values()]
+    named = [{hit.class_name for hit in each} for each in found] == [{name} for name in names.values()]
     return named and iou(np.array([each[0].box for each in found]), np.array([made.BOX])).min() > 0.7
 
 
@@ -95,7 +95,7 @@ class TestInThisProcess:
             shapes.index(photos)
             rows = shapes.sql("select * from detections where class <> 'hoop' order by path, score").rows
             return rows, [
-                own for own in shapes.detect(photos / "ring.png", min_score=0) if own.class_name != "hoop"
+                hit for hit in shapes.detect(photos / "ring.png", min_score=0) if hit.class_name != "hoop"
             ]
 
         before = old_classes()
@@ -166,7 +166,7 @@ class TestInThisProcess:
         assert [*library.add_classes(tmp_path / "classes.csv").failed] == ["dot"]
         (tmp_path / "classes.csv").write_text("\r\n".join(rows).replace("1;1;3;3", box))
         report = library.add_classes(tmp_path / "classes.csv")
-        assert [(own.name, own.mid, own.version, own.run_id == report.run_id) for own in report.classes] == [
+        assert [(new.name, new.mid, new.version, new.run_id == report.run_id) for new in report.classes] == [
             ("dot", None, 1, True), ("Jaguar (/m/01)", "/m/01", 1, False),
             ("jaguar (/m/02)", "/m/02", 1, False), ("wheel", "/m/03", 1, False),
         ]  # fmt: skip
