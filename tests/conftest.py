@@ -1,14 +1,16 @@
 import os
 import uuid
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
 from hypothesis import settings
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import sightdb
 from sightdb.store.postgres.database import Database
-from tests import made
+from tests import made, skips
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
 settings.load_profile("seeded")
@@ -19,6 +21,17 @@ SERVER_URL = os.environ.pop("SIGHTDB_DATABASE_URL", None)
 os.environ["SIGHTDB_SCHEDULER"] = "threads"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fail-skips", action="store_true", help="fail tests that lack a model, program or package"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--fail-skips"):
+        config.pluginmanager.register(skips)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_receipts(tmp_path_factory):
     """Keep the receipts of the tests' exports and pictures out of the user's home."""
@@ -27,10 +40,12 @@ def private_receipts(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(__file__).parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("needs the reference data in ../shared/data")
-    return folder
+        skips.skip_even_in_ci("needs the reference data in ../shared/data")
+    if not (folder / "data").is_dir():
+        pytest.skip("../shared has no folder `data`")
+    return folder / "data"
 
 
 @pytest.fixture(scope="session")
@@ -39,19 +54,59 @@ def server_url(tmp_path_factory):
     if SERVER_URL:
         yield SERVER_URL
         return
-    database = Database(tmp_path_factory.mktemp("server"), None)
-    with database.connect() as connection:
-        yield psycopg.conninfo.make_conninfo(host=connection.info.host, user="postgres", dbname="postgres")
-    database.close()
+    with closing(Database(tmp_path_factory.mktemp("server"), None)) as database:
+        url = make_conninfo(database.address(), user="postgres", dbname="postgres")
+        with psycopg.connect(url, autocommit=True) as admin:
+            admin.execute("ALTER SYSTEM SET fsync = off")  # Tests that kill a server start their own.
+            admin.execute("SELECT pg_reload_conf()")
+        yield url
+
+
+@contextmanager
+def copied_database(server_url, template):
+    """Yield the URL of a copy of the database so named, and drop it afterwards."""
+    name = "sightdb_test_" + uuid.uuid4().hex
+    with psycopg.connect(server_url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} ENCODING 'UTF8' TEMPLATE {template}")
+        try:
+            yield make_conninfo(server_url, dbname=name)
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def migrated_template(server_url, tmp_path_factory):
+    """The name of a database that holds an empty store. Copying it is quicker than running the migrations."""
+    with copied_database(server_url, "template0") as url:
+        Database(tmp_path_factory.mktemp("template"), url).close()
+        yield conninfo_to_dict(url)["dbname"]
 
 
 @pytest.fixture
-def database_url(server_url):
-    name = "sightdb_test_" + uuid.uuid4().hex
-    with psycopg.connect(server_url, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name} ENCODING 'UTF8' TEMPLATE template0")
-        yield psycopg.conninfo.make_conninfo(server_url, dbname=name)
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+def new_database_url(server_url, migrated_template):
+    """A function that returns the URL of another empty store each time."""
+    with ExitStack() as stack:
+
+        def create():
+            url = stack.enter_context(copied_database(server_url, migrated_template))
+            with psycopg.connect(url) as connection:
+                connection.execute("UPDATE sightdb_store.identity SET id = gen_random_uuid()")
+            return url
+
+        yield create
+
+
+@pytest.fixture
+def database_url(new_database_url):
+    """The URL of the store that `library` opens."""
+    return new_database_url()
+
+
+@pytest.fixture
+def blank_database_url(server_url):
+    """The URL of a database that sightdb has never opened."""
+    with copied_database(server_url, "template0") as url:
+        yield url
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ import yaml
 from sightdb.store.postgres import supervisor
 from sightdb.store.postgres.embedded import binaries
 from tests import made
+from tests.skips import skip_even_in_ci
 
 COMPOSE = Path(__file__).parents[1] / "docker-compose.yml"
 SERVICES = yaml.safe_load(COMPOSE.read_text())["services"]
@@ -46,7 +47,7 @@ def unshare(*options):
     """The prefix that runs a command in new namespaces. Skips the test where they cannot be made."""
     prefix = ["unshare", *options]
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
-        pytest.skip("needs `unshare` and the right to make namespaces")
+        skip_even_in_ci("needs `unshare` and the right to make namespaces")
     return prefix
 
 

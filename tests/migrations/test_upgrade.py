@@ -28,16 +28,18 @@ PART_MODELS = ["ring", "cross"]
 
 
 @pytest.fixture
-def released(database_url, tmp_path, monkeypatch):
+def released(blank_database_url, tmp_path, monkeypatch):
     """A connection to a store at revision 1, which the next `Library()` opens."""
     monkeypatch.setenv("SIGHTDB_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("SIGHTDB_DATABASE_URL", database_url)
-    engine = create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(database_url))
+    monkeypatch.setenv("SIGHTDB_DATABASE_URL", blank_database_url)
+    engine = create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(blank_database_url))
     with engine.begin() as connection, zipfile.ZipFile(RELEASED / "backup.zip") as archive:
         migrations.upgrade(connection, "1")
         load_tables(raw(connection), archive, print)
     engine.dispose()
-    with psycopg.connect(database_url, autocommit=True, options="-c search_path=sightdb_store") as connection:
+    with psycopg.connect(
+        blank_database_url, autocommit=True, options="-c search_path=sightdb_store"
+    ) as connection:
         yield connection
 
 
@@ -156,9 +158,9 @@ def test_a_path_that_looked_like_an_escape_is_spelled_anew(released):
     assert sorted(paths) == [(r"/a\x5cxe9",), (r"/a\xe9",)]
 
 
-def test_an_upgrade_that_is_killed_changes_nothing(released, database_url):
+def test_an_upgrade_that_is_killed_changes_nothing(released, blank_database_url):
     waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
-    with psycopg.connect(database_url) as reader:
+    with psycopg.connect(blank_database_url) as reader:
         reader.execute("TABLE sightdb_store.mark")  # One of the last steps waits for this transaction.
         with subprocess.Popen([made.PROGRAM, "status"], stderr=subprocess.PIPE, env=os.environ) as upgrade:
             while not released.execute(waiting).rowcount:

@@ -127,7 +127,7 @@ def test_a_backup_moves_an_embedded_store_to_a_server(library, photos, tmp_path)
         invoke("backup", tmp_path / "all.zip")
 
 
-def test_a_damaged_or_newer_backup_changes_nothing(shapes, photos, tmp_path):
+def test_a_damaged_or_newer_backup_changes_nothing(shapes, new_database_url, photos, tmp_path):
     shapes.index(photos)
     shapes.backup(path := tmp_path / "all.zip")
     whole = path.read_bytes()
@@ -135,7 +135,7 @@ def test_a_damaged_or_newer_backup_changes_nothing(shapes, photos, tmp_path):
         at = archive.getinfo("detection").header_offset + 70
     with zipfile.ZipFile(tmp_path / "newer.zip", "w") as archive:
         archive.writestr("sightdb-backup.json", json.dumps({"format": "999"}))
-    with Library(tmp_path / "new", "") as new:
+    with Library(tmp_path / "new", new_database_url()) as new:
         empty = everything(new)
         for content, cause in [
             (whole[:-100], "not a whole"),

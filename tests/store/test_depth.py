@@ -38,13 +38,13 @@ def settled(info):
     return info.budget, round(info.prior, 6), round(info.floor, 6)
 
 
-def test_a_class_has_the_same_rows_alone_and_in_either_order(library, rings, tmp_path):
+def test_a_class_has_the_same_rows_alone_and_in_either_order(library, new_database_url, rings, tmp_path):
     ring = NewClass("ring", rings)
     library.add_classes(ring)
     library.index(rings)
     alone = library.sql(ROWS).rows
     for number, order in enumerate([(ring, others(rings)), (others(rings), ring)]):
-        with Library(tmp_path / str(number), "") as crowded:
+        with Library(tmp_path / str(number), new_database_url()) as crowded:
             for classes in order:
                 crowded.add_classes(classes)
             made.register(crowded._database, *["cross"] * 250, names=[f"cross {n}" for n in range(250)])

@@ -112,21 +112,21 @@ def test_a_full_disk_at_start_up_is_named(tmp_path, size):
     ],
     ids=str,
 )
-def test_a_pooler_that_shares_sessions_is_refused(database_url, tmp_path, settings, monkeypatch):
+def test_a_pooler_that_shares_sessions_is_refused(blank_database_url, tmp_path, settings, monkeypatch):
     monkeypatch.setattr(pooling, "_RELEASE_SECONDS", 0.2)
-    with servers.pgbouncer(database_url, **settings) as url:
+    with servers.pgbouncer(blank_database_url, **settings) as url:
         with psycopg.connect(url) as first, psycopg.connect(url) as second:  # The pool gets two backends.
             first.execute("SELECT")
             second.execute("SELECT")
         for _ in range(3):
             with pytest.raises(SightdbError, match=r"connection pooler.*pool_mode = session"):
                 Library(tmp_path, url)
-    with psycopg.connect(database_url) as connection:
+    with psycopg.connect(blank_database_url) as connection:
         assert connection.execute("SELECT to_regnamespace('sightdb_store')").fetchone() == (None,)
 
 
-def test_a_pooler_in_session_mode_serves_sweeps(database_url, tmp_path, photos):
-    with servers.pgbouncer(database_url, pool_mode="session") as url:
+def test_a_pooler_in_session_mode_serves_sweeps(blank_database_url, tmp_path, photos):
+    with servers.pgbouncer(blank_database_url, pool_mode="session") as url:
         for shape in ("ring", "cross"):
             with Library(tmp_path / "home", url) as library:
                 made.register(library._database, shape)

@@ -31,7 +31,9 @@ def test_a_wrong_mark_hides_one_object_until_it_is_taken_back(library, database)
             library.mark(before.frame_id, "cat", box, right=True)
 
 
-def test_marks_outlast_sweeps_retraining_pruning_and_backups(shapes, database, photos, tmp_path):
+def test_marks_outlast_sweeps_retraining_pruning_and_backups(
+    shapes, database, new_database_url, photos, tmp_path
+):
     made.film(photos / "a.mp4", ("cross", 1.4), ("ring", 1.6))
     shapes.index(photos)
     for hit in shapes.search("ring"):
@@ -43,7 +45,7 @@ def test_marks_outlast_sweeps_retraining_pruning_and_backups(shapes, database, p
     shapes.prune()
     shapes.index((tmp_path / "away.png").rename(photos / "back.png"))
     shapes.backup(tmp_path / "all.zip")
-    with Library(tmp_path / "new", "") as new:
+    with Library(tmp_path / "new", new_database_url()) as new:
         new.restore(tmp_path / "all.zip")
         assert (new.search("ring"), len(new.search("cross")), new.check()) == ([], 2, [])
         new.unmark(mark)

@@ -16,8 +16,11 @@ from sightdb.detect.dpm.model import FEATURE_GAINS, Component
 from sightdb.detect.dpm.quantise import quantise
 from sightdb.detect.kernels import products, simd
 from sightdb.detect.kernels.channels import FEATURE_MAX, WEIGHT_MAX
+from tests.skips import OPTIONAL, skip_even_in_ci
 
-x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 build of LLVM")
+x86_only = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason=OPTIONAL + "needs an x86-64 build of LLVM"
+)
 
 
 def vpdpbusd(builder, name, result, *arguments):
@@ -41,7 +44,7 @@ REAL_CALL = simd._call
 @pytest.fixture(params=[simd.VNNI, simd.AVX2, simd.PORTABLE], ids=lambda processor: processor.name)
 def processor(request, monkeypatch):
     if request.param is simd.AVX2 and simd.PROCESSOR is simd.PORTABLE:
-        pytest.skip("this processor has no AVX2")
+        skip_even_in_ci("this processor has no AVX2")
     if simd.PROCESSOR is not simd.VNNI:
         monkeypatch.setattr(simd, "_call", vpdpbusd)
     return request.param

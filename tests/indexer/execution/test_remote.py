@@ -16,6 +16,7 @@ from sightdb.indexer.scoring.parallel import JobReference, run_task
 from sightdb.store.bank.copies import existing_copies
 from sightdb.store.postgres.database import Database
 from tests import made, servers
+from tests.skips import skip_even_in_ci
 
 pytestmark = pytest.mark.usefixtures("dask")
 
@@ -93,7 +94,7 @@ def namespace():
     """A network namespace, and this machine's address on a private link to it."""
     name, net = f"sdb{uuid.uuid4().hex[:8]}", f"198.18.{os.getpid() % 250}"
     if not shutil.which("ip") or subprocess.run(["ip", "netns", "add", name], capture_output=True).returncode:
-        pytest.skip("needs `ip` and the right to make a network namespace")
+        skip_even_in_ci("needs `ip` and the right to make a network namespace")
     try:
         for command in (
             f"link add {name} type veth peer name inner netns {name}",

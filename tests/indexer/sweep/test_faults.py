@@ -11,6 +11,7 @@ from sightdb import Library, SightdbError, SweepReport
 from sightdb.indexer.media.files import Media
 from sightdb.indexer.sweep import tasks
 from tests import made
+from tests.skips import skip_even_in_ci
 
 pytestmark = pytest.mark.usefixtures("dask")
 
@@ -77,7 +78,7 @@ def small_disk(tmp_path):
     if subprocess.run(
         ["mount", "-t", "tmpfs", "-o", "size=200m", "none", disk], capture_output=True
     ).returncode:
-        pytest.skip("needs the right to mount a tmpfs")
+        skip_even_in_ci("needs the right to mount a tmpfs")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
 

@@ -124,7 +124,7 @@ class History:
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_a_history_ends_as_a_fresh_sweep_would(library, tmp_path, seed):
+def test_a_history_ends_as_a_fresh_sweep_would(library, new_database_url, tmp_path, seed):
     history = History(library, tmp_path, seed)
     for _ in range(STEPS):
         history.step()
@@ -132,7 +132,7 @@ def test_a_history_ends_as_a_fresh_sweep_would(library, tmp_path, seed):
     history.index()
     history.prune()
 
-    with Library(tmp_path / "fresh", "") as fresh:
+    with Library(tmp_path / "fresh", new_database_url()) as fresh:
         made.register(fresh._database, *history.classes.values(), names=[*history.classes])
         fresh.index(history.root)
         numbers = {str(path): number for path, number in history.pictures.items()}
