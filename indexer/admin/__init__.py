@@ -1,4 +1,4 @@
 """The parts of `check` and `prune` that need the engines or the disk.
 
-Nothing else in `indexer` imports it.
+Of `indexer`, it imports `sweep`, `scoring`, `media` and the engines' interface. Nothing there imports it.
 """

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import lmdb
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Records
 from sightdb.detect.interface import ModelType
 from sightdb.detect.settings import Settings
 from sightdb.indexer.engines import engine_class
@@ -32,12 +32,11 @@ class _Inspector:
     def __init__(self, folder: Path) -> None:
         self._folder, self._bank = folder, environment(folder)
 
-    def drop_damaged(self, versions: Array) -> int:
+    def drop_damaged(self, versions: Records) -> int:
         """Mend this process's copy. Another container's cannot be written to, so damage there is an error."""
         for copy in existing_copies(self._folder):
-            if copy != self._bank.folder and segments.damaged_segments(
-                read_unlocked(copy), versions, _model_type
-            ):
+            is_foreign = copy != self._bank.folder
+            if is_foreign and segments.damaged_segments(read_unlocked(copy), versions, _model_type):
                 raise ValueError(f"the copy in {copy} is damaged")
         found = segments.damaged_segments(self._bank.read(), versions, _model_type)
         if found:
@@ -48,7 +47,7 @@ class _Inspector:
 
 
 def check_bank(database: Database, weights_are_whole: bool) -> list[Finding]:
-    """Work that is running keeps the segments that it has mapped, even if the whole bank is replaced."""
+    """Verify and mend the bank, and return the findings. Running work keeps the segments it has mapped."""
     with database.transaction() as connection:
         versions = active_versions(connection)
     folder, inspector = bank.folder_of(database), Isolated()

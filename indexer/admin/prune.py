@@ -1,4 +1,4 @@
-"""`prune`: looks on disk for each missing file, and deletes only those that are really gone."""
+"""Implements `prune`: looks on disk for each missing file, and deletes only those that are really gone."""
 
 import functools
 import os
@@ -14,7 +14,7 @@ from sightdb.store.results import files
 
 
 def prune(database: Database, dry_run: bool) -> Pruned:
-    """A file that is back as it was returns to the results. One that has changed waits for its next sweep."""
+    """Delete the rows of files that are gone, restore those that are back unchanged, and count both."""
     gone_ids, found_ids, presence = list[int](), list[int](), Presence()
     folders, spared = Counter[str](), Counter[str]()
 

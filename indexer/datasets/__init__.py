@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.datasets import box_table, coco, folders, voc, yolo
-from sightdb.indexer.datasets.files import Pictures, files_under, head, with_suffix
+from sightdb.indexer.datasets.files import PictureFinder, files_under, head, with_suffix
 from sightdb.indexer.datasets.labelled import Labelled, joined, with_orientation_evidence
-from sightdb.indexer.datasets.splits import AbsentSplitError, Split, plain
+from sightdb.indexer.datasets.splits import AbsentSplitError, Split, canonical_split
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ BOX_FORMATS = "VOC XML, COCO JSON, YOLO or a CSV of boxes"
 
 
 class Dataset(NamedTuple):
-    """One split."""
+    """The labelled pictures of one split."""
 
     split: str
     pictures: list[Labelled]
@@ -34,7 +34,10 @@ class Dataset(NamedTuple):
 def read_dataset(
     path: Path, split: str | None, defaults: Sequence[str], images: Path | None = None
 ) -> Dataset:
-    """`path` is a folder or an annotation file, and `images` the pictures' folder if they lie elsewhere."""
+    """Read a split, or the first of `defaults` that the dataset has.
+
+    `path` is a folder or an annotation file, and `images` the pictures' folder if they lie elsewhere.
+    """
     files = files_under(path)
     formats = boxed_formats(path, files, images) or [folders.splits(path, files) if path.is_dir() else []]
     if not formats[0]:
@@ -45,23 +48,23 @@ def read_dataset(
 
 
 def boxed_formats(path: Path, files: list[Path], images: Path | None) -> list[list[Split]]:
-    """The splits of each format that `files`, which are those at `path`, hold boxes in."""
-    root, pictures = path if path.is_dir() else path.parent, Pictures(path, images)
-    found = [own for module in (voc, coco, yolo) if (own := module.splits(root, files, pictures))]
+    """Return a list of splits for each format in which `files`, those at `path`, hold boxes."""
+    root, pictures = path if path.is_dir() else path.parent, PictureFinder(path, images)
+    found = [*filter(None, (module.splits(root, files, pictures) for module in (voc, coco, yolo)))]
     tables = [] if found and len(files) == 1 else box_table.splits(root, files, pictures)
     if not (found or tables):
-        labels = [own for own in with_suffix(files, [".txt"]) if own.parent.name.lower() == "labels"]
-        for own in with_suffix(files, [".csv", ".tsv", ".json", ".xml"]) + labels:
-            if not head(own).strip():  # Its pictures would otherwise pass for some that need no boxes.
-                raise UnreadableFileError(own, "it is empty, and no other file holds boxes")
+        labels = [file for file in with_suffix(files, [".txt"]) if file.parent.name.lower() == "labels"]
+        for file in with_suffix(files, [".csv", ".tsv", ".json", ".xml"]) + labels:
+            if not head(file).strip():  # Its pictures would otherwise pass for some that need no boxes.
+                raise UnreadableFileError(file, "it is empty, and no other file holds boxes")
     return [*found, tables] if tables else found
 
 
 def first_of(path: Path, formats: list[list[Split]], defaults: Sequence[str]) -> Dataset:
-    """The first of the default splits that is there and has objects, or else everything."""
+    """Read the first of the default splits that is there and has objects, or else everything."""
     names = [split.name for splits in formats for split in splits]
     for name in dict.fromkeys(
-        name for start in defaults for name in names if plain(name).rstrip("0123456789") == start
+        name for start in defaults for name in names if canonical_split(name).rstrip("0123456789") == start
     ):
         try:
             dataset = _read(path, formats, name)
@@ -76,12 +79,14 @@ def first_of(path: Path, formats: list[list[Split]], defaults: Sequence[str]) ->
 
 def _read(path: Path, formats: list[list[Split]], name: str) -> Dataset:
     """A dataset may hold its labels twice. The first format that has the split is read."""
-    matching = [
-        own for splits in formats if (own := [split for split in splits if plain(split.name) == plain(name)])
-    ]
-    if not matching and plain(name) != "all":
+    named = (
+        [split for split in splits if canonical_split(split.name) == canonical_split(name)]
+        for splits in formats
+    )
+    matching = [*filter(None, named)]
+    if not matching and canonical_split(name) != "all":
         known = {split.name for splits in formats for split in splits if split.name}
-        listed = sorted({own for own in known if "_" not in own or len(known) < 10} | {"all"})
+        listed = sorted({other for other in known if "_" not in other or len(known) < 10} | {"all"})
         raise SightdbError(f"{path} has no split {name!r}; it has {', '.join(listed)}")
     chosen, pictures, absent = matching[0] if matching else formats[0], [], []
     for split in chosen:

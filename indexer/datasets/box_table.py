@@ -1,4 +1,4 @@
-"""A table with a row for each box, as TensorFlow's tools, Open Images and labelling programs write it."""
+"""Reads tables with a row for each box, as TensorFlow's tools, Open Images and labelling programs write."""
 
 import csv
 import functools
@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float64s
 from sightdb.detect.metrics import CROWD, DIFFICULT, PLAIN
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.datasets.files import Pictures, head, with_suffix
-from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, Labelled, as_frame, joined, labelled
-from sightdb.indexer.datasets.placement import RELATIVE, Frame
+from sightdb.indexer.datasets.files import PictureFinder, head, with_suffix
+from sightdb.indexer.datasets.labelled import MAX_FRACTION, Labelled, as_canvas, joined, labelled
+from sightdb.indexer.datasets.placement import RELATIVE, Canvas
 from sightdb.indexer.datasets.splits import Split, of_file
 from sightdb.indexer.formats import tables
 from sightdb.indexer.media.pictures import EXTENSIONS
@@ -51,14 +51,14 @@ _BOXES = (
 _YES = ("1", "1.0", "true", "yes")
 
 
-def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
-    """A table that is named outright, or is all that there is, has to be one of boxes."""
+def splits(root: Path, files: list[Path], pictures: PictureFinder) -> list[Split]:
+    """Return the splits of the tables that hold boxes. A table that is the only file has to hold them."""
     found = with_suffix(files, [".csv", ".tsv", ".txt"] if len(files) == 1 else [".csv", ".tsv"])
     return [
         Split(name or of_file(path, root), functools.partial(_read, path, name, pictures))
         for path in found
         if len(files) == 1 or _mentions_boxes(path)
-        for name in _own_splits(path)
+        for name in _split_names(path)
     ]
 
 
@@ -72,9 +72,9 @@ def _mentions_boxes(path: Path) -> bool:
     return False
 
 
-def _own_splits(path: Path) -> list[str | None]:
-    """The values of its column of splits, or just None."""
-    with suppress(UnreadableFileError):  # Said when it is read, if it is.
+def _split_names(path: Path) -> list[str | None]:
+    """Return the values of the table's column of splits, or [None] if it has none."""
+    with suppress(UnreadableFileError):  # Reading the split reports it.
         header = _header(path, rows := tables.read_rows(path))
         if "split" in (columns := tables.headings(header, _HEADINGS)):
             return [
@@ -84,7 +84,7 @@ def _own_splits(path: Path) -> list[str | None]:
 
 
 def box_fields(header: list[str]) -> tuple[str, ...]:
-    """The four of BOX_HEADINGS that give a box, or none."""
+    """Return the four keys of BOX_HEADINGS that give a box under this header, or ()."""
     columns = tables.headings(header, BOX_HEADINGS).keys()
     # Beside xmax or ymax, `width` is the picture's, and the other corner's heading is mistyped.
     choices = _BOXES if {"xmax", "ymax"} & columns else (*_BOXES, _SIZED)
@@ -93,27 +93,27 @@ def box_fields(header: list[str]) -> tuple[str, ...]:
 
 def read_boxes(
     path: Path, fields: tuple[str, ...], rows: Sequence[tuple[int, dict[str, str]]]
-) -> tuple[Array, list[Frame]]:
-    """Return the (n, 4) corners of rows with their lines' numbers, and the frame that each was drawn in."""
+) -> tuple[Float64s, list[Canvas]]:
+    """Return the (n, 4) corners of (line number, row) pairs, and the canvas that each was drawn on."""
     corners = np.reshape(
         tables.numbers(path, [(line, row[field]) for line, row in rows for field in fields]), (-1, 4)
     )
     if fields == _SIZED:
         corners[:, 2:] += corners[:, :2]
-    in_pixels = corners.max(axis=1) > FURTHEST_SHARE
+    in_pixels = corners.max(axis=1) > MAX_FRACTION
     if not in_pixels.any():
         return corners, [RELATIVE] * len(rows)
-    if (in_shares := ~in_pixels & (corners % 1 > 0).any(axis=1)).any():
-        first, second = f"line {rows[in_pixels.argmax()][0]}", f"line {rows[in_shares.argmax()][0]}"
+    if (in_fractions := ~in_pixels & (corners % 1 > 0).any(axis=1)).any():
+        first, second = f"line {rows[in_pixels.argmax()][0]}", f"line {rows[in_fractions.argmax()][0]}"
         raise UnreadableFileError(
-            path, f"{first} has a box in pixels, and {second} one in shares of the picture; use one unit"
+            path, f"{first} has a box in pixels, and {second} one in fractions of the picture; use one unit"
         )
-    frames = [as_frame(*map(row.get, SIZE_FIELDS)) for _, row in rows]
+    canvases = [as_canvas(*map(row.get, SIZE_FIELDS)) for _, row in rows]
     # Columns named `width` and `height` may hold the size of the box, not of the picture.
-    sizes = np.array([frame or (np.nan, np.nan) for frame in frames])
+    sizes = np.array([canvas or (np.nan, np.nan) for canvas in canvases])
     if not (abs(sizes - abs(corners[:, 2:] - corners[:, :2])) > 1).any():
         return corners, [None] * len(rows)
-    return corners, frames
+    return corners, canvases
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -130,7 +130,7 @@ def _header(path: Path, rows: Iterator[tables.Row]) -> list[str]:
     )
 
 
-def _read(path: Path, split: str | None, pictures: Pictures) -> list[Labelled]:
+def _read(path: Path, split: str | None, pictures: PictureFinder) -> list[Labelled]:
     header = _header(path, rows := tables.read_rows(path))
     box, names, kept = box_fields(header), dict[str, bool](), []
     for line, row in tables.records(path, rows, header, tables.headings(header, _HEADINGS)):
@@ -144,14 +144,14 @@ def _read(path: Path, split: str | None, pictures: Pictures) -> list[Labelled]:
             if has_box and names[name]:
                 kept.append((line, row))
     located = pictures.locate(names, path)
-    corners, frames = read_boxes(path, box, kept)
+    corners, canvases = read_boxes(path, box, kept)
     objects = defaultdict(list)
-    for (_, row), edges, frame in zip(kept, corners.tolist(), frames, strict=True):
+    for (_, row), edges, canvas in zip(kept, corners.tolist(), canvases, strict=True):
         crowd, difficult = (row.get(field, "").lower() in _YES for field in ("crowd", "difficult"))
         kind = CROWD if crowd else DIFFICULT if difficult else PLAIN
         if picture := located[row["picture"]]:
-            objects[picture, frame].append((row.get("label", UNNAMED), edges, kind))
-    boxed = [labelled(path, picture, entries, frame) for (picture, frame), entries in objects.items()]
+            objects[picture, canvas].append((row.get("label", UNNAMED), edges, kind))
+    boxed = [labelled(path, picture, entries, canvas) for (picture, canvas), entries in objects.items()]
     by_path = {entry.path: entry for entry in joined(boxed)}
     return [
         by_path.get(picture) or labelled(path, picture, []) for picture in pictures.present(located, path)

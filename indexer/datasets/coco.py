@@ -1,4 +1,4 @@
-"""COCO JSON: one file a split."""
+"""Reads COCO JSON, which has one file for each split."""
 
 import functools
 import json
@@ -10,37 +10,39 @@ from typing import Any
 
 from sightdb.detect.metrics import CROWD, PLAIN
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.datasets.files import Pictures, head, with_suffix
+from sightdb.indexer.datasets.files import PictureFinder, head, with_suffix
 from sightdb.indexer.datasets.labelled import (
-    FURTHEST_SHARE,
+    MAX_FRACTION,
     Labelled,
     around,
     around_rotated,
+    as_canvas,
     as_degrees,
-    as_frame,
     labelled,
 )
 from sightdb.indexer.datasets.placement import RELATIVE
 from sightdb.indexer.datasets.splits import Split, of_file
 from sightdb.indexer.formats.tables import read_text
 
-_OWN_KEY = re.compile(r'"(file_name|category_id)"\s*:')
+_COCO_KEY = re.compile(r'"(file_name|category_id)"\s*:')
 
 
-def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
-    """COCO itself has captions, key points and more beside its `instances_`."""
-    found = [path for path in with_suffix(files, [".json"]) if len(files) == 1 or _OWN_KEY.search(head(path))]
+def splits(root: Path, files: list[Path], pictures: PictureFinder) -> list[Split]:
+    """Return a split for each COCO file. Beside `instances_` files, captions and the like are ignored."""
+    found = [
+        path for path in with_suffix(files, [".json"]) if len(files) == 1 or _COCO_KEY.search(head(path))
+    ]
     found = [path for path in found if path.name.startswith("instances_")] or found
     return [Split(of_file(path, root), functools.partial(_read, path, pictures)) for path in found]
 
 
-def _read(path: Path, pictures: Pictures) -> list[Labelled]:
+def _read(path: Path, pictures: PictureFinder) -> list[Labelled]:
     try:
         document = json.loads(read_text(path))
         names = _by_id("categories", ((entry["id"], _name(entry)) for entry in document["categories"]))
         images = document["images"]
         files = _by_id("images", ((image["id"], str(image["file_name"])) for image in images))
-        frames = {str(image["id"]): as_frame(image.get("width"), image.get("height")) for image in images}
+        canvases = {str(image["id"]): as_canvas(image.get("width"), image.get("height")) for image in images}
         objects = defaultdict(list)
         for entry in document.get("annotations", []):
             for field, known in (("category_id", names), ("image_id", files)):
@@ -52,12 +54,12 @@ def _read(path: Path, pictures: Pictures) -> list[Labelled]:
         raise UnreadableFileError(path, f"not COCO JSON: {error} is missing") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise UnreadableFileError(path, f"not COCO JSON: {error}") from None
-    if all(max(box) <= FURTHEST_SHARE for entries in objects.values() for _, box, _ in entries):
-        frames = dict.fromkeys(frames, RELATIVE)
+    if all(max(box) <= MAX_FRACTION for entries in objects.values() for _, box, _ in entries):
+        canvases = dict.fromkeys(canvases, RELATIVE)
     located = pictures.locate(files.values(), path)
     pictures.present(located, path)
     return [
-        labelled(path, picture, objects[key], frames[key])
+        labelled(path, picture, objects[key], canvases[key])
         for key, name in files.items()
         if (picture := located[name])
     ]

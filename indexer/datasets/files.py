@@ -1,4 +1,4 @@
-"""The files of a dataset, and which picture an annotation means."""
+"""Lists the files of a dataset, and finds the picture that an annotation refers to."""
 
 import functools
 import itertools
@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from sightdb.errors import SightdbError
-from sightdb.indexer.datasets.splits import AbsentSplitError, named_in, plain
+from sightdb.indexer.datasets.splits import AbsentSplitError, canonical_split, named_in
 from sightdb.indexer.formats.tables import reading
 from sightdb.indexer.media.pictures import EXTENSIONS
 from sightdb.store.catalog.names import folded
@@ -24,15 +24,15 @@ _FEW_NAMESAKES = 16
 
 
 def files_under(root: Path) -> list[Path]:
-    """In order, through links, without hidden ones. A file stands for itself."""
+    """Return a folder's files in order, following links and skipping hidden ones, or just a file."""
     if not root.exists():
         raise SightdbError(f"{root} does not exist")
-    found, seen = [] if root.is_dir() else [root], set()
+    found, visited = [] if root.is_dir() else [root], set()
     for folder, below, names in os.walk(root, onerror=_unless_a_file, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
+        if (real := os.path.realpath(folder)) in visited:
             below.clear()
             continue
-        seen.add(real)
+        visited.add(real)
         below[:] = sorted(name for name in below if name[0] != "." and name != "__MACOSX")
         found += [Path(folder, name) for name in sorted(names) if name[0] != "."]
     return found
@@ -44,16 +44,17 @@ def _unless_a_file(error: OSError) -> None:
 
 
 def with_suffix(files: Sequence[Path], suffixes: Collection[str]) -> list[Path]:
+    """Return the files that have one of these lower-case suffixes, in any case."""
     return [path for path in files if path.suffix.lower() in suffixes]
 
 
 def head(path: Path) -> str:
-    """Enough of a file to tell its format by, whatever its encoding."""
+    """Return enough of a file's text to tell its format by, whatever its encoding."""
     with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(1 << 20).replace("\0", "")
 
 
-class Pictures:
+class PictureFinder:
     """Finds pictures by name, whatever their letter case or extension, and however their path was written."""
 
     def __init__(self, annotations: Path, images: Path | None) -> None:
@@ -61,17 +62,17 @@ class Pictures:
         self._roots = [images or folder]
         if not images and _LABEL_FOLDER.fullmatch(folder.absolute().name):
             self._roots.append(Path(os.path.abspath(folder)).parent)
-        self._given = images is not None
+        self._has_images_folder = images is not None
         self._folder_names = dict[Path, tuple[str, ...]]()
 
     @functools.cached_property
     def all(self) -> list[Path]:
-        """Those of the folder given, or else of the annotations' folder, or else of the one above it."""
+        """Return the pictures of the folder given, else of the annotations' folder, else of its parent."""
         return next(filter(None, (with_suffix(files_under(root), EXTENSIONS) for root in self._roots)), [])
 
     @functools.cached_property
     def _index(self) -> dict[tuple[str | None, str], list[Path]]:
-        """By stem, alone and with the folder's name."""
+        """Index the pictures by (None, stem) and by (folder name, stem)."""
         index = defaultdict[tuple[str | None, str], list[Path]](list)
         for path in self.all:
             for key in itertools.product((None, folded(path.parent.name)), {*spellings(path.stem)}):
@@ -80,7 +81,7 @@ class Pictures:
 
     @functools.cached_property
     def _under(self) -> dict[str, dict[str, list[Path]]]:
-        """By the name of any folder above them, and then by stem."""
+        """Index the pictures by the name of any folder above them, and then by stem."""
         index = defaultdict[str, dict[str, list[Path]]](dict)
         for path in self.all:
             for folder, stem in itertools.product({*self._folders(path)}, {*spellings(path.stem)}):
@@ -93,7 +94,7 @@ class Pictures:
         return found if len(found) > 1 else set()
 
     def _folders(self, path: Path) -> tuple[str, ...]:
-        """Those above a file that lie within the dataset, or else its own."""
+        """Return the folders above a file that lie within the dataset, or else just its parent."""
         if (parent := path.parent) not in self._folder_names:
             root = next((root for root in self._roots[::-1] if path.is_relative_to(root)), None)
             names = path.relative_to(root).parts[:-1] if root else path.parts[-2:-1]
@@ -117,7 +118,7 @@ class Pictures:
         return paired
 
     def find(self, name: str, source: Path, under: Collection[str] = ()) -> Path | None:
-        """The picture that the annotation file `source` calls `name`, below folders of the names `under`."""
+        """Return the picture that the annotation file `source` calls `name`, below folders `under`."""
         found = self._find(name, source, under)
         return found or (self._find(unquote(name), source, under) if "%" in name else None)
 
@@ -126,24 +127,19 @@ class Pictures:
         stem, suffix = os.path.splitext(last)
         direct = source.parent / name.replace("\\", "/")
         stem = stem if suffix in EXTENSIONS else last
-        if folders and suffix in EXTENSIONS and not self._given and os.path.isfile(direct):
+        if folders and suffix in EXTENSIONS and not self._has_images_folder and os.path.isfile(direct):
             return Path(os.path.normpath(direct))
         near = folders[-1] if folders else folded(source.parent.name)
         candidates = self._index.get((near, stem)) or self._index.get((None, stem), [])
-        around = {
-            *map(folded, source.parts[:-1]),
-            folded(source.stem),
-            *re.split(r"[-_. ]+", folded(source.stem)),
-        }
+        source_stem = folded(source.stem)
+        context = {*map(folded, source.parts[:-1]), source_stem, *re.split(r"[-_. ]+", source_stem)}
         if under:
             fewest = min((self._under[folder].get(stem, []) for folder in under), key=len)
             candidates = [path for path in fewest if {*under} <= {*self._folders(path)}]
         elif len(candidates) > _FEW_NAMESAKES:
-            candidates = self._in_telling_folders(stem, {*folders, *around}) or candidates
+            candidates = self._in_telling_folders(stem, {*folders, *context}) or candidates
         # Where each split has its own folder, a picture is not looked for in another's.
-        wanted = _splits(
-            [*folders[-2:], *self._folders(source), source.stem if last != folded(source.stem) else ""]
-        )
+        wanted = _splits([*folders[-2:], *self._folders(source), source.stem if last != source_stem else ""])
         if wanted & self._split_folders:
             candidates = [path for path in candidates if _splits(self._folders(path)) & wanted]
         if len(candidates) < 2:
@@ -155,7 +151,7 @@ class Pictures:
                 len([*itertools.takewhile(bool, map(str.__eq__, parts[-2::-1], folders[::-1]))]),
                 path.parent == source.parent,
                 parts[-2:-1] == [near],
-                len(around.intersection(parts[:-1])),
+                len(context.intersection(parts[:-1])),
                 parts[-1] == last,
                 path.name == name.rpartition("/")[2],
                 "jpegimages" in parts,  # VOC keeps its masks under the same names.
@@ -167,13 +163,13 @@ class Pictures:
         return best
 
     def _in_telling_folders(self, stem: str, folders: Iterable[str]) -> list[Path]:
-        """The pictures of a common stem under the rarer of these folder names, such as a clip's."""
+        """Return the pictures of a common stem under the rarer of these folders, such as a clip's."""
         groups = [group for folder in folders if (group := self._under.get(folder, {}).get(stem))]
         most = max(_FEW_NAMESAKES, min(map(len, groups), default=0))
         return sorted({path for group in groups if len(group) <= most for path in group})
 
     def locate(self, names: Iterable[str], source: Path) -> dict[str, Path | None]:
-        """As `find`, but `two/a.jpg` is absent if the only such picture is also called `one/a.jpg`."""
+        """Map names to pictures. `two/a.jpg` is absent if its only match is also called `one/a.jpg`."""
         located = {name: self.find(name, source) for name in names}
         claims = defaultdict(set)
         for name, picture in located.items():
@@ -184,13 +180,13 @@ class Pictures:
         return located
 
     def present(self, located: dict[str, Path | None], source: Path) -> dict[Path, None]:
-        """The distinct pictures that were found, in order. The others are reported."""
+        """Return the distinct pictures that were found, in order, and report the others."""
         found = dict.fromkeys(filter(None, located.values()))
         self.report_absent(source, [name for name, picture in located.items() if not picture], len(found))
         return found
 
     def report_absent(self, source: Path, absent: Sequence[str], found: int) -> None:
-        """People often fetch only some of a dataset's pictures."""
+        """Warn of absent pictures, as people often fetch only some. Raise if all are absent."""
         if absent and not found:
             raise AbsentSplitError(
                 f"none of the pictures that {source} names, such as {absent[0]!r}, "
@@ -200,17 +196,14 @@ class Pictures:
 
 
 def warn_of_absent(source: Path, absent: Sequence[str]) -> None:
+    """Log how many of the pictures that `source` names are absent, if any are."""
     if absent:
-        log.warning(
-            "Left out %d pictures that %s names but that are absent, such as %s",
-            len(absent),
-            source,
-            absent[0],
-        )
+        message = "Left out %d pictures that %s names but that are absent, such as %s"
+        log.warning(message, len(absent), source, absent[0])
 
 
 def spellings(stem: str) -> tuple[str, str]:
-    """The forms in which a file's name is compared. Tools that work through URLs write a space as %20."""
+    """Return the forms in which a file's name is compared. Some tools write a space as %20."""
     return folded(stem), folded(unquote(stem))
 
 
@@ -219,4 +212,4 @@ def _parts(name: str) -> list[str]:
 
 
 def _splits(names: Iterable[str]) -> set[str]:
-    return {plain(split).rstrip("0123456789") for split in map(named_in, names) if split}
+    return {canonical_split(split).rstrip("0123456789") for split in map(named_in, names) if split}

@@ -1,4 +1,4 @@
-"""Pictures with no boxes, in a folder for each class, perhaps under a folder for each split."""
+"""Reads pictures with no boxes, in a folder for each class, perhaps under a folder for each split."""
 
 import functools
 from collections import defaultdict
@@ -14,7 +14,7 @@ Nested = list[tuple[Path, tuple[str, ...]]]
 
 
 def splits(root: Path, files: list[Path]) -> list[Split]:
-    """A picture that lies in no class's folder has no label, and is left out."""
+    """Return the splits under `root`. A picture in no class's folder has no label, and is left out."""
     pictures = _unwrapped(
         [(path, path.relative_to(root).parts[:-1]) for path in with_suffix(files, EXTENSIONS)]
     )
@@ -22,16 +22,15 @@ def splits(root: Path, files: list[Path]) -> list[Split]:
     for path, folders in pictures:
         tops[folders[0]].append((path, folders[1:]))
     # A split has folders in it and others like it; a class named `train` does not.
-    found = [
-        (named_in(top), inner) for top, own in tops.items() if named_in(top) and (inner := _unwrapped(own))
-    ]
+    inner = {top: _unwrapped(nested) for top, nested in tops.items() if named_in(top)}
+    found = [(named_in(top), nested) for top, nested in inner.items() if nested]
     if 2 * len(found) < len(tops):
         found = [("", pictures)]
-    return [Split(name, functools.partial(_read, own), boxed=False) for name, own in found]
+    return [Split(name, functools.partial(_read, nested), boxed=False) for name, nested in found]
 
 
 def _unwrapped(pictures: Nested) -> Nested:
-    """Without the folders that hold all others, such as `images`."""
+    """Drop the leading folders that hold all others, such as `images`."""
     pictures = [(path, folders) for path, folders in pictures if folders]
     while len({folders[0] for _, folders in pictures}) == 1 and not named_in(pictures[0][1][0]):
         if not all(len(folders) > 1 for _, folders in pictures):
@@ -42,7 +41,6 @@ def _unwrapped(pictures: Nested) -> Nested:
 
 def _read(pictures: Nested) -> list[Labelled]:
     """A split's folder may hold another of its own name."""
-    repeated = len({folders[0] for _, folders in pictures}) == 1 and all(
-        len(folders) > 1 for _, folders in pictures
-    )
-    return [whole(path, folders[repeated]) for path, folders in pictures]
+    has_one_top = len({folders[0] for _, folders in pictures}) == 1
+    depth = 1 if has_one_top and all(len(folders) > 1 for _, folders in pictures) else 0
+    return [whole(path, folders[depth]) for path, folders in pictures]

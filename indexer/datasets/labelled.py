@@ -1,4 +1,4 @@
-"""What every dataset format is read into."""
+"""Defines the labelled picture that every dataset format is read into, and ways to build one."""
 
 import math
 from collections import defaultdict
@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float64s, Int8s
 from sightdb.detect.metrics import PLAIN
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.datasets.placement import RELATIVE, Frame, place, shows_upright_boxes
+from sightdb.indexer.datasets.placement import RELATIVE, Canvas, place, shows_upright_boxes
 
-FURTHEST_SHARE = 1.5
-"""Tools let such a box run a little over the edge; much more means pixels."""
+MAX_FRACTION = 1.5
+"""The largest coordinate that is read as a fraction of the picture. Tools let a box overhang a little."""
 
 Object = tuple[str, Sequence[float], int]
 """A name, corners and a kind."""
@@ -25,44 +25,44 @@ class Labelled(NamedTuple):
 
     path: Path
     names: list[str]
-    corners: Array
-    """(n, 4)"""
-    kinds: Array
+    corners: Float64s
+    """(n, 4) boxes as x0, y0, x1, y1 on the canvas."""
+    kinds: Int8s
     """PLAIN, DIFFICULT or CROWD. Only the first are trained on."""
-    frame: Frame = None
+    canvas: Canvas = None
     """The (width, height) that the annotation gives the picture."""
     drawn_upright: bool = False
     """Whether the dataset's boxes are known to follow EXIF orientations, although its sizes do not."""
 
-    def boxes(self, size: tuple[int, int]) -> Array:
-        """In pixels of the upright picture, given its (width, height)."""
-        return place(self.path, self.corners, self.frame, size, self.drawn_upright)
+    def boxes(self, size: tuple[int, int]) -> Float64s:
+        """Return the (n, 4) boxes in pixels of the upright picture, whose (width, height) is `size`."""
+        return place(self.path, self.corners, self.canvas, size, self.drawn_upright)
 
     def only(self, chosen: Sequence[int], name: str | None = None) -> "Labelled":
-        """With some of its objects, perhaps renamed."""
+        """Return the picture with only the objects at these indices, renamed if `name` is given."""
         names = [name or self.names[index] for index in chosen]
         return self._replace(names=names, corners=self.corners[[*chosen]], kinds=self.kinds[[*chosen]])
 
 
-def labelled(source: Path, picture: Path, objects: Iterable[Object], frame: Frame = None) -> Labelled:
-    """From the objects as the file `source` has them."""
+def labelled(source: Path, picture: Path, objects: Iterable[Object], canvas: Canvas = None) -> Labelled:
+    """Build a labelled picture from objects as the annotation file `source` gives them."""
     names, boxes, kinds = [*zip(*objects, strict=True)] or [(), (), ()]
     corners = np.array(boxes, np.float64).reshape(len(names), 2, 2)
     if not np.isfinite(corners).all():
         raise UnreadableFileError(source, f"a box in {picture.name} has an edge that is not a number")
     # A box that was dragged from its far corner has its edges the other way round.
     return Labelled(
-        picture, [*names], np.sort(corners, axis=1).reshape(-1, 4), np.array(kinds, np.int8), frame
+        picture, [*names], np.sort(corners, axis=1).reshape(-1, 4), np.array(kinds, np.int8), canvas
     )
 
 
 def around(polygon: Sequence[float]) -> list[float]:
-    """The corners of the box around x, y, x, y, ..."""
+    """Return the corners of the box around a polygon given as x, y, x, y, ..."""
     return [min(polygon[::2]), min(polygon[1::2]), max(polygon[::2]), max(polygon[1::2])]
 
 
 def around_rotated(corners: Sequence[float], degrees: float) -> list[float]:
-    """The corners of the box that encloses a box rotated about its centre, as CVAT exports them."""
+    """Return the corners of the box around a box rotated about its centre, as CVAT exports them."""
     if not degrees:
         return [*corners]
     x0, y0, x1, y1 = corners
@@ -73,36 +73,36 @@ def around_rotated(corners: Sequence[float], degrees: float) -> list[float]:
 
 
 def as_degrees(rotation: object) -> float:
-    """An attribute named `rotation` may also be the user's own, with words for values."""
+    """Parse a rotation, or return 0: a user's attribute of that name may have words for values."""
     try:
         return float(str(rotation))
     except ValueError:
         return 0
 
 
-def as_frame(width: object, height: object) -> Frame:
-    """The size that an annotation gives its picture. Tools that do not know it write nothing, 0 or 1."""
+def as_canvas(width: object, height: object) -> Canvas:
+    """Parse the size that an annotation gives. Return None for nothing, 0 or 1, which mean unknown."""
     try:
-        frame = float(str(width).replace(",", ".")), float(str(height).replace(",", "."))
+        canvas = float(str(width).replace(",", ".")), float(str(height).replace(",", "."))
     except ValueError:
         return None
-    return frame if all(1 < side < math.inf for side in frame) else None
+    return canvas if all(1 < side < math.inf for side in canvas) else None
 
 
 def with_orientation_evidence(pictures: list[Labelled]) -> list[Labelled]:
-    """One tool labelled a whole dataset, so a picture whose boxes fit only upright speaks for the others."""
-    if any(shows_upright_boxes(entry.path, entry.corners, entry.frame) for entry in pictures):
+    """Mark all pictures `drawn_upright` if one proves it, since one tool labelled them all."""
+    if any(shows_upright_boxes(entry.path, entry.corners, entry.canvas) for entry in pictures):
         return [entry._replace(drawn_upright=True) for entry in pictures]
     return pictures
 
 
 def whole(picture: Path, name: str) -> Labelled:
-    """A picture that shows an object somewhere."""
+    """Label a picture that shows an object somewhere with one box, the whole of it."""
     return labelled(picture, picture, [(name, (0, 0, 1, 1), PLAIN)], RELATIVE)
 
 
 def joined(pictures: Iterable[Labelled]) -> list[Labelled]:
-    """One entry for each picture, with the distinct objects of all of its entries."""
+    """Return one entry for each picture, with the distinct objects of all of its entries."""
     by_path = defaultdict(list)
     for entry in pictures:
         by_path[entry.path].append(entry)
@@ -110,16 +110,16 @@ def joined(pictures: Iterable[Labelled]) -> list[Labelled]:
 
 
 def _join(path: Path, entries: list[Labelled]) -> Labelled:
-    frames = [entry.frame for entry in entries if entry.names] or [None]
-    if len({frame == RELATIVE for frame in frames}) > 1:
+    canvases = [entry.canvas for entry in entries if entry.names] or [None]
+    if len({canvas == RELATIVE for canvas in canvases}) > 1:
         raise UnreadableFileError(
-            path, "one file labels it in pixels and another in shares; name one of them"
+            path, "one file labels it in pixels and another in fractions; name one of them"
         )
     objects = dict[Object, None]()
     for entry in entries:
         # Two files may have been labelled at different sizes of the picture.
-        scales = np.divide(frames[0], entry.frame) if frames[0] and entry.frame else np.ones(2)
+        scales = np.divide(canvases[0], entry.canvas) if canvases[0] and entry.canvas else np.ones(2)
         corners = entry.corners * (np.tile(scales, 2) if math.isclose(*scales, rel_tol=0.02) else 1)
         boxes = map(tuple, corners.tolist())
         objects |= dict.fromkeys(zip(entry.names, boxes, entry.kinds.tolist(), strict=True))
-    return labelled(path, path, objects, frames[0])._replace(drawn_upright=entries[0].drawn_upright)
+    return labelled(path, path, objects, canvases[0])._replace(drawn_upright=entries[0].drawn_upright)

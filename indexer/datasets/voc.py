@@ -1,4 +1,4 @@
-"""PASCAL VOC: an XML file for each picture, and perhaps lists of splits in ImageSets/Main."""
+"""Reads PASCAL VOC: an XML file for each picture, and perhaps lists of splits in ImageSets/Main."""
 
 import functools
 import logging
@@ -10,8 +10,15 @@ from defusedxml import ElementTree
 
 from sightdb.detect.metrics import DIFFICULT, PLAIN
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.datasets.files import Pictures, head, with_suffix
-from sightdb.indexer.datasets.labelled import Labelled, Object, around_rotated, as_degrees, as_frame, labelled
+from sightdb.indexer.datasets.files import PictureFinder, head, with_suffix
+from sightdb.indexer.datasets.labelled import (
+    Labelled,
+    Object,
+    around_rotated,
+    as_canvas,
+    as_degrees,
+    labelled,
+)
 from sightdb.indexer.datasets.splits import Split, by_folder
 from sightdb.indexer.formats.tables import read_text, reading
 
@@ -21,12 +28,11 @@ _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _SAMPLED = 20
 
 
-def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
+def splits(root: Path, files: list[Path], pictures: PictureFinder) -> list[Split]:
+    """Return `all`, each listed split and each split with a folder, or [] if the files are not VOC."""
     annotations = with_suffix(files, [".xml"])
-    if not any(
-        re.search(r"(?i)<annotation\b", head(path))
-        for path in annotations[:: len(annotations) // _SAMPLED + 1]
-    ):
+    sampled = annotations[:: len(annotations) // _SAMPLED + 1]
+    if not any(re.search(r"(?i)<annotation\b", head(path)) for path in sampled):
         return []
     lists = [path for path in with_suffix(files, [".txt"]) if path.parent.name.lower() == "main"]
     if len({path.parent for path in lists}) > 1:
@@ -35,20 +41,20 @@ def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
         Split("all", functools.partial(_read_all, root, annotations, pictures)),
         *(Split(path.stem, functools.partial(_read_listed, path, annotations, pictures)) for path in lists),
         *(
-            Split(name, functools.partial(_read, root, own, pictures))
-            for name, own in by_folder(annotations, root).items()
+            Split(name, functools.partial(_read, root, paths, pictures))
+            for name, paths in by_folder(annotations, root).items()
         ),
     ]
 
 
-def _read_all(root: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
+def _read_all(root: Path, annotations: list[Path], pictures: PictureFinder) -> list[Labelled]:
     found = _read(root, annotations, pictures)
     if others := {picture.stem for picture in pictures.all} - {entry.path.stem for entry in found}:
         log.info("Left out %d pictures that have no XML file, such as %s", len(others), min(others))
     return found
 
 
-def _read_listed(listing: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
+def _read_listed(listing: Path, annotations: list[Path], pictures: PictureFinder) -> list[Labelled]:
     """A listed picture with no XML file has no objects."""
     # A class's own list, such as dog_test.txt, has 1, 0 or -1 after each name.
     rows = [line.split() for line in read_text(listing).splitlines() if line.strip()]
@@ -63,7 +69,7 @@ def _read_listed(listing: Path, annotations: list[Path], pictures: Pictures) -> 
     return found + [labelled(listing, picture, []) for picture in bare.values() if picture]
 
 
-def _read(source: Path, annotations: list[Path], pictures: Pictures) -> list[Labelled]:
+def _read(source: Path, annotations: list[Path], pictures: PictureFinder) -> list[Labelled]:
     found, absent, stems = [], [], {path.stem for path in annotations}
     for path, picture in pictures.pair(annotations).items():
         try:
@@ -79,8 +85,8 @@ def _read(source: Path, annotations: list[Path], pictures: Pictures) -> list[Lab
             picture = pictures.find(name, path)
             picture = picture if picture and picture.stem not in stems else None
         if picture:
-            frame = as_frame(tree.findtext("size/width"), tree.findtext("size/height"))
-            found.append(labelled(path, picture, objects, frame))
+            canvas = as_canvas(tree.findtext("size/width"), tree.findtext("size/height"))
+            found.append(labelled(path, picture, objects, canvas))
         else:
             absent.append(path.stem)
     pictures.report_absent(source, absent, len(found))

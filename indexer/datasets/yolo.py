@@ -1,4 +1,4 @@
-"""YOLO: a text file of relative boxes for each picture, and the classes' names in YAML or a list."""
+"""Reads YOLO: a text file of relative boxes for each picture, and the classes' names in YAML or a list."""
 
 import functools
 import logging
@@ -13,7 +13,14 @@ from urllib.parse import unquote
 import yaml
 
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.datasets.files import Pictures, files_under, head, spellings, warn_of_absent, with_suffix
+from sightdb.indexer.datasets.files import (
+    PictureFinder,
+    files_under,
+    head,
+    spellings,
+    warn_of_absent,
+    with_suffix,
+)
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.datasets.splits import AbsentSplitError, Split, by_folder, named_in
 from sightdb.indexer.datasets.yolo_labels import Vocabulary, read_labels, read_rows
@@ -26,7 +33,8 @@ _NAME_LISTS = re.compile(r"(_?classes|labels|labelmap)\.txt|.*\.(names|labels)",
 _LABEL_ROW = re.compile(r"^\s*\d+(\.0*)?([ \t,]+-?[\d.][-\d.,e]*){4}", re.MULTILINE)
 
 
-def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
+def splits(root: Path, files: list[Path], pictures: PictureFinder) -> list[Split]:
+    """Return the splits of a YAML file, or else of folders and lists, or [] if the files are not YOLO."""
     texts = [path for path in with_suffix(files, [".txt"]) if not _NAME_LISTS.fullmatch(path.name)]
     has_labels = any(_LABEL_ROW.search(head(path)) for path in texts)
     for path in with_suffix(files, [".yaml", ".yml"]) if has_labels or len(files) == 1 else ():
@@ -41,28 +49,21 @@ def splits(root: Path, files: list[Path], pictures: Pictures) -> list[Split]:
     def read(chosen: Callable[[], list[Path]]) -> list[Labelled]:
         _warn_of_unused({*texts} - {*labels.values()})
         pairs = ((picture, labels.get(picture)) for picture in chosen())
+        unnamed = Vocabulary(None)
         return read_labels(
-            [
-                (picture, label, vocabularies()[label] if label else Vocabulary(None))
-                for picture, label in pairs
-            ]
+            [(path, label, vocabularies()[label] if label else unnamed) for path, label in pairs]
         )
 
     def listed(path: Path) -> list[Path]:
         located = pictures.locate([*filter(None, map(str.strip, read_text(path).splitlines()))], path)
         return [*pictures.present(located, path)]
 
-    groups = {
-        "all": pictures.all.copy,
-        **{name: own.copy for name, own in by_folder(pictures.all, root).items()},
+    getters: dict[str, Callable[[], list[Path]]] = {"all": pictures.all.copy}
+    getters |= {name: paths.copy for name, paths in by_folder(pictures.all, root).items()}
+    getters |= {
+        path.stem: functools.partial(listed, path) for path in texts if named_in(path.stem) == path.stem
     }
-    lists = {path.stem: path for path in texts if named_in(path.stem) == path.stem}
-    return [
-        Split(name, functools.partial(read, chosen))
-        for name, chosen in (
-            groups | {name: functools.partial(listed, path) for name, path in lists.items()}
-        ).items()
-    ]
+    return [Split(name, functools.partial(read, chosen)) for name, chosen in getters.items()]
 
 
 def _has_names(path: Path) -> bool:
@@ -77,7 +78,7 @@ def _warn_of_unused(texts: Iterable[Path]) -> None:
 
 
 def _vocabularies(root: Path, labels: Iterable[Path]) -> dict[Path, Vocabulary]:
-    """Each label's, from the first list or YAML file in its folder or above it, as far as `root`'s parent."""
+    """Map each label file to the nearest list or YAML file's classes, looking up to `root`'s parent."""
     top = Path(os.path.abspath(root)).parent
 
     @functools.cache
@@ -85,9 +86,8 @@ def _vocabularies(root: Path, labels: Iterable[Path]) -> dict[Path, Vocabulary]:
         if not folder.is_relative_to(top):
             return None
         for path in sorted(folder.iterdir()):
-            if _NAME_LISTS.fullmatch(path.name) or (
-                path.suffix.lower() in (".yaml", ".yml") and _has_names(path)
-            ):
+            is_yaml = path.suffix.lower() in (".yaml", ".yml")
+            if _NAME_LISTS.fullmatch(path.name) or (is_yaml and _has_names(path)):
                 return path
         return None if folder == top else nearest(folder.parent)
 
@@ -102,19 +102,18 @@ def _vocabularies(root: Path, labels: Iterable[Path]) -> dict[Path, Vocabulary]:
                 group[0].parent,
             )
             vocabulary = Vocabulary(None)
+        elif _NAME_LISTS.fullmatch(source.name):
+            vocabulary = _listed(source, group)
         else:
-            vocabulary = (
-                _listed(source, group) if _NAME_LISTS.fullmatch(source.name) else _settings(source)[1]
-            )
+            vocabulary = _settings(source)[1]
         vocabularies |= dict.fromkeys(group, vocabulary)
     return vocabularies
 
 
 def _listed(path: Path, labels: list[Path]) -> Vocabulary:
     """A class's number is its line's, from 0. Blank lines count, unless the labels show that they do not."""
-    by_line = {
-        number: name for number, line in enumerate(read_text(path).splitlines()) if (name := line.strip())
-    }
+    lines = map(str.strip, read_text(path).splitlines())
+    by_line = {number: name for number, name in enumerate(lines) if name}
     if not by_line:
         raise UnreadableFileError(path, "it lists no classes")
     by_order = dict(enumerate(by_line.values()))
@@ -133,10 +132,8 @@ def _settings(path: Path) -> tuple[dict[str, Any], Vocabulary]:
         # Every value stays text: a class may be named `no` or `007`.
         settings = {key.lower(): value for key, value in yaml.load(read_text(path), yaml.BaseLoader).items()}
         listed = [settings["names"]] if isinstance(settings["names"], str) else settings["names"]
-        names = {
-            int(index): name.strip()
-            for index, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))
-        }
+        numbered = listed.items() if isinstance(listed, dict) else enumerate(listed)
+        names = {int(index): name.strip() for index, name in numbered}
     except (yaml.YAMLError, AttributeError, KeyError, ValueError, RecursionError) as error:
         raise UnreadableFileError(
             path, f"not a YOLO dataset's settings: {' '.join(str(error).split())}"
@@ -146,11 +143,9 @@ def _settings(path: Path) -> tuple[dict[str, Any], Vocabulary]:
 
 def _configured(path: Path) -> list[Split]:
     settings, vocabulary = _settings(path)
+    base = str(settings.get("path", ""))
     return [
-        Split(
-            name,
-            functools.partial(_read_configured, path, str(settings.get("path", "")), entries, vocabulary),
-        )
+        Split(name, functools.partial(_read_configured, path, base, entries, vocabulary))
         for name, entries in settings.items()
         if entries and named_in(name) == name
     ]
@@ -198,7 +193,7 @@ def _locate(source: Path, base: str, entry: str) -> Path | None:
 
 def _labels_of(folders: Iterable[Path]) -> dict[Path, Path]:
     """Find the label of each picture in these folders: in `labels` in place of `images`, or beside it."""
-    labels, seen = {}, set[Path]()
+    labels, all_texts = {}, set[Path]()
     for folder in folders:
         parts = folder.parts
         swapped = [
@@ -219,10 +214,9 @@ def _labels_of(folders: Iterable[Path]) -> dict[Path, Path]:
         stems = {picture.stem for picture in pictures}
         for picture in pictures:
             similar = filter(None, map(loose.get, (*spellings(picture.stem), *spellings(picture.name))))
-            if label := exact.get(picture.stem) or next(
-                (path for path in similar if path.stem not in stems), None
-            ):
+            unclaimed = (path for path in similar if path.stem not in stems)
+            if label := exact.get(picture.stem) or next(unclaimed, None):
                 labels[picture] = label
-        seen.update(texts)
-    _warn_of_unused(seen - {*labels.values()})
+        all_texts.update(texts)
+    _warn_of_unused(all_texts - {*labels.values()})
     return labels

@@ -1,4 +1,4 @@
-"""The rows of YOLO label files: a class's number, and then a box, a box with key points, or a polygon."""
+"""Parses YOLO label files. A row is a class's number, then a box, a box with key points, or a polygon."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,26 +6,31 @@ from typing import NamedTuple
 
 from sightdb.detect.metrics import PLAIN
 from sightdb.errors import UnreadableFileError
-from sightdb.indexer.datasets.labelled import FURTHEST_SHARE, Labelled, Object, around, labelled
+from sightdb.indexer.datasets.labelled import MAX_FRACTION, Labelled, Object, around, labelled
 from sightdb.indexer.datasets.placement import RELATIVE
 from sightdb.indexer.formats.tables import read_text
 
 _KEY_POINT_MARGIN = 0.05
-"""How far outside its box a key point may lie, as a share of the picture's side."""
+"""How far outside its box a key point may lie, as a fraction of the picture's side."""
 
 
 class Vocabulary(NamedTuple):
+    """A dataset's class names by number, or None if it gives none."""
+
     names: Mapping[int, str] | None
     has_key_points: bool = False
 
 
 class Row(NamedTuple):
+    """One line of a label file."""
+
     line: int
     class_number: int
     values: list[float]
 
 
 def read_rows(label: Path) -> list[Row]:
+    """Parse a label file, skipping comments and blank lines."""
     rows = []
     for number, line in enumerate(read_text(label).splitlines(), 1):
         text = line.partition("#")[0]
@@ -65,7 +70,7 @@ def _object(label: Path, row: Row, vocabulary: Vocabulary, is_pose: bool) -> Obj
         _may_have_key_points(values) and (is_pose or _cannot_be_polygon(values))
     )
     is_polygon = len(values) > 5 and not has_key_points  # A fifth number is a confidence.
-    if len(values) < 4 or max(map(abs, values if is_polygon else values[:4])) > FURTHEST_SHARE:
+    if len(values) < 4 or max(map(abs, values if is_polygon else values[:4])) > MAX_FRACTION:
         raise _bad_row(label, row.line, "it needs a class and four numbers from 0 to 1")
     x, y, width, height = values[:4]
     box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
@@ -74,7 +79,7 @@ def _object(label: Path, row: Row, vocabulary: Vocabulary, is_pose: bool) -> Obj
 
 
 def _is_pose(rows: Sequence[list[float]]) -> bool:
-    """Whether rows that read both as a polygon and as key points are key points.
+    """Return whether rows that read both as a polygon and as key points are key points.
 
     A polygon's vertices on the picture's edges, at 0 or 1, can fall where key points have their flags. The
     dataset's other rows decide, or else whether the key points would lie in their boxes.

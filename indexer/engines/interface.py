@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.interface import FlatModel, ModelType
 from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import Settings
@@ -32,6 +32,7 @@ class TrainedBatch(NamedTuple):
     failed: dict[str, str]
     """The cause for each class that could not be trained."""
     notes: list[str]
+    """Warnings about skipped boxes and pictures."""
 
 
 class Refiner(Protocol):
@@ -40,11 +41,14 @@ class Refiner(Protocol):
     def features(self, frame: MarkedFrame) -> list[Any]:
         """Return what it learns from for each marked box, or None for one that it cannot use."""
 
-    def scores(self, model: Any, features: Sequence[Any]) -> Array: ...
+    def scores(self, model: Any, features: Sequence[Any]) -> Floats:
+        """Return a model's score for each of those features, shaped (n,)."""
 
-    def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> FlatModel: ...
+    def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> FlatModel:
+        """Return a model trained on the features of boxes marked right and wrong."""
 
-    def calibration(self, model: Any) -> Array: ...
+    def calibration(self, model: Any) -> Records:
+        """Return the CALIBRATION record of a model from `learn`."""
 
 
 class Engine(ABC):
@@ -71,17 +75,17 @@ class Engine(ABC):
         """Compute for each picture all that scoring needs of it, whatever the classes."""
 
     @abstractmethod
-    def load(self, database: Database, versions: Array, settings: Settings) -> Any:
+    def load(self, database: Database, versions: Records, settings: Settings) -> Any:
         """Return stored classes, given by their VERSION records, in the form that `score` takes."""
 
     @abstractmethod
-    def hold(self, models: Any, versions: Array, settings: Settings) -> Any:
+    def hold(self, models: Any, versions: Records, settings: Settings) -> Any:
         """Do the same for models that are not stored, one for each record."""
 
     @abstractmethod
     def score(
-        self, classes: Any, description: Any, size: tuple[int, int], thresholds: Array, each: Map
-    ) -> Array:
+        self, classes: Any, description: Any, size: tuple[int, int], thresholds: Floats, each: Map
+    ) -> Records:
         """Return DETECTION records in a picture of that size, best first within each class.
 
         Classes are numbered as their versions were. Each has a threshold, where infinity turns it off. Some
@@ -104,7 +108,8 @@ class Engine(ABC):
         """Yield the classes of the training sets as they are finished."""
 
     @abstractmethod
-    def refiner(self, unrefined: NewModel) -> Refiner: ...
+    def refiner(self, unrefined: NewModel) -> Refiner:
+        """Return a refiner that starts from a class's unrefined version."""
 
     @abstractmethod
     def pack(self, model: FlatModel) -> dict[str, bytes]:

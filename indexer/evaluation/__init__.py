@@ -1,4 +1,4 @@
 """Measures classes on labelled pictures.
 
-It scores through `scoring`, and imports no engine.
+Of `indexer`, it imports `scoring`, `datasets`, `media` and `execution`.
 """

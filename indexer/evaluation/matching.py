@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightdb.detect import metrics
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats, Ints, Records
 from sightdb.detect.metrics import FALSE_POSITIVE, PLAIN, TRUE_POSITIVE
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.labelled import Labelled
@@ -27,12 +27,13 @@ class PictureDetections(NamedTuple):
     """A picture's detections: best first within a class, and in pixels of the upright original."""
 
     size: tuple[int, int]
-    keys: Array
-    scores: Array
-    boxes: Array
+    keys: Ints
+    """Each detection's class."""
+    scores: Floats
+    boxes: Floats
 
     @classmethod
-    def of(cls, size: tuple[int, int], found: Array) -> "PictureDetections":
+    def of(cls, size: tuple[int, int], found: Records) -> "PictureDetections":
         """Take a scorer's STORED_DETECTION records. Their class ids are the keys."""
         return cls(size, found["class_id"], found["score"], found["box"])
 
@@ -49,23 +50,21 @@ def score_file(scorer: Scorer, path: Path) -> PictureDetections | str:
 class Ranking(NamedTuple):
     """One class's MATCHED detections in a set of pictures."""
 
-    matches: Array
+    matches: Records
     objects: int
     pictures: int
 
-    def score(self, confidences: Array, coco: bool = False) -> ClassScore:
-        """Takes the confidence of each detection."""
+    def score(self, confidences: Floats, coco: bool = False) -> ClassScore:
+        """Return the class's AP and precision curve, given the confidence of each match."""
         order = np.argsort(-self.matches["score"], kind="stable")
-        judged, confidences = self.matches[order], confidences[order].astype(np.float64)
-        precisions, steps = metrics.precision_curve(confidences, judged["outcome"], self.objects)
+        matches, confidences = self.matches[order], confidences[order].astype(np.float64)
+        precisions, steps = metrics.precision_curve(confidences, matches["outcome"], self.objects)
+        false_alarms = (matches["outcome"] == FALSE_POSITIVE) & (confidences >= SHOWN_CONFIDENCE)
         return ClassScore(
-            *metrics.average_precision(judged["score"], judged["outcome"], self.objects),
+            *metrics.average_precision(matches["score"], matches["outcome"], self.objects),
             self.objects,
-            float(
-                ((judged["outcome"] == FALSE_POSITIVE) & (confidences >= SHOWN_CONFIDENCE)).sum()
-                / self.pictures
-            ),
-            metrics.coco_precision(judged["score"], judged["coco"], self.objects) if coco else None,
+            float(false_alarms.sum() / self.pictures),
+            metrics.coco_precision(matches["score"], matches["coco"], self.objects) if coco else None,
             precisions.tolist(),
             steps.tolist(),
         )
@@ -78,31 +77,39 @@ def rank(
     boxed: bool,
     coco: bool = False,
 ) -> dict[int, Ranking]:
-    """`labels` has a folded label for each key. Classes with no objects in the pictures are left out.
+    """Match detections to true boxes, and return a ranking for each key that has objects in the pictures.
 
-    Without boxes, only a class's best detection in a picture counts, and is right if the label says so.
+    `labels` has each key's folded label. Without boxes, only a class's best detection in a picture counts,
+    and it is a true positive if the picture has that label.
     """
     keys_of, objects = defaultdict(list), Counter[str]()
     for key, label in labels.items():
         keys_of[label].append(key)
-    all_keys, judged = [np.empty(0, np.int64)], [np.empty(0, MATCHED)]
-    for entry, seen in zip(pictures, found, strict=True):
+    all_keys: list[Ints] = [np.empty(0, np.int64)]
+    matches = [np.empty(0, MATCHED)]
+    for entry, detections in zip(pictures, found, strict=True):
         names = np.array([*map(folded, entry.names)], str)
-        truths = entry.boxes(seen.size)
+        truths = entry.boxes(detections.size)
         objects.update(names[entry.kinds == PLAIN].tolist())
-        counted = np.arange(len(seen.keys)) if boxed else np.unique(seen.keys, return_index=True)[1]
-        keys, records = seen.keys[counted], np.zeros(len(counted), MATCHED)  # FALSE_POSITIVE is 0.
-        records["score"] = seen.scores[counted]
+        counted = (
+            np.arange(len(detections.keys)) if boxed else np.unique(detections.keys, return_index=True)[1]
+        )
+        keys, records = detections.keys[counted], np.zeros(len(counted), MATCHED)  # FALSE_POSITIVE is 0.
+        records["score"] = detections.scores[counted]
         for key in [key for name in set(names.tolist()) for key in keys_of[name]]:
-            own, true = keys == key, names == labels[key]
-            against = seen.boxes[counted[own]].astype(np.float64), truths[true], entry.kinds[true]
-            records["outcome"][own] = metrics.match_voc(*against) if boxed else TRUE_POSITIVE
+            is_class, is_truth = keys == key, names == labels[key]
+            against = (
+                detections.boxes[counted[is_class]].astype(np.float64),
+                truths[is_truth],
+                entry.kinds[is_truth],
+            )
+            records["outcome"][is_class] = metrics.match_voc(*against) if boxed else TRUE_POSITIVE
             if coco:
-                records["coco"][own] = metrics.match_coco(*against)
+                records["coco"][is_class] = metrics.match_coco(*against)
         all_keys.append(keys)
-        judged.append(records)
+        matches.append(records)
     order = np.argsort(keys := np.concatenate(all_keys), kind="stable")
-    keys, records = keys[order], np.concatenate(judged)[order]
+    keys, records = keys[order], np.concatenate(matches)[order]
     return {
         key: Ranking(records[slice(*np.searchsorted(keys, [key, key + 1]))], objects[label], len(pictures))
         for key, label in labels.items()

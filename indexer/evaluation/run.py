@@ -10,7 +10,7 @@ from sightdb.detect.calibration import confidence
 from sightdb.detect.metrics import PLAIN
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets import Dataset
-from sightdb.indexer.datasets.splits import plain
+from sightdb.indexer.datasets.splits import canonical_split
 from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections, rank, score_file
 from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.scoring.job import Job
@@ -50,50 +50,46 @@ def evaluate(
     versions = job.versions[np.isin(job.versions["class_id"], [*labels])]
     job = Job.of(job.settings, versions, false_alarms=EVALUATED_FALSE_ALARMS)
 
-    _say_what_is_measured(database, versions["id"].tolist(), path, dataset)
+    _log_split(database, versions["id"].tolist(), path, dataset)
 
     paths = [entry.path.absolute() for entry in dataset.pictures]
-    found = dict[Path, PictureDetections | str | None]()
+    found, failures = dict[Path, PictureDetections](), dict[Path, str]()
     progress(0, len(paths))
     for picture, outcome in map_with_scorer(database, job, workers, _score_file, paths, len(paths)):
-        found[picture] = outcome
-        progress(len(found), len(paths))
-    read = [
-        (entry, seen)
-        for entry in dataset.pictures
-        if isinstance(seen := found[entry.path.absolute()], PictureDetections)
-    ]
-    for picture, cause in found.items():
-        if not isinstance(cause, PictureDetections):
-            log.warning("Left out %s: %s", picture, cause or "reading it crashed the worker")
-    rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, dataset.boxed, coco)
+        if isinstance(outcome, PictureDetections):
+            found[picture] = outcome
+        else:
+            failures[picture] = outcome or "reading it crashed the worker"
+        progress(len(found) + len(failures), len(paths))
+    read = [entry for entry in dataset.pictures if entry.path.absolute() in found]
+    for picture, cause in failures.items():
+        log.warning("Left out %s: %s", picture, cause)
+    rankings = rank(read, [found[entry.path.absolute()] for entry in read], labels, dataset.boxed, coco)
     if not rankings:
         raise SightdbError(f"no picture of these classes in {path} could be read")
 
-    level, scores, grades = "boxes" if dataset.boxed else "pictures", {}, {}
+    level, scores, results = "boxes" if dataset.boxed else "pictures", {}, {}
     for version in versions[np.isin(versions["class_id"], [*rankings])]:
         ranking = rankings[version["class_id"]]
-        score = scores[names[version["class_id"]]] = ranking.score(
-            confidence(version, ranking.matches["score"]), coco
-        )
-        grades[int(version["id"])] = EvalResult(
+        score = ranking.score(confidence(version, ranking.matches["score"]), coco)
+        scores[names[version["class_id"]]] = score
+        results[int(version["id"])] = EvalResult(
             as_text(path.resolve()), dataset.split, len(read), level, job.identity, score
         )
     if not job.settings.hough.verify:  # It is the forest's AP, and not the models'.
-        grades.clear()
+        results.clear()
     with database.transaction() as connection:
-        record_evaluations(
-            connection, [(alive, grades[alive]) for alive in locks.lock_versions(connection, [*grades])]
-        )
+        surviving = locks.lock_versions(connection, [*results])
+        record_evaluations(connection, [(version_id, results[version_id]) for version_id in surviving])
     return Evaluation(dataset.split, len(read), level, dict(sorted(scores.items())))
 
 
-def _say_what_is_measured(database: Database, versions: list[int], path: Path, dataset: Dataset) -> None:
+def _log_split(database: Database, versions: list[int], path: Path, dataset: Dataset) -> None:
     log.info("Measuring on the split %r: %d pictures.", dataset.split, len(dataset.pictures))
     with database.transaction() as connection:
         trained = runs.splits_trained_on(connection, versions, as_text(path.resolve()))
     for split in trained:
-        pair = {plain(split), plain(dataset.split)}
+        pair = {canonical_split(split), canonical_split(dataset.split)}
         if len(pair) == 1 or "all" in pair or ("trainval" in pair and pair & {"train", "val"}):
             log.warning(
                 "Classes were trained on the split %r of the same pictures, so their AP is too high.", split
@@ -101,12 +97,9 @@ def _say_what_is_measured(database: Database, versions: list[int], path: Path, d
 
 
 def _labels(dataset: Dataset, names: dict[int, str], mids: dict[int, str | None]) -> dict[int, str]:
-    """The folded label of each class that has objects: its name, or else its MID."""
+    """Return the folded label of each class that has objects: its name, or else its MID."""
     used = {
-        folded(name)
-        for entry in dataset.pictures
-        for name, kind in zip(entry.names, entry.kinds, strict=True)
-        if kind == PLAIN
+        folded(entry.names[i]) for entry in dataset.pictures for i in np.flatnonzero(entry.kinds == PLAIN)
     }
     labels = {
         key: label

@@ -1,4 +1,4 @@
 """Runs tasks on threads or on Dask, behind one `concurrent.futures` executor.
 
-It imports no other package of `indexer`.
+Of `indexer`, it imports only `processes`.
 """

@@ -1,9 +1,7 @@
-"""The executor on Dask workers, on this machine or behind a scheduler."""
+"""Runs tasks on Dask workers, local or remote. No other module imports Dask."""
 
 import functools
 import logging
-import signal
-import sys
 import tempfile
 import time
 import uuid
@@ -11,8 +9,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, nullcontext
-from importlib.machinery import ModuleSpec
-from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 import dask.config
@@ -22,6 +18,7 @@ from distributed.utils import silence_logging_cmgr
 
 from sightdb.errors import SightdbError
 from sightdb.indexer.execution.executor import Executor, WorkerDiedError
+from sightdb.indexer.processes import interrupts_blocked, main_not_rerun
 from sightdb.store.postgres.database import first_line
 
 log = logging.getLogger(__name__)
@@ -45,10 +42,13 @@ _CONFIG = {
 
 
 class DaskExecutor(Executor):
+    """Submits tasks through a Dask client."""
+
     def __init__(self, client: Client) -> None:
         self._client, self._threads, self._counted = client, -1, -float("inf")
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        """Send a call to a worker. Its future raises WorkerDiedError if the worker dies."""
         future = Future[Result]()
 
         def relay(remote: Any) -> None:
@@ -65,7 +65,7 @@ class DaskExecutor(Executor):
 
     @property
     def capacity(self) -> int:
-        """Workers may join and leave."""
+        """Return a few tasks for each thread, counting again at times, since workers come and go."""
         if time.monotonic() - self._counted > _RECOUNT_SECONDS:
             with _reaching_scheduler():
                 threads = sum(self._client.nthreads().values())
@@ -95,35 +95,13 @@ class _Call:
 
 
 @contextmanager
-def _main_not_rerun() -> Iterator[None]:
-    """Workers need nothing from the user's script, which a spawned process would otherwise run again."""
-    main = sys.modules["__main__"]
-    own = getattr(main, "__spec__", None)
-    main.__spec__ = ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = own
-
-
-@contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Threads and processes started here never see Ctrl-C, so that the caller alone handles it."""
-    resource_tracker.ensure_running()  # Starting it later would lift the block.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@contextmanager
 def start_local(workers: int) -> Iterator[DaskExecutor]:
+    """Start a private cluster of single-threaded processes for the block."""
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sightdb-dask-"))
         stack.enter_context(dask.config.set({**_CONFIG, "temporary-directory": scratch}))
-        stack.enter_context(_main_not_rerun())
-        with _interrupts_held():
+        stack.enter_context(main_not_rerun())
+        with interrupts_blocked():
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
@@ -140,9 +118,9 @@ def start_local(workers: int) -> Iterator[DaskExecutor]:
 
 @contextmanager
 def connect(address: str) -> Iterator[DaskExecutor]:
-    """TLS settings come from Dask's own configuration."""
+    """Connect to a scheduler for the block. TLS settings come from Dask's own configuration."""
     try:
-        with _interrupts_held():
+        with interrupts_blocked():
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         cause = first_line(error.__cause__ or error).rpartition(">: ")[2] or "no answer"

@@ -35,6 +35,7 @@ class Workers(NamedTuple):
         return self if self.scheduler == THREADS else self._replace(scheduler=None)
 
     def start(self, most_tasks: int) -> AbstractContextManager["Executor"]:
+        """Return a context manager that starts an executor, with no more local workers than tasks."""
         count = max(1, min(most_tasks, self.number or available_cores()))
         if self.scheduler == THREADS:
             return Threads(count)
@@ -48,12 +49,12 @@ class WorkerDiedError(Exception):
 
 
 class Executor(concurrent.futures.Executor, ABC):
-    """Its `map` and `as_finished` take only as many items as they can keep busy, and outlast a crash."""
+    """An executor whose `map` and `as_finished` take items only as needed, and survive a worker's crash."""
 
     @property
     @abstractmethod
     def capacity(self) -> int:
-        """How many tasks are worth having in flight."""
+        """Return how many tasks are worth having in flight."""
 
     def as_finished(
         self, task: Callable[[Item], Result], items: Iterable[Item]
@@ -67,9 +68,10 @@ class Executor(concurrent.futures.Executor, ABC):
         while True:
             if not sent:
                 alone = bool(suspects)
-            room = 0 if alone or suspects else self.capacity - len(sent)
-            for item in [suspects.popleft()] if alone else itertools.islice(waiting, max(room, 0)):
-                sent[future := self.submit(task, item)] = item
+            room = 0 if suspects else max(self.capacity - len(sent), 0)
+            for item in [suspects.popleft()] if alone else itertools.islice(waiting, room):
+                future = self.submit(task, item)
+                sent[future] = item
                 future.add_done_callback(finished.put)
             if not sent:
                 return
@@ -83,7 +85,7 @@ class Executor(concurrent.futures.Executor, ABC):
 
     def map(self, fn: Callable[..., Result], *iterables: Iterable[Any], **_: Any) -> Iterator[Result]:
         """Yield results in order, for work that cannot go on without any of them."""
-        early, due = {}, 0
+        early, next_index = {}, 0
         calls = ((index, fn, arguments) for index, arguments in enumerate(zip(*iterables, strict=False)))
         for (index, *_call), result in self.as_finished(_apply, calls):
             if result is None:
@@ -91,9 +93,9 @@ class Executor(concurrent.futures.Executor, ABC):
                     "a worker crashed twice, perhaps for lack of memory; try again with --workers 1"
                 )
             (early[index],) = result
-            while due in early:
-                yield early.pop(due)
-                due += 1
+            while next_index in early:
+                yield early.pop(next_index)
+                next_index += 1
 
 
 def _apply(call: tuple[int, Callable[..., Result], tuple[Any, ...]]) -> tuple[Result]:
@@ -101,7 +103,7 @@ def _apply(call: tuple[int, Callable[..., Result], tuple[Any, ...]]) -> tuple[Re
 
 
 class Threads(Executor):
-    """Unlike the standard library's threads, these do not hold up Ctrl-C."""
+    """A thread pool that, unlike the standard library's, does not hold up Ctrl-C."""
 
     def __init__(self, count: int | None = None) -> None:
         self._calls, self._is_open = SimpleQueue[Any](), True

@@ -1,4 +1,4 @@
-"""File formats other than media and datasets: tables, packs, Freebase, voc-release5's models and exports.
+"""Reads and writes tables, packs, Freebase, voc-release5's models and exports.
 
 Of `indexer`, it imports only the engines' interface.
 """

@@ -43,7 +43,7 @@ _TYPE = re.compile(r"(/\w+){2,}")
 
 
 def load(database: Database, path: Path, language: str, progress: Progress) -> int:
-    """Merge a file's facts into the store, a batch at a time. Returns how many there were."""
+    """Merge a file's facts into the store, a batch at a time, and return how many there were."""
     count = 0
     with tables.reading(path), path.open("rb") as raw:
         size = path.stat().st_size
@@ -118,7 +118,7 @@ def _from_hierarchy(path: Path, text: str) -> Iterator[Fact]:
 
 
 def _from_table(path: Path, lines: Iterable[str]) -> Iterator[Fact]:
-    """A MID and a name or a type on each row, in either order, after any title and header."""
+    """Yield facts from rows of a MID and a name or a type, in either order, after any title and header."""
     started, named = False, dict[str, int]()
     for number, cells in tables.split_rows(lines):
         mids = [cell for cell in cells if as_mid(cell)]
@@ -132,11 +132,9 @@ def _from_table(path: Path, lines: Iterable[str]) -> Iterator[Fact]:
             values = [cells[column] for column in named.values() if any(cells[column : column + 1])]
         if not mid or len(values) > max(1, len(named)):
             cause = f"line {number:,} is not one MID, like /m/0bt9lr, and one name or type"
-            raise UnreadableFileError(path, cause + "; add a header like mid,name,note" * bool(mid))
+            raise UnreadableFileError(path, f"{cause}; add a header like mid,name,note" if mid else cause)
         for value in values:
-            is_type = _TYPE.fullmatch(value)
-            yield (
-                mid,
-                "type" if is_type else "name",
-                value if is_type or " " in value else value.replace("_", " "),
-            )
+            if _TYPE.fullmatch(value):
+                yield mid, "type", value
+            else:
+                yield mid, "name", value if " " in value else value.replace("_", " ")

@@ -1,4 +1,4 @@
-"""Packs: classes in a ZIP file, as JSON and raw little-endian arrays. docs/classes.md gives the layout."""
+"""Reads and writes packs: classes in a ZIP file, as JSON and raw arrays. docs/classes.md gives the layout."""
 
 import json
 import math
@@ -27,23 +27,24 @@ FORMAT = 1
 
 _INDEX = "sightdb-pack.json"
 _MOST_BYTES = 1 << 26
-"""For one member. No class comes near it."""
+"""The limit for one member of the ZIP file. No class comes near it."""
 _MOST_GROWTH = 200
 """How much larger than the file its members may be."""
 _FACTS = ("name", "mid", "method", "prior", "source", "flag", "recall")
 
 
 def is_pack(path: Path) -> bool:
+    """Return whether a file is a pack by its name or its contents."""
     return path.suffix.lower() == ".pack" or zipfile.is_zipfile(path)
 
 
 def write_pack(path: Path, models: Iterable[NewModel]) -> int:
-    """Of local paths, only their last names go in."""
+    """Write classes to a pack, and return their number. Local paths are cut to their last component."""
     count = 0
     with saving(path) as file, zipfile.ZipFile(file, "w") as pack:
 
         def put(name: str, content: bytes | str) -> None:
-            """With no date, so that the same classes give the same bytes."""
+            """Add a member with no date, so that the same classes give the same bytes."""
             pack.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
         for count, new in enumerate(models, 1):
@@ -57,21 +58,21 @@ def write_pack(path: Path, models: Iterable[NewModel]) -> int:
 
 
 def _facts(new: NewModel) -> dict[str, Any]:
-    grades = [grade._replace(dataset=Path(grade.dataset).name) for grade in new.evaluations]
+    evaluations = [result._replace(dataset=Path(result.dataset).name) for result in new.evaluations]
     return {
         **{name: getattr(new, name) for name in _FACTS},
         "source": Path(new.source).name,
         "engine": new.engine,
-        "checkpoint": new.checkpoint and _shared(new.checkpoint)._asdict(),
+        "checkpoint": new.checkpoint and _without_local_path(new.checkpoint)._asdict(),
         "calibration": dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
         "depth": new.depth._asdict(),
-        "grades": [grade._asdict() | {"score": vars(grade.score)} for grade in grades],
+        "grades": [result._asdict() | {"score": vars(result.score)} for result in evaluations],
         "examples": [crop.box for crop in new.examples],
     }
 
 
 def read_pack(path: Path) -> list[NewModel]:
-    """Kernels trust their arrays, so everything is checked here."""
+    """Return a pack's classes. Kernels trust their arrays, so everything is checked here."""
     try:
         with zipfile.ZipFile(path) as pack:
             sizes = [member.file_size for member in pack.infolist()]
@@ -124,7 +125,7 @@ def _read_class(pack: zipfile.ZipFile, number: int, classes: int) -> NewModel:
             Crop(pack.read(f"{number}/{rank}.jpg"), [*map(_number, (x0, y0, x1, y1))])
             for rank, (x0, y0, x1, y1) in enumerate(facts["examples"])
         ],
-        [*map(_grade, facts["grades"])],
+        [*map(_evaluation, facts["grades"])],
         checkpoint=checkpoint,
         engine=facts["engine"],
         depth=_depth(facts["depth"]) if "depth" in facts else engine.bulk_defaults.depth_for(classes),
@@ -138,8 +139,12 @@ def _depth(facts: dict[str, Any]) -> Depth:
     return depth
 
 
-def _shared(own: Checkpoint) -> Checkpoint:
-    return own._replace(name=Path(own.name).name) if Path(own.name).is_absolute() else own
+def _without_local_path(checkpoint: Checkpoint) -> Checkpoint:
+    return (
+        checkpoint._replace(name=Path(checkpoint.name).name)
+        if Path(checkpoint.name).is_absolute()
+        else checkpoint
+    )
 
 
 def _checkpoint(facts: dict[str, Any]) -> Checkpoint:
@@ -147,10 +152,10 @@ def _checkpoint(facts: dict[str, Any]) -> Checkpoint:
     return Checkpoint(_text(name), revision and _text(revision), _text(digest), int(dimensions))
 
 
-def _grade(facts: dict[str, Any]) -> EvalResult:
-    given = [facts["score"][field.name] for field in fields(ClassScore)]
+def _evaluation(facts: dict[str, Any]) -> EvalResult:
+    values = [facts["score"][field.name] for field in fields(ClassScore)]
     score: list[Any] = [
-        [*map(_number, value)] if isinstance(value, list) else value and _number(value) for value in given
+        [*map(_number, value)] if isinstance(value, list) else value and _number(value) for value in values
     ]
     if len(score[-1]) != len(score[-2]):
         raise ValueError("a curve is cut off")

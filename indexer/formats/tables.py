@@ -1,4 +1,4 @@
-"""Delimited text as people and spreadsheets save it: any common separator, empty rows, a title on top."""
+"""Reads delimited text as people and spreadsheets save it: any common separator, empty rows, a title."""
 
 import csv
 import itertools
@@ -25,7 +25,7 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Names the file in what goes wrong with it as text."""
+    """Turn a failure to read the file as text into an UnreadableFileError that names it."""
     try:
         yield
     except UnicodeDecodeError:
@@ -35,17 +35,19 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_text(path: Path) -> str:
+    """Return a UTF-8 file's text, without any byte order mark."""
     with reading(path):
         return path.read_text(encoding="utf-8-sig")
 
 
 def read_rows(path: Path) -> Iterator[Row]:
+    """Yield a file's rows, as `split_rows` does."""
     with reading(path), path.open(encoding="utf-8-sig", newline="") as lines:
         yield from split_rows(lines)
 
 
 def split_rows(lines: Iterable[str]) -> Iterator[Row]:
-    """The rows that are not empty, without the space around cells. It holds only a few lines at a time."""
+    """Yield the rows that are not empty, with their cells stripped. It holds only a few lines at a time."""
     lines = iter(lines)
     first = list(itertools.islice(lines, _FIRST_LINES))
     separator = max(_SEPARATORS, key=lambda candidate: _regular_rows(first, candidate))
@@ -95,7 +97,7 @@ def _split_at_tabs(line: str) -> list[str]:
 
 
 def headings(cells: Sequence[str], known: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    """The column of each field that has one of its `known` headings; earlier ones are preferred."""
+    """Map each field to the column with one of its `known` headings, preferring the earlier headings."""
     plain = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
     columns = {
         field: [plain.index(name) for name in names if name in plain] for field, names in known.items()
@@ -104,7 +106,7 @@ def headings(cells: Sequence[str], known: Mapping[str, Sequence[str]]) -> dict[s
 
 
 def require_within(path: Path, line: int, cells: Sequence[str], header: Sequence[str]) -> None:
-    """A separator in a cell that is not quoted would shift all later cells into the wrong columns."""
+    """Refuse a row longer than the header: an unquoted separator would shift its later cells."""
     if any(cells[len(header) :]):
         raise UnreadableFileError(path, f"line {line} has more cells than the header; quote its text")
 
@@ -125,14 +127,12 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 def records(
     path: Path, rows: Iterable[Row], header: Sequence[str], columns: Mapping[str, int]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Rows by field. Files that were joined end to end repeat their header, which is left out."""
+    """Yield (line, cells by field), skipping the repeated headers of files that were joined end to end."""
     for number, cells in rows:
         require_within(path, number, cells, header)
         if cells != header:
-            yield (
-                number,
-                {field: cells[column] if column < len(cells) else "" for field, column in columns.items()},
-            )
+            by_column = dict(enumerate(cells))
+            yield number, {field: by_column.get(column, "") for field, column in columns.items()}
 
 
 def numbers(path: Path, cells: Sequence[tuple[int, str]]) -> list[float]:

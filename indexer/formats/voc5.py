@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float64s
 from sightdb.detect.calibration import diagnose
 from sightdb.detect.dpm import background
 from sightdb.detect.dpm.cells import PART_CELLS, ROOT_CELL_PX, mirror
@@ -20,7 +20,7 @@ from sightdb.store.catalog.registry import NewModel
 from sightdb.text import as_text
 
 _WANTED = "sightdb imports voc-release5 star models (.mat)"
-_RIGID_COST = 100  # voc-release5 pins a root with a deformation cost of 1000.
+_RIGID_COST = 100  # voc-release5 fixes a root with a deformation cost of 1000.
 
 
 class _OtherKindError(Exception):
@@ -74,19 +74,19 @@ def _rules(model: Any, symbol: int) -> list[Any]:
     return list(np.atleast_1d(model.rules[int(symbol) - 1]))
 
 
-def _block(model: Any, owner: Any) -> Array:
+def _block(model: Any, owner: Any) -> Float64s:
     return np.atleast_1d(model.blocks[int(owner.blocklabel) - 1].w).astype(np.float64)
 
 
-def _bias(model: Any, rule: Any) -> Array:
-    """What a rule adds in the octave of 4-pixel cells, in the next, and in any later one."""
+def _bias(model: Any, rule: Any) -> Float64s:
+    """Return what a rule adds in the octave of 4-pixel cells, in the next, and in any later one."""
     by_octave = _block(model, rule.loc)
     if model.features.extra_octave:  # Its entries start an octave finer than our pyramid does.
         by_octave = by_octave[[1, 2, 2]]
     return _block(model, rule.offset) * float(model.features.bias) + by_octave
 
 
-def _filter(model: Any, symbol: int) -> tuple[Array, Array, Array]:
+def _filter(model: Any, symbol: int) -> tuple[Float64s, Float64s, Float64s]:
     """Follow a symbol's deformation rule to its filter: (weights, deformation costs, bias)."""
     rules = _rules(model, symbol)
     if len(rules) != 1 or rules[0].type != "D" or model.symbols[int(rules[0].rhs) - 1].type != "T":
@@ -110,7 +110,7 @@ def _component(model: Any, rule: Any) -> Component:
     for weights, _, _ in parts:
         if weights.shape[:2] != (PART_CELLS, PART_CELLS):
             raise _OtherKindError("a model with parts of {}x{} cells instead of 6x6".format(*weights.shape))
-    bias = (_bias(model, rule) + root_bias)[1:] + sum(own[:2] for _, _, own in parts)
+    bias = (_bias(model, rule) + root_bias)[1:] + sum(part_bias[:2] for _, _, part_bias in parts)
     return Component(
         shape_cells=(int(rule.detwindow[0]), int(rule.detwindow[1])),
         root=root,

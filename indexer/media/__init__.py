@@ -1,4 +1,4 @@
 """Reads users' photos and videos, from this machine or from a URL.
 
-It imports no other package of `indexer`, and nothing of `store`.
+Of `indexer`, it imports only `processes`, and it imports nothing of `store`.
 """

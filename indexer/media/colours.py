@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Pixels
 
 # Matrix coefficients, as ITU-T H.273 numbers them.
 _UNSPECIFIED, _YCGCO, _BT2020, _ICTCP = 2, 8, 9, 14
@@ -22,11 +22,12 @@ _TO_RGB = {
 }
 
 
-def to_rgb(scaler: VideoReformatter, frame: Any, size: tuple[int, int], interpolation: str) -> Array:
+def to_rgb(scaler: VideoReformatter, frame: Any, size: tuple[int, int], interpolation: str) -> Pixels:
     """Return the frame as uint8 (height, width, 3), resized to `size`, which is (width, height)."""
     matrix = frame.colorspace
     if matrix in _SCALER_MATRICES:
-        return scaler.reformat(frame, *size, "rgb24", interpolation=interpolation, threads=1).to_ndarray()
+        converted = scaler.reformat(frame, *size, "rgb24", interpolation=interpolation, threads=1)
+        return np.asarray(converted.to_ndarray(), np.uint8)
     frame.colorspace = _BT2020  # The remaining matrices, such as constant luminance, are close to this one.
     try:
         if matrix not in _TO_RGB:

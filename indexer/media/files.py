@@ -1,4 +1,4 @@
-"""A file as a sweep reads it, whichever kind it turns out to be: photo, animation or video."""
+"""Reads a file for a sweep, whichever kind it turns out to be: photo, animation or video."""
 
 import errno
 import hashlib
@@ -14,12 +14,12 @@ from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.media import animation, jpeg, pictures
 from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.pictures import Picture
-from sightdb.indexer.media.sampling import SAME_TIME_S, Sample, Shown, at_times, sample
+from sightdb.indexer.media.sampling import SAME_TIME_S, DecodedFrame, Sample, at_times, sample
 from sightdb.indexer.media.sources import open_source, orientation_override, stamp_of
 from sightdb.requests import Sampling
 
 if TYPE_CHECKING:
-    from sightdb.indexer.media.video import Survey
+    from sightdb.indexer.media.video import PacketScan
 
 VIDEO_EXTENSIONS = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".f4v"),
@@ -32,26 +32,28 @@ _DEFAULT_MAX_PIXELS = Settings().max_pixels
 
 
 def extension(path: str) -> str:
+    """Return a path's extension in lower case, with its dot."""
     return os.path.splitext(path)[1].lower()
 
 
 def has_media_name(path: str) -> bool:
+    """Return whether a path has the extension of a picture or a video."""
     return extension(path) in _EXTENSIONS
 
 
 class Media:
-    """Methods raise OSError if reading fails, and UnreadableFileError if the bytes are at fault."""
+    """An open file. Methods raise OSError if reading fails, and UnreadableFileError if its bytes are bad."""
 
     def __init__(self, path: str) -> None:
         self._file = open_source(path)
         self._stamp = stamp_of(self._file)
         self._override = orientation_override(path)
-        self._survey: Survey | None = None
+        self._scan: PacketScan | None = None
         self._decoded: dict[int, Picture] = {}
         """The photo as `picture_digest` decoded it, by `max_pixels`."""
 
     def stamp(self) -> str | None:
-        """As it was when the file was opened."""
+        """Return the file's stamp from when it was opened."""
         return self._stamp
 
     def digest(self) -> bytes:
@@ -73,25 +75,26 @@ class Media:
         """
         with _decoding(self._file):
             if self._is_video():
-                survey = self._surveyed()
-                identity = survey.packets_digest + bytes([self._override or survey.orientation])
+                scan = self._scanned()
+                identity = scan.packets_digest + bytes([self._override or scan.orientation])
             else:
                 identity = self._picture_identity(max_pixels)
         return hashlib.sha256(identity).digest()
 
     def has_changed(self) -> bool:
+        """Return whether the file may have changed since it was opened."""
         return stamp_of(self._file) != self._stamp
 
     def chunk_starts(self) -> list[float] | None:
-        """None for a photo."""
+        """Return the time in seconds at which each chunk starts, or None for a photo."""
         if self._is_video():
-            return self._surveyed().chunk_starts
+            return self._scanned().chunk_starts
         with pictures.opened(self._file) as image:
             return [0.0] if animation.is_animated(image) else None
 
     def shortfall(self) -> str | None:
         """Say how much could be read of a video that is cut short. Return None for a whole file."""
-        return self._surveyed().shortfall if self._is_video() else None
+        return self._scanned().shortfall if self._is_video() else None
 
     def samples(
         self,
@@ -101,7 +104,7 @@ class Media:
         times_s: Sequence[float],
         max_pixels: int,
     ) -> Iterator[Sample]:
-        """Of one chunk: the frames at `times_s`, or if there are none, those that `sampling` picks."""
+        """Yield one chunk's frames at `times_s`, or if there are none, those that `sampling` picks."""
         if starts is None:
             picture = self._decoded.get(max_pixels) or pictures.decode(self._file, max_pixels, self._override)
             yield Sample(None, None, picture)
@@ -111,11 +114,12 @@ class Media:
         keys_only, is_steady = sampling.frames == "keyframes", len(starts) > 1
         frames = _frames(self._file, start_s, end_s, keys_only, is_steady, self._override, reach)
         with _decoding(self._file), closing(frames):
-            for taken in (
+            chosen = (
                 at_times(frames, times_s, max_pixels)
                 if times_s
                 else sample(frames, sampling, chunk, max_pixels)
-            ):
+            )
+            for taken in chosen:
                 if last:
                     yield last
                 last = taken
@@ -138,16 +142,16 @@ class Media:
     def _is_video(self) -> bool:
         return extension(self._file.name) not in pictures.EXTENSIONS and not _is_picture(self._file)
 
-    def _surveyed(self) -> "Survey":
-        if self._survey is None:
+    def _scanned(self) -> "PacketScan":
+        if self._scan is None:
             from sightdb.indexer.media import video
 
             with video.opened(self._file) as opened:
-                self._survey = opened.survey()
-        return self._survey
+                self._scan = opened.scan()
+        return self._scan
 
     def _stored_orientation(self) -> int:
-        return self._surveyed().orientation if self._is_video() else pictures.stored_orientation(self._file)
+        return self._scanned().orientation if self._is_video() else pictures.stored_orientation(self._file)
 
     def _picture_identity(self, max_pixels: int) -> bytes:
         with pictures.opened(self._file) as image:
@@ -163,7 +167,7 @@ class Media:
 
 
 def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: int) -> Picture:
-    """A photo, or the first frame of a video from that time on."""
+    """Return a photo, or the first frame of a video from that time on."""
     if time_s is None:
         return pictures.read_picture(path, max_pixels)
     with pictures.reading(path) as file:
@@ -182,9 +186,8 @@ def _decoding(file: BufferedReader) -> Iterator[None]:
     except MemoryError:
         raise OSError(errno.ENOMEM, "out of memory") from None
     except Exception as error:
-        if isinstance(error, SightdbError) or (
-            type(error).__module__ == "builtins" and getattr(error, "errno", None)
-        ):
+        is_system_error = type(error).__module__ == "builtins" and getattr(error, "errno", None)
+        if isinstance(error, SightdbError) or is_system_error:
             raise
         raise UnreadableFileError(file.name, f"its frames cannot be decoded: {error}") from None
 
@@ -205,8 +208,8 @@ def _frames(
     is_steady: bool,
     override: int | None,
     reach: list[float],
-) -> Generator[Shown, None, None]:
-    """At the end, `reach` is given the time that a video's frames, decoded or not, last until."""
+) -> Generator[DecodedFrame, None, None]:
+    """Yield frames, then append to `reach` the time until which a video's packets last."""
     if _is_picture(file):
         with pictures.opened(file) as image:
             yield from animation.frames(image, override)

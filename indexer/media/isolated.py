@@ -1,4 +1,4 @@
-"""An object that lives in a process of its own, so that a hang or a crash in it harms nothing else."""
+"""Runs an object in a child process, so that a hang or a crash in it harms nothing else."""
 
 import os
 import signal
@@ -11,13 +11,16 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from sightdb.errors import SightdbError
+from sightdb.indexer.processes import inherited_pipe
 
 _ITEM, _RESULT, _ERROR = range(3)
-_patience_s = 0.0
-"""In the child: how long it may go without progress. 0 is for ever."""
+_timeout_s = 0.0
+"""In the child: how long it may go without progress. 0 means no limit."""
 
 
 class DiedError(Exception):
+    """The child process ended, by the signal `number`, or with the status `-number`."""
+
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name if number > 0 else f"status {-number}")
         self.hung = number == signal.SIGALRM
@@ -25,25 +28,27 @@ class DiedError(Exception):
 
 
 class Isolated:
-    """For one thread. The process starts when it is needed, and ends with this object or its parent."""
+    """A proxy for one thread. Its process starts when needed, and ends with this object or its parent."""
 
     def __init__(self) -> None:
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._is_busy = False
 
-    def make(self, patience_s: float, kind: Callable[..., Any], *arguments: Any) -> None:
-        """Put `kind(*arguments)` in place of the last object. Its calls must be `still_working` so often."""
-        self.call("", patience_s, kind, *arguments)
+    def make(self, timeout_s: float, kind: Callable[..., Any], *arguments: Any) -> None:
+        """Replace the child's object with `kind(*arguments)`, which must call `still_working` in time."""
+        self.call("", timeout_s, kind, *arguments)
 
     def call(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the child's object, and return its result or raise its error."""
         (result,) = self._ask(method, arguments)
         return result
 
     def each(self, method: str, *arguments: Any) -> Iterator[Any]:
-        """The items of a method that returns an iterator, as they come. None of them may be None."""
+        """Yield the items of a method that returns an iterator, as they come. None of them may be None."""
         return (item for item in self._ask(method, arguments) if item is not None)
 
     def close(self) -> None:
+        """Kill the child process, if there is one."""
         if self._child:
             (process, pipe), self._child = self._child, None
             pipe.close()
@@ -53,7 +58,7 @@ class Isolated:
     __del__ = close
 
     def _ask(self, method: str, arguments: tuple[Any, ...]) -> Iterator[Any]:
-        if self._is_busy:  # It is dead, or has more to say that nobody read.
+        if self._is_busy:  # It is dead, or has replies that nobody read.
             self.close()
         process, pipe = self._child = self._child or _start()
         try:
@@ -78,7 +83,7 @@ def _start() -> tuple["subprocess.Popen[bytes]", Connection]:
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,  # Decoders grumble there.
+            stderr=subprocess.DEVNULL,  # Decoders print warnings there.
             env=os.environ
             | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
             pass_fds=[theirs.fileno()],
@@ -89,13 +94,14 @@ def _start() -> tuple["subprocess.Popen[bytes]", Connection]:
 
 def still_working() -> None:
     """Start the clock again. The alarm that it puts off ends the process, whatever code is running."""
-    if _patience_s:
-        signal.setitimer(signal.ITIMER_REAL, _patience_s)
+    if _timeout_s:
+        signal.setitimer(signal.ITIMER_REAL, _timeout_s)
 
 
 def serve(descriptor: int) -> None:
-    global _patience_s
-    pipe, subject = Connection(descriptor), None
+    """Answer the parent's calls until it closes the pipe. This is the child's main function."""
+    global _timeout_s
+    pipe, target = inherited_pipe(descriptor), None
     warnings.simplefilter("ignore")
 
     def reply(kind: int, value: Any) -> None:
@@ -106,11 +112,11 @@ def serve(descriptor: int) -> None:
         while True:
             method, arguments = pipe.recv()
             if not method:
-                subject, (_patience_s, make, *arguments) = None, arguments
+                target, (_timeout_s, make, *arguments) = None, arguments
             still_working()
             try:
-                result = getattr(subject, method)(*arguments) if method else None
-                subject = subject if method else make(*arguments)
+                result = getattr(target, method)(*arguments) if method else None
+                target = target if method else make(*arguments)
                 for item in result if isinstance(result, Iterator) else ():
                     reply(_ITEM, item)
                     still_working()

@@ -1,4 +1,4 @@
-"""What sightdb needs from a JPEG's byte stream, below the level that Pillow exposes."""
+"""Hashes and repairs JPEG byte streams, below the level that Pillow exposes."""
 
 import hashlib
 import io

@@ -1,4 +1,4 @@
-"""The eight EXIF orientations, which also describe what a video's display matrix does."""
+"""Applies the eight EXIF orientations, which also describe what a video's display matrix does."""
 
 from PIL import Image
 
@@ -21,10 +21,12 @@ def orient(image: Image.Image, orientation: int) -> Image.Image:
 
 
 def oriented_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    """Return a (width, height) as it is after the orientation is applied."""
     return (size[1], size[0]) if orientation >= 5 else size
 
 
 def inverse(orientation: int) -> int:
+    """Return the orientation that undoes this one."""
     return {6: 8, 8: 6}.get(orientation, orientation)
 
 

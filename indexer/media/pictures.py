@@ -12,7 +12,7 @@ import numpy as np
 import pillow_heif
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float64s, Floats, Pixels
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.media import jpeg
 from sightdb.indexer.media.memory import MAX_PIXELS, reserved
@@ -44,18 +44,19 @@ pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_image
 
 
 class Picture(NamedTuple):
-    pixels: Array
-    """uint8 (height, width, 3), at the working size."""
+    """A decoded picture, shrunk to its working size."""
+
+    pixels: Pixels
     size: tuple[int, int]
     """(width, height) of the upright original."""
 
     @property
-    def to_original(self) -> Array:
-        """What a box in `pixels` is multiplied by."""
+    def to_original(self) -> Float64s:
+        """Return the four factors that take a box in `pixels` to the original's pixels."""
         return np.tile(np.divide(self.size, self.pixels.shape[1::-1]), 2)
 
     def at_least(self, min_pixels: int) -> "Picture":
-        """Enlarged toward that area, but to no more than twice its sides."""
+        """Return the picture enlarged toward that area, but to no more than twice its sides."""
         height, width, _ = self.pixels.shape
         factor = min((_working_area(width, height, min_pixels) / (width * height)) ** 0.5, _MOST_ENLARGED)
         if factor <= 1:
@@ -73,6 +74,7 @@ def _working_area(width: int, height: int, pixels: int) -> float:
 
 
 def working_size(width: int, height: int, max_pixels: int) -> tuple[int, int]:
+    """Return the (width, height) at which a picture is searched. It is never enlarged here."""
     area = _working_area(width, height, max_pixels)
     factor = min(1.0, (area / (width * height)) ** 0.5, _LONGEST_SIDE_PX / max(width, height))
     return max(1, round(width * factor)), max(1, round(height * factor))
@@ -80,7 +82,7 @@ def working_size(width: int, height: int, max_pixels: int) -> tuple[int, int]:
 
 @contextmanager
 def reading(path: str | os.PathLike[str]) -> Iterator[BufferedReader]:
-    """The open file. A failure to read it is an UnreadableFileError."""
+    """Open a file for the block, and turn a failure to read it into UnreadableFileError."""
     try:
         with open_source(path) as file:
             yield file
@@ -89,6 +91,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[BufferedReader]:
 
 
 def read_picture(path: str | os.PathLike[str], max_pixels: int) -> Picture:
+    """Decode a still picture from a path or URL, upright and at its working size."""
     with reading(path) as file:
         return decode(file, max_pixels, orientation_override(file.name))
 
@@ -121,7 +124,7 @@ def stored_orientation(file: BufferedReader) -> int:
 
 @contextmanager
 def opened(file: BufferedReader) -> Iterator[Image.Image]:
-    """The block raises OSError if reading fails, and UnreadableFileError if the bytes are no picture."""
+    """Open an image. The block raises OSError if reading fails, and UnreadableFileError for bad bytes."""
     try:
         with Image.open(cast(BufferedReader, _Borrowed(file)), formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS or max(image.size) > _MAX_SIDE_PX:
@@ -161,12 +164,12 @@ def decode_upright(image: Image.Image, max_pixels: int, override: int | None = N
     drafted = image.draft(None, working)
     applied = _applied_by_decoder(image)
     image.load()
-    shown = shrink_to_rgb(image, working, drafted[1][2:] if drafted else None)
+    rgb = shrink_to_rgb(image, working, drafted[1][2:] if drafted else None)
     wanted = override or _stored_orientation(image, applied)
     if wanted != applied:
         for orientation in (inverse(applied), wanted):
-            shown, size = orient(shown, orientation), oriented_size(size, orientation)
-    return Picture(np.asarray(shown), size)
+            rgb, size = orient(rgb, orientation), oriented_size(size, orientation)
+    return Picture(np.asarray(rgb), size)
 
 
 def _decode_jpeg(file: BufferedReader, image: Image.Image, max_pixels: int, override: int | None) -> Picture:
@@ -209,12 +212,12 @@ def _exif_orientation(image: Image.Image) -> int:
     return orientation if orientation in ORIENTATIONS else UPRIGHT
 
 
-def from_jpeg(jpeg: bytes) -> Array:
+def from_jpeg(jpeg: bytes) -> Pixels:
     """Return the uint8 (height, width, 3) pixels of a JPEG that sightdb stored."""
     return np.asarray(Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB"))
 
 
-def as_crop(pixels: Array, box: Array, margin_px: float, scale: float, quality: int = 88) -> Crop:
+def as_crop(pixels: Pixels, box: Floats, margin_px: float, scale: float, quality: int = 88) -> Crop:
     """Cut a box out with a margin, as far as the picture goes, and shrink it if `scale` is below 1."""
     x0, y0, x1, y1 = (box + margin_px * np.array([-1, -1, 1, 1])).clip(0, pixels.shape[1::-1] * 2).astype(int)
     image, file = Image.fromarray(pixels[y0:y1, x0:x1]), io.BytesIO()

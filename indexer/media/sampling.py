@@ -1,4 +1,4 @@
-"""Which frames of a video are scored."""
+"""Chooses which frames of a video are scored."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Ints, Pixels
 from sightdb.indexer.media.pictures import Picture
 from sightdb.requests import Sampling
 
-GLANCE_PX = (64, 36)
+THUMBNAIL_PX = (64, 36)
 SAME_TIME_S = 1e-4
 
 _BLOCK_PX = 4
 _CUT_LEVELS, _CUT_RATIO = 14.0, 3.0
-"""At a cut, a glance's blocks change by so much on average, and so many times more than just before."""
+"""At a cut, a thumbnail's blocks change by so much on average, and so many times more than just before."""
 _SLIDE_S = 0.25
 """A picture that is held this long needs no calm before it to count as a shot."""
 _BLANK_LEVELS = 3.0
@@ -24,16 +24,16 @@ _ALIKE_PX, _ALIKE_LEVELS = 8, 10
 """Two frames are alike if no square of that side, at the working size, differs by more."""
 
 
-class Shown(NamedTuple):
-    """A decoded frame. Its functions hold good until the next one is taken."""
+class DecodedFrame(NamedTuple):
+    """A decoded frame. Its functions are valid until the next one is taken."""
 
     time_s: float
     duration_s: float
     is_key: bool
-    glance: Callable[[], Array]
-    """uint8 RGB, of GLANCE_PX."""
+    thumbnail: Callable[[], Pixels]
+    """Returns the frame shrunk to THUMBNAIL_PX."""
     picture: Callable[[int], Picture]
-    """Takes the most pixels."""
+    """Returns the frame at its working size, given `max_pixels`."""
 
 
 class Sample(NamedTuple):
@@ -44,12 +44,14 @@ class Sample(NamedTuple):
     picture: Picture
 
 
-def sample(frames: Iterable[Shown], sampling: Sampling, chunk: int, max_pixels: int) -> Iterator[Sample]:
-    """A frame that is due, but looks like the last one taken, only makes that one last longer."""
+def sample(
+    frames: Iterable[DecodedFrame], sampling: Sampling, chunk: int, max_pixels: int
+) -> Iterator[Sample]:
+    """Yield the frames that are due. One that looks like the last sample only extends that sample."""
     is_due = (
         _Shots(sampling.longest_gap_s) if sampling.frames == "shots" else _by_clock(sampling.frames, chunk)
     )
-    held: tuple[float, Picture, Array] | None = None
+    held: tuple[float, Picture, Ints] | None = None
     for frame in frames:
         if is_due(frame):
             picture = frame.picture(max_pixels)
@@ -62,8 +64,8 @@ def sample(frames: Iterable[Shown], sampling: Sampling, chunk: int, max_pixels: 
         yield Sample(held[0], round(frame.time_s + frame.duration_s, 6), held[1])
 
 
-def at_times(frames: Iterable[Shown], times_s: Sequence[float], max_pixels: int) -> Iterator[Sample]:
-    """The frames that were sampled before, by their ascending times."""
+def at_times(frames: Iterable[DecodedFrame], times_s: Sequence[float], max_pixels: int) -> Iterator[Sample]:
+    """Yield the first frame at or after each of these ascending times."""
     frames = iter(frames)
     for time_s in times_s:
         for frame in frames:
@@ -72,11 +74,11 @@ def at_times(frames: Iterable[Shown], times_s: Sequence[float], max_pixels: int)
                 break
 
 
-def _by_clock(step: str | float, chunk: int) -> Callable[[Shown], bool]:
-    """Keyframes, or the first frame from each multiple of `step` seconds on."""
+def _by_clock(step: str | float, chunk: int) -> Callable[[DecodedFrame], bool]:
+    """Return a test that picks keyframes, or the first frame from each multiple of `step` seconds on."""
     last_s: float | None = None
 
-    def is_due(frame: Shown) -> bool:
+    def is_due(frame: DecodedFrame) -> bool:
         nonlocal last_s
         before_s, last_s = last_s, frame.time_s
         if isinstance(step, str):
@@ -96,11 +98,11 @@ class _Shots:
         self._taken_s = -math.inf
         self._last_s = 0.0
         self._motion = 0.0
-        self._last: Array | None = None
-        self._blank: Array | None = None
+        self._last: Float32s | None = None
+        self._blank: Float32s | None = None
 
-    def __call__(self, frame: Shown) -> bool:
-        blocks = np.asarray(Image.fromarray(frame.glance()).reduce(_BLOCK_PX), np.float32)
+    def __call__(self, frame: DecodedFrame) -> bool:
+        blocks = np.asarray(Image.fromarray(frame.thumbnail()).reduce(_BLOCK_PX), np.float32)
         change = 0.0 if self._last is None else float(np.abs(blocks - self._last).mean())
         is_sudden = change > _CUT_RATIO * self._motion or frame.time_s - self._last_s >= _SLIDE_S
         is_due = (

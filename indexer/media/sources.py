@@ -1,4 +1,4 @@
-"""Local paths and fsspec URLs behind one set of functions. What goes wrong in reading is an OSError."""
+"""Reads local paths and URLs alike, raising OSError on failure. No other module imports fsspec."""
 
 import errno
 import functools
@@ -22,11 +22,15 @@ _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "last_modified", "Last-M
 
 
 def is_url(path: str) -> bool:
+    """Return whether a path starts with a scheme, such as `s3:
+
+    `.
+    """
     return _URL.match(path) is not None
 
 
 def canonical(path: str | os.PathLike[str]) -> str:
-    """The name by which a file or folder is known: its real absolute path, or its URL."""
+    """Return the name by which a file or folder is known: its real absolute path, or its URL."""
     path = os.fspath(path)
     if not (match := _URL.match(path)):
         return os.path.realpath(path)
@@ -53,7 +57,7 @@ def _filesystem(scheme: str, host: str) -> Any:
 
 @contextmanager
 def _remote(url: str) -> Iterator[Any]:
-    """The URL's filesystem. Each kind raises errors of its own."""
+    """Yield the URL's filesystem, and turn the errors of each kind of filesystem into OSError."""
     match = _URL.match(url)
     assert match
     try:
@@ -77,12 +81,12 @@ def _remote(url: str) -> Iterator[Any]:
 
 
 def local_stamp(status: os.stat_result) -> str:
-    """The change time catches an edit that kept the size and put the modification time back."""
+    """Return a file's size and times. The change time catches an edit that restored the other two."""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _remote_stamp(facts: Mapping[str, Any]) -> str | None:
-    return next((f"{facts['size']} {facts[key]}" for key in _VERSION_KEYS if facts.get(key)), None)
+def _remote_stamp(info: Mapping[str, Any]) -> str | None:
+    return next((f"{info['size']} {info[key]}" for key in _VERSION_KEYS if info.get(key)), None)
 
 
 def orientation_override(path: str | os.PathLike[str], siblings: Container[str] | None = None) -> int | None:
@@ -104,8 +108,8 @@ def examine(path: str, siblings: Container[str] | None = None) -> tuple[bool, st
         status = os.stat(path)
         return stat.S_ISDIR(status.st_mode), _file_stamp(status, sidecar_orientation(path, siblings))
     with _remote(path) as filesystem:
-        facts = filesystem.info(path)
-    return facts["type"] == "directory", _remote_stamp(facts)
+        info = filesystem.info(path)
+    return info["type"] == "directory", _remote_stamp(info)
 
 
 def require_stamp(path: str, stamp: str | None) -> None:
@@ -118,7 +122,7 @@ def require_stamp(path: str, stamp: str | None) -> None:
 
 
 def is_absent(path: str) -> bool:
-    """Whether it is known not to exist. One that cannot be reached may."""
+    """Return whether a path is known not to exist. One that cannot be reached may exist."""
     try:
         examine(path)
     except OSError as error:
@@ -136,21 +140,21 @@ def remote_entries(folder: str) -> Iterator[tuple[str, bool, str | None]]:
         prefix = filesystem._strip_protocol(folder).rstrip("/") + "/"
         entries = filesystem.ls(folder, detail=True)
         if "s3" in filesystem.protocol and any(
-            facts["name"] == prefix and facts["type"] == "directory" for facts in entries
+            info["name"] == prefix and info["type"] == "directory" for info in entries
         ):
             entries = [*entries, *filesystem.find(folder, prefix="/", detail=True).values()]
-    for facts in entries:
-        name = facts["name"].removeprefix(prefix).rstrip("/")
-        if name and facts["name"] + "/" != prefix:
-            yield name, facts["type"] == "directory", _remote_stamp(facts)
+    for info in entries:
+        name = info["name"].removeprefix(prefix).rstrip("/")
+        if name and info["name"] + "/" != prefix:
+            yield name, info["type"] == "directory", _remote_stamp(info)
 
 
 class _RemoteFile(io.RawIOBase):
     def __init__(self, url: str) -> None:
         self.name = url
         with _remote(url) as filesystem:
-            facts = filesystem.info(url)
-            self.stamp, small = _remote_stamp(facts), (facts["size"] or 0) <= _WHOLE_BYTES
+            info = filesystem.info(url)
+            self.stamp, small = _remote_stamp(info), (info["size"] or 0) <= _WHOLE_BYTES
             self._file: Any = (
                 io.BytesIO(filesystem.cat_file(url))
                 if small
@@ -186,7 +190,7 @@ def open_source(path: str | os.PathLike[str]) -> io.BufferedReader:
 
 
 def stamp_of(file: io.BufferedReader) -> str | None:
-    """Of a file from `open_source`."""
+    """Return the stamp, as `examine` gives it, of a file from `open_source`."""
     raw: Any = file.raw
     if isinstance(raw, _RemoteFile):
         return raw.stamp

@@ -14,6 +14,7 @@ _OUTLIER_PERCENT, _OUTLIER_RATIO = 0.02, 4
 
 
 def pixel_digest(image: Image.Image) -> bytes:
+    """Return a SHA-256 of an image's mode, size, palette and pixels."""
     image.load()
     header = image.mode, image.size, image.getpalette("RGBA"), image.info.get("transparency")
     sha256 = hashlib.sha256(repr(header).encode())

@@ -1,4 +1,4 @@
-"""Videos through PyAV. Times are seconds from where a player starts."""
+"""Decodes videos, with times in seconds from where a player starts. It alone uses PyAV's internals."""
 
 import errno
 import functools
@@ -18,14 +18,14 @@ from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Pixels
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.media.colours import to_rgb
 from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.memory import MAX_PIXELS, reserved
 from sightdb.indexer.media.orientation import UPRIGHT, from_matrix, orient, oriented_size
 from sightdb.indexer.media.pictures import Picture, reading, working_size
-from sightdb.indexer.media.sampling import GLANCE_PX, SAME_TIME_S, Shown
+from sightdb.indexer.media.sampling import SAME_TIME_S, THUMBNAIL_PX, DecodedFrame
 
 CHUNK_S = 30
 """A chunk ends at the first keyframe after so long."""
@@ -46,7 +46,7 @@ _MISSING_S = 0.5
 _UNKNOWN_AVI_FRAMES = 1 << 30
 
 
-class Survey(NamedTuple):
+class PacketScan(NamedTuple):
     """What one pass over a video's packets tells."""
 
     chunk_starts: list[float]
@@ -58,7 +58,7 @@ class Survey(NamedTuple):
 
 @contextmanager
 def opened(file: BufferedReader) -> Iterator["Video"]:
-    """The block raises OSError if reading fails, and UnreadableFileError if the bytes are no video."""
+    """Open a video. The block raises OSError if reading fails, and UnreadableFileError for bad bytes."""
     cause = _NO_VIDEO
     try:
         with closing(Video(file)) as video, reserved(video.frame_pixels):
@@ -80,21 +80,23 @@ def start_timestamp_s(path: str | os.PathLike[str]) -> float:
 
 
 class Video:
-    """For one pass: call one method."""
+    """An open video, good for one pass: call only one of `scan`, `end_before` and `frames`."""
 
     def __init__(self, file: BufferedReader) -> None:
         self._file, self._jumps = file, 0
         self.reached_s = 0.0
         """Where the packets that have been read end."""
         self._any_stream_reached_s = 0.0
-        self._glancer, self._scaler = VideoReformatter(), VideoReformatter()
+        self._thumbnail_scaler, self._scaler = VideoReformatter(), VideoReformatter()
         self._open()
         self.frame_pixels: int = _frame_pixels(self._stream)
 
     def close(self) -> None:
+        """Free the decoder, and leave the file open."""
         self._container.close()
 
-    def survey(self) -> Survey:
+    def scan(self) -> PacketScan:
+        """Read every packet, decoding only the first frame."""
         starts, first_frames, timed, sha256 = [0.0], list[Any](), True, hashlib.sha256()
         for packet in self._packets(of_all_streams=True):
             first_frames = first_frames or self._decoded(packet)
@@ -107,7 +109,7 @@ class Video:
             raise UnreadableFileError(self._file.name, "the video has no frame that can be decoded")
         sha256.update(repr(self._display_size(first_frames[0])).encode())
         starts = starts if timed and not self._jumps else [0.0]
-        return Survey(starts, sha256.digest(), _orientation(first_frames[0]), self._shortfall())
+        return PacketScan(starts, sha256.digest(), _orientation(first_frames[0]), self._shortfall())
 
     def end_before(self, time_s: float, keyframe_s: float) -> float | None:
         """Return the video's end if its last frame comes before `time_s`. Reading begins at `keyframe_s`."""
@@ -118,8 +120,8 @@ class Video:
 
     def frames(
         self, start_s: float, end_s: float, keys_only: bool, is_steady: bool, override: int | None
-    ) -> Iterator[Shown]:
-        """From `start_s` to before `end_s`. `is_steady` says that its times are known not to jump.
+    ) -> Iterator[DecodedFrame]:
+        """Yield the frames from `start_s` to before `end_s`. `is_steady` says that times do not jump.
 
         `override` is a sidecar's orientation, which replaces that of the display matrix.
         """
@@ -128,20 +130,17 @@ class Video:
         for packet in self._packets_from(start_s, is_steady or not self._may_jump):
             self._stream.codec_context.skip_frame = "NONKEY" if keys_only else "DEFAULT"
             for frame in self._decoded(packet):
-                time_s = (
-                    next_s
-                    if frame.best_effort_timestamp is None
-                    else self._seconds(frame.best_effort_timestamp)
-                )
+                ticks = frame.best_effort_timestamp
+                time_s = next_s if ticks is None else self._seconds(ticks)
                 time_s = max(0.0, time_s if time_s > last_s + SAME_TIME_S else next_s)
                 duration_s = float(frame.duration * self._tick if frame.duration else 1 / rate)
                 last_s, next_s = time_s, round(time_s + duration_s, 6)
                 if time_s >= end_s - SAME_TIME_S:
                     return
                 if time_s >= start_s - SAME_TIME_S:
-                    glance = functools.partial(self._glance, frame)
+                    thumbnail = functools.partial(self._thumbnail, frame)
                     picture = functools.partial(self._picture, frame, override)
-                    yield Shown(time_s, duration_s, frame.key_frame, glance, picture)
+                    yield DecodedFrame(time_s, duration_s, frame.key_frame, thumbnail, picture)
 
     def _open(self) -> None:
         self._file.seek(0)
@@ -181,7 +180,7 @@ class Video:
         return round(float(ticks * self._tick.numerator / self._tick.denominator - self.origin_s), 6)
 
     def _decoded(self, packet: Any) -> list[Any]:
-        """A player skips what is damaged, too."""
+        """Return a packet's frames, or none if it is damaged, as a player would."""
         try:
             return [*self._stream.codec_context.decode(packet)]
         except av.FFmpegError:
@@ -217,7 +216,7 @@ class Video:
                     yield packet
 
     def _packets_from(self, start_s: float, may_seek: bool) -> Iterator[Any]:
-        """From the last keyframe that is not after `start_s`, and then None. A seek may land past that."""
+        """Yield packets from the last keyframe up to `start_s`, then None. A seek may overshoot."""
         for seek_s in (start_s, start_s - CHUNK_S, 0) if may_seek and start_s > 0 else (0,):
             if seek_s > 0:
                 with suppress(av.FFmpegError):
@@ -239,14 +238,14 @@ class Video:
                 yield None
                 return
 
-    def _glance(self, frame: Any) -> Array:
-        return to_rgb(self._glancer, frame, GLANCE_PX, "POINT")
+    def _thumbnail(self, frame: Any) -> Pixels:
+        return to_rgb(self._thumbnail_scaler, frame, THUMBNAIL_PX, "POINT")
 
     def _display_size(self, frame: Any) -> tuple[int, int]:
         return max(1, round(frame.width * (self._stream.sample_aspect_ratio or 1))), frame.height
 
     def _picture(self, frame: Any, override: int | None, max_pixels: int) -> Picture:
-        """In square pixels, and upright."""
+        """Return the frame upright and in square pixels."""
         size, orientation = self._display_size(frame), override or _orientation(frame)
         pixels = to_rgb(self._scaler, frame, working_size(*size, max_pixels), "AREA")
         upright = orient(Image.fromarray(pixels), orientation)

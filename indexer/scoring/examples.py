@@ -1,4 +1,4 @@
-"""The objects in the example of a search for "more like this"."""
+"""Finds the objects in the example picture of a search for "more like this"."""
 
 import os
 from contextlib import suppress
@@ -12,7 +12,7 @@ from sightdb.store.search.requests import Example, frame_at, objects_in
 
 
 def example_objects(
-    database: Database, like: PathLike | int, at_s: float, least: float
+    database: Database, like: PathLike | int, at_s: float, min_confidence: float
 ) -> tuple[int, Example]:
     """Return the id of the example's stored frame and its objects. A new picture is scored, and gets 0."""
     with database.transaction() as connection:
@@ -25,7 +25,6 @@ def example_objects(
             return objects_in(connection, frame_id)
     from sightdb.indexer.scoring.pictures import detect_pictures
 
-    found = detect_pictures(
-        database, create_job(database, Settings(), None, least), [os.fspath(like)], None, None
-    )
+    job = create_job(database, Settings(), None, min_confidence)
+    found = detect_pictures(database, job, [os.fspath(like)], None, None)
     return 0, [(detection.class_name, detection.confidence) for detection in found]

@@ -1,4 +1,4 @@
-"""What a sweep, an evaluation or `detect` searches for, fixed when it starts."""
+"""Fixes the settings, class versions and thresholds of a sweep, an evaluation or `detect` when it starts."""
 
 import logging
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.calibration import score_at_confidence, score_at_rate
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
@@ -23,11 +23,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Job:
+    """What to search for and how. Later changes to the classes do not affect it."""
+
     settings: Settings
-    versions: Array
+    versions: Records
     """VERSION records, by id."""
-    thresholds: Array
-    """The lowest score that is wanted of each."""
+    thresholds: Floats
+    """The lowest score to report, for each version."""
     min_confidence: float | None
     false_alarms: float | None
     """What those scores stand for: a confidence, a rate in each frame, or with neither each class's floor."""
@@ -36,10 +38,11 @@ class Job:
     def of(
         cls,
         settings: Settings,
-        versions: Array,
+        versions: Records,
         min_confidence: float | None = None,
         false_alarms: float | None = None,
     ) -> "Job":
+        """Build a job, with thresholds from a false alarm rate, else a confidence, else the floors."""
         if false_alarms is not None:
             thresholds = score_at_rate(versions, false_alarms)
         else:
@@ -50,18 +53,19 @@ class Job:
 
     @property
     def identity(self) -> dict[str, Any]:
+        """Return `identity_of` this job."""
         return identity_of(self.settings, self.min_confidence)
 
 
 def identity_of(settings: Settings, min_confidence: float | None) -> dict[str, Any]:
-    """Return what is equal for jobs whose results stand in for each other."""
+    """Return the fields that are equal for jobs whose results are interchangeable."""
     return settings.identity() | ({} if min_confidence is None else {"min_confidence": min_confidence})
 
 
 def create_job(
     database: Database, settings: Settings, classes: Sequence[str] | None, min_confidence: float | None
 ) -> Job:
-    """Take the active versions of the named classes, or of all. A new store gets the starter pack first."""
+    """Return a job for the named classes, or for all. A new store gets the starter pack first."""
     with database.transaction() as connection:
         if installed := registry.register_if_first(connection, _starter):
             log.info("This store had no classes, so it now has the %d of the starter pack.", installed)
@@ -80,7 +84,7 @@ def create_job(
 
 
 def with_current_forest(connection: Connection, settings: Settings) -> Settings:
-    """Pin the store's forest, if the settings search with one."""
+    """Return the settings with the id of the store's forest, if they search with one."""
     if settings.search != "hough":
         return settings
     from sightdb.store.catalog.forests import describe

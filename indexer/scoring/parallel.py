@@ -1,4 +1,4 @@
-"""Spreads a job's scoring over an executor. A worker process fetches all that is large from Postgres."""
+"""Runs a job's scoring tasks on an executor. A worker process loads the models from Postgres itself."""
 
 import functools
 import os
@@ -24,8 +24,8 @@ from sightdb.store.results.coverage import as_ranges
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_FEW, _MOST_THREADS = 200, 8
-"""Of pictures and of classes. Dask takes as long to start as a hundred photos, but scales to more cores."""
+_FEW, _MAX_THREADS = 200, 8
+"""So few pictures and classes run on threads. Dask scales further, but starts in the time of 100 photos."""
 
 _opening = threading.Lock()
 
@@ -38,9 +38,9 @@ def map_with_scorer(
     items: Iterable[Item],
     most_tasks: int,
 ) -> Iterator[tuple[Item, Result | None]]:
-    """Yield items with their results as they finish. See `Executor.as_finished`."""
-    if workers == Workers() and most_tasks <= (_FEW if len(job.versions) <= _FEW else _MOST_THREADS):
-        workers = Workers(min(_MOST_THREADS, available_cores()), THREADS)
+    """Run `task` on each item, and yield (item, result) as `Executor.as_finished` does."""
+    if workers == Workers() and most_tasks <= (_FEW if len(job.versions) <= _FEW else _MAX_THREADS):
+        workers = Workers(min(_MAX_THREADS, available_cores()), THREADS)
     if workers.scheduler == THREADS:
         bound = functools.partial(task, database, Scorer.open(database, job))
     else:
@@ -52,7 +52,7 @@ def map_with_scorer(
 
 
 class JobReference(NamedTuple):
-    """Goes with every task, so that a worker which joins late needs nothing else."""
+    """A small description of a job. It goes with every task, so a worker that joins late needs no more."""
 
     key: str
     home: Path | None
@@ -67,7 +67,7 @@ class JobReference(NamedTuple):
 
     @classmethod
     def of(cls, database: Database, job: Job, is_local: bool) -> "JobReference":
-        """No password goes to a scheduler."""
+        """Describe a job to local or remote workers. No password goes to a scheduler."""
         home, url = database.home if is_local else None, database.url
         if not is_local:
             if not url:
@@ -76,29 +76,30 @@ class JobReference(NamedTuple):
                 )
             parts: Any = psycopg.conninfo.conninfo_to_dict(database.address())
             url = psycopg.conninfo.make_conninfo(
-                **{key: own for key, own in parts.items() if "password" not in key}
+                **{key: value for key, value in parts.items() if "password" not in key}
             )
-        pinned = job.settings, as_ranges(job.versions["id"]), job.min_confidence, job.false_alarms
-        return cls(uuid.uuid4().hex, home, url, database.identity(), version("sightdb"), *pinned)
+        job_fields = job.settings, as_ranges(job.versions["id"]), job.min_confidence, job.false_alarms
+        return cls(uuid.uuid4().hex, home, url, database.identity(), version("sightdb"), *job_fields)
 
 
-def run_task(assignment: JobReference, task: Callable[[Database, Scorer, Any], Result], item: Any) -> Result:
+def run_task(reference: JobReference, task: Callable[[Database, Scorer, Any], Result], item: Any) -> Result:
+    """Run a task in a worker process, which opens the job's store and scorer only once."""
     with _opening:
-        database, scorer = _session(assignment)
+        database, scorer = _session(reference)
     return task(database, scorer, item)
 
 
 @functools.lru_cache(2)
-def _session(assignment: JobReference) -> tuple[Database, Scorer]:
-    if assignment.release != version("sightdb"):
-        raise SightdbError(f"a worker has sightdb {version('sightdb')}; install {assignment.release} there")
-    own_url = None if assignment.home else os.environ.get("SIGHTDB_DATABASE_URL")
-    database = _database(assignment.home or default_home(), own_url or assignment.url)
-    if database.identity() != assignment.store:
+def _session(reference: JobReference) -> tuple[Database, Scorer]:
+    if reference.release != version("sightdb"):
+        raise SightdbError(f"a worker has sightdb {version('sightdb')}; install {reference.release} there")
+    worker_url = None if reference.home else os.environ.get("SIGHTDB_DATABASE_URL")
+    database = _database(reference.home or default_home(), worker_url or reference.url)
+    if database.identity() != reference.store:
         raise SightdbError("a worker's SIGHTDB_DATABASE_URL names another store; set it to this one")
     with database.transaction() as connection:
-        versions = versions_in(connection, assignment.versions)
-    job = Job.of(assignment.settings, versions, assignment.min_confidence, assignment.false_alarms)
+        versions = versions_in(connection, reference.versions)
+    job = Job.of(reference.settings, versions, reference.min_confidence, reference.false_alarms)
     return database, Scorer.open(database, job)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.geometry import iou
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.execution.executor import Threads
@@ -16,14 +16,14 @@ from sightdb.results import Detection
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.database import Database
 
-_SAME_OBJECT = 0.7
+_SAME_OBJECT_IOU = 0.7
 
 
-def _best_labels(boxes: Array, most: int) -> list[int]:
-    """Of boxes that come surest first."""
+def _best_labels(boxes: Floats, most: int) -> list[int]:
+    """Return the indices of boxes, given most confident first, that leave at most `most` on an object."""
     kept = list[int]()
     for index, box in enumerate(boxes):
-        if (iou(box[None], boxes[kept]) > _SAME_OBJECT).sum() < most:
+        if (iou(box[None], boxes[kept]) > _SAME_OBJECT_IOU).sum() < most:
             kept.append(index)
     return kept
 
@@ -35,11 +35,11 @@ def detect_pictures(
     labels: int | None,
     on_error: Callable[[UnreadableFileError], None] | None,
 ) -> list[Detection]:
-    """Each picture's detections in turn, most confident first."""
+    """Return each picture's detections in turn, most confident first, up to `labels` an object."""
     scorer = Scorer.open(database, job)
     found: list[tuple[Any, ...]] = []
 
-    def score(path: str) -> Array:
+    def score(path: str) -> Records:
         records = scorer.score(read_picture(path, job.settings.max_pixels), each=cores.map)
         records = records[np.lexsort((-records["score"], -records["confidence"]))]
         return records[_best_labels(records["box"], labels)] if labels else records

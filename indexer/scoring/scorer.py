@@ -1,4 +1,4 @@
-"""Scores frames for pinned model versions. Sweeps, `detect`, `eval` and training all go through here."""
+"""Scores frames for a job's model versions. Sweeps, `detect`, `eval` and training all go through here."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Bools, Ints, Records
 from sightdb.detect.calibration import CALIBRATION, confidence
 from sightdb.detect.settings import Settings
 from sightdb.indexer.engines import engine_class
@@ -33,13 +33,13 @@ class _Group(NamedTuple):
 
     engine: Engine
     checkpoint_id: int
-    members: Array
+    members: Ints
     """Their indices in the job."""
     classes: Any
 
 
 class Scorer:
-    """Several threads may use one."""
+    """A job's classes, loaded and ready to score frames. Several threads may use one."""
 
     def __init__(self, job: Job, groups: Sequence[_Group]) -> None:
         self.job, self._groups = job, groups
@@ -51,10 +51,8 @@ class Scorer:
         groups, left = [], np.ones(len(job.versions), bool)
         while left.any():
             first = job.versions[left.argmax()]
-            members, checkpoint_id = (
-                np.flatnonzero(same_engine(job.versions, first)),
-                int(first["checkpoint_id"]),
-            )
+            members = np.flatnonzero(same_engine(job.versions, first))
+            checkpoint_id = int(first["checkpoint_id"])
             left[members] = False
             with database.transaction() as connection:
                 checkpoint = checkpoint_of(connection, checkpoint_id) if checkpoint_id else None
@@ -65,7 +63,11 @@ class Scorer:
 
     @classmethod
     def of_models(
-        cls, engine: Engine, models: Mapping[int, tuple[Any, Array]], settings: Settings, false_alarms: float
+        cls,
+        engine: Engine,
+        models: Mapping[int, tuple[Any, Records]],
+        settings: Settings,
+        false_alarms: float,
     ) -> "Scorer":
         """Score models that are not stored, each with its CALIBRATION record. Keys serve as class ids."""
         versions = np.zeros(len(models), VERSION)
@@ -86,15 +88,16 @@ class Scorer:
 
     @property
     def frames_at_once(self) -> int:
-        """How many frames are worth gathering for `score_all`."""
+        """Return how many frames are worth batching for `score_all`."""
         return max((group.engine.frames_at_once for group in self._groups), default=1)
 
-    def score(self, picture: Picture, wanted: Array | None = None, each: Map = map) -> Array:
+    def score(self, picture: Picture, wanted: Bools | None = None, each: Map = map) -> Records:
+        """Return one picture's records, as `score_all` does."""
         return self.score_all([FrameInput(picture.size, picture)], wanted, each)[0]
 
     def score_all(
-        self, frames: Sequence[FrameInput], wanted: Array | None = None, each: Map = map
-    ) -> list[Array]:
+        self, frames: Sequence[FrameInput], wanted: Bools | None = None, each: Map = map
+    ) -> list[Records]:
         """Return each frame's STORED_DETECTION records, in original pixels and best first within a class.
 
         `wanted` is a boolean mask of the versions, and `each` may spread one frame's work over threads.
@@ -109,7 +112,7 @@ class Scorer:
                 found.append(_calibrated(detections, self.job.versions[group.members[detections["model"]]]))
         return [*map(np.concatenate, records)]
 
-    def checkpoints_to_recall(self, wanted: Array) -> list[int] | None:
+    def cached_checkpoints(self, wanted: Bools) -> list[int] | None:
         """Return the checkpoints whose kept descriptions are enough to score these versions, if any are."""
         needed = self._needed(wanted)
         is_enough = all(group.engine.keeps_descriptions for group in needed)
@@ -120,7 +123,7 @@ class Scorer:
         for group in self._groups:
             group.engine.warm_up(group.classes)
 
-    def _needed(self, wanted: Array) -> list[_Group]:
+    def _needed(self, wanted: Bools) -> list[_Group]:
         return [group for group in self._groups if wanted[group.members].any()]
 
     def _describe(self, group: _Group, frames: Sequence[FrameInput]) -> Sequence[Any]:
@@ -135,7 +138,7 @@ class Scorer:
         return [frame.kept[key] for frame in frames]
 
 
-def _calibrated(detections: Array, versions: Array) -> Array:
+def _calibrated(detections: Records, versions: Records) -> Records:
     found = np.empty(len(detections), STORED_DETECTION)
     found[["version_id", "class_id", "version"]] = versions[["id", "class_id", "number"]]
     found["score"], found["box"] = detections["score"], detections["box"]

@@ -6,7 +6,7 @@ from textwrap import shorten
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float64s, Records
 from sightdb.detect.calibration import score_at_confidence
 from sightdb.indexer.scoring.job import Job
 from sightdb.store.catalog import classes as catalog
@@ -29,7 +29,7 @@ def raise_thresholds(database: Database, job: Job, min_score: float | None, prec
 
 
 def query_at_precision(database: Database, query: Query, precision: float) -> Query:
-    """Raise each term's confidence to a precision. A name for several classes goes as far as all can."""
+    """Raise each term's confidence to a precision. A term for several classes takes the highest."""
     resolved = {}
     for term, meaning in query.resolved.items():
         with database.transaction() as connection:
@@ -41,14 +41,16 @@ def query_at_precision(database: Database, query: Query, precision: float) -> Qu
     return query._replace(resolved=resolved)
 
 
-def _for_precision(database: Database, versions: Array, precision: float) -> Array:
-    """The confidence from which each version meets a precision: 1, with a warning, if it never has."""
+def _for_precision(database: Database, versions: Records, precision: float) -> Float64s:
+    """Return the confidence at which each version meets a precision, or 1 if it never has."""
     with database.transaction() as connection:
         wanted = confidences_for(connection, versions["id"].tolist(), precision)
-        names = catalog.class_names(connection, versions["class_id"][[own is None for own in wanted]])
+        names = catalog.class_names(
+            connection, versions["class_id"][[confidence is None for confidence in wanted]]
+        )
     if names:
         log.warning(
             "Not this precise when last measured, and so left out: %s",
             shorten(", ".join(sorted(names.values())), 200),
         )
-    return np.array([1 if own is None else own for own in wanted], np.float64)
+    return np.array([1 if confidence is None else confidence for confidence in wanted], np.float64)

@@ -1,4 +1,4 @@
-"""Sweeps: from folders, manifests and URLs to stored detections. `run.py` is the entry point.
+"""Runs sweeps, from folders, manifests and URLs to stored detections. `run.py` is the entry point.
 
-It scores through `scoring`, and imports no engine.
+Of `indexer`, it imports `scoring`, `media`, `formats` and `execution`.
 """

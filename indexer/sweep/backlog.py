@@ -1,21 +1,21 @@
-"""Cuts a sweep's files into tasks, and follows each file until its last piece is done."""
+"""Cuts a sweep's files into tasks, and tracks each file until its last chunk is done."""
 
 import itertools
 from collections import deque
 from collections.abc import Iterator
 
 from sightdb.indexer.media.files import VIDEO_EXTENSIONS, extension
-from sightdb.indexer.sweep.tasks import Done, Failure, Piece
+from sightdb.indexer.sweep.tasks import Failure, TaskResult, WorkItem
 from sightdb.store.results.files import WalkedFile
 
 _TASK_SECONDS, _MOST_FILES = 1.0, 512
 _MOST_WORKERS = 512
 _LAST_TASKS = 16
-"""Tasks shrink near the end, so that what is left is shared out."""
+"""Tasks shrink near the end, so that what is left is spread evenly."""
 
 
-def _is_video(seen: WalkedFile) -> bool:
-    return extension(seen.path) in VIDEO_EXTENSIONS
+def _is_video(file: WalkedFile) -> bool:
+    return extension(file.path) in VIDEO_EXTENSIONS
 
 
 class Backlog:
@@ -23,55 +23,55 @@ class Backlog:
 
     def __init__(self, files: Iterator[WalkedFile], count: int) -> None:
         self._files, self._unsent, self._size, self._finished = files, count, 1, 0
-        self._alone = deque[Piece]()
+        self._alone = deque[WorkItem]()
         self._videos: dict[str, tuple[WalkedFile, int, list[Failure | None]]] = {}
-        """Each with its number of pieces, and the outcomes so far."""
+        """The long videos in progress, by path: each with its number of chunks and the outcomes so far."""
 
     def __iter__(self) -> "Backlog":
         return self
 
-    def __next__(self) -> list[Piece]:
-        task = list[Piece]()
+    def __next__(self) -> list[WorkItem]:
+        task = list[WorkItem]()
         while not self._alone and len(task) < min(self._size, self._unsent // _LAST_TASKS + 1):
-            if (seen := next(self._files, None)) is None:
+            if (file := next(self._files, None)) is None:
                 break
-            (self._alone if _is_video(seen) else task).append(Piece(seen))
+            (self._alone if _is_video(file) else task).append(WorkItem(file))
             self._unsent -= 1
         if not (task or self._alone):
             raise StopIteration
         return task or [self._alone.popleft()]
 
     def most_tasks(self) -> int:
-        """Before any is taken: how many can run at once, as far as is known. A video may make any number."""
+        """Estimate, before any is taken, how many tasks can run at once. A video may make any number."""
         first = [*itertools.islice(self._files, _MOST_WORKERS)]
         self._files = itertools.chain(first, self._files)
         return _MOST_WORKERS if any(map(_is_video, first)) else len(first)
 
-    def try_singly(self, task: list[Piece]) -> None:
+    def try_singly(self, task: list[WorkItem]) -> None:
+        """Queue each item again as a task of its own, to find the one that crashed a worker."""
         self._alone += task
 
     @property
     def progress(self) -> float:
-        """In files."""
+        """Return the number of finished files, counting part of a video as a fraction."""
         return self._finished + sum(len(outcomes) / count for _, count, outcomes in self._videos.values())
 
-    def finish(self, task: list[Piece], done: Done) -> Iterator[tuple[WalkedFile, Failure | None]]:
-        """Take a task's result, and yield the files that it has ended."""
-        if done.seconds:
-            self._size = max(
-                1, min(int(_TASK_SECONDS * len(task) / done.seconds), 4 * len(task), _MOST_FILES)
-            )
-        for (seen, chunk), outcome in zip(task, done.outcomes, strict=True):
+    def finish(self, task: list[WorkItem], result: TaskResult) -> Iterator[tuple[WalkedFile, Failure | None]]:
+        """Take a task's result, and yield each file that it completes, with its failure if any."""
+        if result.seconds:
+            at_this_speed = int(_TASK_SECONDS * len(task) / result.seconds)
+            self._size = max(1, min(at_this_speed, 4 * len(task), _MOST_FILES))
+        for (file, chunk), outcome in zip(task, result.outcomes, strict=True):
             failure = outcome if isinstance(outcome, Failure) else None
             if outcome and not isinstance(outcome, Failure):
                 self._alone += outcome
-                self._videos[seen.path] = seen, len(outcome), []
+                self._videos[file.path] = file, len(outcome), []
                 continue
             if chunk is not None:
-                seen, count, outcomes = self._videos[seen.path]
+                file, count, outcomes = self._videos[file.path]
                 outcomes.append(failure)
                 if len(outcomes) < count:
                     continue
-                failure = next(filter(None, self._videos.pop(seen.path)[2]), None)
+                failure = next(filter(None, self._videos.pop(file.path)[2]), None)
             self._finished += 1
-            yield seen, failure
+            yield file, failure

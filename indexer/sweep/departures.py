@@ -15,12 +15,12 @@ log = logging.getLogger(__name__)
 
 
 def looks_unmounted(database: Database, root: str) -> bool:
-    """A folder that is absent or has no media may be a share that will come back."""
+    """Return whether a folder is absent or has no media, as a network share that is offline would be."""
     return sources.is_absent(root) or next(iter(Walk([root], database.home)), None) is None
 
 
-def note_departures(database: Database, walk: Walk, survey: Survey, label: int | None) -> None:
-    """Run this last in a sweep, so that `prune` takes no file before its new place is known."""
+def note_departures(database: Database, walk: Walk, survey: Survey, collection_id: int | None) -> None:
+    """Mark vanished files missing. Run it last, so that `prune` takes no file that only moved."""
     count = 0
     for folder in dict.fromkeys(walk.tops):
         if survey.visited_any(folder) or not looks_unmounted(database, folder):
@@ -34,13 +34,13 @@ def note_departures(database: Database, walk: Walk, survey: Survey, label: int |
         places = moves.previous_paths(connection)
     count += _mark_if_gone(database, [[path for path, is_same in places if is_same or _is_mounted(path)]])
     with database.transaction() as connection:
-        moves.inherit_labels(connection, label)
+        moves.inherit_labels(connection, collection_id)
     if count:
         log.warning("Indexed files that are gone, and leave the results: %d", count)
 
 
 def _is_mounted(path: str) -> bool:
-    """Whether its folder is there and in use. If not, a copy elsewhere is no sign that the file was moved."""
+    """Return whether its folder is there and in use. If not, a copy elsewhere is no sign of a move."""
     return sources.is_url(path) or (os.path.isdir(os.path.dirname(path)) and not is_in_an_empty_folder(path))
 
 

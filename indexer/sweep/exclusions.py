@@ -1,4 +1,4 @@
-"""What a walk leaves out: the private folders of storage systems and photo tools, and users' globs."""
+"""Decides what a walk skips: the private folders of storage systems and photo tools, and users' globs."""
 
 import fnmatch
 import functools
@@ -23,13 +23,13 @@ _SIDE_FOLDER = re.compile(
 
 
 class Exclusions:
-    """`globs` are those of each folder, and hold for all that is below it."""
+    """Tests paths for exclusion. `globs` maps a folder to the patterns that apply anywhere below it."""
 
     def __init__(self, globs: Mapping[str, Sequence[str]]) -> None:
         self._globs = globs
 
     def covers_below(self, folder: str, relative: str, is_folder: bool) -> bool:
-        """Whether a path at any depth below a folder is left out, or any folder on the way to it."""
+        """Return whether a path at any depth below a folder is excluded, or any folder on the way."""
         *parents, name = filter(None, relative.split("/"))
         for parent in parents:
             if self.covers(folder, parent, True):
@@ -38,7 +38,7 @@ class Exclusions:
         return self.covers(folder, name, is_folder)
 
     def covers(self, folder: str, name: str, is_folder: bool) -> bool:
-        """Whether an entry is left out. A glob may match its name, or its relative or absolute path."""
+        """Return whether an entry is excluded. A glob may match its name, relative or absolute path."""
         path = os.path.join(folder, name)
         if is_folder and _SIDE_FOLDER.search(path):
             return True

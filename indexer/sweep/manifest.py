@@ -1,4 +1,4 @@
-"""Lists of files to sweep: a path or URL a line, or a table whose other columns are the user's own."""
+"""Reads lists of files to sweep: a path or URL a line, or a table whose other columns are the user's."""
 
 import itertools
 import json
@@ -23,11 +23,12 @@ _PATH_START = re.compile(r"\S*[/\\]")
 
 
 def is_manifest(path: str) -> bool:
+    """Return whether a path names a local list of files, by its extension."""
     return extension(path) in _TABLES | _LISTS and not is_url(path) and not os.path.isdir(path)
 
 
 def read_manifest(path: Path) -> Iterator[tuple[str, str | None]]:
-    """Each file or folder, with its other columns as JSON. Paths count from the manifest's own folder."""
+    """Yield each file or folder, with its other columns as JSON. Paths start from the list's folder."""
     empty = True
     for entry, columns in _entries(path):
         if "\0" in entry:
@@ -47,47 +48,44 @@ def _entries(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     start, column = _header(path, [cells for _, cells in first])
     header = first[start - 1][1] if start else []
     if sum(map(bool, header)) <= 1 and not column:
-        if (
-            extension(path.name) in _TABLES
-            and not header
-            and any(sum(map(bool, own)) > 1 for _, own in first)
-        ):
+        has_columns = any(sum(map(bool, cells)) > 1 for _, cells in first)
+        if extension(path.name) in _TABLES and not header and has_columns:
             raise UnreadableFileError(path, "it has several columns, and no header like path,title")
         yield from ((line, {}) for line in _lines(path, first[start - 1][0] if start else 0))
         return
     names = [
-        re.sub(r"\W+", "_", own.casefold()).strip("_") or f"column_{n}" for n, own in enumerate(header, 1)
+        re.sub(r"\W+", "_", cell.casefold()).strip("_") or f"column_{n}" for n, cell in enumerate(header, 1)
     ]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UnreadableFileError(path, f"two columns are named {twice[0]!r}")
     for line, cells in itertools.chain(first[start:], rows):
         tables.require_within(path, line, cells, names)
-        own = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
-        if names[column] not in own:
+        row = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
+        if names[column] not in row:
             log.warning("%s: line %d names no file.", path, line)
         elif cells != header:
-            yield own.pop(names[column]), own
+            yield row.pop(names[column]), row
 
 
 def _header(path: Path, rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows the header ends, or 0 if there is none; and the column of the paths."""
+    """Return the number of rows up to the header's end, or 0 without one, and the column of the paths."""
     media = [[i for i, cell in enumerate(cells) if has_media_name(cell)] for cells in rows]
-    start = next((number for number, own in enumerate(media) if own), len(rows))
-    filled = [column for own in media[start : start + 1] for column in own]
+    start = next((number for number, columns in enumerate(media) if columns), len(rows))
+    with_media = media[start] if start < len(rows) else []
     for number, cells in enumerate(rows[:start]):
         if len(cells) == 1 and os.path.lexists(path.parent / cells[0].replace("\0", "")):
             return 0, 0  # A list that starts with a folder.
         named = tables.headings(cells, {name: [name] for name in _PLAIN_HEADINGS + _LOOSE_HEADINGS})
         if named:
             plain = [named[name] for name in _PLAIN_HEADINGS if name in named]
-            best = (
-                [own for own in plain if own in filled],
+            by_preference = (
+                [column for column in plain if column in with_media],
                 plain,
-                [own for own in named.values() if own in filled],
-                filled[: len(filled) == 1],
+                [column for column in named.values() if column in with_media],
+                with_media if len(with_media) == 1 else [],
                 named.values(),
             )
-            return number + 1, next(itertools.chain(*best))
+            return number + 1, next(itertools.chain(*by_preference))
     if not 0 < start < len(rows) or sum(map(bool, rows[start - 1])) < 2 or len(rows[start]) < 2:
         return 0, 0
     if len(media[start]) > 1:
@@ -99,7 +97,7 @@ def _header(path: Path, rows: list[list[str]]) -> tuple[int, int]:
 
 
 def _is_path(manifest: Path, entry: str) -> bool:
-    """Whether an entry names a file or folder, even an absent one, and is not a title."""
+    """Return whether an entry names a file or folder, even an absent one, and is not a title."""
     return (
         has_media_name(entry)
         or is_url(entry)

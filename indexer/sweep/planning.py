@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Bools, Records
 from sightdb.detect.settings import Settings
 from sightdb.indexer.scoring.job import identity_of, with_current_forest
 from sightdb.requests import Sampling
@@ -18,10 +18,10 @@ from sightdb.store.results.coverage import Scope, as_ranges, within
 from sightdb.store.results.plans import Plan, PlanChange
 
 
-class Share(NamedTuple):
+class VersionGroup(NamedTuple):
     """Those of a sweep's versions that score a file with the same settings."""
 
-    wanted: Array
+    wanted: Bools
     """A boolean mask of the sweep's versions."""
     settings: Settings
     min_confidence: float | None
@@ -29,16 +29,17 @@ class Share(NamedTuple):
 
 
 class Planner:
-    """Its methods take the id of the plan that a file had before the sweep, and remember their answers."""
+    """Plans each file's work, and caches the answers. Methods take the id of the file's earlier plan."""
 
-    def __init__(self, database: Database, versions: Array, change: PlanChange) -> None:
+    def __init__(self, database: Database, versions: Records, change: PlanChange) -> None:
         self._database, self._versions, self._change = database, versions, change
-        self.shares = functools.cache(self._shares)
+        self.groups = functools.cache(self._groups)
         self.lacking = functools.cache(self._lacking)
         self.new_plan_id = functools.cache(self._new_plan_id)
         self._plans = functools.cache(self._old_and_new)
 
     def sampling(self, plan_id: int | None) -> Sampling:
+        """Return how a video's frames are chosen, once the sweep's options are applied."""
         return Sampling(**self._plans(plan_id, True)[1].sampling)
 
     def unchanged_work(self) -> dict[tuple[int, bool], list[Scope]]:
@@ -46,7 +47,7 @@ class Planner:
         with self._database.transaction() as connection:
             plan_ids = [None, *connection.scalars(select(schema.plan.c.id))]
         return {
-            (plan_id or 0, is_video): [share.scope for share in self.shares(plan_id, is_video)]
+            (plan_id or 0, is_video): [group.scope for group in self.groups(plan_id, is_video)]
             for plan_id in plan_ids
             for is_video in (False, True)
             for old, new in [self._plans(plan_id, is_video)]
@@ -66,32 +67,34 @@ class Planner:
         with self._database.transaction() as connection:
             return plans.save(connection, new)
 
-    def _shares(self, plan_id: int | None, is_video: bool) -> list[Share]:
-        ids, shares = self._versions["id"], []
+    def _groups(self, plan_id: int | None, is_video: bool) -> list[VersionGroup]:
+        ids, groups = self._versions["id"], []
         sampling = str(self.sampling(plan_id)) if is_video else None
         with self._database.transaction() as connection:
             for wanted, options in self._plans(plan_id, is_video)[1].groups(self._versions["class_id"]):
                 fields = dict(options)
-                least, settings = fields.pop("min_confidence", None), Settings.from_fields(fields)
+                min_confidence, settings = fields.pop("min_confidence", None), Settings.from_fields(fields)
                 settings = with_current_forest(connection, settings)
-                settings_id = runs.settings_id(connection, identity_of(settings, least))
+                settings_id = runs.settings_id(connection, identity_of(settings, min_confidence))
                 scope = Scope(settings_id, as_ranges(ids[wanted]), sampling, as_ranges(ids))
-                shares.append(Share(wanted, settings, least, scope))
-        return shares
+                groups.append(VersionGroup(wanted, settings, min_confidence, scope))
+        return groups
 
-    def _lacking(self, plan_id: int | None, is_video: bool, number: int, scored_by: str) -> Share | None:
-        """Return what is left of one share for a chunk that some versions have scored, if anything is."""
-        share, ids = self.shares(plan_id, is_video)[number], self._versions["id"]
-        wanted = share.wanted & ~within(ids, scored_by)
+    def _lacking(
+        self, plan_id: int | None, is_video: bool, number: int, scored_by: str
+    ) -> VersionGroup | None:
+        """Return what is left of one group for a chunk that some versions have scored, if anything is."""
+        group, ids = self.groups(plan_id, is_video)[number], self._versions["id"]
+        wanted = group.wanted & ~within(ids, scored_by)
         if not wanted.any():
             return None
-        return share._replace(wanted=wanted, scope=share.scope._replace(versions=as_ranges(ids[wanted])))
+        return group._replace(wanted=wanted, scope=group.scope._replace(versions=as_ranges(ids[wanted])))
 
-    def due(self, plan_id: int | None, known: StoredContent, chunk: int) -> list[Share]:
+    def due(self, plan_id: int | None, known: StoredContent, chunk: int) -> list[VersionGroup]:
         """Return the work that a chunk still needs."""
         is_video = bool(known.content.chunk_starts)
-        shares = enumerate(self.shares(plan_id, is_video))
+        groups = enumerate(self.groups(plan_id, is_video))
         left = (
-            self.lacking(plan_id, is_video, n, known.scored_by(chunk, share.scope)) for n, share in shares
+            self.lacking(plan_id, is_video, n, known.scored_by(chunk, group.scope)) for n, group in groups
         )
-        return [share for share in left if share]
+        return [group for group in left if group]

@@ -1,4 +1,4 @@
-"""Whether an indexed file is still there, is gone, or may only be out of reach."""
+"""Tells whether an indexed file is still there, is gone, or may only be out of reach."""
 
 import functools
 import os
@@ -10,13 +10,13 @@ from sightdb.indexer.media import sources
 
 
 class Presence:
-    """It remembers where folders lead, so use one for a single pass over files."""
+    """Checks files on disk. It caches where folders lead, so use one for a single pass."""
 
     def __init__(self) -> None:
         self._real_folder = functools.lru_cache(os.path.realpath)
 
     def is_gone(self, path: str) -> bool:
-        """A path that now leads through a link is gone too: the file is known by its real one."""
+        """Return whether a file is gone. So is one now behind a link: files go by their real paths."""
         if sources.is_url(path):
             return sources.is_absent(path)
         try:
@@ -34,9 +34,9 @@ class Presence:
 
 
 def is_in_an_empty_folder(path: str) -> bool:
-    """Whether the nearest folder above it that exists is empty, as a mount point is without its drive."""
+    """Return whether its nearest existing folder is empty, like a mount point with no drive."""
     if sources.is_url(path):
         return False
-    with suppress(OSError), os.scandir(next(own for own in Path(path).parents if own.exists())) as entries:
+    with suppress(OSError), os.scandir(next(filter(Path.exists, Path(path).parents))) as entries:
         return next(entries, None) is None
     return False

@@ -1,4 +1,4 @@
-"""A sweep: walk, leave what is done, and have workers score and store the rest."""
+"""Runs a sweep: walks the files, skips those that are up to date, and has workers score the rest."""
 
 import errno
 import functools
@@ -18,7 +18,7 @@ from sightdb.indexer.sweep.backlog import Backlog
 from sightdb.indexer.sweep.manifest import is_manifest
 from sightdb.indexer.sweep.planning import Planner
 from sightdb.indexer.sweep.presence import is_in_an_empty_folder
-from sightdb.indexer.sweep.tasks import Done, Failure, Piece, SweepOptions, index_pieces
+from sightdb.indexer.sweep.tasks import Failure, SweepOptions, TaskResult, WorkItem, index_items
 from sightdb.indexer.sweep.walk import Walk
 from sightdb.results import Progress, SweepReport
 from sightdb.store.admin.vacuum import vacuum_after_writes
@@ -43,6 +43,8 @@ _SHOWN_ROOTS = 20
 
 
 class Request(NamedTuple):
+    """What the user asked a sweep to do."""
+
     roots: Sequence[str]
     collection: str | None = None
     change: PlanChange = PlanChange()
@@ -59,7 +61,9 @@ def sweep(
     """Bring the files under the request's roots, or all known ones, up to date with the job's versions."""
     with database.transaction() as connection:
         settings_id = runs.settings_id(connection, job.identity)
-        label = intern(connection, schema.collection, name=request.collection) if request.collection else None
+        collection_id = (
+            intern(connection, schema.collection, name=request.collection) if request.collection else None
+        )
         manifest_ids = {
             root: sources.manifest_id(connection, root) for root in request.roots if is_manifest(root)
         }
@@ -67,7 +71,10 @@ def sweep(
     if request.excludes is not None:
         globs |= {root: [*request.excludes] for root in request.roots}
     walk = Walk(
-        request.roots, database.home, {top: some for top, some in globs.items() if some}, manifest_ids
+        request.roots,
+        database.home,
+        {top: patterns for top, patterns in globs.items() if patterns},
+        manifest_ids,
     )
     report = SweepReport()
     snapshots.complete(database)
@@ -83,7 +90,7 @@ def sweep(
             with database.transaction() as connection:
                 sources.set_excludes(connection, request.roots, request.excludes)
         work = Planner(database, job.versions, request.change).unchanged_work()
-        pending = _count(survey.compare(work, label, request.retry_failed, request.reread), report)
+        pending = _count(survey.compare(work, collection_id, request.retry_failed, request.reread), report)
         for content_ids in survey.previous_contents() if request.reread else ():
             with database.transaction() as connection:
                 stop_writers(connection)
@@ -95,7 +102,7 @@ def sweep(
                     "Indexed files that are no longer listed or are excluded, and leave the results: %d",
                     count,
                 )
-            departures.note_departures(database, walk, survey, label)
+            departures.note_departures(database, walk, survey, collection_id)
 
         if not pending:
             finish()
@@ -106,13 +113,13 @@ def sweep(
             from sightdb.indexer.scoring.parallel import map_with_scorer
 
             task = functools.partial(
-                index_pieces, orders=SweepOptions(request.change, label, request.timeout_s)
+                index_items, options=SweepOptions(request.change, collection_id, request.timeout_s)
             )
             backlog, progress = Backlog(survey.pending(), pending), run.with_heartbeat(progress)
             progress(0, pending)
-            for pieces, done in map_with_scorer(database, job, workers, task, backlog, backlog.most_tasks()):
-                for seen, failure in _finished_files(backlog, pieces, done, report):
-                    _record_failure(database, walk, seen, label, failure)
+            for items, result in map_with_scorer(database, job, workers, task, backlog, backlog.most_tasks()):
+                for file, failure in _finished_files(backlog, items, result, report):
+                    _record_failure(database, walk, file, collection_id, failure)
                 progress(backlog.progress, pending)
             finish()
             vacuum_after_writes(session, report.detections)
@@ -121,30 +128,30 @@ def sweep(
 
 
 def _finished_files(
-    backlog: Backlog, pieces: list[Piece], done: Done | None, report: SweepReport
+    backlog: Backlog, items: list[WorkItem], result: TaskResult | None, report: SweepReport
 ) -> Iterator[tuple[WalkedFile, Failure]]:
     """Count a task's result in the report, and yield the files that failed. It is None if the worker died."""
-    if done is None and len(pieces) > 1:
-        backlog.try_singly(pieces)
+    if result is None and len(items) > 1:
+        backlog.try_singly(items)
         return
-    done = done or Done([_WORKER_DIED])
-    report.frames += done.frames
-    report.detections += done.detections
-    for path, shortfall in done.shortfalls.items():
+    result = result or TaskResult([_WORKER_DIED])
+    report.frames += result.frames
+    report.detections += result.detections
+    for path, shortfall in result.shortfalls.items():
         log.warning("Indexed only part of %s: %s", path, shortfall)
-    for seen, failure in backlog.finish(pieces, done):
+    for file, failure in backlog.finish(items, result):
         if failure:
-            yield seen, failure
+            yield file, failure
         report.files += not failure
         report.failed += bool(failure)
 
 
-def _storable(met: Iterable[WalkedFile], report: SweepReport) -> Iterator[WalkedFile]:
-    for seen in met:
-        if len(os.fsencode(seen.path)) <= MAX_PATH_BYTES:
-            yield seen
+def _storable(walked: Iterable[WalkedFile], report: SweepReport) -> Iterator[WalkedFile]:
+    for file in walked:
+        if len(os.fsencode(file.path)) <= MAX_PATH_BYTES:
+            yield file
         else:
-            log.warning("Cannot index %s: its path is longer than %d bytes", seen.path, MAX_PATH_BYTES)
+            log.warning("Cannot index %s: its path is longer than %d bytes", file.path, MAX_PATH_BYTES)
             report.failed += 1
 
 
@@ -161,20 +168,20 @@ def _count(counts: Counter[str], report: SweepReport) -> int:
 
 
 def _record_failure(
-    database: Database, walk: Walk, seen: WalkedFile, label: int | None, failure: Failure
+    database: Database, walk: Walk, file: WalkedFile, collection_id: int | None, failure: Failure
 ) -> None:
-    if failure.cause == os.strerror(errno.ENOENT) and seen.stamp not in (None, ABSENT):
-        if not is_absent(seen.path):
-            raise SightdbError(f"a worker cannot find {seen.path}; mount it there under the same path")
+    if failure.cause == os.strerror(errno.ENOENT) and file.stamp not in (None, ABSENT):
+        if not is_absent(file.path):
+            raise SightdbError(f"a worker cannot find {file.path}; mount it there under the same path")
         for top in walk.tops:
-            if seen.path.startswith(os.path.join(top, "")) and departures.looks_unmounted(database, top):
+            if file.path.startswith(os.path.join(top, "")) and departures.looks_unmounted(database, top):
                 raise SightdbError(f"{top} went away during the sweep; mount it, and index again to resume")
-        if is_in_an_empty_folder(seen.path):
+        if is_in_an_empty_folder(file.path):
             raise SightdbError(
-                f"all files near {seen.path} went away during the sweep; mount their share, or index again"
+                f"all files near {file.path} went away during the sweep; mount their share, or index again"
             )
-    log.warning("Cannot index %s: %s", seen.path, failure.cause)
+    log.warning("Cannot index %s: %s", file.path, failure.cause)
     with database.transaction() as connection:
-        if (failure.lasting and not seen.stamp) or not files.is_fully_indexed(connection, seen):
-            own = seen if failure.lasting else seen._replace(stamp=None)
-            files.record(connection, [(own, failure.cause)], label)
+        if (failure.lasting and not file.stamp) or not files.is_fully_indexed(connection, file):
+            recorded = file if failure.lasting else file._replace(stamp=None)
+            files.record(connection, [(recorded, failure.cause)], collection_id)

@@ -28,9 +28,9 @@ def complete(
     Return an entry for each mark that has none afterwards, because its files are away or have changed.
     """
     with database.transaction() as connection:
-        bare = snapshots.marks_without_pixels(connection, mark_id, class_id)
-    left, renamed = {mark.mark_id: mark for mark in bare}, set[bytes]()
-    for mark in bare:
+        without_pixels = snapshots.marks_without_pixels(connection, mark_id, class_id)
+    left, renamed = {mark.mark_id: mark for mark in without_pixels}, set[bytes]()
+    for mark in without_pixels:
         if mark.path and mark.mark_id in left:
             with suppress(SightdbError, OSError):
                 _capture(database, mark, mark.path, renamed)
@@ -51,13 +51,13 @@ def _capture(database: Database, mark: MarkWithoutPixels, path: str, renamed: se
             marks.rename_picture(connection, mark.picture, digest)
         renamed.add(mark.picture)
 
-    usual = Settings()
-    frame = read_frame(path, mark.time_s, usual.max_pixels)
+    defaults = Settings()
+    frame = read_frame(path, mark.time_s, defaults.max_pixels)
     if frame.size != mark.size:
         raise SightdbError(f"{path} was read in another way when it was marked")
     wanted = min(int(_OBJECT_PX**2 / areas(np.array(mark.box)) * np.prod(frame.size)), _MOST_PIXELS)
-    is_too_coarse = wanted > usual.max_pixels and frame.pixels.shape[1::-1] != frame.size
-    closer = read_frame(path, mark.time_s, wanted) if is_too_coarse else frame.at_least(usual.min_pixels)
+    is_too_coarse = wanted > defaults.max_pixels and frame.pixels.shape[1::-1] != frame.size
+    closer = read_frame(path, mark.time_s, wanted) if is_too_coarse else frame.at_least(defaults.min_pixels)
     box = mark.box / closer.to_original
     crop = as_crop(closer.pixels, box, _MARGIN * (box[2:] - box[:2]).max() + 1, 1, _JPEG_QUALITY)
     whole = as_crop(frame.pixels, box, np.inf, 1, _JPEG_QUALITY)

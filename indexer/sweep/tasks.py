@@ -1,4 +1,4 @@
-"""A worker's part of a sweep: read some files, score what is new in them, and store it."""
+"""Does a worker's part of a sweep: reads some files, scores what is new in them, and stores it."""
 
 import itertools
 import threading
@@ -12,8 +12,8 @@ from sightdb.errors import UnreadableFileError
 from sightdb.indexer.media.files import Media
 from sightdb.indexer.media.isolated import DiedError, Isolated
 from sightdb.indexer.media.sampling import Sample
-from sightdb.indexer.sweep.planning import Planner, Share
-from sightdb.indexer.sweep.rescore_cached import recall
+from sightdb.indexer.sweep.planning import Planner, VersionGroup
+from sightdb.indexer.sweep.rescore_cached import rescore_cached
 from sightdb.requests import Sampling
 from sightdb.store.postgres.database import Database
 from sightdb.store.results import contents
@@ -35,80 +35,91 @@ class SweepOptions(NamedTuple):
     """What holds for a whole sweep."""
 
     change: PlanChange
-    label: int | None
+    collection_id: int | None
     timeout_s: float
 
 
-class Piece(NamedTuple):
+class WorkItem(NamedTuple):
     """A whole file, or one chunk of a long video that has been read before."""
 
-    seen: WalkedFile
+    file: WalkedFile
     chunk: int | None = None
 
 
 class Failure(NamedTuple):
+    """Why a file could not be indexed."""
+
     cause: str
     lasting: bool
     """Whether it lies in the file's bytes. Any other may pass, so the next sweep tries again."""
 
 
 @dataclass
-class Done:
-    outcomes: list[Failure | list[Piece]] = field(default_factory=list)
-    """For each piece, why it failed or the further pieces that it needs."""
+class TaskResult:
+    """What a task did, for the sweep's report and its backlog."""
+
+    outcomes: list[Failure | list[WorkItem]] = field(default_factory=list)
+    """For each item, why it failed or the further items that it needs."""
     frames: int = 0
     detections: int = 0
     seconds: float = 0
     shortfalls: dict[str, str] = field(default_factory=dict)
-    """By path, for the videos that are cut short."""
+    """A warning for each video that is cut short, by path."""
 
 
-def index_pieces(database: Database, scorer: "Scorer", pieces: list[Piece], orders: SweepOptions) -> Done:
+def index_items(
+    database: Database, scorer: "Scorer", items: list[WorkItem], options: SweepOptions
+) -> TaskResult:
+    """Index a task's items, starting again if `prune` deletes their contents meanwhile."""
     while True:
         with suppress(PrunedError):
-            return _index_pieces(database, scorer, pieces, orders)
+            return _index_items(database, scorer, items, options)
 
 
-def _index_pieces(database: Database, scorer: "Scorer", pieces: list[Piece], orders: SweepOptions) -> Done:
-    planner, start = Planner(database, scorer.job.versions, orders.change), time.monotonic()
-    batch = _Batch(database, scorer, planner, orders)
-    digests = [seen.sha256 for seen, chunk in pieces if seen.sha256 and chunk is None]
-    recalled = recall(database, scorer, planner, digests, batch.store) if digests else set()
-    for piece in pieces:
-        batch.done.outcomes.append([] if piece.seen.sha256 in recalled else batch.attempt(piece))
+def _index_items(
+    database: Database, scorer: "Scorer", items: list[WorkItem], options: SweepOptions
+) -> TaskResult:
+    planner, start = Planner(database, scorer.job.versions, options.change), time.monotonic()
+    batch = _Batch(database, scorer, planner, options)
+    digests = [file.sha256 for file, chunk in items if file.sha256 and chunk is None]
+    rescored = rescore_cached(database, scorer, planner, digests, batch.store) if digests else set()
+    for item in items:
+        batch.result.outcomes.append([] if item.file.sha256 in rescored else batch.attempt(item))
         if time.monotonic() - batch.committed > _COMMIT_SECONDS:
             batch.commit()
     batch.commit()
-    batch.done.seconds = time.monotonic() - start
-    return batch.done
+    batch.result.seconds = time.monotonic() - start
+    return batch.result
 
 
 class _Batch:
-    def __init__(self, database: Database, scorer: "Scorer", planner: Planner, orders: SweepOptions) -> None:
-        self._database, self._scorer, self._orders = database, scorer, orders
-        self._filed = list[tuple[WalkedFile, Content]]()
+    """Collects the results of several files, to score and commit them together."""
+
+    def __init__(self, database: Database, scorer: "Scorer", planner: Planner, options: SweepOptions) -> None:
+        self._database, self._scorer, self._options = database, scorer, options
+        self._files = list[tuple[WalkedFile, Content]]()
         self._scored = dict[tuple[bytes, int], ScoredChunk]()
         self._planner = planner
-        self._waiting = list[tuple[Sample, list[ScoredFrame], Share]]()
+        self._waiting = list[tuple[Sample, list[ScoredFrame], VersionGroup]]()
         self._media: Isolated = vars(_threads).setdefault("media", Isolated())
-        self.done, self.committed, self._is_decoding = Done(), time.monotonic(), False
+        self.result, self.committed, self._is_decoding = TaskResult(), time.monotonic(), False
 
     def commit(self) -> None:
         self._score_waiting()
-        self.store([*self._scored.values()], self._filed)
-        self._filed, self._scored, self.committed = [], {}, time.monotonic()
+        self.store([*self._scored.values()], self._files)
+        self._files, self._scored, self.committed = [], {}, time.monotonic()
 
-    def store(self, scored: list[ScoredChunk], filed: Sequence[tuple[WalkedFile, Content]] = ()) -> None:
-        if filed or scored:
+    def store(self, scored: list[ScoredChunk], files: Sequence[tuple[WalkedFile, Content]] = ()) -> None:
+        if files or scored:
             with self._database.transaction() as connection:
-                frames, detections = write(connection, filed, scored, self._orders.label)
-            self.done.frames += frames
-            self.done.detections += detections
+                frames, detections = write(connection, files, scored, self._options.collection_id)
+            self.result.frames += frames
+            self.result.detections += detections
 
-    def attempt(self, piece: Piece, is_last: bool = False) -> Failure | list[Piece]:
-        """A crash gets a second attempt in a fresh process, since an earlier file may have left it unwell."""
+    def attempt(self, item: WorkItem, is_last: bool = False) -> Failure | list[WorkItem]:
+        """Index an item. A crash is retried in a fresh process, as an earlier file may have caused it."""
         try:
-            return self._index(piece)
+            return self._index(item)
         except UnreadableFileError as error:
             return Failure(error.cause, True)
         except OSError as error:
@@ -117,67 +128,68 @@ class _Batch:
             if death.hung:
                 task = "decoding" if self._is_decoding else "reading"
                 return Failure(
-                    f"{task} it made no progress for {self._orders.timeout_s:g} s", self._is_decoding
+                    f"{task} it made no progress for {self._options.timeout_s:g} s", self._is_decoding
                 )
             if not is_last:
-                return self.attempt(piece, is_last=True)
+                return self.attempt(item, is_last=True)
             return Failure(f"it crashed the decoder ({death})", not death.killed)
 
-    def _index(self, piece: Piece) -> Failure | list[Piece]:
-        (seen, chunk), media, self._is_decoding = piece, self._media, False
-        media.make(self._orders.timeout_s, Media, seen.path)
+    def _index(self, item: WorkItem) -> Failure | list[WorkItem]:
+        (file, chunk), media, self._is_decoding = item, self._media, False
+        media.make(self._options.timeout_s, Media, file.path)
         stamp = media.call("stamp")
-        if chunk is not None and stamp != seen.stamp:
+        if chunk is not None and stamp != file.stamp:
             return Failure(_CHANGED, False)
-        is_same = seen.sha256 and (chunk is not None or stamp == seen.stamp)
-        sha256 = seen.sha256 if is_same else media.call("digest")
+        is_same = file.sha256 and (chunk is not None or stamp == file.stamp)
+        sha256 = file.sha256 if is_same else media.call("digest")
         self._is_decoding = True
         assert sha256
         with self._database.transaction() as connection:
             known = contents.find(connection, [sha256]).get(sha256)
-        plan_id = (known and known.content.plan_id) or seen.plan_id
+        plan_id = (known and known.content.plan_id) or file.plan_id
         known = known or StoredContent(self._describe(sha256, plan_id), {}, {})
         is_video = bool(known.content.chunk_starts)
         content = known.content._replace(plan_id=self._planner.new_plan_id(plan_id, is_video))
         numbers = range(len(content.chunk_starts or [0])) if chunk is None else [chunk]
-        due = {number: shares for number in numbers if (shares := self._planner.due(plan_id, known, number))}
+        due = {number: groups for number in numbers if (groups := self._planner.due(plan_id, known, number))}
 
         further = []
         if chunk is None and len(due) > 1:
-            further = [Piece(seen._replace(stamp=stamp, sha256=sha256), number) for number in due]
+            further = [WorkItem(file._replace(stamp=stamp, sha256=sha256), number) for number in due]
             due = {}
-        for number, shares in due.items():
-            for share in [] if (sha256, number) in self._scored else shares:
-                if (sha256, number) in self._scored:  # The next share scores the frames that this one took.
+        for number, groups in due.items():
+            for group in [] if (sha256, number) in self._scored else groups:
+                if (sha256, number) in self._scored:  # The next group scores the frames that this one took.
                     self.commit()
-                scored = self._score(content, number, share, self._planner.sampling(plan_id))
+                scored = self._score(content, number, group, self._planner.sampling(plan_id))
                 if media.call("has_changed"):
                     return Failure(_CHANGED, False)
                 self._scored[sha256, number] = scored
         if not due and media.call("has_changed"):
             return Failure(_CHANGED, False)
-        self._filed += [(seen, content)] * (chunk is None)
-        if content.shortfall and chunk is None:
-            self.done.shortfalls[seen.path] = content.shortfall
+        if chunk is None:
+            self._files.append((file, content))
+            if content.shortfall:
+                self.result.shortfalls[file.path] = content.shortfall
         return further
 
     def _describe(self, sha256: bytes, plan_id: int | None) -> Content:
-        """Read what is stored of bytes that the store has not met before."""
+        """Read the facts that are stored about a content that is new to the store."""
         starts = self._media.call("chunk_starts")
-        max_pixels = self._planner.shares(plan_id, bool(starts))[0].settings.max_pixels
+        max_pixels = self._planner.groups(plan_id, bool(starts))[0].settings.max_pixels
         picture = self._media.call("picture_digest", max_pixels)
         return Content(sha256, starts, picture, self._media.call("shortfall") if starts else None)
 
-    def _score(self, content: Content, chunk: int, share: Share, sampling: Sampling) -> ScoredChunk:
-        """The last frames are added to the result later, with those of the next files."""
+    def _score(self, content: Content, chunk: int, group: VersionGroup, sampling: Sampling) -> ScoredChunk:
+        """Score a chunk. Its last frames join the result later, batched with those of the next files."""
         times_s = []
         if content.chunk_starts:
             with self._database.transaction() as connection:
-                times_s = contents.sampled_times(connection, content.sha256, chunk, share.scope)
-        details = content.chunk_starts, chunk, sampling, times_s, share.settings.max_pixels
-        scored, count = ScoredChunk(content, chunk, share.scope, []), 0
+                times_s = contents.sampled_times(connection, content.sha256, chunk, group.scope)
+        details = content.chunk_starts, chunk, sampling, times_s, group.settings.max_pixels
+        scored, count = ScoredChunk(content, chunk, group.scope, []), 0
         for sample in self._media.each("samples", *details):
-            self._waiting.append((sample, scored.frames, share))
+            self._waiting.append((sample, scored.frames, group))
             count += 1
             if len(self._waiting) >= self._scorer.frames_at_once:
                 self._score_waiting()
@@ -191,16 +203,12 @@ class _Batch:
         waiting = self._waiting
         self._waiting = []
         for _, alike in itertools.groupby(waiting, lambda entry: id(entry[2])):
-            samples, targets, (share, *_) = zip(*alike, strict=True)
-            scorer, max_pixels = (
-                self._scorer.with_settings(self._database, share.settings, share.min_confidence),
-                share.settings.max_pixels,
-            )
-            sights = [FrameInput(sample.picture.size, sample.picture) for sample in samples]
-            for sample, frames, sight, found in zip(
-                samples, targets, sights, scorer.score_all(sights, share.wanted), strict=True
-            ):
+            samples, targets, (group, *_) = zip(*alike, strict=True)
+            scorer = self._scorer.with_settings(self._database, group.settings, group.min_confidence)
+            inputs = [FrameInput(sample.picture.size, sample.picture) for sample in samples]
+            results = scorer.score_all(inputs, group.wanted)
+            for sample, frames, frame, found in zip(samples, targets, inputs, results, strict=True):
                 windows = [
-                    CachedWindows(checkpoint_id, max_pixels, own) for checkpoint_id, own in sight.kept.items()
+                    CachedWindows(key, group.settings.max_pixels, data) for key, data in frame.kept.items()
                 ]
-                frames.append(ScoredFrame(sample.time_s, sample.end_s, sight.size, found, windows))
+                frames.append(ScoredFrame(sample.time_s, sample.end_s, frame.size, found, windows))

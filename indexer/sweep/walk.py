@@ -22,7 +22,7 @@ _REQUESTS_AT_ONCE, _NAMED_AT_ONCE = 32, 1000
 
 
 def resolve_roots(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
-    """A manifest that is a link keeps its own place, from which its paths count."""
+    """Return the distinct real paths, which must exist. A linked manifest keeps the link's place."""
     roots = dict[str, None]()
     for path in (os.fspath(path) for path in paths):
         roots[root := os.path.abspath(path) if is_manifest(path) else sources.canonical(path)] = None
@@ -63,13 +63,13 @@ class Walk:
         yield from self._named((root, None) for root in self.roots if not is_manifest(root))
         for root in filter(is_manifest, self.roots):
             self._manifest_id = self._manifest_ids.get(root, DIRECTLY)
-            met = self._named(read_manifest(Path(root)))
+            files = self._named(read_manifest(Path(root)))
             if globs := self._globs.get(root):
-                met = self._without(met, Exclusions({os.path.dirname(root): globs, "": globs}))
-            yield from met
+                files = self._without(files, Exclusions({os.path.dirname(root): globs, "": globs}))
+            yield from files
 
     def again(self, known: Iterable[StoredFile]) -> Iterator[WalkedFile]:
-        """Files that were met before. One that is not there may be on a share that will come back."""
+        """Yield known files again, but not absent ones, which may be on a share that will come back."""
         absent, presence = 0, Presence()
         wanted = (
             file.path
@@ -77,19 +77,21 @@ class Walk:
             if not file.missing
             or (not file.dropped and presence.stamp(file.path) and not presence.is_gone(file.path))
         )
-        for seen in self._named((path, None) for path in wanted):
-            absent += seen.stamp == ABSENT
-            yield from [seen] * (seen.stamp != ABSENT)
+        for file in self._named((path, None) for path in wanted):
+            if file.stamp == ABSENT:
+                absent += 1
+            else:
+                yield file
         if absent:
             log.warning("Known files that are not there now, and were left as they are: %d", absent)
 
-    def _without(self, met: Iterable[WalkedFile], exclusions: Exclusions) -> Iterator[WalkedFile]:
+    def _without(self, files: Iterable[WalkedFile], exclusions: Exclusions) -> Iterator[WalkedFile]:
         """A manifest's globs hold for its files and for every folder above them."""
-        for seen in met:
-            if exclusions.covers_below("/", seen.path, False):
-                self.left_out.append(seen.path)
+        for file in files:
+            if exclusions.covers_below("/", file.path, False):
+                self.left_out.append(file.path)
             else:
-                yield seen
+                yield file
 
     def _named(self, entries: Iterable[tuple[str, str | None]]) -> Iterator[WalkedFile]:
         entries = iter(entries)
@@ -99,9 +101,10 @@ class Walk:
                 examined = (threads.map if any(map(sources.is_url, paths)) else map)(_examine, paths)
                 for (path, metadata), (is_folder, stamp) in zip(batch, examined, strict=True):
                     if is_folder:
-                        self.sources += [(path, self._manifest_id)] * bool(self._manifest_id)
+                        if self._manifest_id:
+                            self.sources.append((path, self._manifest_id))
                         under = self._under(path)
-                        yield from (seen._replace(metadata=metadata) for seen in under) if metadata else under
+                        yield from (file._replace(metadata=metadata) for file in under) if metadata else under
                     else:
                         yield WalkedFile(path, stamp, metadata, manifest_id=self._manifest_id or None)
 
@@ -120,9 +123,8 @@ class Walk:
 
     def _remote(self, folder: str, pending: list[str]) -> Iterator[WalkedFile]:
         for name, is_folder, stamp in sources.remote_entries(folder):
-            if any(part.startswith(".") for part in name.split("/")) or not (
-                is_folder or has_media_name(name)
-            ):
+            is_hidden = any(part.startswith(".") for part in name.split("/"))
+            if is_hidden or not (is_folder or has_media_name(name)):
                 continue
             if self._exclusions.covers_below(folder, name, is_folder):
                 self.left_out.append(f"{folder}/{name}")
@@ -143,7 +145,8 @@ class Walk:
             if (is_folder or self._globs) and self._exclusions.covers(folder, name, is_folder):
                 self.left_out.append(entry.path)
                 continue
-            self.sources += [(path, self._manifest_id)] * is_link
+            if is_link:
+                self.sources.append((path, self._manifest_id))
             if is_folder:
                 pending.append(path)
                 if is_link and path not in self._folders:

@@ -1,4 +1,4 @@
-"""From users' requests to registered classes, whichever engine trains them. `run.py` is the entry point.
+"""Turns users' requests into registered classes, whichever engine trains them. `run.py` is the entry point.
 
-It reaches engines only through their interface.
+It may import every package of `indexer` but `admin`, and reaches engines only through their interface.
 """

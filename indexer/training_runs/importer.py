@@ -15,13 +15,13 @@ from sightdb.store.postgres.database import Database
 
 log = logging.getLogger(__name__)
 
-_WARNINGS = 10
+_MAX_WARNINGS = 10
 
 
 def import_models(
     database: Database, paths: Sequence[Path], name: str | None, replace: bool
 ) -> list[ClassInfo]:
-    """Register all of the files or none."""
+    """Register the classes of all the files, or none if one fails, and return them."""
     models = [
         new
         for path in paths
@@ -41,8 +41,9 @@ def import_models(
 
 
 def warn_of_flags(classes: Sequence[ClassInfo]) -> None:
+    """Log the problems that calibration found with the first few of these classes."""
     flagged = [info for info in classes if info.flag]
-    for info in flagged[:_WARNINGS]:
+    for info in flagged[:_MAX_WARNINGS]:
         log.warning("The class %r %s", info.name, info.flag)
-    if flagged[_WARNINGS:]:
-        log.warning("%d more are flagged; `sightdb class list` shows them.", len(flagged[_WARNINGS:]))
+    if flagged[_MAX_WARNINGS:]:
+        log.warning("%d more are flagged; `sightdb class list` shows them.", len(flagged[_MAX_WARNINGS:]))

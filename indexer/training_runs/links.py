@@ -12,14 +12,14 @@ from sightdb.store.catalog.names import as_mid, checked
 
 log = logging.getLogger(__name__)
 
-_WARNINGS = 10
+_MAX_WARNINGS = 10
 
 
 def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]:
-    """The MIDs of the new classes' names that mean one entity. Where one means several, the user is told."""
+    """Map each new name that means one entity to its MID, and warn of those that mean several."""
     new = set(names) - set(catalog.existing(connection, [checked(name, "class") for name in names]))
     found = entities.mids_by_name(connection, [name for name in names if name in new])
-    for name, mids in [item for item in found.items() if len(item[1]) > 1][:_WARNINGS]:
+    for name, mids in [item for item in found.items() if len(item[1]) > 1][:_MAX_WARNINGS]:
         log.warning(
             "%s; choose with `sightdb class link NAME MID`",
             entities.describe_namesakes(connection, name, mids),
@@ -28,7 +28,7 @@ def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]
 
 
 def resolve_entity(connection: Connection, text: str) -> str:
-    """The MID that is given, or that of the only entity of this name."""
+    """Return `text` if it is a MID, or else the MID of the only entity with that name."""
     if mid := as_mid(text):
         return mid
     mids = entities.mids_by_name(connection, [checked(text, "entity")])[text.strip()]

@@ -1,4 +1,4 @@
-"""A table with a row for each class to add, or a list of their names."""
+"""Reads a class manifest: a table with a row for each class to add, or a list of their names."""
 
 import itertools
 import logging
@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float64s
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.box_table import BOX_HEADINGS, SIZE_FIELDS, box_fields, read_boxes
-from sightdb.indexer.datasets.placement import Frame, place
+from sightdb.indexer.datasets.placement import Canvas, place
 from sightdb.indexer.formats import tables
 from sightdb.indexer.media.files import has_media_name
 from sightdb.indexer.media.pictures import read_picture
@@ -35,7 +35,7 @@ _BULLET = re.compile(r"^([-*\N{BULLET}]|\d+[.):])\s+")
 
 
 def read_manifest(path: Path) -> list[NewClass]:
-    """Paths in it count from its own folder."""
+    """Return a request for each row. Relative paths start from the manifest's folder."""
     header, rows = _header(path)
     columns = tables.headings(header, _HEADINGS)
     entries, fields = [*tables.records(path, rows, header, columns)], box_fields(header)
@@ -54,7 +54,7 @@ def read_manifest(path: Path) -> list[NewClass]:
             raise UnreadableFileError(path, f"line {line} needs a name or a MID")
         if line in boxes and not row.get("images"):
             raise UnreadableFileError(path, f"line {line} has a box but no picture; name its column `images`")
-        places = {
+        paths = {
             name: path.parent / os.path.expanduser(row[name].replace("\\", "/"))
             for name in _PATHS
             if row.get(name)
@@ -65,8 +65,8 @@ def read_manifest(path: Path) -> list[NewClass]:
                 label=row.get("label") or None,
                 mid=row.get("mid") or None,
                 words=[row["words"]] if row.get("words") else (),
-                box=_in_pixels(places["images"], *boxes[line]) if line in boxes else None,
-                **places,
+                box=_in_pixels(paths["images"], *boxes[line]) if line in boxes else None,
+                **paths,
             )
         )
     if not classes:
@@ -74,11 +74,11 @@ def read_manifest(path: Path) -> list[NewClass]:
     return classes
 
 
-def _in_pixels(picture: Path, corners: Array, frame: Frame) -> Box:
-    """Map a box that is in shares, or that was drawn at another size, to the picture's pixels."""
-    if frame:
+def _in_pixels(picture: Path, corners: Float64s, canvas: Canvas) -> Box:
+    """Convert a box that is in fractions, or that was drawn at another size, to the picture's pixels."""
+    if canvas:
         with suppress(UnreadableFileError):  # Training reports it, and leaves it out.
-            (corners,) = place(picture, corners[None], frame, read_picture(picture, 1).size, False)
+            (corners,) = place(picture, corners[None], canvas, read_picture(picture, 1).size, False)
     x0, y0, x1, y1 = corners.tolist()
     return x0, y0, x1, y1
 
@@ -108,7 +108,7 @@ def _header(path: Path) -> tuple[list[str], Iterator[tables.Row]]:
 
 
 def _listed(path: Path) -> Iterator[tables.Row]:
-    """A name or a MID on each line, without comments, bullets or a heading."""
+    """Yield the name or MID on each line, skipping comments, bullets and a heading."""
     entries = ((line, entry) for line, entry in tables.read_lines(path) if entry[0] != "#")
     for position, (line, entry) in enumerate(entries):
         if position == 0 and _LIST_HEADING.fullmatch(entry):

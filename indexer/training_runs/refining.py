@@ -1,4 +1,4 @@
-"""`class refine`: a new version of a class from its marks, in either engine."""
+"""Implements `class refine`: trains a new version of a class from its marks, in either engine."""
 
 import logging
 from collections.abc import Sequence
@@ -27,45 +27,49 @@ _HELD_OUT_EVERY = 4
 class _Sample(NamedTuple):
     is_held_out: bool
     is_right: bool
-    seen: Any
+    features: Any
 
 
 def refine(database: Database, name: str, progress: Progress) -> Refinement:
-    """It always starts from the version that was never refined, so no mark counts twice."""
+    """Retrain a class on its marks, starting from its unrefined version so that no mark counts twice."""
     with database.transaction() as connection:
         (class_id,) = catalog.class_ids(connection, [name])
         lineage = stored.lineage(connection, class_id)
-        first = revising.unrefined(connection, class_id, lineage[-1])
+        unrefined = revising.unrefined(connection, class_id, lineage[-1])
         (active,) = catalog.describe(connection, [class_id])
-    _check_unseen(snapshots.complete(database, class_id=class_id), active, is_refined=len(lineage) > 1)
-    engine = engine_class(first.engine)(first.checkpoint)
-    refiner = engine.refiner(first)
+    _check_marks_without_pixels(
+        snapshots.complete(database, class_id=class_id), active, is_refined=len(lineage) > 1
+    )
+    engine = engine_class(unrefined.engine)(unrefined.checkpoint)
+    refiner = engine.refiner(unrefined)
     with database.read_snapshot() as connection:
         marked, samples = snapshot_ids(connection, class_id), list[_Sample]()
         for number, frame in enumerate(marked_frames(connection, class_id, marked)):
             progress(number, len(marked))
-            pairs = zip(frame.are_right, refiner.features(frame), strict=True)
-            samples += [
-                _Sample(number % _HELD_OUT_EVERY == 1, *pair) for pair in pairs if pair[1] is not None
-            ]
-    if not (right := sum(own.is_right for own in samples)):
-        raise SightdbError(f"{first.name!r} has no usable mark that is right; mark some in `sightdb serve`")
-
-    def learn(some: list[_Sample]) -> FlatModel:
-        return refiner.learn(
-            *([own.seen for own in some if own.is_right == verdict] for verdict in (True, False))
+            for is_right, features in zip(frame.are_right, refiner.features(frame), strict=True):
+                if features is not None:
+                    samples.append(_Sample(number % _HELD_OUT_EVERY == 1, is_right, features))
+    if not (right := sum(sample.is_right for sample in samples)):
+        raise SightdbError(
+            f"{unrefined.name!r} has no usable mark that is right; mark some in `sightdb serve`"
         )
 
-    def ap(model: FlatModel) -> float:
-        verdicts = np.array([TRUE_POSITIVE if own.is_right else FALSE_POSITIVE for own in held_out])
-        scores = refiner.scores(model, [own.seen for own in held_out])
-        return average_precision(scores, verdicts, int((verdicts == TRUE_POSITIVE).sum()))[1]
+    def learn(subset: list[_Sample]) -> FlatModel:
+        positives = [sample.features for sample in subset if sample.is_right]
+        return refiner.learn(positives, [sample.features for sample in subset if not sample.is_right])
 
-    taught, held_out = ([own for own in samples if own.is_held_out == held] for held in (False, True))
-    can_tell = len({own.is_right for own in held_out}) == 2 and any(own.is_right for own in taught)
-    before, after = (
-        (ap(engine.model_type.from_buffers(*first.model)), ap(learn(taught))) if can_tell else (None, None)
+    def ap(model: FlatModel) -> float:
+        outcomes = np.array([TRUE_POSITIVE if sample.is_right else FALSE_POSITIVE for sample in held_out])
+        scores = refiner.scores(model, [sample.features for sample in held_out])
+        return average_precision(scores, outcomes, int((outcomes == TRUE_POSITIVE).sum()))[1]
+
+    training = [sample for sample in samples if not sample.is_held_out]
+    held_out = [sample for sample in samples if sample.is_held_out]
+    can_measure = len({sample.is_right for sample in held_out}) == 2 and any(
+        sample.is_right for sample in training
     )
+    before = ap(engine.model_type.from_buffers(*unrefined.model)) if can_measure else None
+    after = ap(learn(training)) if can_measure else None
     facts = {
         "recipe": {"effort": "refine"},
         "dataset": "marks",
@@ -75,7 +79,7 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
     }
     with runs.recorded(database, training_run, facts) as run:
         model = learn(samples)
-        new = first._replace(
+        new = unrefined._replace(
             model=model, calibration=refiner.calibration(model), mid=None, evaluations=(), recall=None
         )
         with database.transaction() as connection:
@@ -87,10 +91,12 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
             )
             (info,) = catalog.describe(connection, [class_id])
         run.note("done")
-    return Refinement(info, right, len(samples) - right, len(held_out) * can_tell, before, after)
+    return Refinement(info, right, len(samples) - right, len(held_out) if can_measure else 0, before, after)
 
 
-def _check_unseen(marks: Sequence[MarkWithoutPixels], active: ClassInfo, is_refined: bool) -> None:
+def _check_marks_without_pixels(
+    marks: Sequence[MarkWithoutPixels], active: ClassInfo, is_refined: bool
+) -> None:
     """A mark has no pixels if its file has never been readable since it was made, or since the upgrade."""
     if not marks:
         return

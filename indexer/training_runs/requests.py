@@ -1,4 +1,4 @@
-"""Turns what the user asked for, a dataset or a list of new classes, into courses."""
+"""Turns what the user asked for, a dataset or a list of new classes, into training sets."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -25,76 +25,79 @@ from sightdb.store.catalog import entities, registry
 from sightdb.store.catalog.names import as_mid, checked, folded
 from sightdb.text import as_text
 
-_MOST_WORDS, _LONGEST_NAME = 8, 150
+_MAX_PROMPTS, _LONGEST_NAME = 8, 150
 
 
 def has_pictures(new: NewClass) -> bool:
+    """Return whether a request names example pictures."""
     return bool(new.images or new.annotations)
 
 
 def for_dataset(
     connection: Connection, path: Path, dataset: Dataset, classes: Sequence[str] | None, recipe: Recipe
 ) -> TrainingSet:
-    """A class for each label, or for those named. A label that is a MID takes its entity's name."""
-    spelled = labels_in(dataset.pictures)
-    mids = {label: mid for label in spelled if (mid := as_mid(label))}
+    """Return a set with a class for each label, or each one named. A MID takes its entity's name."""
+    spellings = labels_in(dataset.pictures)
+    mids = {label: mid for label in spellings if (mid := as_mid(label))}
     known = entities.names_of(connection, [*mids.values()])
-    names = {label: checked(known.get(mids.get(label, ""), name), "class") for label, name in spelled.items()}
-    mids |= {
-        folded(name): mid
-        for name, mid in link_by_name(
-            connection, [names[label] for label in names if label not in mids]
-        ).items()
+    names = {
+        label: checked(known.get(mids.get(label, ""), name), "class") for label, name in spellings.items()
     }
-    everything = _told_apart(connection, [(name, mids.get(label)) for label, name in names.items()])
-    names = dict(zip(names, everything, strict=True))
+    linked = link_by_name(connection, [name for label, name in names.items() if label not in mids])
+    mids |= {folded(name): mid for name, mid in linked.items()}
+    unique = _unique_names(connection, [(name, mids.get(label)) for label, name in names.items()])
+    names = dict(zip(names, unique, strict=True))
     if classes is not None:
         by_name = {folded(name): label for label, name in names.items()} | {label: label for label in names}
-        names = {(label := by_name[known_label(name, path, [*by_name])]): names[label] for name in classes}
+        labels = [by_name[known_label(name, path, [*by_name])] for name in classes]
+        names = {label: names[label] for label in labels}
     if not names:
         raise SightdbError(f"there is nothing to train in the split {dataset.split!r} of {path}")
-    subjects = [(name, mids.get(label), label) for label, name in names.items()]
-    return make_training_set(as_text(path.resolve()), dataset, subjects, recipe)
+    wanted = [(name, mids.get(label), label) for label, name in names.items()]
+    return make_training_set(as_text(path.resolve()), dataset, wanted, recipe)
 
 
 def for_classes(
     connection: Connection, classes: Sequence[NewClass], recipe: Recipe, bulk: bool
 ) -> list[TrainingSet]:
-    """A course for each class. Entries with the same name and MID are one class."""
-    given = [new.mid and resolve_entity(connection, new.mid) for new in classes]
+    """Return a training set for each class. Requests with the same name and MID are one class."""
+    mids = [new.mid and resolve_entity(connection, new.mid) for new in classes]
     known = entities.names_of(
-        connection, [mid for new, mid in zip(classes, given, strict=True) if mid and not new.name]
+        connection, [mid for new, mid in zip(classes, mids, strict=True) if mid and not new.name]
     )
     merged = defaultdict[tuple[str, str | None], list[NewClass]](list)
-    for new, mid in zip(classes, given, strict=True):
+    for new, mid in zip(classes, mids, strict=True):
         name = checked(new.name or known.get(mid or "") or mid or "", "class")
         merged[folded(name), mid].append(replace(new, name=name, mid=mid))
     wanted = [(entries[0].name, entries[0].mid) for entries in merged.values()]
     linked = link_by_name(connection, [name for name, mid in wanted if not mid])
     sources, takes_words = Sources(recipe), engine_class(recipe.engine).learns_from_words
-    names, courses = _told_apart(connection, wanted) if bulk else [wanted[0][0]], []
+    names, training_sets = _unique_names(connection, wanted) if bulk else [wanted[0][0]], []
     aliases = entities.aliases_of(connection, [*(mid for _, mid in wanted if mid), *linked.values()])
     for name, entries in zip(names, merged.values(), strict=True):
         first, words = entries[0], [text for new in entries for text in new.words]
+        mid = first.mid or linked.get(first.name)
         if takes_words and not any(map(has_pictures, entries)):
             if as_mid(first.name) and not words:
                 raise SightdbError(f"no loaded entity gives {first.name} a name; see `sightdb entities load`")
-            mid = first.mid or linked.get(first.name)
-            words = words or [first.name, *aliases.get(mid or "", [])][:_MOST_WORDS]
-            own = ClassExamples(name, mid, folded(first.name), [], [], [*dict.fromkeys(map(folded, words))])
-            courses.append(TrainingSet("words", "all", False, [], [], [own]))
+            words = words or [first.name, *aliases.get(mid or "", [])][:_MAX_PROMPTS]
+            examples = ClassExamples(
+                name, mid, folded(first.name), [], [], [*dict.fromkeys(map(folded, words))]
+            )
+            training_sets.append(TrainingSet("words", "all", False, [], [], [examples]))
             continue
         if words and not takes_words:
             raise SightdbError(f"words for {name!r} need --engine neural")
         source = as_text(Path(first.annotations or first.images or "").resolve())
-        subject = name, first.mid or linked.get(first.name), folded(first.name)
-        course = make_training_set(source, sources.pictures_of(entries), [subject], recipe)
-        courses.append(course._replace(classes=[course.classes[0]._replace(words=words)]))
-    return courses
+        training_set = make_training_set(
+            source, sources.pictures_of(entries), [(name, mid, folded(first.name))], recipe
+        )
+        training_sets.append(training_set._replace(classes=[training_set.classes[0]._replace(words=words)]))
+    return training_sets
 
 
-def _told_apart(connection: Connection, classes: Sequence[tuple[str, str | None]]) -> list[str]:
-    """A name that another entity's class has, here or in the store, gets its MID added."""
+def _unique_names(connection: Connection, classes: Sequence[tuple[str, str | None]]) -> list[str]:
+    """Append the MID to each name that another entity's class has, here or in the store."""
     counts = Counter(folded(name) for name, _ in classes)
     stored = catalog.existing(connection, [name for name, mid in classes if mid])
     return [
@@ -106,7 +109,7 @@ def _told_apart(connection: Connection, classes: Sequence[tuple[str, str | None]
 
 
 def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> list[NewClass]:
-    """Those with no class of that checkpoint yet.
+    """Return a request for each entity that has no class of the checkpoint with that digest yet.
 
     A name that a class has gets the MID added, and if another checkpoint's has that too, this one's digest.
     """
@@ -115,10 +118,13 @@ def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> li
     names = {
         mid: " ".join(name.split())[:_LONGEST_NAME] for mid, name in sorted(names.items()) if name.strip()
     }
-    taken = catalog.existing(connection, [*names.values(), *(f"{own} ({mid})" for mid, own in names.items())])
+    taken = catalog.existing(
+        connection, [*names.values(), *(f"{name} ({mid})" for mid, name in names.items())]
+    )
     aliases, classes = entities.aliases_of(connection, [*names]), []
     for mid, name in names.items():
-        told = f"{name} ({mid})"
-        own = f"{name} ({mid}, {digest[:6]})" if told in taken else told if name in taken else name
-        classes.append(NewClass(own, mid=mid, words=[name, *aliases.get(mid, [])][:_MOST_WORDS]))
+        unique = f"{name} ({mid})" if name in taken else name
+        if f"{name} ({mid})" in taken:
+            unique = f"{name} ({mid}, {digest[:6]})"
+        classes.append(NewClass(unique, mid=mid, words=[name, *aliases.get(mid, [])][:_MAX_PROMPTS]))
     return classes

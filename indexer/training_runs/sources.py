@@ -20,11 +20,12 @@ from sightdb.store.catalog.names import folded
 
 log = logging.getLogger(__name__)
 
-_MOST_NEGATIVES = {"quick": 250, "full": 10_000}
-"""Of the pictures without a class, for each class."""
+_MAX_NEGATIVES = {"quick": 250, "full": 10_000}
+"""The most pictures without its objects that one class trains on."""
 
 
 def known_label(name: str, path: Path, labels: Collection[str]) -> str:
+    """Return a name case-folded, or raise an error that lists the nearest of a dataset's labels."""
     if folded(name) not in labels:
         nearest = ", ".join(difflib.get_close_matches(folded(name), labels, 20, 0)) or "none"
         raise SightdbError(f"{path} has nothing labelled {name!r}; its labels are {nearest}")
@@ -32,32 +33,32 @@ def known_label(name: str, path: Path, labels: Collection[str]) -> str:
 
 
 class Sources:
-    """Reads a file or folder once, however many classes name it."""
+    """Finds classes' pictures. It reads a file or folder once, however many classes name it."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._most_negatives = _MOST_NEGATIVES[recipe.effort]
+        self._max_negatives = _MAX_NEGATIVES[recipe.effort]
         self._datasets: dict[tuple[Path | None, Path | None], tuple[Dataset, dict[str, list[Labelled]]]] = {}
         self._folders: dict[Path, dict[Path, None]] = {}
 
     def pictures_of(self, entries: Sequence[NewClass]) -> Dataset:
-        """Those of one class, with its objects labelled by its name, and no others."""
+        """Return the pictures of one class's requests, with only its objects, labelled by its name."""
         parts = [self._examples(new, entries[0].name) for new in entries]
         if len({part.boxed for part in parts}) > 1:
             raise SightdbError(
                 f"some pictures of {entries[0].name!r} have boxes and some have none; give all or none"
             )
         folders = [self._pictures_at(Path(new.negatives)) for new in entries if new.negatives]
-        own = [
+        positives = [
             entry
             for part in parts
             for entry in part.pictures
             if part.boxed or not any(entry.path.absolute() in folder for folder in folders)
         ]
-        if not own:
+        if not positives:
             raise SightdbError(f"all pictures of {entries[0].name!r} are among its negatives")
-        others = (labelled(path, path, []) for folder in folders for path in self._some(folder))
+        negatives = (labelled(path, path, []) for folder in folders for path in self._subsample(folder))
         return parts[0]._replace(
-            pictures=joined(entry._replace(path=entry.path.absolute()) for entry in (*own, *others))
+            pictures=joined(entry._replace(path=entry.path.absolute()) for entry in (*positives, *negatives))
         )
 
     def _examples(self, new: NewClass, name: str) -> Dataset:
@@ -102,15 +103,15 @@ class Sources:
             (chosen,) = by_label
             log.info("Taking the boxes labelled %r for the class %r.", chosen, name)
         label = known_label(chosen, path, by_label)
-        stride = len(dataset.pictures) // self._most_negatives + 1
+        stride = len(dataset.pictures) // self._max_negatives + 1
         pictures = {entry.path: entry for entry in (*by_label[label], *dataset.pictures[::stride])}.values()
-        own = [
+        relabelled = [
             entry.only([i for i, other in enumerate(entry.names) if folded(other) == label], name)
             for entry in pictures
         ]
-        if not any((entry.kinds == PLAIN).any() for entry in own):
+        if not any((entry.kinds == PLAIN).any() for entry in relabelled):
             raise SightdbError(f"all that {path} labels {chosen!r} is difficult or a crowd")
-        return dataset._replace(pictures=own)
+        return dataset._replace(pictures=relabelled)
 
     def _pictures_at(self, path: Path) -> dict[Path, None]:
         if path not in self._folders:
@@ -119,5 +120,5 @@ class Sources:
             raise SightdbError(f"{path} holds no pictures")
         return self._folders[path]
 
-    def _some(self, pictures: Collection[Path]) -> list[Path]:
-        return [*itertools.islice(pictures, 0, None, len(pictures) // self._most_negatives + 1)]
+    def _subsample(self, pictures: Collection[Path]) -> list[Path]:
+        return [*itertools.islice(pictures, 0, None, len(pictures) // self._max_negatives + 1)]

@@ -1,4 +1,4 @@
-"""What a run trains: classes, the pictures that teach them, and those that are held out to measure them."""
+"""Defines what a run trains on: classes, their pictures, and those held out to measure them."""
 
 import hashlib
 import itertools
@@ -7,13 +7,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sightdb.detect.metrics import PLAIN
-from sightdb.detect.recipe import Recipe
+from sightdb.detect.recipe import ForestRecipe, Recipe
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.media.sources import local_stamp
@@ -24,23 +25,24 @@ _AUGMENTED = re.compile(r"\.rf\.[0-9a-f]{32}$")  # Roboflow exports several alte
 
 
 class ClassExamples(NamedTuple):
-    """A class, with the pictures that show it. They list its own objects only."""
+    """One class and the pictures that show it. Each picture lists only this class's objects."""
 
     name: str
     mid: str | None
     label: str
-    """Folded."""
+    """The class's name in the dataset, case-folded."""
     training: list[Labelled]
     held_out: list[Labelled]
     words: Sequence[str] = ()
-    """What the neural engine is told that it is."""
+    """Text prompts, for an engine that learns from words."""
 
     @property
     def objects(self) -> int:
+        """Count the class's objects, held-out ones included."""
         return sum(len(entry.names) for entry in (*self.training, *self.held_out))
 
     def rng(self, recipe: Recipe, stream: int) -> np.random.Generator:
-        """What a class draws does not depend on its company, or on where a run was resumed."""
+        """Return a generator that does not depend on the other classes, or on where a run was resumed."""
         return np.random.default_rng([recipe.seed, stream, *self.label.encode(errors="replace")])
 
 
@@ -55,10 +57,10 @@ class TrainingSet(NamedTuple):
     classes: list[ClassExamples]
 
     def digest(self, recipe: Recipe) -> bytes:
-        """Changes with the recipe, the labels or any picture's file."""
+        """Return a SHA-256 that changes with the recipe, the labels or any picture's file."""
         digest = hashlib.sha256(repr((_VERSION, recipe, self.boxed, len(self.held_out))).encode())
         for entry in (*self.training, *self.held_out):
-            digest.update(repr((os.path.abspath(entry.path), entry.names, entry.frame)).encode())
+            digest.update(repr((os.path.abspath(entry.path), entry.names, entry.canvas)).encode())
             digest.update(entry.corners.tobytes() + entry.kinds.tobytes())
             with suppress(OSError):
                 digest.update(local_stamp(entry.path.stat()).encode())
@@ -66,7 +68,7 @@ class TrainingSet(NamedTuple):
 
 
 def labels_in(pictures: Sequence[Labelled]) -> dict[str, str]:
-    """The folded labels that have an object to train on, each with its commonest spelling."""
+    """Map each case-folded label that has an object to train on to its commonest spelling."""
     counts = Counter(
         name
         for entry in pictures
@@ -79,36 +81,54 @@ def labels_in(pictures: Sequence[Labelled]) -> dict[str, str]:
 def make_training_set(
     source: str, dataset: Dataset, classes: Sequence[tuple[str, str | None, str]], recipe: Recipe
 ) -> TrainingSet:
-    """`classes` has each one's name, MID and folded label."""
-    taught, held_out = _hold_out(dataset.pictures, recipe)
-    own = [*map(_by_label, (taught, held_out))]
-    subjects = [ClassExamples(name, mid, label, own[0][label], own[1][label]) for name, mid, label in classes]
-    return TrainingSet(source, dataset.split, dataset.boxed, taught, held_out, subjects)
+    """Hold out part of a dataset, and group it by class. `classes` has (name, MID, folded label)."""
+    training, held_out = _hold_out(dataset.pictures, recipe)
+    training_of, held_out_of = _by_label(training), _by_label(held_out)
+    examples = [
+        ClassExamples(name, mid, label, training_of[label], held_out_of[label])
+        for name, mid, label in classes
+    ]
+    return TrainingSet(source, dataset.split, dataset.boxed, training, held_out, examples)
+
+
+def run_facts(training_sets: Sequence[TrainingSet], recipe: Recipe | ForestRecipe) -> dict[str, Any]:
+    """Return the columns of a run's row in `training_run`."""
+    first = training_sets[0]
+    return {
+        "recipe": asdict(recipe),
+        "dataset": os.path.commonpath(
+            [part.source for part in training_sets if part.training] or [first.source]
+        ),
+        "split": first.split if len(training_sets) == 1 else None,
+        "classes": sum(len(part.classes) for part in training_sets),
+        "pictures": sum(len(part.training) + len(part.held_out) for part in training_sets),
+        "objects": sum(examples.objects for part in training_sets for examples in part.classes),
+    }
 
 
 def _hold_out(pictures: Sequence[Labelled], recipe: Recipe) -> tuple[list[Labelled], list[Labelled]]:
-    """By default every fifth of those with the same rarest label, and never the first."""
+    """Split by rarest label. By default every fifth picture is held out, and never a label's first."""
     copies = defaultdict(list)
     for entry in sorted(pictures, key=lambda entry: entry.path):
         copies[entry.path.parent, _AUGMENTED.sub("", entry.path.stem)].append(entry)
     groups = [*copies.values()]
     labels = [labels_in(group).keys() for group in groups]
-    counts, met = Counter(itertools.chain(*labels)), Counter[str]()
-    taught, held_out = list[Labelled](), list[Labelled]()
+    counts, assigned = Counter(itertools.chain(*labels)), Counter[str]()
+    training, held_out = list[Labelled](), list[Labelled]()
     for index in np.random.default_rng(recipe.seed).permutation(len(groups)):
         rarest = min(labels[index], key=counts.__getitem__, default="")
-        met[rarest] += 1
-        is_due = int(met[rarest] * recipe.held_out) > int((met[rarest] - 1) * recipe.held_out)
-        (held_out if is_due else taught).extend(groups[index])
-    return taught, held_out
+        assigned[rarest] += 1
+        is_due = int(assigned[rarest] * recipe.held_out) > int((assigned[rarest] - 1) * recipe.held_out)
+        (held_out if is_due else training).extend(groups[index])
+    return training, held_out
 
 
 def _by_label(pictures: Sequence[Labelled]) -> defaultdict[str, list[Labelled]]:
-    found = defaultdict(list)
+    by_label = defaultdict(list)
     for entry in pictures:
         indices = defaultdict(list)
         for index in np.flatnonzero(entry.kinds == PLAIN).tolist():
             indices[folded(entry.names[index])].append(index)
-        for label, own in indices.items():
-            found[label].append(entry.only(own))
-    return found
+        for label, object_indices in indices.items():
+            by_label[label].append(entry.only(object_indices))
+    return by_label

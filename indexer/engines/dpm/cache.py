@@ -17,14 +17,16 @@ _KEPT_SECONDS = 7 * 24 * 3600
 
 
 class Cache(NamedTuple):
-    """Only this account can write there, and only the release that wrote a file reads it."""
+    """A folder of pickles. Only this account can write there, and only the same release reads them."""
 
     folder: Path
 
     def has(self, key: str) -> bool:
+        """Return whether a value is stored under the key."""
         return (self.folder / key).exists()
 
     def get(self, key: str) -> Any:
+        """Load a value. If it is damaged, have the next run start afresh."""
         try:
             with (self.folder / key).open("rb") as file:
                 return pickle.load(file)
@@ -35,6 +37,7 @@ class Cache(NamedTuple):
             ) from None
 
     def put(self, key: str, value: Any) -> None:
+        """Store a value atomically."""
         partial = self.folder / f"partial-{os.getpid()}-{key}"
         try:
             with partial.open("wb") as file:
@@ -46,13 +49,14 @@ class Cache(NamedTuple):
             ) from None
 
     def drop(self, pattern: str) -> None:
+        """Delete the values whose keys match a glob."""
         for path in self.folder.glob(pattern):
             path.unlink(missing_ok=True)
 
 
 @contextmanager
 def open_cache(home: Path, digest: bytes) -> Iterator[Cache]:
-    """It is deleted if the block ends well. One that nobody has resumed goes after a week."""
+    """Lock a run's cache, and delete it if the block succeeds. Abandoned ones go after a week."""
     root = home / "training"
     root.mkdir(0o700, exist_ok=True)
     cache = Cache(root / digest.hex()[:24])

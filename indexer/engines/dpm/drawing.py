@@ -3,15 +3,16 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats
 from sightdb.detect.dpm.cells import PART_CELLS
 from sightdb.detect.dpm.model import Component
 
 _CELL_PX = 12
-"""Of a part. A root's cells are twice as large."""
+"""The side of a part's cell. A root's cells are twice as large."""
 
 
 def draw_filters(component: Component) -> list[Image.Image]:
+    """Return a picture of the root filter and one of the parts at their anchors, where it has them."""
     pictures = [] if component.root is None else [_strokes(component.root, component.root, 2 * _CELL_PX)]
     if len(component.parts):
         rows, cols = np.multiply(component.shape_cells, 2 * _CELL_PX).tolist()
@@ -24,14 +25,16 @@ def draw_filters(component: Component) -> list[Image.Image]:
     return pictures
 
 
-def _strokes(weights: Array, peers: Array, cell_px: int) -> Image.Image:
-    """In each cell, a stroke along every edge that is rewarded, as bright as its weight among `peers`."""
-    strengths, most = ((own[..., :9] + own[..., 9:18] + own[..., 18:27]).clip(0) for own in (weights, peers))
+def _strokes(weights: Floats, peers: Floats, cell_px: int) -> Image.Image:
+    """Draw a stroke for each rewarded edge in each cell, as bright as its weight among `peers`."""
+    strengths, peer_strengths = (
+        (hog[..., :9] + hog[..., 9:18] + hog[..., 18:27]).clip(0) for hog in (weights, peers)
+    )
     angles = np.radians(20 * np.arange(9))[:, None, None]
     y, x = np.mgrid[:cell_px, :cell_px] - (cell_px - 1) / 2
     strokes = (1.2 - np.abs(x * np.cos(angles) + y * np.sin(angles))).clip(0, 1) * (
         np.hypot(x, y) < cell_px / 2
     )
-    cells = (strengths[..., None, None] * strokes).max(axis=2) / (np.percentile(most, 99.5) or 1)
+    cells = (strengths[..., None, None] * strokes).max(axis=2) / (np.percentile(peer_strengths, 99.5) or 1)
     pixels = cells.swapaxes(1, 2).reshape(len(weights) * cell_px, -1).clip(0, 1) * 255
     return Image.fromarray(pixels.astype(np.uint8))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float64s, Floats, Records
 from sightdb.detect.calibration import proposal_thresholds, score_at_confidence, score_of_vote
 from sightdb.detect.dpm.detector import detect_in
 from sightdb.detect.dpm.model import Models
@@ -34,13 +34,17 @@ if TYPE_CHECKING:
 
 
 class Description(NamedTuple):
+    """A frame as the part models search it."""
+
     scene: Scene
-    to_original: Array
+    to_original: Float64s
     """What a box in the scene is multiplied by."""
     is_verified: bool
 
 
 class DpmEngine(Engine):
+    """Detects with deformable part models. `Engine` documents its methods."""
+
     model_type = Models
     bulk_defaults = BulkDefaults(Depth(budget=1, floor=SHOWN_CONFIDENCE), prior=0.001)
     """With that prior, 100,000 classes store tens of rows a frame."""
@@ -53,10 +57,10 @@ class DpmEngine(Engine):
             descriptions.append(Description(scene, picture.to_original, settings.hough.verify))
         return descriptions
 
-    def load(self, database: Database, versions: Array, settings: Settings) -> LoadedModels:
+    def load(self, database: Database, versions: Records, settings: Settings) -> LoadedModels:
         return load_proposers(database, versions, settings)
 
-    def hold(self, models: Models, versions: Array, settings: Settings) -> LoadedModels:
+    def hold(self, models: Models, versions: Records, settings: Settings) -> LoadedModels:
         proposer = SketchProposer.of(models, CascadeBudget.of(settings.budget or THOROUGH_BUDGET))
         return LoadedModels([proposer], np.arange(models.size), versions)
 
@@ -65,9 +69,9 @@ class DpmEngine(Engine):
         classes: LoadedModels,
         description: Description,
         size: tuple[int, int],
-        thresholds: Array,
+        thresholds: Floats,
         each: Map,
-    ) -> Array:
+    ) -> Records:
         searched = np.where(thresholds < np.inf, proposal_thresholds(classes.versions, thresholds), np.inf)
         searched = np.append(searched, np.inf)[classes.version_indices]
         if description.is_verified:
@@ -115,24 +119,21 @@ class DpmEngine(Engine):
     def draw(self, model: FlatModel) -> list["Image.Image"]:
         from sightdb.indexer.engines.dpm.drawing import draw_filters
 
-        return [
-            picture
-            for component in as_floats(Models.from_buffers(*model))
-            for picture in draw_filters(component)
-        ]
+        components = as_floats(Models.from_buffers(*model))
+        return [picture for component in components for picture in draw_filters(component)]
 
 
-def _unverified(classes: LoadedModels, scene: Scene, thresholds: Array, each: Map) -> Array:
+def _unverified(classes: LoadedModels, scene: Scene, thresholds: Floats, each: Map) -> Records:
     """Take a Hough forest's votes for scores. Classes that it does not know are searched for as usual."""
     proposers: list[Any] = classes.proposers
     found, first = [], 0
     for proposer in proposers:
         voted = proposer.unverified(scene)
         voted["model"] += first
-        found.append(voted := voted[thresholds[voted["model"]] < np.inf])
-        voted["score"] = score_of_vote(
-            classes.versions[classes.version_indices[voted["model"]]], voted["score"]
-        )
+        voted = voted[thresholds[voted["model"]] < np.inf]
+        versions = classes.versions[classes.version_indices[voted["model"]]]
+        voted["score"] = score_of_vote(versions, voted["score"])
+        found.append(voted)
         first += proposer.models.size
     is_unknown = np.concatenate([proposer.labels < 0 for proposer in proposers])
     return np.concatenate(

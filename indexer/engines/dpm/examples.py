@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Pixels
 from sightdb.detect.dpm.cells import ROOT_CELL_PX
 from sightdb.detect.dpm.training import layout
 from sightdb.detect.dpm.training.bootstrap import bootstrap
@@ -19,12 +19,14 @@ from sightdb.indexer.training_runs.training_set import ClassExamples
 from sightdb.results import Crop
 
 Named = tuple[str, Example]
-"""With what a message calls it."""
+"""An example, with its description for messages."""
 
 
 class Effort(NamedTuple):
-    most_pictures: int
-    most_objects: int
+    """The limits that `--effort` sets for one class."""
+
+    max_pictures: int
+    max_objects: int
     views_wanted: int
     """Examples get more than one view each until there are about so many."""
     objects_a_component: int
@@ -32,19 +34,21 @@ class Effort(NamedTuple):
 
 EFFORTS = {"quick": Effort(400, 600, 150, 40), "full": Effort(4000, 5000, 1500, 10)}
 
-_MOST_VIEWS = 4
-UNBOXED_PIXELS, _MOST_UNBOXED = 320 * 240, 400
+_MAX_VIEWS = 4
+UNBOXED_PIXELS, _MAX_UNBOXED = 320 * 240, 400
 _TINY_PX = 2 * ROOT_CELL_PX
 _KEPT_CROPS, _KEPT_CELL_PX, _KEPT_CONTEXT_CELLS = 500, 16, 5.5
 
 
 class PreparedExamples(NamedTuple):
+    """One class's examples as HOG features, with the shape of each component."""
+
     outlines: list[Outline]
     training: list[list[View]]
     """One list for each grid."""
     held_out: list[list[View]]
     crops: list[Crop]
-    """Of the first views on the first grid, taught and then held out."""
+    """Pictures of the first views on the first grid: the training ones, then the held-out ones."""
     notes: list[str]
 
 
@@ -52,45 +56,39 @@ class NothingToLearnError(SightdbError):
     """No example of a class can be used."""
 
 
-def prepare(subject: ClassExamples, boxed: bool, recipe: Recipe, each: Map = map) -> PreparedExamples:
-    effort, rng, notes = EFFORTS[recipe.effort], subject.rng(recipe, 0), list[str]()
-    most_pictures = effort.most_pictures if boxed else _MOST_UNBOXED
-    share = min(
-        1,
-        most_pictures / (len(subject.training) + len(subject.held_out)),
-        effort.most_objects / subject.objects,
-    )
+def prepare(examples: ClassExamples, boxed: bool, recipe: Recipe, each: Map = map) -> PreparedExamples:
+    """Read a class's pictures, choose its components' shapes, and compute each example's views."""
+    effort, rng, notes = EFFORTS[recipe.effort], examples.rng(recipe, 0), list[str]()
+    max_pictures = effort.max_pictures if boxed else _MAX_UNBOXED
+    pictures = len(examples.training) + len(examples.held_out)
+    fraction = min(1, max_pictures / pictures, effort.max_objects / examples.objects)
     groups = [
-        pictures[: int(np.ceil(share * len(pictures)))] for pictures in (subject.training, subject.held_out)
+        group[: int(np.ceil(fraction * len(group)))] for group in (examples.training, examples.held_out)
     ]
     read = _boxed(groups, recipe, each, notes) if boxed else _unboxed(groups, recipe, each, notes, rng)
     names = [name for group in read for name, _ in group]
-    (taught, held_out) = ([own for _, own in group] for group in read)
-    if not taught:
-        taught, held_out = held_out, []
-    if not taught:
+    training, held_out = ([example for _, example in group] for group in read)
+    if not training:
+        training, held_out = held_out, []
+    if not training:
         raise NothingToLearnError(f"it has no usable example; {notes[0]}")
 
-    components = recipe.components or int(np.clip(len(taught) // effort.objects_a_component, 1, 3))
-    outlines = layout.outlines(np.array([example.box for example in taught]), components)
-    count = len(taught) + len(held_out)
-    grids = int(np.clip(effort.views_wanted // count, 1, min(_MOST_VIEWS, count + 1)))
+    components = recipe.components or int(np.clip(len(training) // effort.objects_a_component, 1, 3))
+    outlines = layout.outlines(np.array([example.box for example in training]), components)
+    count = len(training) + len(held_out)
+    grids = int(np.clip(effort.views_wanted // count, 1, min(_MAX_VIEWS, count + 1)))
     views = [
-        [_views(examples, outlines, rng, recipe, each) for _ in range(grids)]
-        for examples in (taught, held_out)
+        [_views(group, outlines, rng, recipe, each) for _ in range(grids)] for group in (training, held_out)
     ]
-    usable = [pair for pair in zip(taught + held_out, views[0][0] + views[1][0], strict=True) if pair[1]]
+    first_grid = views[0][0] + views[1][0]
     hint = f"too small in pictures of {recipe.max_pixels:,} pixels; raise --max-pixels"
-    notes += [
-        f"skipped {name}: it is {hint}"
-        for name, own in zip(names, views[0][0] + views[1][0], strict=True)
-        if not own
-    ]
+    notes += [f"skipped {name}: it is {hint}" for name, fit in zip(names, first_grid, strict=True) if not fit]
     if not all(map(any, views[0])):
         raise NothingToLearnError(f"its objects are {hint}")
-    crops = [_crop(example, outlines[own.outline]) for example, own in usable[:_KEPT_CROPS] if own]
-    seen, unseen = ([[*filter(None, grid)] for grid in own] for own in views)
-    return PreparedExamples(outlines, seen, unseen, crops, notes)
+    usable = [(example, fit) for example, fit in zip(training + held_out, first_grid, strict=True) if fit]
+    crops = [_crop(example, outlines[fit.outline]) for example, fit in usable[:_KEPT_CROPS]]
+    training_views, held_out_views = ([[*filter(None, grid)] for grid in group] for group in views)
+    return PreparedExamples(outlines, training_views, held_out_views, crops, notes)
 
 
 def _views(
@@ -106,12 +104,12 @@ def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[
             picture = read_picture(entry.path, recipe.max_pixels)
         except UnreadableFileError as error:
             return [], [f"skipped {error}"]
-        given = entry.boxes(picture.size)
-        boxes = given.clip(0, picture.size * 2) / picture.to_original
+        labels = entry.boxes(picture.size)
+        boxes = labels.clip(0, picture.size * 2) / picture.to_original
         sides = boxes[:, 2:] - boxes[:, :2]
         usable = (sides.max(axis=1) >= _TINY_PX) & (sides.min(axis=1) >= 1)
         names = np.array(
-            [f"the box {box.round().astype(int).tolist()} in {entry.path}" for box in given], object
+            [f"the box {box.round().astype(int).tolist()} in {entry.path}" for box in labels], object
         )
         cuts = [
             (name, crop_example(picture.pixels, box))
@@ -121,13 +119,13 @@ def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[
 
     read = [[*each(examples, pictures)] for pictures in groups]
     notes += [note for group in read for _, skipped in group for note in skipped]
-    return [[example for own, _ in group for example in own] for group in read]
+    return [[example for named, _ in group for example in named] for group in read]
 
 
 def _unboxed(
     groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[str], rng: np.random.Generator
 ) -> list[list[Named]]:
-    def pixels(entry: Labelled) -> Array | str:
+    def pixels(entry: Labelled) -> Pixels | str:
         try:
             return read_picture(entry.path, min(recipe.max_pixels, UNBOXED_PIXELS)).pixels
         except UnreadableFileError as error:
@@ -135,16 +133,16 @@ def _unboxed(
 
     read = [[*each(pixels, pictures)] for pictures in groups]
     notes += [note for group in read for note in group if isinstance(note, str)]
-    taught, held_out = (
-        {str(entry.path): own for entry, own in zip(*pair, strict=True) if not isinstance(own, str)}
+    training, held_out = (
+        {str(entry.path): image for entry, image in zip(*pair, strict=True) if not isinstance(image, str)}
         for pair in zip(groups, read, strict=True)
     )
-    pictures = taught | held_out
-    boxes = bootstrap([*pictures.values()], len(taught), rng)
+    pictures = training | held_out
+    boxes = bootstrap([*pictures.values()], len(training), rng)
     examples = [
-        (name, crop_example(own, box)) for (name, own), box in zip(pictures.items(), boxes, strict=True)
+        (name, crop_example(image, box)) for (name, image), box in zip(pictures.items(), boxes, strict=True)
     ]
-    return [examples[: len(taught)], examples[len(taught) :]]
+    return [examples[: len(training)], examples[len(training) :]]
 
 
 def _crop(example: Example, outline: Outline) -> Crop:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Records
 from sightdb.detect.dpm import background
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.recipe import PRIOR, Recipe
@@ -19,75 +19,73 @@ from sightdb.indexer.training_runs.held_out import fit_to_held_out, new_model
 from sightdb.indexer.training_runs.training_set import ClassExamples, TrainingSet
 from sightdb.store.catalog.registry import NewModel
 
-_MOST_PICTURES = {"quick": 100, "full": 2000}
-"""For each class, of those that show it."""
-_MOST_OTHERS = 200
+_MAX_POSITIVES = {"quick": 100, "full": 2000}
+"""The most held-out pictures that show a class which it is measured on."""
+_MAX_NEGATIVES = 200
 _PICTURES_A_TASK = 8
 
 
 def held_out_chunks(
-    course: TrainingSet, subjects: Sequence[ClassExamples], recipe: Recipe
+    training_set: TrainingSet, classes: Sequence[ClassExamples], recipe: Recipe
 ) -> list[list[Labelled]]:
-    """The pictures on which these classes are measured: their own, and some more."""
-    own = {entry.path for subject in subjects for entry in subject.held_out[: _MOST_PICTURES[recipe.effort]]}
-    others = (
-        {*[entry.path for entry in course.held_out if entry.path not in own][:_MOST_OTHERS]} if own else set()
-    )
-    pictures = [entry for entry in course.held_out if entry.path in own or entry.path in others]
+    """Return the pictures that measure these classes, a list to a task: those with them, and some without."""
+    limit = _MAX_POSITIVES[recipe.effort]
+    paths = {entry.path for examples in classes for entry in examples.held_out[:limit]}
+    if paths:
+        paths.update(
+            [entry.path for entry in training_set.held_out if entry.path not in paths][:_MAX_NEGATIVES]
+        )
+    pictures = [entry for entry in training_set.held_out if entry.path in paths]
     return [pictures[first : first + _PICTURES_A_TASK] for first in range(0, len(pictures), _PICTURES_A_TASK)]
 
 
 class CalibratedModel(NamedTuple):
+    """One part model with its calibration."""
+
     model: Models
-    calibration: Array
-    """From background alone, for the default prior."""
+    calibration: Records
+    """A CALIBRATION record from background alone, for the default prior."""
 
 
 def calibrated(models: Sequence[Models]) -> list[CalibratedModel]:
-    """Many at once cost far less than one by one."""
-    return (
-        [*map(CalibratedModel, models, background.calibrate(Models.concatenate(models), PRIOR))]
-        if models
-        else []
-    )
+    """Calibrate models on background. Many at once cost far less than one by one."""
+    if not models:
+        return []
+    return [*map(CalibratedModel, models, background.calibrate(Models.concatenate(models), PRIOR))]
 
 
-def grade(
-    course: TrainingSet,
-    results: Sequence[tuple[ClassExamples, TrainedModel, Array]],
+def measure(
+    training_set: TrainingSet,
+    results: Sequence[tuple[ClassExamples, TrainedModel, Records]],
     recipe: Recipe,
     each: Map,
 ) -> list[NewModel]:
-    """Each result comes with its final model's calibration."""
-    tried = {key: own.trial for key, (_, own, _) in enumerate(results) if own.trial}
+    """Return models ready to register, measured on held-out pictures. Each comes with its CALIBRATION."""
+    tried = {key: trained.trial for key, (_, trained, _) in enumerate(results) if trained.trial}
     trials = dict(zip(tried, calibrated([*tried.values()]), strict=True))
-    chunks = held_out_chunks(course, [results[key][0] for key in trials], recipe)
-    swept = each(functools.partial(_score_chunk, trials, recipe), chunks)
+    chunks = held_out_chunks(training_set, [results[key][0] for key in trials], recipe)
+    outcomes = each(functools.partial(_score_chunk, trials, recipe), chunks)
     read = [
-        (entry, seen)
-        for chunk, found in zip(chunks, swept, strict=True)
-        for entry, seen in zip(chunk, found, strict=True)
+        (entry, detections)
+        for chunk, found in zip(chunks, outcomes, strict=True)
+        for entry, detections in zip(chunk, found, strict=True)
         if isinstance(
-            seen, PictureDetections
+            detections, PictureDetections
         )  # An unreadable picture is reported with the examples, if it has any.
     ]
     labels = {key: results[key][0].label for key in trials}
-    rankings = rank([entry for entry, _ in read], [seen for _, seen in read], labels, course.boxed)
+    rankings = rank(
+        [entry for entry, _ in read], [detections for _, detections in read], labels, training_set.boxed
+    )
+    method = background.METHOD
     models = [
         new_model(
-            course,
-            subject,
-            trained.final,
-            calibration,
-            recipe,
-            background.METHOD,
-            trained.scores,
-            trained.crops,
+            training_set, examples, trained.final, calibration, recipe, method, trained.scores, trained.crops
         )
-        for subject, trained, calibration in results
+        for examples, trained, calibration in results
     ]
     for key, ranking in rankings.items():
-        models[key] = fit_to_held_out(models[key], course, trials[key].calibration, ranking, recipe)
+        models[key] = fit_to_held_out(models[key], training_set, trials[key].calibration, ranking, recipe)
     return models
 
 

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Callable
 from textwrap import shorten
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Ints, Records
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.proposers.exact import ExactProposer
 from sightdb.detect.dpm.proposers.interface import Proposer
@@ -33,15 +34,16 @@ class LoadedModels(NamedTuple):
     """Part models, ready to be searched for."""
 
     proposers: list[Proposer]
-    version_indices: Array
+    version_indices: Ints
     """For each of their models in turn, its index in `versions`, or -1.
 
     A segment has a proposer for each budget among its models, in which those of other budgets are -1.
     """
-    versions: Array
+    versions: Records
 
 
-def load_proposers(database: Database, versions: Array, settings: Settings) -> LoadedModels:
+def load_proposers(database: Database, versions: Records, settings: Settings) -> LoadedModels:
+    """Load the models of VERSION records from the bank, with the proposer that the settings name."""
     derived, build = _KINDS[settings.proposer](database, versions, settings)
     budgets = np.full(len(versions), settings.budget) if settings.budget else versions["budget"]
     proposers, every_index = [], [np.empty(0, np.int64)]
@@ -53,36 +55,32 @@ def load_proposers(database: Database, versions: Array, settings: Settings) -> L
     return LoadedModels(proposers, np.concatenate(every_index), versions)
 
 
-def _sketch_tables(models: Models) -> dict[str, Array]:
-    templates, terms = sketch_models(models)
-    return {**templates._asdict(), "terms": terms}
+def _sketch_tables(models: Models) -> dict[str, NDArray[Any]]:
+    templates, codes = sketch_models(models)
+    return {**templates._asdict(), "terms": codes}
 
 
 _SKETCH = DerivedTables("sketch", [*Templates._fields, "terms"], _sketch_tables)
 
 
 def _sketch_proposer(segment: Segment, budget: float) -> SketchProposer:
-    *templates, terms = segment.tables[0]
-    terms = terms.reshape(len(segment.models.components), 3, -1)
-    return SketchProposer(segment.models, Templates.from_buffers(*templates), terms, CascadeBudget.of(budget))
+    *templates, codes = segment.tables[0]
+    codes = codes.reshape(len(segment.models.components), 3, -1)
+    return SketchProposer(segment.models, Templates.from_buffers(*templates), codes, CascadeBudget.of(budget))
 
 
-def _wta(database: Database, versions: Array, settings: Settings) -> tuple[list[DerivedTables], Build]:
+def _wta(database: Database, versions: Records, settings: Settings) -> tuple[list[DerivedTables], Build]:
     def build(segment: Segment, budget: float) -> Proposer:
-        templates, buckets = (
-            _sketch_proposer(segment, budget).templates,
-            Buckets.from_buffers(*segment.tables[1]),
-        )
+        templates = _sketch_proposer(segment, budget).templates
+        buckets = Buckets.from_buffers(*segment.tables[1])
         return WtaProposer(segment.models, templates, buckets, settings.wta, CascadeBudget.of(budget, PLACES))
 
     name = "-".join(map(str, ["wta", *vars(settings.wta).values()]))
-    return [
-        _SKETCH,
-        DerivedTables(name, Buckets._fields, lambda models: hash_parts(models, settings.wta)._asdict()),
-    ], build
+    hashes = DerivedTables(name, Buckets._fields, lambda models: hash_parts(models, settings.wta)._asdict())
+    return [_SKETCH, hashes], build
 
 
-def _hough(database: Database, versions: Array, settings: Settings) -> tuple[list[DerivedTables], Build]:
+def _hough(database: Database, versions: Records, settings: Settings) -> tuple[list[DerivedTables], Build]:
     from sightdb.detect.dpm.proposers.hough.proposer import ForestVoter, HoughProposer
 
     known, forest = forests.load(database, settings.hough.forest)
@@ -104,7 +102,7 @@ def _hough(database: Database, versions: Array, settings: Settings) -> tuple[lis
     return [_SKETCH], build
 
 
-_KINDS: dict[str, Callable[[Database, Array, Settings], tuple[list[DerivedTables], Build]]] = {
+_KINDS: dict[str, Callable[[Database, Records, Settings], tuple[list[DerivedTables], Build]]] = {
     "exact": lambda *_: ([], lambda segment, budget: ExactProposer(segment.models)),
     "sketch": lambda *_: ([_SKETCH], _sketch_proposer),
     "wta": _wta,

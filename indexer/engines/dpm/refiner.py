@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.dpm import background
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.quantise import as_floats, quantise
@@ -22,26 +22,30 @@ _EXAMPLES_IN_A_PACK = 1000
 
 
 class DpmRefiner:
-    def __init__(self, first: NewModel) -> None:
-        self._first = first
-        self._components = as_floats(Models.from_buffers(*first.model))
+    """Implements `Refiner` for part models. A marked box's features are its HOG view."""
+
+    def __init__(self, unrefined: NewModel) -> None:
+        self._unrefined = unrefined
+        self._components = as_floats(Models.from_buffers(*unrefined.model))
         self._rng = np.random.default_rng(0)
-        self._outlines = [Outline(own.shape_cells, own.edges_cells) for own in self._components]
+        self._outlines = [
+            Outline(component.shape_cells, component.edges_cells) for component in self._components
+        ]
 
     def features(self, frame: MarkedFrame) -> list[Any]:
         examples = (crop_example(from_jpeg(crop.jpeg), np.array(crop.box)) for crop in frame.crops)
         return [make_view(example, self._outlines, self._rng) for example in examples]
 
-    def scores(self, model: Models, seen: Sequence[Any]) -> Array:
-        return align(as_floats(model), seen, free=True).scores
+    def scores(self, model: Models, features: Sequence[Any]) -> Floats:
+        return align(as_floats(model), features, free=True).scores
 
     def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> Models:
-        examples = len(self._first.examples) or _EXAMPLES_IN_A_PACK
-        tail_scale = float(self._first.calibration["tail_scale"])
+        examples = len(self._unrefined.examples) or _EXAMPLES_IN_A_PACK
+        tail_scale = float(self._unrefined.calibration["tail_scale"])
         return quantise([refining.refine_model(self._components, tail_scale, examples, right, wrong)])
 
-    def calibration(self, model: Models) -> Array:
-        """A new tail, with the odds that the class had."""
-        own = background.calibrate(model, self._first.prior)
-        own[["log_odds", "slope"]] = self._first.calibration[["log_odds", "slope"]].item()
-        return own.reshape(())
+    def calibration(self, model: Models) -> Records:
+        """Fit the background's tail again, and keep the odds that the class had."""
+        refitted = background.calibrate(model, self._unrefined.prior)
+        refitted[["log_odds", "slope"]] = self._unrefined.calibration[["log_odds", "slope"]].item()
+        return refitted.reshape(())

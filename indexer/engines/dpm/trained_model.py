@@ -1,11 +1,11 @@
-"""What either effort gives for a class."""
+"""The result of training one part model, with either effort."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats
 from sightdb.detect.dpm.model import Component, Models
 from sightdb.detect.dpm.quantise import quantise
 from sightdb.detect.dpm.training.box_regression import fit_box_regression
@@ -15,23 +15,27 @@ from sightdb.results import Crop
 
 
 class TrainedModel(NamedTuple):
+    """A class's final model, and what is needed to measure and show it."""
+
     trial: Models | None
-    """Before the held-out examples were added, if there were any."""
+    """The model before the held-out examples were added, if there were any."""
     final: Models
-    scores: Array
-    """The final model's, on the views of the first grid."""
+    scores: Floats
+    """The final model's score for each view of the first grid."""
     crops: list[Crop]
-    """Best fitting first."""
+    """The examples, highest score first."""
     notes: list[str]
 
 
-def finished(model: Sequence[Component], aligned: Sequence[ComponentAlignment], grids: int) -> Models:
-    """Add box refinement to a model, from where it aligned with examples on so many grids."""
-    return quantise(
-        [[fit_box_regression(component, own, grids) for component, own in zip(model, aligned, strict=True)]]
-    )
+def finalise(model: Sequence[Component], aligned: Sequence[ComponentAlignment], grids: int) -> Models:
+    """Fit box regression to a model's alignments with its examples on so many grids, and quantise it."""
+    pairs = zip(model, aligned, strict=True)
+    return quantise([[fit_box_regression(component, alignment, grids) for component, alignment in pairs]])
 
 
-def learned(trial: Models | None, final: Models, scores: Array, material: PreparedExamples) -> TrainedModel:
-    crops = [material.crops[index] for index in np.argsort(-scores[: len(material.crops)], kind="stable")]
-    return TrainedModel(trial, final, scores, crops, material.notes)
+def with_ranked_crops(
+    trial: Models | None, final: Models, scores: Floats, prepared: PreparedExamples
+) -> TrainedModel:
+    """Assemble a class's result, with its examples' crops sorted by score."""
+    crops = [prepared.crops[index] for index in np.argsort(-scores[: len(prepared.crops)], kind="stable")]
+    return TrainedModel(trial, final, scores, crops, prepared.notes)

@@ -1,4 +1,4 @@
-"""How training is spread over workers, and cut into batches of classes that are committed together."""
+"""Spreads the training of part models over workers, in batches of classes that are committed together."""
 
 import functools
 import hashlib
@@ -9,7 +9,7 @@ from typing import TypeVar
 from sightdb.detect.recipe import Recipe
 from sightdb.indexer.engines.dpm import full
 from sightdb.indexer.engines.dpm.cache import open_cache
-from sightdb.indexer.engines.dpm.held_out import calibrated, grade, held_out_chunks
+from sightdb.indexer.engines.dpm.held_out import calibrated, held_out_chunks, measure
 from sightdb.indexer.engines.dpm.quick import learn_quickly
 from sightdb.indexer.engines.dpm.trained_model import TrainedModel
 from sightdb.indexer.engines.interface import Map, TrainedBatch
@@ -24,13 +24,17 @@ _PICTURES_A_TASK = 32
 
 
 def train(
-    home: Path, courses: Sequence[TrainingSet], recipe: Recipe, workers: Workers, progress: Progress
+    home: Path, training_sets: Sequence[TrainingSet], recipe: Recipe, workers: Workers, progress: Progress
 ) -> Iterator[TrainedBatch]:
-    """Several courses have one class each."""
-    groups = [own._replace(classes=some) for own in courses for some in _cut(own.classes, _CLASSES_A_BATCH)]
-    if recipe.effort == "quick" and len(courses) > 1:
-        pictures = sum(len(course.training) for course in courses) / len(courses)
-        tasks = _cut(groups, max(1, min(int(_PICTURES_A_TASK / pictures), len(courses) // 8)))
+    """Yield batches of trained classes. If there are several training sets, each has one class."""
+    groups = [
+        training_set._replace(classes=classes)
+        for training_set in training_sets
+        for classes in _batched(training_set.classes, _CLASSES_A_BATCH)
+    ]
+    if recipe.effort == "quick" and len(training_sets) > 1:
+        pictures = sum(len(training_set.training) for training_set in training_sets) / len(training_sets)
+        tasks = _batched(groups, max(1, min(int(_PICTURES_A_TASK / pictures), len(training_sets) // 8)))
         with counted_map(workers, len(tasks), progress) as each:
             yield from each(functools.partial(_one_by_one, recipe), tasks)
     elif recipe.effort == "quick" and sum(len(group.classes) for group in groups) == 1:
@@ -42,46 +46,47 @@ def train(
                 yield from _together(home, group, recipe, each)
 
 
-def _cut(items: list[Item], size: int) -> list[list[Item]]:
+def _batched(items: list[Item], size: int) -> list[list[Item]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
-def _steps(course: TrainingSet, recipe: Recipe) -> int:
-    learning = full.steps(course) if recipe.effort == "full" else len(course.classes)
-    return learning + len(held_out_chunks(course, course.classes, recipe))
+def _steps(training_set: TrainingSet, recipe: Recipe) -> int:
+    learning = full.steps(training_set) if recipe.effort == "full" else len(training_set.classes)
+    return learning + len(held_out_chunks(training_set, training_set.classes, recipe))
 
 
-def _together(home: Path, course: TrainingSet, recipe: Recipe, each: Map) -> Iterator[TrainedBatch]:
-    """Checkpoints stay until the caller has committed the batch and comes back for more."""
+def _together(home: Path, training_set: TrainingSet, recipe: Recipe, each: Map) -> Iterator[TrainedBatch]:
+    """Train a set's classes. Checkpoints stay until the caller has committed the batch and asks for more."""
     if recipe.effort == "quick":
-        learn = functools.partial(learn_quickly, boxed=course.boxed, recipe=recipe)
-        yield _graded([course], [*each(learn, course.classes)], recipe, each)
+        learn = functools.partial(learn_quickly, boxed=training_set.boxed, recipe=recipe)
+        yield _measured_batch([training_set], [*each(learn, training_set.classes)], recipe, each)
     else:
-        labels = repr([subject.label for subject in course.classes]).encode()
-        with open_cache(home, hashlib.sha256(course.digest(recipe) + labels).digest()) as cache:
-            yield _graded([course], full.learn_fully(course, recipe, cache, each), recipe, each)
+        labels = repr([examples.label for examples in training_set.classes]).encode()
+        with open_cache(home, hashlib.sha256(training_set.digest(recipe) + labels).digest()) as cache:
+            yield _measured_batch(
+                [training_set], full.learn_fully(training_set, recipe, cache, each), recipe, each
+            )
 
 
-def _one_by_one(recipe: Recipe, courses: Sequence[TrainingSet], each: Map = map) -> TrainedBatch:
-    """Quick training of courses with one class each. `each` spreads a class's pictures."""
-    return _graded(
-        courses, [learn_quickly(own.classes[0], own.boxed, recipe, each) for own in courses], recipe, each
-    )
+def _one_by_one(recipe: Recipe, training_sets: Sequence[TrainingSet], each: Map = map) -> TrainedBatch:
+    """Train sets of one class each with quick effort. `each` spreads a class's pictures over threads."""
+    results = [learn_quickly(single.classes[0], single.boxed, recipe, each) for single in training_sets]
+    return _measured_batch(training_sets, results, recipe, each)
 
 
-def _graded(
-    courses: Sequence[TrainingSet], results: Sequence[TrainedModel | str], recipe: Recipe, each: Map
+def _measured_batch(
+    training_sets: Sequence[TrainingSet], results: Sequence[TrainedModel | str], recipe: Recipe, each: Map
 ) -> TrainedBatch:
-    """Takes a result for each subject of each course."""
+    """Calibrate and measure `results`, which has an entry for each class of each set in turn."""
     finals = iter(calibrated([result.final for result in results if not isinstance(result, str)]))
     batch, waiting = TrainedBatch([], {}, []), iter(results)
-    for course in courses:
+    for training_set in training_sets:
         learned = []
-        for subject, result in zip(course.classes, waiting, strict=False):
+        for examples, result in zip(training_set.classes, waiting, strict=False):
             if isinstance(result, str):
-                batch.failed[subject.name] = result
+                batch.failed[examples.name] = result
             else:
-                learned.append((subject, result, next(finals).calibration))
+                learned.append((examples, result, next(finals).calibration))
                 batch.notes.extend(result.notes)
-        batch.models.extend(grade(course, learned, recipe, each))
+        batch.models.extend(measure(training_set, learned, recipe, each))
     return batch
