@@ -1,4 +1,4 @@
-"""Holds every use of `multiprocessing`'s undocumented behaviour. tests/indexer/test_internals.py checks it."""
+"""Holds every use of `multiprocessing`'s undocumented behaviour."""
 
 import signal
 import sys

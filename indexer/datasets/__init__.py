@@ -79,12 +79,10 @@ def first_of(path: Path, formats: list[list[Split]], defaults: Sequence[str]) ->
 
 def _read(path: Path, formats: list[list[Split]], name: str) -> Dataset:
     """A dataset may hold its labels twice. The first format that has the split is read."""
-    named = (
-        [split for split in splits if canonical_split(split.name) == canonical_split(name)]
-        for splits in formats
-    )
+    wanted = canonical_split(name)
+    named = ([split for split in splits if canonical_split(split.name) == wanted] for splits in formats)
     matching = [*filter(None, named)]
-    if not matching and canonical_split(name) != "all":
+    if not matching and wanted != "all":
         known = {split.name for splits in formats for split in splits if split.name}
         listed = sorted({other for other in known if "_" not in other or len(known) < 10} | {"all"})
         raise SightdbError(f"{path} has no split {name!r}; it has {', '.join(listed)}")

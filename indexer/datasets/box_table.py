@@ -77,9 +77,8 @@ def _split_names(path: Path) -> list[str | None]:
     with suppress(UnreadableFileError):  # Reading the split reports it.
         header = _header(path, rows := tables.read_rows(path))
         if "split" in (columns := tables.headings(header, _HEADINGS)):
-            return [
-                *dict.fromkeys(row["split"].lower() for _, row in tables.records(path, rows, header, columns))
-            ]
+            records = tables.records(path, rows, header, columns)
+            return [*dict.fromkeys(row["split"].lower() for _, row in records)]
     return [None]
 
 
@@ -95,9 +94,8 @@ def read_boxes(
     path: Path, fields: tuple[str, ...], rows: Sequence[tuple[int, dict[str, str]]]
 ) -> tuple[Float64s, list[Canvas]]:
     """Return the (n, 4) corners of (line number, row) pairs, and the canvas that each was drawn on."""
-    corners = np.reshape(
-        tables.numbers(path, [(line, row[field]) for line, row in rows for field in fields]), (-1, 4)
-    )
+    cells = [(line, row[field]) for line, row in rows for field in fields]
+    corners = np.reshape(tables.numbers(path, cells), (-1, 4))
     if fields == _SIZED:
         corners[:, 2:] += corners[:, :2]
     in_pixels = corners.max(axis=1) > MAX_FRACTION
@@ -153,6 +151,5 @@ def _read(path: Path, split: str | None, pictures: PictureFinder) -> list[Labell
             objects[picture, canvas].append((row.get("label", UNNAMED), edges, kind))
     boxed = [labelled(path, picture, entries, canvas) for (picture, canvas), entries in objects.items()]
     by_path = {entry.path: entry for entry in joined(boxed)}
-    return [
-        by_path.get(picture) or labelled(path, picture, []) for picture in pictures.present(located, path)
-    ]
+    present = pictures.present(located, path)
+    return [by_path.get(picture) or labelled(path, picture, []) for picture in present]

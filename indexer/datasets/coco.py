@@ -29,9 +29,8 @@ _COCO_KEY = re.compile(r'"(file_name|category_id)"\s*:')
 
 def splits(root: Path, files: list[Path], pictures: PictureFinder) -> list[Split]:
     """Return a split for each COCO file. Beside `instances_` files, captions and the like are ignored."""
-    found = [
-        path for path in with_suffix(files, [".json"]) if len(files) == 1 or _COCO_KEY.search(head(path))
-    ]
+    found = with_suffix(files, [".json"])
+    found = [path for path in found if len(files) == 1 or _COCO_KEY.search(head(path))]
     found = [path for path in found if path.name.startswith("instances_")] or found
     return [Split(of_file(path, root), functools.partial(_read, path, pictures)) for path in found]
 
@@ -58,11 +57,8 @@ def _read(path: Path, pictures: PictureFinder) -> list[Labelled]:
         canvases = dict.fromkeys(canvases, RELATIVE)
     located = pictures.locate(files.values(), path)
     pictures.present(located, path)
-    return [
-        labelled(path, picture, objects[key], canvases[key])
-        for key, name in files.items()
-        if (picture := located[name])
-    ]
+    paths = {key: located[name] for key, name in files.items()}
+    return [labelled(path, picture, objects[key], canvases[key]) for key, picture in paths.items() if picture]
 
 
 def _name(category: dict[str, Any]) -> str:

@@ -15,9 +15,8 @@ Nested = list[tuple[Path, tuple[str, ...]]]
 
 def splits(root: Path, files: list[Path]) -> list[Split]:
     """Return the splits under `root`. A picture in no class's folder has no label, and is left out."""
-    pictures = _unwrapped(
-        [(path, path.relative_to(root).parts[:-1]) for path in with_suffix(files, EXTENSIONS)]
-    )
+    paths = with_suffix(files, EXTENSIONS)
+    pictures = _unwrapped([(path, path.relative_to(root).parts[:-1]) for path in paths])
     tops = defaultdict[str, Nested](list)
     for path, folders in pictures:
         tops[folders[0]].append((path, folders[1:]))

@@ -34,6 +34,11 @@ class Labelled(NamedTuple):
     drawn_upright: bool = False
     """Whether the dataset's boxes are known to follow EXIF orientations, although its sizes do not."""
 
+    @property
+    def plain_names(self) -> list[str]:
+        """Return the name of each object that is neither difficult nor a crowd."""
+        return [name for name, kind in zip(self.names, self.kinds, strict=True) if kind == PLAIN]
+
     def boxes(self, size: tuple[int, int]) -> Float64s:
         """Return the (n, 4) boxes in pixels of the upright picture, whose (width, height) is `size`."""
         return place(self.path, self.corners, self.canvas, size, self.drawn_upright)
@@ -51,9 +56,8 @@ def labelled(source: Path, picture: Path, objects: Iterable[Object], canvas: Can
     if not np.isfinite(corners).all():
         raise UnreadableFileError(source, f"a box in {picture.name} has an edge that is not a number")
     # A box that was dragged from its far corner has its edges the other way round.
-    return Labelled(
-        picture, [*names], np.sort(corners, axis=1).reshape(-1, 4), np.array(kinds, np.int8), canvas
-    )
+    corners = np.sort(corners, axis=1).reshape(-1, 4)
+    return Labelled(picture, [*names], corners, np.array(kinds, np.int8), canvas)
 
 
 def around(polygon: Sequence[float]) -> list[float]:

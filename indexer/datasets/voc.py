@@ -37,13 +37,11 @@ def splits(root: Path, files: list[Path], pictures: PictureFinder) -> list[Split
     lists = [path for path in with_suffix(files, [".txt"]) if path.parent.name.lower() == "main"]
     if len({path.parent for path in lists}) > 1:
         raise SightdbError(f"{root} holds several VOC datasets; name one, such as {lists[0].parents[2]}")
+    folders = by_folder(annotations, root)
     return [
         Split("all", functools.partial(_read_all, root, annotations, pictures)),
         *(Split(path.stem, functools.partial(_read_listed, path, annotations, pictures)) for path in lists),
-        *(
-            Split(name, functools.partial(_read, root, paths, pictures))
-            for name, paths in by_folder(annotations, root).items()
-        ),
+        *(Split(name, functools.partial(_read, root, paths, pictures)) for name, paths in folders.items()),
     ]
 
 

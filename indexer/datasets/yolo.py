@@ -48,11 +48,8 @@ def splits(root: Path, files: list[Path], pictures: PictureFinder) -> list[Split
 
     def read(chosen: Callable[[], list[Path]]) -> list[Labelled]:
         _warn_of_unused({*texts} - {*labels.values()})
-        pairs = ((picture, labels.get(picture)) for picture in chosen())
-        unnamed = Vocabulary(None)
-        return read_labels(
-            [(path, label, vocabularies()[label] if label else unnamed) for path, label in pairs]
-        )
+        pairs, bare = ((path, labels.get(path)) for path in chosen()), Vocabulary(None)
+        return read_labels([(path, label, vocabularies()[label] if label else bare) for path, label in pairs])
 
     def listed(path: Path) -> list[Path]:
         located = pictures.locate([*filter(None, map(str.strip, read_text(path).splitlines()))], path)
@@ -60,9 +57,8 @@ def splits(root: Path, files: list[Path], pictures: PictureFinder) -> list[Split
 
     getters: dict[str, Callable[[], list[Path]]] = {"all": pictures.all.copy}
     getters |= {name: paths.copy for name, paths in by_folder(pictures.all, root).items()}
-    getters |= {
-        path.stem: functools.partial(listed, path) for path in texts if named_in(path.stem) == path.stem
-    }
+    lists = [path for path in texts if named_in(path.stem) == path.stem]
+    getters |= {path.stem: functools.partial(listed, path) for path in lists}
     return [Split(name, functools.partial(read, chosen)) for name, chosen in getters.items()]
 
 
@@ -97,10 +93,8 @@ def _vocabularies(root: Path, labels: Iterable[Path]) -> dict[Path, Vocabulary]:
     vocabularies = dict[Path, Vocabulary]()
     for source, group in by_source.items():
         if source is None:
-            log.warning(
-                "No classes.txt or data.yaml names the classes in %s, so they go by their numbers.",
-                group[0].parent,
-            )
+            message = "No classes.txt or data.yaml names the classes in %s, so they go by their numbers."
+            log.warning(message, group[0].parent)
             vocabulary = Vocabulary(None)
         elif _NAME_LISTS.fullmatch(source.name):
             vocabulary = _listed(source, group)
@@ -196,11 +190,8 @@ def _labels_of(folders: Iterable[Path]) -> dict[Path, Path]:
     labels, all_texts = {}, set[Path]()
     for folder in folders:
         parts = folder.parts
-        swapped = [
-            Path(*parts[:i], "labels", *parts[i + 1 :])
-            for i in range(len(parts))
-            if parts[i].lower() == "images"
-        ]
+        depths = [depth for depth, part in enumerate(parts) if part.lower() == "images"]
+        swapped = [Path(*parts[:depth], "labels", *parts[depth + 1 :]) for depth in depths]
         # Where two files have one name, the later one here is taken.
         texts = [
             path

@@ -72,7 +72,7 @@ class Ranking(NamedTuple):
 
 def rank(
     pictures: Sequence[Labelled],
-    found: Sequence[PictureDetections],
+    found: Sequence[PictureDetections | str],
     labels: Mapping[int, str],
     boxed: bool,
     coco: bool = False,
@@ -80,29 +80,27 @@ def rank(
     """Match detections to true boxes, and return a ranking for each key that has objects in the pictures.
 
     `labels` has each key's folded label. Without boxes, only a class's best detection in a picture counts,
-    and it is a true positive if the picture has that label.
+    and it is a true positive if the picture has that label. Pictures with an error in `found` are left out.
     """
     keys_of, objects = defaultdict(list), Counter[str]()
     for key, label in labels.items():
         keys_of[label].append(key)
     all_keys: list[Ints] = [np.empty(0, np.int64)]
     matches = [np.empty(0, MATCHED)]
-    for entry, detections in zip(pictures, found, strict=True):
+    pairs = zip(pictures, found, strict=True)
+    read = [(entry, result) for entry, result in pairs if not isinstance(result, str)]
+    for entry, detections in read:
         names = np.array([*map(folded, entry.names)], str)
         truths = entry.boxes(detections.size)
         objects.update(names[entry.kinds == PLAIN].tolist())
-        counted = (
-            np.arange(len(detections.keys)) if boxed else np.unique(detections.keys, return_index=True)[1]
-        )
-        keys, records = detections.keys[counted], np.zeros(len(counted), MATCHED)  # FALSE_POSITIVE is 0.
+        keys = detections.keys
+        counted = np.arange(len(keys)) if boxed else np.unique(keys, return_index=True)[1]
+        keys, records = keys[counted], np.zeros(len(counted), MATCHED)  # FALSE_POSITIVE is 0.
         records["score"] = detections.scores[counted]
         for key in [key for name in set(names.tolist()) for key in keys_of[name]]:
             is_class, is_truth = keys == key, names == labels[key]
-            against = (
-                detections.boxes[counted[is_class]].astype(np.float64),
-                truths[is_truth],
-                entry.kinds[is_truth],
-            )
+            boxes = detections.boxes[counted[is_class]].astype(np.float64)
+            against = boxes, truths[is_truth], entry.kinds[is_truth]
             records["outcome"][is_class] = metrics.match_voc(*against) if boxed else TRUE_POSITIVE
             if coco:
                 records["coco"][is_class] = metrics.match_coco(*against)
@@ -111,7 +109,7 @@ def rank(
     order = np.argsort(keys := np.concatenate(all_keys), kind="stable")
     keys, records = keys[order], np.concatenate(matches)[order]
     return {
-        key: Ranking(records[slice(*np.searchsorted(keys, [key, key + 1]))], objects[label], len(pictures))
+        key: Ranking(records[slice(*np.searchsorted(keys, [key, key + 1]))], objects[label], len(read))
         for key, label in labels.items()
         if objects[label]
     }

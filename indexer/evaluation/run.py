@@ -7,7 +7,6 @@ from textwrap import shorten
 import numpy as np
 
 from sightdb.detect.calibration import confidence
-from sightdb.detect.metrics import PLAIN
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.datasets.splits import canonical_split
@@ -53,35 +52,33 @@ def evaluate(
     _log_split(database, versions["id"].tolist(), path, dataset)
 
     paths = [entry.path.absolute() for entry in dataset.pictures]
-    found, failures = dict[Path, PictureDetections](), dict[Path, str]()
+    found = dict[Path, PictureDetections | str]()
     progress(0, len(paths))
     for picture, outcome in map_with_scorer(database, job, workers, _score_file, paths, len(paths)):
-        if isinstance(outcome, PictureDetections):
-            found[picture] = outcome
-        else:
-            failures[picture] = outcome or "reading it crashed the worker"
-        progress(len(found) + len(failures), len(paths))
-    read = [entry for entry in dataset.pictures if entry.path.absolute() in found]
-    for picture, cause in failures.items():
-        log.warning("Left out %s: %s", picture, cause)
-    rankings = rank(read, [found[entry.path.absolute()] for entry in read], labels, dataset.boxed, coco)
+        found[picture] = "reading it crashed the worker" if outcome is None else outcome
+        progress(len(found), len(paths))
+    for picture, cause in found.items():
+        if isinstance(cause, str):
+            log.warning("Left out %s: %s", picture, cause)
+    rankings = rank(dataset.pictures, [found[picture] for picture in paths], labels, dataset.boxed, coco)
     if not rankings:
         raise SightdbError(f"no picture of these classes in {path} could be read")
 
+    read = next(iter(rankings.values())).pictures
     level, scores, results = "boxes" if dataset.boxed else "pictures", {}, {}
     for version in versions[np.isin(versions["class_id"], [*rankings])]:
         ranking = rankings[version["class_id"]]
         score = ranking.score(confidence(version, ranking.matches["score"]), coco)
         scores[names[version["class_id"]]] = score
         results[int(version["id"])] = EvalResult(
-            as_text(path.resolve()), dataset.split, len(read), level, job.identity, score
+            as_text(path.resolve()), dataset.split, read, level, job.identity, score
         )
     if not job.settings.hough.verify:  # It is the forest's AP, and not the models'.
         results.clear()
     with database.transaction() as connection:
         surviving = locks.lock_versions(connection, [*results])
         record_evaluations(connection, [(version_id, results[version_id]) for version_id in surviving])
-    return Evaluation(dataset.split, len(read), level, dict(sorted(scores.items())))
+    return Evaluation(dataset.split, read, level, dict(sorted(scores.items())))
 
 
 def _log_split(database: Database, versions: list[int], path: Path, dataset: Dataset) -> None:
@@ -98,15 +95,9 @@ def _log_split(database: Database, versions: list[int], path: Path, dataset: Dat
 
 def _labels(dataset: Dataset, names: dict[int, str], mids: dict[int, str | None]) -> dict[int, str]:
     """Return the folded label of each class that has objects: its name, or else its MID."""
-    used = {
-        folded(entry.names[i]) for entry in dataset.pictures for i in np.flatnonzero(entry.kinds == PLAIN)
-    }
-    labels = {
-        key: label
-        for key in names
-        for label in (mids.get(key), folded(names[key]))
-        if label and label in used
-    }
+    used = {folded(name) for entry in dataset.pictures for name in entry.plain_names}
+    candidates = ((key, label) for key in names for label in (mids.get(key), folded(names[key])))
+    labels = {key: label for key, label in candidates if label and label in used}
     if labels and (unmatched := sorted(used - {*labels.values()})):
         log.info("Labels that no searched class is named after: %s", shorten(", ".join(unmatched), 200))
     return labels

@@ -30,6 +30,7 @@ _MOST_BYTES = 1 << 26
 """The limit for one member of the ZIP file. No class comes near it."""
 _MOST_GROWTH = 200
 """How much larger than the file its members may be."""
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
 _FACTS = ("name", "mid", "method", "prior", "source", "flag", "recall")
 
 
@@ -88,16 +89,7 @@ def read_pack(path: Path) -> list[NewModel]:
         raise
     except OSError as error:
         raise UnreadableFileError(path, error.strerror or str(error)) from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        RuntimeError,
-        LookupError,
-        TypeError,
-        ValueError,
-        SightdbError,
-    ) as error:
+    except (*_ZIP_ERRORS, LookupError, TypeError, ValueError, SightdbError) as error:
         raise UnreadableFileError(path, f"not a whole sightdb pack: {error}") from None
 
 
@@ -106,9 +98,8 @@ def _read_class(pack: zipfile.ZipFile, number: int, classes: int) -> NewModel:
     checkpoint = _checkpoint(facts["checkpoint"]) if facts.get("checkpoint") else None
     engine = engine_class(_text(facts["engine"]))(checkpoint)
     model = engine.unpack(lambda name: pack.read(f"{number}/{name}"))
-    calibration = np.array(
-        tuple(_number(facts["calibration"][name]) for name in CALIBRATION.names or ()), CALIBRATION
-    )
+    parameters = tuple(_number(facts["calibration"][name]) for name in CALIBRATION.names or ())
+    calibration = np.array(parameters, CALIBRATION)
     if min(calibration["tail_scale"], calibration["slope"], _number(facts["prior"])) <= 0:
         raise ValueError("a calibration does not rise")
     return NewModel(
@@ -140,11 +131,8 @@ def _depth(facts: dict[str, Any]) -> Depth:
 
 
 def _without_local_path(checkpoint: Checkpoint) -> Checkpoint:
-    return (
-        checkpoint._replace(name=Path(checkpoint.name).name)
-        if Path(checkpoint.name).is_absolute()
-        else checkpoint
-    )
+    path = Path(checkpoint.name)
+    return checkpoint._replace(name=path.name) if path.is_absolute() else checkpoint
 
 
 def _checkpoint(facts: dict[str, Any]) -> Checkpoint:

@@ -99,10 +99,8 @@ def _split_at_tabs(line: str) -> list[str]:
 def headings(cells: Sequence[str], known: Mapping[str, Sequence[str]]) -> dict[str, int]:
     """Map each field to the column with one of its `known` headings, preferring the earlier headings."""
     plain = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
-    columns = {
-        field: [plain.index(name) for name in names if name in plain] for field, names in known.items()
-    }
-    return {field: found[0] for field, found in columns.items() if found}
+    present = {field: [name for name in names if name in plain] for field, names in known.items()}
+    return {field: plain.index(names[0]) for field, names in present.items() if names}
 
 
 def require_within(path: Path, line: int, cells: Sequence[str], header: Sequence[str]) -> None:

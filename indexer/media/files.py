@@ -114,11 +114,10 @@ class Media:
         keys_only, is_steady = sampling.frames == "keyframes", len(starts) > 1
         frames = _frames(self._file, start_s, end_s, keys_only, is_steady, self._override, reach)
         with _decoding(self._file), closing(frames):
-            chosen = (
-                at_times(frames, times_s, max_pixels)
-                if times_s
-                else sample(frames, sampling, chunk, max_pixels)
-            )
+            if times_s:
+                chosen = at_times(frames, times_s, max_pixels)
+            else:
+                chosen = sample(frames, sampling, chunk, max_pixels)
             for taken in chosen:
                 if last:
                     yield last

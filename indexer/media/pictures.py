@@ -62,9 +62,8 @@ class Picture(NamedTuple):
         if factor <= 1:
             return self
         larger = round(width * factor), round(height * factor)
-        return Picture(
-            np.asarray(Image.fromarray(self.pixels).resize(larger, Image.Resampling.BICUBIC)), self.size
-        )
+        resized = Image.fromarray(self.pixels).resize(larger, Image.Resampling.BICUBIC)
+        return Picture(np.asarray(resized), self.size)
 
 
 def _working_area(width: int, height: int, pixels: int) -> float:

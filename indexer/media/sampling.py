@@ -48,9 +48,8 @@ def sample(
     frames: Iterable[DecodedFrame], sampling: Sampling, chunk: int, max_pixels: int
 ) -> Iterator[Sample]:
     """Yield the frames that are due. One that looks like the last sample only extends that sample."""
-    is_due = (
-        _Shots(sampling.longest_gap_s) if sampling.frames == "shots" else _by_clock(sampling.frames, chunk)
-    )
+    mode = sampling.frames
+    is_due = _Shots(sampling.longest_gap_s) if mode == "shots" else _by_clock(mode, chunk)
     held: tuple[float, Picture, Ints] | None = None
     for frame in frames:
         if is_due(frame):

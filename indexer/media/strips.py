@@ -34,9 +34,8 @@ def shrink_to_rgb(
     narrowed = Image.new("RGB", (size[0], image.height))
     for top, strip in _strips(image):
         rgb = _to_rgb(strip, levels)
-        narrowed.paste(
-            rgb.resize((size[0], rgb.height), Image.Resampling.BOX, (0, 0, width, rgb.height)), (0, top)
-        )
+        rgb = rgb.resize((size[0], rgb.height), Image.Resampling.BOX, (0, 0, width, rgb.height))
+        narrowed.paste(rgb, (0, top))
     return narrowed.resize(size, Image.Resampling.BOX, (0, 0, size[0], height))
 
 

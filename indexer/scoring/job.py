@@ -46,9 +46,8 @@ class Job:
         if false_alarms is not None:
             thresholds = score_at_rate(versions, false_alarms)
         else:
-            thresholds = score_at_confidence(
-                versions, versions["floor"] if min_confidence is None else min_confidence
-            )
+            confidences = versions["floor"] if min_confidence is None else min_confidence
+            thresholds = score_at_confidence(versions, confidences)
         return cls(settings, versions, thresholds, min_confidence, false_alarms)
 
     @property

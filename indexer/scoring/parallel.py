@@ -75,9 +75,8 @@ class JobReference(NamedTuple):
                     "workers elsewhere cannot reach the embedded store; set SIGHTDB_DATABASE_URL too"
                 )
             parts: Any = psycopg.conninfo.conninfo_to_dict(database.address())
-            url = psycopg.conninfo.make_conninfo(
-                **{key: value for key, value in parts.items() if "password" not in key}
-            )
+            public = {key: value for key, value in parts.items() if "password" not in key}
+            url = psycopg.conninfo.make_conninfo(**public)
         job_fields = job.settings, as_ranges(job.versions["id"]), job.min_confidence, job.false_alarms
         return cls(uuid.uuid4().hex, home, url, database.identity(), version("sightdb"), *job_fields)
 

@@ -45,12 +45,9 @@ def _for_precision(database: Database, versions: Records, precision: float) -> F
     """Return the confidence at which each version meets a precision, or 1 if it never has."""
     with database.transaction() as connection:
         wanted = confidences_for(connection, versions["id"].tolist(), precision)
-        names = catalog.class_names(
-            connection, versions["class_id"][[confidence is None for confidence in wanted]]
-        )
+        falls_short = [confidence is None for confidence in wanted]
+        names = catalog.class_names(connection, versions["class_id"][falls_short])
     if names:
-        log.warning(
-            "Not this precise when last measured, and so left out: %s",
-            shorten(", ".join(sorted(names.values())), 200),
-        )
+        listed = shorten(", ".join(sorted(names.values())), 200)
+        log.warning("Not this precise when last measured, and so left out: %s", listed)
     return np.array([1 if confidence is None else confidence for confidence in wanted], np.float64)

@@ -1,6 +1,7 @@
 """Works out how one sweep scores a file, from the file's plan and the options that were given."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -46,13 +47,12 @@ class Planner:
         """Return the scopes of a photo and of a video, for each plan that the sweep leaves as it is."""
         with self._database.transaction() as connection:
             plan_ids = [None, *connection.scalars(select(schema.plan.c.id))]
-        return {
-            (plan_id or 0, is_video): [group.scope for group in self.groups(plan_id, is_video)]
-            for plan_id in plan_ids
-            for is_video in (False, True)
-            for old, new in [self._plans(plan_id, is_video)]
-            if old == new
-        }
+        scopes = {}
+        for plan_id, is_video in itertools.product(plan_ids, (False, True)):
+            old, new = self._plans(plan_id, is_video)
+            if old == new:
+                scopes[plan_id or 0, is_video] = [group.scope for group in self.groups(plan_id, is_video)]
+        return scopes
 
     def _old_and_new(self, plan_id: int | None, is_video: bool) -> tuple[Plan, Plan]:
         with self._database.transaction() as connection:
@@ -93,8 +93,6 @@ class Planner:
     def due(self, plan_id: int | None, known: StoredContent, chunk: int) -> list[VersionGroup]:
         """Return the work that a chunk still needs."""
         is_video = bool(known.content.chunk_starts)
-        groups = enumerate(self.groups(plan_id, is_video))
-        left = (
-            self.lacking(plan_id, is_video, n, known.scored_by(chunk, group.scope)) for n, group in groups
-        )
+        scored = (known.scored_by(chunk, group.scope) for group in self.groups(plan_id, is_video))
+        left = (self.lacking(plan_id, is_video, number, versions) for number, versions in enumerate(scored))
         return [group for group in left if group]

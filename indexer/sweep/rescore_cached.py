@@ -68,11 +68,8 @@ def _rescored(
             stored = [*kept_windows.load(connection, keys, checkpoint_ids, group.settings.max_pixels)]
         inputs = [FrameInput(frame.size, None, frame.windows) for _, frames in stored for frame in frames]
         found = iter(scorer.score_all(inputs, group.wanted) if inputs else [])
-        yield [
-            ScoredChunk(
-                *chunks[first + index],
-                group.scope,
-                [ScoredFrame(f.time_s, None, f.size, next(found)) for f in frames],
-            )
-            for index, frames in stored
-        ]
+        scored = []
+        for index, frames in stored:
+            results = [ScoredFrame(frame.time_s, None, frame.size, next(found)) for frame in frames]
+            scored.append(ScoredChunk(*chunks[first + index], group.scope, results))
+        yield scored

@@ -61,28 +61,20 @@ def sweep(
     """Bring the files under the request's roots, or all known ones, up to date with the job's versions."""
     with database.transaction() as connection:
         settings_id = runs.settings_id(connection, job.identity)
-        collection_id = (
-            intern(connection, schema.collection, name=request.collection) if request.collection else None
-        )
-        manifest_ids = {
-            root: sources.manifest_id(connection, root) for root in request.roots if is_manifest(root)
-        }
+        name, manifests = request.collection, filter(is_manifest, request.roots)
+        collection_id = intern(connection, schema.collection, name=name) if name else None
+        manifest_ids = {root: sources.manifest_id(connection, root) for root in manifests}
         globs = {**sources.excludes(connection)}
     if request.excludes is not None:
         globs |= {root: [*request.excludes] for root in request.roots}
-    walk = Walk(
-        request.roots,
-        database.home,
-        {top: patterns for top, patterns in globs.items() if patterns},
-        manifest_ids,
-    )
+    globs = {top: patterns for top, patterns in globs.items() if patterns}
+    walk = Walk(request.roots, database.home, globs, manifest_ids)
     report = SweepReport()
     snapshots.complete(database)
 
     with database.session() as session:
-        survey = Survey(
-            session, _storable(walk if walk.roots else walk.again(files.known_files(database)), report)
-        )
+        walked = walk if walk.roots else walk.again(files.known_files(database))
+        survey = Survey(session, _storable(walked, report))
         if path := survey.path_with_conflicting_columns():
             log.warning("Some files are listed twice with different columns, and get the last: %s", path)
         survey.list_sources(walk.sources)
@@ -98,10 +90,8 @@ def sweep(
 
         def finish() -> None:
             if count := sources.drop_unlisted(session, [*manifest_ids.values()], walk.left_out):
-                log.warning(
-                    "Indexed files that are no longer listed or are excluded, and leave the results: %d",
-                    count,
-                )
+                message = "Indexed files that are no longer listed or are excluded, and leave the results: %d"
+                log.warning(message, count)
             departures.note_departures(database, walk, survey, collection_id)
 
         if not pending:
@@ -112,9 +102,8 @@ def sweep(
         with runs.recorded(database, schema.sweep, facts, lambda: asdict(report)) as run:
             from sightdb.indexer.scoring.parallel import map_with_scorer
 
-            task = functools.partial(
-                index_items, options=SweepOptions(request.change, collection_id, request.timeout_s)
-            )
+            options = SweepOptions(request.change, collection_id, request.timeout_s)
+            task = functools.partial(index_items, options=options)
             backlog, progress = Backlog(survey.pending(), pending), run.with_heartbeat(progress)
             progress(0, pending)
             for items, result in map_with_scorer(database, job, workers, task, backlog, backlog.most_tasks()):
@@ -158,10 +147,8 @@ def _storable(walked: Iterable[WalkedFile], report: SweepReport) -> Iterator[Wal
 def _count(counts: Counter[str], report: SweepReport) -> int:
     """Count the files that need no work in the report, and return the number of the others."""
     report.unchanged = counts["unchanged"] + counts["unreadable"]
-    if counts["unreadable"]:
-        log.warning(
-            "Unchanged files that are still unreadable: %d; `sightdb status` says why.", counts["unreadable"]
-        )
+    if unreadable := counts["unreadable"]:
+        log.warning("Unchanged files that are still unreadable: %d; `sightdb status` says why.", unreadable)
     if counts["absent"]:
         log.warning("Listed files that are gone, and leave the results: %d", counts["absent"])
     return counts["pending"]

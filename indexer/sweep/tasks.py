@@ -127,9 +127,8 @@ class _Batch:
         except DiedError as death:
             if death.hung:
                 task = "decoding" if self._is_decoding else "reading"
-                return Failure(
-                    f"{task} it made no progress for {self._options.timeout_s:g} s", self._is_decoding
-                )
+                cause = f"{task} it made no progress for {self._options.timeout_s:g} s"
+                return Failure(cause, lasting=self._is_decoding)
             if not is_last:
                 return self.attempt(item, is_last=True)
             return Failure(f"it crashed the decoder ({death})", not death.killed)
@@ -208,7 +207,6 @@ class _Batch:
             inputs = [FrameInput(sample.picture.size, sample.picture) for sample in samples]
             results = scorer.score_all(inputs, group.wanted)
             for sample, frames, frame, found in zip(samples, targets, inputs, results, strict=True):
-                windows = [
-                    CachedWindows(key, group.settings.max_pixels, data) for key, data in frame.kept.items()
-                ]
+                max_pixels = group.settings.max_pixels
+                windows = [CachedWindows(key, max_pixels, data) for key, data in frame.kept.items()]
                 frames.append(ScoredFrame(sample.time_s, sample.end_s, frame.size, found, windows))

@@ -31,11 +31,8 @@ def new_model(
     crops: Sequence[Crop],
 ) -> NewModel:
     """Wrap a trained model for registration, moving its CALIBRATION record to the recipe's prior."""
-    in_dataset = (
-        examples.objects / (len(training_set.training) + len(training_set.held_out))
-        if examples.objects
-        else PRIOR
-    )
+    pictures = len(training_set.training) + len(training_set.held_out)
+    in_dataset = examples.objects / pictures if examples.objects else PRIOR
     prior = in_dataset if recipe.prior == "dataset" else recipe.prior or PRIOR
     log_odds = calibration["log_odds"] + np.log(prior / PRIOR)
     calibration = _with_odds(calibration, log_odds, calibration["slope"])
@@ -59,12 +56,10 @@ def fit_to_held_out(
     # Where every picture shows the class and has no box, no detection can be wrong.
     can_be_wrong = training_set.boxed or ranking.objects < ranking.pictures
     if can_be_wrong:
-        counted = ranking.matches[outcomes != IGNORED]
+        counted = outcomes != IGNORED
         commonness = ranking.objects / ranking.pictures / new.prior
-        rarities = rarity(trial, counted["score"])
-        odds = fit_odds(
-            new.calibration, rarities, counted["outcome"] == TRUE_POSITIVE, ranking.pictures, commonness
-        )
+        rarities = rarity(trial, scores[counted])
+        odds = fit_odds(new.calibration, rarities, is_hit[counted], ranking.pictures, commonness)
     confidences = confidence(_with_odds(trial, *odds), scores)
     new = new._replace(recall=float((confidences[is_hit] >= SHOWN_CONFIDENCE).sum() / ranking.objects))
     if ranking.objects >= _FEWEST_TO_FLAG:
@@ -83,12 +78,10 @@ def fit_to_held_out(
         ranking.score(confidences),
     )
     method = f"{new.method}, and {ranking.objects} held-out objects"
-    return new._replace(
-        calibration=_with_odds(new.calibration, *odds), method=method, evaluations=[evaluation]
-    )
+    calibration = _with_odds(new.calibration, *odds)
+    return new._replace(calibration=calibration, method=method, evaluations=[evaluation])
 
 
 def _with_odds(calibration: Records, log_odds: float, slope: float | Records) -> Records:
-    return np.array(
-        (calibration["tail_score"], calibration["tail_scale"], log_odds, slope), calibration.dtype
-    )
+    tail = calibration["tail_score"], calibration["tail_scale"]
+    return np.array((*tail, log_odds, slope), calibration.dtype)

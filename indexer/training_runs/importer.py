@@ -22,19 +22,16 @@ def import_models(
     database: Database, paths: Sequence[Path], name: str | None, replace: bool
 ) -> list[ClassInfo]:
     """Register the classes of all the files, or none if one fails, and return them."""
-    models = [
-        new
-        for path in paths
-        for new in (packs.read_pack(path) if packs.is_pack(path) else [read_class(path)])
-    ]
+    models = []
+    for path in paths:
+        models += packs.read_pack(path) if packs.is_pack(path) else [read_class(path)]
     if not models or (name is not None and len(models) > 1):
         raise SightdbError("give one or more classes to import, and exactly one if you name it")
     models = models if name is None else [models[0]._replace(name=name)]
     with database.transaction() as connection:
         mids = link_by_name(connection, [new.name for new in models if not new.mid])
-        registry.register(
-            connection, [new._replace(mid=new.mid or mids.get(new.name)) for new in models], replace
-        )
+        models = [new._replace(mid=new.mid or mids.get(new.name)) for new in models]
+        registry.register(connection, models, replace)
         registered = catalog.describe(connection, catalog.class_ids(connection, [new.name for new in models]))
     warn_of_flags(registered)
     return registered

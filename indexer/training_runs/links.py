@@ -20,10 +20,8 @@ def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]
     new = set(names) - set(catalog.existing(connection, [checked(name, "class") for name in names]))
     found = entities.mids_by_name(connection, [name for name in names if name in new])
     for name, mids in [item for item in found.items() if len(item[1]) > 1][:_MAX_WARNINGS]:
-        log.warning(
-            "%s; choose with `sightdb class link NAME MID`",
-            entities.describe_namesakes(connection, name, mids),
-        )
+        choices = entities.describe_namesakes(connection, name, mids)
+        log.warning("%s; choose with `sightdb class link NAME MID`", choices)
     return {name: mids[0] for name, mids in found.items() if len(mids) == 1}
 
 

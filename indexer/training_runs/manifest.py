@@ -39,11 +39,8 @@ def read_manifest(path: Path) -> list[NewClass]:
     header, rows = _header(path)
     columns = tables.headings(header, _HEADINGS)
     entries, fields = [*tables.records(path, rows, header, columns)], box_fields(header)
-    used = {
-        column
-        for field, column in columns.items()
-        if field in (*fields, *SIZE_FIELDS) or field not in BOX_HEADINGS
-    }
+    unread = BOX_HEADINGS.keys() - {*fields, *SIZE_FIELDS}
+    used = {column for field, column in columns.items() if field not in unread}
     if unused := [heading for column, heading in enumerate(header) if heading and column not in used]:
         log.warning("%s: these columns are not used: %s", path, ", ".join(unused))
     boxed = {line: row for line, row in entries if any(map(row.get, fields))}
@@ -54,21 +51,12 @@ def read_manifest(path: Path) -> list[NewClass]:
             raise UnreadableFileError(path, f"line {line} needs a name or a MID")
         if line in boxes and not row.get("images"):
             raise UnreadableFileError(path, f"line {line} has a box but no picture; name its column `images`")
-        paths = {
-            name: path.parent / os.path.expanduser(row[name].replace("\\", "/"))
-            for name in _PATHS
-            if row.get(name)
-        }
-        classes.append(
-            NewClass(
-                row.get("name", ""),
-                label=row.get("label") or None,
-                mid=row.get("mid") or None,
-                words=[row["words"]] if row.get("words") else (),
-                box=_in_pixels(paths["images"], *boxes[line]) if line in boxes else None,
-                **paths,
-            )
-        )
+        texts = {field: row[field].replace("\\", "/") for field in _PATHS if row.get(field)}
+        paths = {field: path.parent / os.path.expanduser(text) for field, text in texts.items()}
+        box = _in_pixels(paths["images"], *boxes[line]) if line in boxes else None
+        label, mid = row.get("label") or None, row.get("mid") or None
+        words = [row["words"]] if row.get("words") else ()
+        classes.append(NewClass(row.get("name", ""), label=label, mid=mid, words=words, box=box, **paths))
     if not classes:
         raise UnreadableFileError(path, "it lists no classes")
     return classes

@@ -37,9 +37,8 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
         lineage = stored.lineage(connection, class_id)
         unrefined = revising.unrefined(connection, class_id, lineage[-1])
         (active,) = catalog.describe(connection, [class_id])
-    _check_marks_without_pixels(
-        snapshots.complete(database, class_id=class_id), active, is_refined=len(lineage) > 1
-    )
+    without_pixels = snapshots.complete(database, class_id=class_id)
+    _check_marks_without_pixels(without_pixels, active, is_refined=len(lineage) > 1)
     engine = engine_class(unrefined.engine)(unrefined.checkpoint)
     refiner = engine.refiner(unrefined)
     with database.read_snapshot() as connection:
@@ -65,18 +64,12 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
 
     training = [sample for sample in samples if not sample.is_held_out]
     held_out = [sample for sample in samples if sample.is_held_out]
-    can_measure = len({sample.is_right for sample in held_out}) == 2 and any(
-        sample.is_right for sample in training
-    )
+    has_both_kinds = len({sample.is_right for sample in held_out}) == 2
+    can_measure = has_both_kinds and any(sample.is_right for sample in training)
     before = ap(engine.model_type.from_buffers(*unrefined.model)) if can_measure else None
     after = ap(learn(training)) if can_measure else None
-    facts = {
-        "recipe": {"effort": "refine"},
-        "dataset": "marks",
-        "classes": 1,
-        "pictures": len(marked),
-        "objects": right,
-    }
+    counts = {"classes": 1, "pictures": len(marked), "objects": right}
+    facts = {"recipe": {"effort": "refine"}, "dataset": "marks", **counts}
     with runs.recorded(database, training_run, facts) as run:
         model = learn(samples)
         new = unrefined._replace(
@@ -86,9 +79,8 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
             locks.stop_writers(connection)
             if stored.lineage(connection, catalog.class_ids(connection, [name])[0]) != lineage:
                 raise SightdbError(f"{name!r} was replaced meanwhile; refine it again")
-            registry.register(
-                connection, [new._replace(training_run_id=run.id, refined_from=lineage[0])], True
-            )
+            new = new._replace(training_run_id=run.id, refined_from=lineage[0])
+            registry.register(connection, [new], True)
             (info,) = catalog.describe(connection, [class_id])
         run.note("done")
     return Refinement(info, right, len(samples) - right, len(held_out) if can_measure else 0, before, after)

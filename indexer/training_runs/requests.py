@@ -40,9 +40,8 @@ def for_dataset(
     spellings = labels_in(dataset.pictures)
     mids = {label: mid for label in spellings if (mid := as_mid(label))}
     known = entities.names_of(connection, [*mids.values()])
-    names = {
-        label: checked(known.get(mids.get(label, ""), name), "class") for label, name in spellings.items()
-    }
+    names = {label: known.get(mids.get(label, ""), name) for label, name in spellings.items()}
+    names = {label: checked(name, "class") for label, name in names.items()}
     linked = link_by_name(connection, [name for label, name in names.items() if label not in mids])
     mids |= {folded(name): mid for name, mid in linked.items()}
     unique = _unique_names(connection, [(name, mids.get(label)) for label, name in names.items()])
@@ -62,9 +61,8 @@ def for_classes(
 ) -> list[TrainingSet]:
     """Return a training set for each class. Requests with the same name and MID are one class."""
     mids = [new.mid and resolve_entity(connection, new.mid) for new in classes]
-    known = entities.names_of(
-        connection, [mid for new, mid in zip(classes, mids, strict=True) if mid and not new.name]
-    )
+    nameless = [mid for new, mid in zip(classes, mids, strict=True) if mid and not new.name]
+    known = entities.names_of(connection, nameless)
     merged = defaultdict[tuple[str, str | None], list[NewClass]](list)
     for new, mid in zip(classes, mids, strict=True):
         name = checked(new.name or known.get(mid or "") or mid or "", "class")
@@ -81,17 +79,15 @@ def for_classes(
             if as_mid(first.name) and not words:
                 raise SightdbError(f"no loaded entity gives {first.name} a name; see `sightdb entities load`")
             words = words or [first.name, *aliases.get(mid or "", [])][:_MAX_PROMPTS]
-            examples = ClassExamples(
-                name, mid, folded(first.name), [], [], [*dict.fromkeys(map(folded, words))]
-            )
+            prompts = [*dict.fromkeys(map(folded, words))]
+            examples = ClassExamples(name, mid, folded(first.name), [], [], prompts)
             training_sets.append(TrainingSet("words", "all", False, [], [], [examples]))
             continue
         if words and not takes_words:
             raise SightdbError(f"words for {name!r} need --engine neural")
         source = as_text(Path(first.annotations or first.images or "").resolve())
-        training_set = make_training_set(
-            source, sources.pictures_of(entries), [(name, mid, folded(first.name))], recipe
-        )
+        dataset = sources.pictures_of(entries)
+        training_set = make_training_set(source, dataset, [(name, mid, folded(first.name))], recipe)
         training_sets.append(training_set._replace(classes=[training_set.classes[0]._replace(words=words)]))
     return training_sets
 
@@ -100,12 +96,11 @@ def _unique_names(connection: Connection, classes: Sequence[tuple[str, str | Non
     """Append the MID to each name that another entity's class has, here or in the store."""
     counts = Counter(folded(name) for name, _ in classes)
     stored = catalog.existing(connection, [name for name, mid in classes if mid])
-    return [
-        f"{name} ({mid})"
-        if mid and (counts[folded(name)] > 1 or stored.get(name) not in (None, mid))
-        else name
-        for name, mid in classes
-    ]
+    names = []
+    for name, mid in classes:
+        is_shared = counts[folded(name)] > 1 or stored.get(name) not in (None, mid)
+        names.append(f"{name} ({mid})" if mid and is_shared else name)
+    return names
 
 
 def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> list[NewClass]:
@@ -118,9 +113,8 @@ def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> li
     names = {
         mid: " ".join(name.split())[:_LONGEST_NAME] for mid, name in sorted(names.items()) if name.strip()
     }
-    taken = catalog.existing(
-        connection, [*names.values(), *(f"{name} ({mid})" for mid, name in names.items())]
-    )
+    with_mids = [f"{name} ({mid})" for mid, name in names.items()]
+    taken = catalog.existing(connection, [*names.values(), *with_mids])
     aliases, classes = entities.aliases_of(connection, [*names]), []
     for mid, name in names.items():
         unique = f"{name} ({mid})" if name in taken else name

@@ -1,7 +1,6 @@
 """Runs training: registers classes as they are finished, and records how the run went."""
 
 import hashlib
-import itertools
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -66,17 +65,12 @@ def train(
             for note in batch.notes[: max(0, _MAX_WARNINGS - note_count)]:
                 log.warning("Training %s", note)
             failed, note_count = failed | batch.failed, note_count + len(batch.notes)
-            if batch.models:
+            if models := [new._replace(training_digest=digests[new.name], **origin) for new in batch.models]:
                 with database.transaction() as connection:
-                    models = [
-                        new._replace(training_digest=digests[new.name], **origin) for new in batch.models
-                    ]
                     registry.register(connection, models, replace)
         if note_count > _MAX_WARNINGS:
             log.warning("Training skipped %d more boxes or pictures.", note_count - _MAX_WARNINGS)
-        causes = "; ".join(
-            f"cannot train {name!r}: {cause}" for name, cause in itertools.islice(failed.items(), 3)
-        )
+        causes = "; ".join(f"cannot train {name!r}: {cause}" for name, cause in [*failed.items()][:3])
         if len(failed) == len(names):
             raise SightdbError(causes)
         run.note("failed" if failed else "done", causes or None)

@@ -62,10 +62,9 @@ class Sources:
         )
 
     def _examples(self, new: NewClass, name: str) -> Dataset:
-        images, annotations = key = (
-            Path(new.images) if new.images else None,
-            Path(new.annotations) if new.annotations else None,
-        )
+        images = Path(new.images) if new.images else None
+        annotations = Path(new.annotations) if new.annotations else None
+        key = images, annotations
         if not (path := annotations or images):
             raise SightdbError(
                 f"the class {name!r} needs example pictures; give --images, or --engine neural"
@@ -84,9 +83,8 @@ class Sources:
             if not formats:
                 for other in with_suffix(files, [".json", ".xml"])[:1]:
                     log.warning("%s is not %s, so the boxes are guessed.", other, datasets.BOX_FORMATS)
-                return Dataset(
-                    "all", [whole(picture, name) for picture in self._pictures_at(path)], boxed=False
-                )
+                pictures = [whole(picture, name) for picture in self._pictures_at(path)]
+                return Dataset("all", pictures, boxed=False)
             dataset = datasets.first_of(path, formats, TO_TRAIN)
             by_label = defaultdict(list)
             for entry in dataset.pictures:
@@ -109,7 +107,7 @@ class Sources:
             entry.only([i for i, other in enumerate(entry.names) if folded(other) == label], name)
             for entry in pictures
         ]
-        if not any((entry.kinds == PLAIN).any() for entry in relabelled):
+        if not any(entry.plain_names for entry in relabelled):
             raise SightdbError(f"all that {path} labels {chosen!r} is difficult or a crowd")
         return dataset._replace(pictures=relabelled)
 

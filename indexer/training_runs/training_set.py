@@ -69,12 +69,7 @@ class TrainingSet(NamedTuple):
 
 def labels_in(pictures: Sequence[Labelled]) -> dict[str, str]:
     """Map each case-folded label that has an object to train on to its commonest spelling."""
-    counts = Counter(
-        name
-        for entry in pictures
-        for name, kind in zip(entry.names, entry.kinds, strict=True)
-        if kind == PLAIN
-    )
+    counts = Counter(name for entry in pictures for name in entry.plain_names)
     return dict(sorted({folded(name): name for name, _ in counts.most_common()[::-1]}.items()))
 
 
@@ -83,11 +78,8 @@ def make_training_set(
 ) -> TrainingSet:
     """Hold out part of a dataset, and group it by class. `classes` has (name, MID, folded label)."""
     training, held_out = _hold_out(dataset.pictures, recipe)
-    training_of, held_out_of = _by_label(training), _by_label(held_out)
-    examples = [
-        ClassExamples(name, mid, label, training_of[label], held_out_of[label])
-        for name, mid, label in classes
-    ]
+    trained, held = _by_label(training), _by_label(held_out)
+    examples = [ClassExamples(name, mid, label, trained[label], held[label]) for name, mid, label in classes]
     return TrainingSet(source, dataset.split, dataset.boxed, training, held_out, examples)
 
 

@@ -1,6 +1,6 @@
 """Notices a change in the undocumented parts of libraries that the indexer relies on.
 
-PyAV's side data is covered by the tests of rotated videos, and Dask's errors by those of a lost scheduler.
+PyAV's side data is covered by the tests of turned videos. Importing `cluster.py` checks the names from Dask.
 """
 
 import os

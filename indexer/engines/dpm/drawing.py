@@ -27,14 +27,13 @@ def draw_filters(component: Component) -> list[Image.Image]:
 
 def _strokes(weights: Floats, peers: Floats, cell_px: int) -> Image.Image:
     """Draw a stroke for each rewarded edge in each cell, as bright as its weight among `peers`."""
-    strengths, peer_strengths = (
-        (hog[..., :9] + hog[..., 9:18] + hog[..., 18:27]).clip(0) for hog in (weights, peers)
-    )
+    # The two signed channels of each orientation are added to its unsigned one.
+    sums = (hog[..., :9] + hog[..., 9:18] + hog[..., 18:27] for hog in (weights, peers))
+    strengths, peer_strengths = (total.clip(0) for total in sums)
     angles = np.radians(20 * np.arange(9))[:, None, None]
     y, x = np.mgrid[:cell_px, :cell_px] - (cell_px - 1) / 2
-    strokes = (1.2 - np.abs(x * np.cos(angles) + y * np.sin(angles))).clip(0, 1) * (
-        np.hypot(x, y) < cell_px / 2
-    )
+    strokes = (1.2 - np.abs(x * np.cos(angles) + y * np.sin(angles))).clip(0, 1)
+    strokes *= np.hypot(x, y) < cell_px / 2
     cells = (strengths[..., None, None] * strokes).max(axis=2) / (np.percentile(peer_strengths, 99.5) or 1)
     pixels = cells.swapaxes(1, 2).reshape(len(weights) * cell_px, -1).clip(0, 1) * 255
     return Image.fromarray(pixels.astype(np.uint8))

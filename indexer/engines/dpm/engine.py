@@ -136,6 +136,5 @@ def _unverified(classes: LoadedModels, scene: Scene, thresholds: Floats, each: M
         found.append(voted)
         first += proposer.models.size
     is_unknown = np.concatenate([proposer.labels < 0 for proposer in proposers])
-    return np.concatenate(
-        [*found, detect_in(scene, proposers, np.where(is_unknown, thresholds, np.inf), each)]
-    )
+    searched = detect_in(scene, proposers, np.where(is_unknown, thresholds, np.inf), each)
+    return np.concatenate([*found, searched])

@@ -60,11 +60,9 @@ def prepare(examples: ClassExamples, boxed: bool, recipe: Recipe, each: Map = ma
     """Read a class's pictures, choose its components' shapes, and compute each example's views."""
     effort, rng, notes = EFFORTS[recipe.effort], examples.rng(recipe, 0), list[str]()
     max_pictures = effort.max_pictures if boxed else _MAX_UNBOXED
-    pictures = len(examples.training) + len(examples.held_out)
-    fraction = min(1, max_pictures / pictures, effort.max_objects / examples.objects)
-    groups = [
-        group[: int(np.ceil(fraction * len(group)))] for group in (examples.training, examples.held_out)
-    ]
+    groups = [examples.training, examples.held_out]
+    fraction = min(1, max_pictures / sum(map(len, groups)), effort.max_objects / examples.objects)
+    groups = [group[: int(np.ceil(fraction * len(group)))] for group in groups]
     read = _boxed(groups, recipe, each, notes) if boxed else _unboxed(groups, recipe, each, notes, rng)
     names = [name for group in read for name, _ in group]
     training, held_out = ([example for _, example in group] for group in read)
@@ -104,18 +102,16 @@ def _boxed(groups: list[list[Labelled]], recipe: Recipe, each: Map, notes: list[
             picture = read_picture(entry.path, recipe.max_pixels)
         except UnreadableFileError as error:
             return [], [f"skipped {error}"]
-        labels = entry.boxes(picture.size)
-        boxes = labels.clip(0, picture.size * 2) / picture.to_original
-        sides = boxes[:, 2:] - boxes[:, :2]
-        usable = (sides.max(axis=1) >= _TINY_PX) & (sides.min(axis=1) >= 1)
-        names = np.array(
-            [f"the box {box.round().astype(int).tolist()} in {entry.path}" for box in labels], object
-        )
-        cuts = [
-            (name, crop_example(picture.pixels, box))
-            for name, box in zip(names[usable], boxes[usable], strict=True)
-        ]
-        return cuts, [f"skipped {name}: it is too small or outside" for name in names[~usable]]
+        cuts, skipped = [], []
+        for original in entry.boxes(picture.size):
+            name = f"the box {original.round().astype(int).tolist()} in {entry.path}"
+            box = original.clip(0, picture.size * 2) / picture.to_original
+            sides = box[2:] - box[:2]
+            if sides.max() >= _TINY_PX and sides.min() >= 1:
+                cuts.append((name, crop_example(picture.pixels, box)))
+            else:
+                skipped.append(f"skipped {name}: it is too small or outside")
+        return cuts, skipped
 
     read = [[*each(examples, pictures)] for pictures in groups]
     notes += [note for group in read for _, skipped in group for note in skipped]
@@ -139,9 +135,7 @@ def _unboxed(
     )
     pictures = training | held_out
     boxes = bootstrap([*pictures.values()], len(training), rng)
-    examples = [
-        (name, crop_example(image, box)) for (name, image), box in zip(pictures.items(), boxes, strict=True)
-    ]
+    examples = [*zip(pictures, map(crop_example, pictures.values(), boxes), strict=True)]
     return [examples[: len(training)], examples[len(training) :]]
 
 

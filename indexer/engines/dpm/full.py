@@ -63,10 +63,8 @@ def rounds(training_set: TrainingSet) -> list[Round]:
     sweeps: list[tuple[list[Labelled], Any]] = [(next_pictures(size), "one grid") for size in sizes[:-1]]
     sweeps += [(next_pictures(sizes[-1]), "all grids"), (next_pictures(rest), "nothing")]
     if training_set.held_out:
-        sweeps += [
-            (training_set.held_out[:_MOST_PICTURES], "held out"),
-            (next_pictures(_LAST_PICTURES), "nothing"),
-        ]
+        sweeps.append((training_set.held_out[:_MOST_PICTURES], "held out"))
+        sweeps.append((next_pictures(_LAST_PICTURES), "nothing"))
     most, planned = int(np.clip(1000 // len(training_set.classes), 4, 50)), []
     for number, (real, aligns) in enumerate(sweeps):
         pictures: list[Labelled | int] = [*real, _FIRST_CLUTTER + 2 * number, _FIRST_CLUTTER + 2 * number + 1]
@@ -163,9 +161,8 @@ def _fit(cache: Cache, round_: Round, recipe: Recipe, key: int) -> None:
         most = [_NEGATIVES + _NEGATIVES_AN_EXAMPLE * len(group.cells) // grids for group in positives]
         mined = (cache.get(f"mined-{round_.number}-{key}-{number}") for number in range(len(round_.chunks)))
         new = map(hardest, map(Patches.join, zip(*mined, strict=True)), most)
-        start = start._replace(
-            positives=positives, negatives=[*map(Patches.join, zip(start.negatives, new, strict=True))]
-        )
+        negatives = [*map(Patches.join, zip(start.negatives, new, strict=True))]
+        start = start._replace(positives=positives, negatives=negatives)
         fitted = svm.fit(start, grids, round_.number, recipe.seed)
         fitted = fitted._replace(negatives=[*map(hardest, fitted.negatives, most)])
         cache.put(f"patches-{round_.number + 1}-{key}", fitted)
@@ -182,10 +179,8 @@ def _positives(cache: Cache, key: int, round_: Round, start: svm.SvmState) -> tu
     grids = [round_.number % count] if round_.aligns == "one grid" else range(count)
     held_out = round_.aligns == "held out"
     views = (view for grid in grids for view in cache.get(f"views-{key}-{grid}")[held_out])
-    new = [
-        aligned.patches
-        for aligned in align(start.model, views, svm.may_switch_components(round_.number)).components
-    ]
+    alignment = align(start.model, views, svm.may_switch_components(round_.number))
+    new = [aligned.patches for aligned in alignment.components]
     return [*map(Patches.join, zip(start.positives, new, strict=True))] if held_out else new, len(grids)
 
 
@@ -197,6 +192,5 @@ def _finalise(cache: Cache, key: int, model: list[Component], held_out: bool) ->
 def _result(cache: Cache, last: int, key: int) -> TrainedModel:
     prepared: PreparedExamples = cache.get(f"prepared-{key}")
     trial = cache.get(f"trial-{key}") if cache.has(f"trial-{key}") else None
-    return with_ranked_crops(
-        trial, *_finalise(cache, key, cache.get(f"model-{last}-{key}"), held_out=True), prepared
-    )
+    final, scores = _finalise(cache, key, cache.get(f"model-{last}-{key}"), held_out=True)
+    return with_ranked_crops(trial, final, scores, prepared)

@@ -1,6 +1,7 @@
 """Calibrates trained part models on background, and measures them on their held-out pictures."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -32,9 +33,8 @@ def held_out_chunks(
     limit = _MAX_POSITIVES[recipe.effort]
     paths = {entry.path for examples in classes for entry in examples.held_out[:limit]}
     if paths:
-        paths.update(
-            [entry.path for entry in training_set.held_out if entry.path not in paths][:_MAX_NEGATIVES]
-        )
+        others = [entry.path for entry in training_set.held_out if entry.path not in paths]
+        paths.update(others[:_MAX_NEGATIVES])
     pictures = [entry for entry in training_set.held_out if entry.path in paths]
     return [pictures[first : first + _PICTURES_A_TASK] for first in range(0, len(pictures), _PICTURES_A_TASK)]
 
@@ -64,19 +64,10 @@ def measure(
     tried = {key: trained.trial for key, (_, trained, _) in enumerate(results) if trained.trial}
     trials = dict(zip(tried, calibrated([*tried.values()]), strict=True))
     chunks = held_out_chunks(training_set, [results[key][0] for key in trials], recipe)
-    outcomes = each(functools.partial(_score_chunk, trials, recipe), chunks)
-    read = [
-        (entry, detections)
-        for chunk, found in zip(chunks, outcomes, strict=True)
-        for entry, detections in zip(chunk, found, strict=True)
-        if isinstance(
-            detections, PictureDetections
-        )  # An unreadable picture is reported with the examples, if it has any.
-    ]
+    outcomes = itertools.chain(*each(functools.partial(_score_chunk, trials, recipe), chunks))
     labels = {key: results[key][0].label for key in trials}
-    rankings = rank(
-        [entry for entry, _ in read], [detections for _, detections in read], labels, training_set.boxed
-    )
+    # An unreadable picture is reported with the examples, if it has any.
+    rankings = rank([*itertools.chain(*chunks)], [*outcomes], labels, training_set.boxed)
     method = background.METHOD
     models = [
         new_model(

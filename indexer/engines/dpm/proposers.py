@@ -95,9 +95,8 @@ def _hough(database: Database, versions: Records, settings: Settings) -> tuple[l
 
     def build(segment: Segment, budget: float) -> Proposer:
         voter = voters.setdefault(budget, ForestVoter(forest, settings.hough.prune, budget))
-        return HoughProposer(
-            voter, np.array([*labels, -1])[segment.version_indices], _sketch_proposer(segment, budget)
-        )
+        segment_labels = np.array([*labels, -1])[segment.version_indices]
+        return HoughProposer(voter, segment_labels, _sketch_proposer(segment, budget))
 
     return [_SKETCH], build
 

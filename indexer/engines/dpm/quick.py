@@ -20,14 +20,12 @@ def learn_quickly(
     except NothingToLearnError as error:
         return str(error)
     grids, trial = len(prepared.training), None
-    model, alignment = initial_model(
-        prepared.outlines, [*itertools.chain(*prepared.training)], recipe.parts, recipe.root
-    )
+    views = [*itertools.chain(*prepared.training)]
+    model, alignment = initial_model(prepared.outlines, views, recipe.parts, recipe.root)
     if prepared.held_out[0]:
         trial = finalise(model, alignment.components, grids)
-        alignment = align(
-            model, itertools.chain(*map(list.__add__, prepared.training, prepared.held_out)), free=False
-        )
+        by_grid = map(list.__add__, prepared.training, prepared.held_out)
+        alignment = align(model, itertools.chain(*by_grid), free=False)
         model = [*map(fit_to_mean, model, alignment.components)]
     scores = alignment.scores[: len(prepared.training[0]) + len(prepared.held_out[0])]
     return with_ranked_crops(trial, finalise(model, alignment.components, grids), scores, prepared)

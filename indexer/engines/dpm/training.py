@@ -63,9 +63,8 @@ def _together(home: Path, training_set: TrainingSet, recipe: Recipe, each: Map) 
     else:
         labels = repr([examples.label for examples in training_set.classes]).encode()
         with open_cache(home, hashlib.sha256(training_set.digest(recipe) + labels).digest()) as cache:
-            yield _measured_batch(
-                [training_set], full.learn_fully(training_set, recipe, cache, each), recipe, each
-            )
+            results = full.learn_fully(training_set, recipe, cache, each)
+            yield _measured_batch([training_set], results, recipe, each)
 
 
 def _one_by_one(recipe: Recipe, training_sets: Sequence[TrainingSet], each: Map = map) -> TrainedBatch:
