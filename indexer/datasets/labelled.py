@@ -56,8 +56,8 @@ def labelled(source: Path, picture: Path, objects: Iterable[Object], canvas: Can
     if not np.isfinite(corners).all():
         raise UnreadableFileError(source, f"a box in {picture.name} has an edge that is not a number")
     # A box that was dragged from its far corner has its edges the other way round.
-    corners = np.sort(corners, axis=1).reshape(-1, 4)
-    return Labelled(picture, [*names], corners, np.array(kinds, np.int8), canvas)
+    ordered = np.sort(corners, axis=1).reshape(-1, 4)
+    return Labelled(picture, [*names], ordered, np.array(kinds, np.int8), canvas)
 
 
 def around(polygon: Sequence[float]) -> list[float]:

@@ -64,21 +64,21 @@ def evaluate(
     if not rankings:
         raise SightdbError(f"no picture of these classes in {path} could be read")
 
-    read = next(iter(rankings.values())).pictures
+    pictures_read = next(iter(rankings.values())).pictures
     level, scores, results = "boxes" if dataset.boxed else "pictures", {}, {}
     for version in versions[np.isin(versions["class_id"], [*rankings])]:
         ranking = rankings[version["class_id"]]
         score = ranking.score(confidence(version, ranking.matches["score"]), coco)
         scores[names[version["class_id"]]] = score
         results[int(version["id"])] = EvalResult(
-            as_text(path.resolve()), dataset.split, read, level, job.identity, score
+            as_text(path.resolve()), dataset.split, pictures_read, level, job.identity, score
         )
     if not job.settings.hough.verify:  # It is the forest's AP, and not the models'.
         results.clear()
     with database.transaction() as connection:
         surviving = locks.lock_versions(connection, [*results])
         record_evaluations(connection, [(version_id, results[version_id]) for version_id in surviving])
-    return Evaluation(dataset.split, read, level, dict(sorted(scores.items())))
+    return Evaluation(dataset.split, pictures_read, level, dict(sorted(scores.items())))
 
 
 def _log_split(database: Database, versions: list[int], path: Path, dataset: Dataset) -> None:

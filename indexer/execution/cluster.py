@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-_IN_FLIGHT_A_THREAD = 3
+_IN_FLIGHT_PER_THREAD = 3
 _RECOUNT_SECONDS, _CONNECT_SECONDS = 2, 10
 _LOST = "lost the Dask scheduler; finished work is kept, so run the command again when it is back"
 _CONFIG = {
@@ -72,7 +72,7 @@ class DaskExecutor(Executor):
             if not threads and self._threads < 0:
                 log.warning("The scheduler has no workers; waiting for one to join.")
             self._threads, self._counted = threads, time.monotonic()
-        return _IN_FLIGHT_A_THREAD * max(self._threads, 1)
+        return _IN_FLIGHT_PER_THREAD * max(self._threads, 1)
 
 
 @contextmanager

@@ -34,9 +34,9 @@ class Workers(NamedTuple):
         """Return the same for work that cannot leave this machine."""
         return self if self.scheduler == THREADS else self._replace(scheduler=None)
 
-    def start(self, most_tasks: int) -> AbstractContextManager["Executor"]:
+    def start(self, max_tasks: int) -> AbstractContextManager["Executor"]:
         """Return a context manager that starts an executor, with no more local workers than tasks."""
-        count = max(1, min(most_tasks, self.number or available_cores()))
+        count = max(1, min(max_tasks, self.number or available_cores()))
         if self.scheduler == THREADS:
             return Threads(count)
         from sightdb.indexer.execution import cluster

@@ -26,9 +26,9 @@ from sightdb.store.catalog.registry import Checkpoint, NewModel
 FORMAT = 1
 
 _INDEX = "sightdb-pack.json"
-_MOST_BYTES = 1 << 26
+_MAX_BYTES = 1 << 26
 """The limit for one member of the ZIP file. No class comes near it."""
-_MOST_GROWTH = 200
+_MAX_GROWTH = 200
 """How much larger than the file its members may be."""
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
 _FACTS = ("name", "mid", "method", "prior", "source", "flag", "recall")
@@ -77,7 +77,7 @@ def read_pack(path: Path) -> list[NewModel]:
     try:
         with zipfile.ZipFile(path) as pack:
             sizes = [member.file_size for member in pack.infolist()]
-            if max(sizes, default=0) > _MOST_BYTES or sum(sizes) > _MOST_GROWTH * path.stat().st_size:
+            if max(sizes, default=0) > _MAX_BYTES or sum(sizes) > _MAX_GROWTH * path.stat().st_size:
                 raise ValueError("it would unpack to too much")
             index = json.loads(pack.read(_INDEX))
             if index["format"] > FORMAT:

@@ -29,7 +29,7 @@ EXTENSIONS = {
     *(".avif", ".avifs", ".heic", ".heif", ".hif", ".jp2", ".ppm", ".pgm", ".pbm"),
 }
 NOT_A_PICTURE = "not a picture that sightdb can read"
-_MOST_ENLARGED = 2
+_MAX_ENLARGEMENT = 2
 _ORIENTATION_TAG = 0x0112
 _PANORAMA_ASPECT = 2.5
 _MAX_PANORAMA_PIXELS = 5_000_000
@@ -58,7 +58,7 @@ class Picture(NamedTuple):
     def at_least(self, min_pixels: int) -> "Picture":
         """Return the picture enlarged toward that area, but to no more than twice its sides."""
         height, width, _ = self.pixels.shape
-        factor = min((_working_area(width, height, min_pixels) / (width * height)) ** 0.5, _MOST_ENLARGED)
+        factor = min((_working_area(width, height, min_pixels) / (width * height)) ** 0.5, _MAX_ENLARGEMENT)
         if factor <= 1:
             return self
         larger = round(width * factor), round(height * factor)

@@ -38,7 +38,7 @@ _OPTIONS = {
     "protocol_whitelist": "none",
 }
 _JUMP_BACK_S, _JUMP_AHEAD_S = 0.5, 10
-_MOST_HELD_BYTES = 64 << 20
+_MAX_HELD_BYTES = 64 << 20
 _NO_VIDEO = "not a picture or a video that sightdb can read"
 _STILLS = Disposition.timed_thumbnails | Disposition.still_image
 _MISSING_S = 0.5
@@ -230,7 +230,7 @@ class Video:
                 if packet.is_keyframe and not is_late:
                     held, size, has_key = [], 0, True
                 held.append(packet)
-                if is_late or (size := size + packet.size) > _MOST_HELD_BYTES:
+                if is_late or (size := size + packet.size) > _MAX_HELD_BYTES:
                     break
             if has_key:
                 yield from held

@@ -36,10 +36,10 @@ def map_with_scorer(
     workers: Workers,
     task: Callable[[Database, Scorer, Item], Result],
     items: Iterable[Item],
-    most_tasks: int,
+    max_tasks: int,
 ) -> Iterator[tuple[Item, Result | None]]:
     """Run `task` on each item, and yield (item, result) as `Executor.as_finished` does."""
-    if workers == Workers() and most_tasks <= (_FEW if len(job.versions) <= _FEW else _MAX_THREADS):
+    if workers == Workers() and max_tasks <= (_FEW if len(job.versions) <= _FEW else _MAX_THREADS):
         workers = Workers(min(_MAX_THREADS, available_cores()), THREADS)
     if workers.scheduler == THREADS:
         bound = functools.partial(task, database, Scorer.open(database, job))
@@ -47,7 +47,7 @@ def map_with_scorer(
         bound = functools.partial(run_task, JobReference.of(database, job, not workers.scheduler), task)
         if not workers.scheduler:
             Scorer.open(database, job).warm_up()
-    with workers.start(most_tasks) as executor:
+    with workers.start(max_tasks) as executor:
         yield from executor.as_finished(bound, items)
 
 

@@ -8,8 +8,8 @@ from sightdb.indexer.media.files import VIDEO_EXTENSIONS, extension
 from sightdb.indexer.sweep.tasks import Failure, TaskResult, WorkItem
 from sightdb.store.results.files import WalkedFile
 
-_TASK_SECONDS, _MOST_FILES = 1.0, 512
-_MOST_WORKERS = 512
+_TASK_SECONDS, _MAX_FILES = 1.0, 512
+_MAX_WORKERS = 512
 _LAST_TASKS = 16
 """Tasks shrink near the end, so that what is left is spread evenly."""
 
@@ -41,11 +41,11 @@ class Backlog:
             raise StopIteration
         return task or [self._alone.popleft()]
 
-    def most_tasks(self) -> int:
+    def max_tasks(self) -> int:
         """Estimate, before any is taken, how many tasks can run at once. A video may make any number."""
-        first = [*itertools.islice(self._files, _MOST_WORKERS)]
+        first = [*itertools.islice(self._files, _MAX_WORKERS)]
         self._files = itertools.chain(first, self._files)
-        return _MOST_WORKERS if any(map(_is_video, first)) else len(first)
+        return _MAX_WORKERS if any(map(_is_video, first)) else len(first)
 
     def try_singly(self, task: list[WorkItem]) -> None:
         """Queue each item again as a task of its own, to find the one that crashed a worker."""
@@ -60,7 +60,7 @@ class Backlog:
         """Take a task's result, and yield each file that it completes, with its failure if any."""
         if result.seconds:
             at_this_speed = int(_TASK_SECONDS * len(task) / result.seconds)
-            self._size = max(1, min(at_this_speed, 4 * len(task), _MOST_FILES))
+            self._size = max(1, min(at_this_speed, 4 * len(task), _MAX_FILES))
         for (file, chunk), outcome in zip(task, result.outcomes, strict=True):
             failure = outcome if isinstance(outcome, Failure) else None
             if outcome and not isinstance(outcome, Failure):

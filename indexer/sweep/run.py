@@ -106,7 +106,7 @@ def sweep(
             task = functools.partial(index_items, options=options)
             backlog, progress = Backlog(survey.pending(), pending), run.with_heartbeat(progress)
             progress(0, pending)
-            for items, result in map_with_scorer(database, job, workers, task, backlog, backlog.most_tasks()):
+            for items, result in map_with_scorer(database, job, workers, task, backlog, backlog.max_tasks()):
                 for file, failure in _finished_files(backlog, items, result, report):
                     _record_failure(database, walk, file, collection_id, failure)
                 progress(backlog.progress, pending)

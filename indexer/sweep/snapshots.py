@@ -14,7 +14,7 @@ from sightdb.store.results.snapshots import MarkWithoutPixels
 
 _OBJECT_PX = 160
 """The side of a square with the area that a marked object is kept at, if the original has as much."""
-_MOST_PIXELS = 16_000_000
+_MAX_PIXELS = 16_000_000
 _MARGIN = 1.0
 """Around the object, as a share of its longer side."""
 _JPEG_QUALITY = 92
@@ -55,7 +55,7 @@ def _capture(database: Database, mark: MarkWithoutPixels, path: str, renamed: se
     frame = read_frame(path, mark.time_s, defaults.max_pixels)
     if frame.size != mark.size:
         raise SightdbError(f"{path} was read in another way when it was marked")
-    wanted = min(int(_OBJECT_PX**2 / areas(np.array(mark.box)) * np.prod(frame.size)), _MOST_PIXELS)
+    wanted = min(int(_OBJECT_PX**2 / areas(np.array(mark.box)) * np.prod(frame.size)), _MAX_PIXELS)
     is_too_coarse = wanted > defaults.max_pixels and frame.pixels.shape[1::-1] != frame.size
     closer = read_frame(path, mark.time_s, wanted) if is_too_coarse else frame.at_least(defaults.min_pixels)
     box = mark.box / closer.to_original

@@ -17,7 +17,7 @@ from sightdb.store.catalog.depth import Depth
 from sightdb.store.catalog.evaluations import EvalResult
 from sightdb.store.catalog.registry import NewModel
 
-_FEWEST_TO_FLAG = 8
+_MIN_TO_FLAG = 8
 
 
 def new_model(
@@ -62,7 +62,7 @@ def fit_to_held_out(
         odds = fit_odds(new.calibration, rarities, is_hit[counted], ranking.pictures, commonness)
     confidences = confidence(_with_odds(trial, *odds), scores)
     new = new._replace(recall=float((confidences[is_hit] >= SHOWN_CONFIDENCE).sum() / ranking.objects))
-    if ranking.objects >= _FEWEST_TO_FLAG:
+    if ranking.objects >= _MIN_TO_FLAG:
         missed = np.full(ranking.objects - is_hit.sum(), -np.inf)
         # With no boxes, any detection in a picture counts, so background alone gives most pictures one.
         chance = 1 if training_set.boxed else 0.1

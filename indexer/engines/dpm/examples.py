@@ -29,7 +29,7 @@ class Effort(NamedTuple):
     max_objects: int
     views_wanted: int
     """Examples get more than one view each until there are about so many."""
-    objects_a_component: int
+    objects_per_component: int
 
 
 EFFORTS = {"quick": Effort(400, 600, 150, 40), "full": Effort(4000, 5000, 1500, 10)}
@@ -71,7 +71,7 @@ def prepare(examples: ClassExamples, boxed: bool, recipe: Recipe, each: Map = ma
     if not training:
         raise NothingToLearnError(f"it has no usable example; {notes[0]}")
 
-    components = recipe.components or int(np.clip(len(training) // effort.objects_a_component, 1, 3))
+    components = recipe.components or int(np.clip(len(training) // effort.objects_per_component, 1, 3))
     outlines = layout.outlines(np.array([example.box for example in training]), components)
     count = len(training) + len(held_out)
     grids = int(np.clip(effort.views_wanted // count, 1, min(_MAX_VIEWS, count + 1)))

@@ -32,11 +32,11 @@ from sightdb.store.postgres.schema import training_run
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 100
-_MOST_OBJECTS = 4000
+_MAX_OBJECTS = 4000
 """The limit for one tree, whose patches take a quarter of a megabyte an object."""
-_BYTES_A_WORKER = 5 << 30
-_CLUTTER_A_PICTURE, _LEVEL_PICTURES = 2500, 16
-_FEWEST_HELD_OUT, _MOST_SIZED = 10, 150
+_BYTES_PER_WORKER = 5 << 30
+_CLUTTER_PER_PICTURE, _LEVEL_PICTURES = 2500, 16
+_MIN_HELD_OUT, _MAX_SIZED = 10, 150
 
 
 class ForestExamples(NamedTuple):
@@ -65,7 +65,7 @@ def train_forest(
     with runs.recorded(database, training_run, run_facts([training_set], recipe)) as run:
         ranges = scale_ranges(training_set)
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        count = workers.number or max(1, min(available_cores(), memory // _BYTES_A_WORKER))
+        count = workers.number or max(1, min(available_cores(), memory // _BYTES_PER_WORKER))
         workers = workers.here()._replace(number=count)
         with counted_map(workers, recipe.trees, run.with_heartbeat(progress)) as each:
             task = functools.partial(grow_tree, ForestExamples.of(training_set), recipe)
@@ -95,8 +95,8 @@ def scale_ranges(training_set: TrainingSet) -> Ints:
     """Return (classes, 2) first and last indices of SCALES, from held-out objects, or all if few."""
     ranges = []
     for name, _, _, training, held_out, _ in training_set.classes:
-        entries = held_out if len(held_out) >= _FEWEST_HELD_OUT else held_out + training
-        boxes = [_boxes(entry, picture) for entry, picture in _read(entries[:_MOST_SIZED])]
+        entries = held_out if len(held_out) >= _MIN_HELD_OUT else held_out + training
+        boxes = [_boxes(entry, picture) for entry, picture in _read(entries[:_MAX_SIZED])]
         if not boxes:
             raise SightdbError(f"no picture of {name!r} can be read")
         ranges.append(examples.scale_range(np.concatenate(boxes)))
@@ -107,7 +107,7 @@ def grow_tree(prepared: ForestExamples, recipe: ForestRecipe, number: int) -> Tr
     """Grow the tree with this number from a random sample of objects, reading each picture once."""
     rng, classes = np.random.default_rng([recipe.seed, number]), len(prepared.by_class)
     wanted = defaultdict(list)
-    most = min(examples.OBJECTS_PER_CLASS, _MOST_OBJECTS // classes)
+    most = min(examples.OBJECTS_PER_CLASS, _MAX_OBJECTS // classes)
     for label, entries in enumerate(prepared.by_class):
         objects = [entry.only([index]) for entry in entries for index in range(len(entry.names))]
         for index in rng.permutation(len(objects))[:most]:
@@ -122,7 +122,7 @@ def grow_tree(prepared: ForestExamples, recipe: ForestRecipe, number: int) -> Tr
             found[label].append(examples.object_patches(picture.pixels, _boxes(single, picture)[0], rng))
         if entry.path in backgrounds:
             boxes = _boxes(entry, picture)
-            clutter.append(examples.background_patches(picture.pixels, boxes, _CLUTTER_A_PICTURE, rng))
+            clutter.append(examples.background_patches(picture.pixels, boxes, _CLUTTER_PER_PICTURE, rng))
             negatives = clutter[-1][: examples.PATCHES_PER_SAMPLE]
             found[classes].append(examples.VotingPatches(negatives, np.zeros(len(negatives), VOTE)))
     counts = [sum(len(batch.cells) for batch in batches) for batches in found]

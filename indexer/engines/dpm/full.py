@@ -33,10 +33,10 @@ from sightdb.store.catalog.names import folded
 
 _PICTURES = (16, 16, 16, 20, 32, 60, 120, 330, 900)
 """How many pictures are mined in each round that realigns the positives. A model changes most at first."""
-_FEWEST_ROUNDS = 6
-_MOST_PICTURES, _LAST_PICTURES = 8000, 300
+_MIN_ROUNDS = 6
+_MAX_PICTURES, _LAST_PICTURES = 8000, 300
 _FIRST_CLUTTER = 100  # Seeds past those of the pictures that calibrate.
-_NEGATIVES, _NEGATIVES_AN_EXAMPLE = 3000, 3
+_NEGATIVES, _NEGATIVES_PER_EXAMPLE = 3000, 3
 """For each component, so many are taken from a sweep, and so many kept after it."""
 
 
@@ -52,10 +52,10 @@ class Round(NamedTuple):
 
 def rounds(training_set: TrainingSet) -> list[Round]:
     """Plan the rounds. New positives bring new false alarms, so a round that only mines follows them."""
-    count = max(_FEWEST_ROUNDS, int(np.searchsorted(np.cumsum(_PICTURES), len(training_set.training))) + 1)
+    count = max(_MIN_ROUNDS, int(np.searchsorted(np.cumsum(_PICTURES), len(training_set.training))) + 1)
     sizes = _PICTURES[:count]
     endless = itertools.cycle(training_set.training)  # A small dataset is gone through again.
-    rest = int(np.clip(len(training_set.training) - sum(sizes), _LAST_PICTURES, _MOST_PICTURES))
+    rest = int(np.clip(len(training_set.training) - sum(sizes), _LAST_PICTURES, _MAX_PICTURES))
 
     def next_pictures(size: int) -> list[Labelled]:
         return [*itertools.islice(endless, min(size, len(training_set.training)))]
@@ -63,7 +63,7 @@ def rounds(training_set: TrainingSet) -> list[Round]:
     sweeps: list[tuple[list[Labelled], Any]] = [(next_pictures(size), "one grid") for size in sizes[:-1]]
     sweeps += [(next_pictures(sizes[-1]), "all grids"), (next_pictures(rest), "nothing")]
     if training_set.held_out:
-        sweeps.append((training_set.held_out[:_MOST_PICTURES], "held out"))
+        sweeps.append((training_set.held_out[:_MAX_PICTURES], "held out"))
         sweeps.append((next_pictures(_LAST_PICTURES), "nothing"))
     most, planned = int(np.clip(1000 // len(training_set.classes), 4, 50)), []
     for number, (real, aligns) in enumerate(sweeps):
@@ -158,7 +158,7 @@ def _fit(cache: Cache, round_: Round, recipe: Recipe, key: int) -> None:
         if round_.aligns == "held out":
             cache.put(f"trial-{key}", _finalise(cache, key, start.model, held_out=False)[0])
         positives, grids = _positives(cache, key, round_, start)
-        most = [_NEGATIVES + _NEGATIVES_AN_EXAMPLE * len(group.cells) // grids for group in positives]
+        most = [_NEGATIVES + _NEGATIVES_PER_EXAMPLE * len(group.cells) // grids for group in positives]
         mined = (cache.get(f"mined-{round_.number}-{key}-{number}") for number in range(len(round_.chunks)))
         new = map(hardest, map(Patches.join, zip(*mined, strict=True)), most)
         negatives = [*map(Patches.join, zip(start.negatives, new, strict=True))]

@@ -23,7 +23,7 @@ from sightdb.store.catalog.registry import NewModel
 _MAX_POSITIVES = {"quick": 100, "full": 2000}
 """The most held-out pictures that show a class which it is measured on."""
 _MAX_NEGATIVES = 200
-_PICTURES_A_TASK = 8
+_PICTURES_PER_TASK = 8
 
 
 def held_out_chunks(
@@ -36,7 +36,9 @@ def held_out_chunks(
         others = [entry.path for entry in training_set.held_out if entry.path not in paths]
         paths.update(others[:_MAX_NEGATIVES])
     pictures = [entry for entry in training_set.held_out if entry.path in paths]
-    return [pictures[first : first + _PICTURES_A_TASK] for first in range(0, len(pictures), _PICTURES_A_TASK)]
+    return [
+        pictures[first : first + _PICTURES_PER_TASK] for first in range(0, len(pictures), _PICTURES_PER_TASK)
+    ]
 
 
 class CalibratedModel(NamedTuple):

@@ -19,8 +19,8 @@ from sightdb.results import Progress
 
 Item = TypeVar("Item")
 
-_CLASSES_A_BATCH = 100  # With full effort, each takes up to half a gigabyte of cache.
-_PICTURES_A_TASK = 32
+_CLASSES_PER_BATCH = 100  # With full effort, each takes up to half a gigabyte of cache.
+_PICTURES_PER_TASK = 32
 
 
 def train(
@@ -30,11 +30,11 @@ def train(
     groups = [
         training_set._replace(classes=classes)
         for training_set in training_sets
-        for classes in _batched(training_set.classes, _CLASSES_A_BATCH)
+        for classes in _batched(training_set.classes, _CLASSES_PER_BATCH)
     ]
     if recipe.effort == "quick" and len(training_sets) > 1:
         pictures = sum(len(training_set.training) for training_set in training_sets) / len(training_sets)
-        tasks = _batched(groups, max(1, min(int(_PICTURES_A_TASK / pictures), len(training_sets) // 8)))
+        tasks = _batched(groups, max(1, min(int(_PICTURES_PER_TASK / pictures), len(training_sets) // 8)))
         with counted_map(workers, len(tasks), progress) as each:
             yield from each(functools.partial(_one_by_one, recipe), tasks)
     elif recipe.effort == "quick" and sum(len(group.classes) for group in groups) == 1:
