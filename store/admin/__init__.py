@@ -1,4 +1,4 @@
-"""Looking after the database: status, checks, pruning and backups.
+"""Database maintenance: status, consistency checks, pruning, vacuuming and backups.
 
 It may import all of `store`, and nothing there imports it.
 """

@@ -1,6 +1,6 @@
-"""A whole store in one ZIP file: an index in JSON, and each table as Postgres's binary COPY gives it.
+"""Backs a store up to one ZIP file, and restores it: a JSON index, and each table as a binary COPY.
 
-pg_dump would not do: what the embedded server's writes, an older server cannot read.
+pg_dump would not do, since an older server cannot read the embedded server's dumps.
 """
 
 import json
@@ -40,7 +40,7 @@ _FORMAT_1_COLUMNS = {
 }
 
 # For each foreign key and plain index: how to drop it, and how to make it again. Keys are made last.
-_SLOW_TO_KEEP = f"""
+_INDEXES_AND_KEYS = f"""
     SELECT format('DROP INDEX %s', indexrelid::regclass), pg_get_indexdef(indexrelid)
     FROM pg_index JOIN pg_class c ON c.oid = indrelid
     WHERE c.relnamespace = '{SCHEMA}'::regnamespace AND NOT indisunique
@@ -53,7 +53,7 @@ _SLOW_TO_KEEP = f"""
 
 
 def back_up(database: Database, path: Path, progress: Progress) -> dict[str, int]:
-    """Write the store as it is at one moment, and count each table's rows."""
+    """Write a consistent snapshot of the store, and return each table's number of rows."""
     rows = dict[str, int]()
     with (
         saving(path, 0o600) as file,
@@ -69,26 +69,23 @@ def back_up(database: Database, path: Path, progress: Progress) -> dict[str, int
 
 
 def restore(database: Database, path: Path, progress: Progress) -> dict[str, int]:
-    """Fill an empty store, wholly or not at all, and return each table's rows."""
+    """Fill an empty store in one transaction, and return each table's number of rows."""
     try:
         with zipfile.ZipFile(path) as archive, database.transaction() as connection:
             index = json.loads(archive.read(_INDEX))
-            if not migrations.is_known(index["format"]):
-                raise UnreadableFileError(
-                    path,
-                    f"this backup has format {index['format']}, from a newer sightdb; upgrade to restore it",
-                )
+            revision = index["format"]
+            if not migrations.is_known(revision):
+                cause = f"this backup has format {revision}, from a newer sightdb; upgrade to restore it"
+                raise UnreadableFileError(path, cause)
             session = raw(connection)
             session.execute(f"LOCK {', '.join(table.fullname for table in _TABLES)}")
             if session.execute(_IN_USE).fetchall() != [(False,)]:
                 raise SightdbError(
                     "this store is not empty; restore to a new SIGHTDB_HOME or SIGHTDB_DATABASE_URL"
                 )
-            if (
-                index["format"] != REVISION
-            ):  # Its rows go into the tables of their time, which are then upgraded.
+            if revision != REVISION:  # Load into the old schema, and then migrate it.
                 session.execute(f"DROP SCHEMA {SCHEMA} CASCADE")
-                migrations.upgrade(connection, index["format"])
+                migrations.upgrade(connection, revision)
             load_tables(session, archive, progress)
             migrations.upgrade(connection, has_rows=True)
         with database.session() as session:
@@ -101,7 +98,7 @@ def restore(database: Database, path: Path, progress: Progress) -> dict[str, int
 
 
 def load_tables(session: psycopg.Connection[Any], archive: zipfile.ZipFile, progress: Progress) -> None:
-    """Put a backup's rows in place of those of a database with the same revision."""
+    """Replace all rows of a database with those of a backup that has the same schema revision."""
     index, tables = json.loads(archive.read(_INDEX)), dict(session.execute(_COLUMNS).fetchall())
     columns = index.get("columns") or tables | _FORMAT_1_COLUMNS
     with bulk_load(session):
@@ -114,20 +111,19 @@ def load_tables(session: psycopg.Connection[Any], archive: zipfile.ZipFile, prog
 
 @contextmanager
 def bulk_load(session: psycopg.Connection[Any]) -> Iterator[None]:
-    """Within a transaction, for rows that bring their own ids. Indexes and keys are made at the end."""
-    statements = session.execute(_SLOW_TO_KEEP).fetchall()
+    """Drop indexes and foreign keys for a block that inserts rows with ids. It needs a transaction."""
+    statements = session.execute(_INDEXES_AND_KEYS).fetchall()
     session.execute("SET LOCAL maintenance_work_mem = '512MB'")
     for drop, _ in statements:
         session.execute(drop)
     yield
     for _, make in statements:
         session.execute(make)
-    for table in (
-        f"{SCHEMA}.{name}" for name, columns in session.execute(_COLUMNS).fetchall() if "id" in columns
-    ):
-        session.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
-    # Coverage and plans still name removed classes and their versions, so those ids must not be given out
-    # again.
+    for name, columns in session.execute(_COLUMNS).fetchall():
+        if "id" in columns:
+            table = f"{SCHEMA}.{name}"
+            session.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
+    # Coverage and plans still name removed classes and their versions, so their ids must not be reused.
     for table in ("model_version", "class"):
         session.execute(f"""
             SELECT setval(ids, greatest(nextval(ids), unused), false)
@@ -136,9 +132,9 @@ def bulk_load(session: psycopg.Connection[Any]) -> Iterator[None]:
         """)
 
 
-def _copy(table: str, columns: list[str], way: str) -> Composed:
+def _copy_statement(table: str, columns: list[str], direction: str) -> Composed:
     listed = SQL(", ").join(map(Identifier, columns))
-    return SQL("COPY {} ({}) {} (FORMAT BINARY)").format(Identifier(SCHEMA, table), listed, SQL(way))
+    return SQL("COPY {} ({}) {} (FORMAT BINARY)").format(Identifier(SCHEMA, table), listed, SQL(direction))
 
 
 def _copy_out(
@@ -147,7 +143,7 @@ def _copy_out(
     cursor, block = session.cursor(), bytearray()
     with (
         archive.open(table, "w", force_zip64=True) as member,
-        cursor.copy(_copy(table, columns, "TO STDOUT")) as copy,
+        cursor.copy(_copy_statement(table, columns, "TO STDOUT")) as copy,
     ):
         for row in copy:
             block += row
@@ -162,7 +158,7 @@ def _copy_in(
     session: psycopg.Connection[Any], archive: zipfile.ZipFile, table: str, columns: list[str]
 ) -> int:
     cursor = session.cursor()
-    with archive.open(table) as member, cursor.copy(_copy(table, columns, "FROM STDIN")) as copy:
+    with archive.open(table) as member, cursor.copy(_copy_statement(table, columns, "FROM STDIN")) as copy:
         while block := member.read(_BLOCK_BYTES):
             copy.write(block)
     return cursor.rowcount

@@ -18,12 +18,12 @@ _FRAMELESS = f"""
 _WRONG_TALLIES = f"""
     SELECT class_id, coalesce(counted, 0) - coalesce(frames, 0) FROM {SCHEMA}.class_tally FULL JOIN (
         SELECT class_id, count(*) AS counted FROM {SCHEMA}.detection WHERE {detections.TALLIED} GROUP BY 1
-    ) own USING (class_id) WHERE coalesce(counted, 0) <> coalesce(frames, 0)
+    ) actual USING (class_id) WHERE coalesce(counted, 0) <> coalesce(frames, 0)
 """
 _WRONG_LINKS = f"""
     SELECT DISTINCT file_id FROM {SCHEMA}.file_frame ff FULL JOIN (
         SELECT f.id AS file_id, r.id AS frame_id FROM {SCHEMA}.file f JOIN {SCHEMA}.frame r USING (content_id)
-    ) due USING (file_id, frame_id) WHERE ff.id IS NULL OR due.file_id IS NULL
+    ) expected USING (file_id, frame_id) WHERE ff.id IS NULL OR expected.file_id IS NULL
 """
 _WRONG_WEIGHTS = f"""
     SELECT c.name FROM {SCHEMA}.model_version v JOIN {SCHEMA}.class c ON c.id = v.class_id
@@ -34,26 +34,24 @@ _WRONG_WEIGHTS = f"""
 
 
 def check_tables(database: Database) -> list[Finding]:
-    """Each test is one statement, so it sees one moment, and what it finds is no sweep's unfinished work."""
+    """Repair links, tallies and frameless files, and return a finding for each kind of damage.
+
+    Each check is one statement, which sees one snapshot, so a running sweep's work never looks like damage.
+    """
     with database.session() as session:
         damaged = [name for (name,) in session.execute(_WRONG_WEIGHTS)]
-        unlinked = [own for (own,) in session.execute(_WRONG_LINKS)]
-        frameless = [key for (key,) in session.execute(_FRAMELESS)]
+        unlinked = [file_id for (file_id,) in session.execute(_WRONG_LINKS)]
+        frameless = [content_id for (content_id,) in session.execute(_FRAMELESS)]
         miscounted = Counter(dict(session.execute(_WRONG_TALLIES).fetchall()))
-    findings = [
-        Finding(
-            f"the weights of the class {name!r} are damaged; import or train it again with --replace", False
-        )
-        for name in damaged
-    ]
+    problem = "the weights of the class {!r} are damaged; import or train it again with --replace"
+    findings = [Finding(problem.format(name), repaired=False) for name in damaged]
     if unlinked or miscounted or frameless:
         with database.transaction() as connection:
             stop_writers(connection)
             files.relink(connection, unlinked)
             contents.delete(connection, frameless)
-            detections.update_tallies(
-                connection, Counter(dict(raw(connection).execute(_WRONG_TALLIES).fetchall()))
-            )
+            corrections = Counter(dict(raw(connection).execute(_WRONG_TALLIES).fetchall()))
+            detections.update_tallies(connection, corrections)
     counts = {"files tied to the wrong frames": len(unlinked), "classes with a wrong tally": len(miscounted)}
     counts["files with no frames, which the next `sightdb index` reads again"] = len(frameless)
     return findings + [Finding(f"{what}: {count:,}", True) for what, count in counts.items() if count]

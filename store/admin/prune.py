@@ -10,9 +10,9 @@ from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import contents
 
-_PRUNED_AT_ONCE = 1000
+_BATCH_SIZE = 1000
 
-# A content is unused if no file but those in `ids` holds it, and nothing that it shows is marked.
+# A content is unused if no file but those in `ids` holds it, and its picture has no mark.
 _UNUSED = f"""
     SELECT id FROM {SCHEMA}.content c
     WHERE NOT EXISTS (
@@ -36,7 +36,10 @@ def count_prunable(connection: Connection, file_ids: list[int]) -> Pruned:
 
 
 def delete_missing(database: Database, file_ids: list[int], found_ids: list[int]) -> Pruned:
-    """Delete missing files, a little at a time so that sweeps and searches go on, and restore found ones."""
+    """Delete missing files and unused contents, restore the files that were found, and return the counts.
+
+    It works in small transactions, so that sweeps and searches can go on.
+    """
     with database.transaction() as connection:
         stop_writers(connection)
         raw(connection).execute(_RESTORE_FILES, [found_ids])
@@ -45,12 +48,12 @@ def delete_missing(database: Database, file_ids: list[int], found_ids: list[int]
         packed = f"SELECT string_agg(int8send(id), '') FROM ({_UNUSED}) c"
         ((unused,),) = raw(connection).execute(packed, {"ids": []})
     candidates, frames, rows = np.frombuffer(unused or b"", ">i8"), 0, 0
-    for first in range(0, len(candidates), _PRUNED_AT_ONCE):
+    for first in range(0, len(candidates), _BATCH_SIZE):
         with database.transaction() as connection:
             stop_writers(connection)
             force_index_scans(connection)
-            given = {"ids": [], "some": candidates[first : first + _PRUNED_AT_ONCE].tolist()}
-            still_unused = raw(connection).execute(f"{_UNUSED} AND id = ANY(%(some)b::int8[])", given)
-            counts = contents.delete(connection, [key for (key,) in still_unused])
+            parameters = {"ids": [], "batch": candidates[first : first + _BATCH_SIZE].tolist()}
+            still_unused = raw(connection).execute(f"{_UNUSED} AND id = ANY(%(batch)b::int8[])", parameters)
+            counts = contents.delete(connection, [content_id for (content_id,) in still_unused])
         frames, rows = frames + counts[0], rows + counts[1]
     return Pruned(deleted, frames, rows)

@@ -1,4 +1,4 @@
-"""A summary of what the database holds."""
+"""Summarises what the database holds, for `sightdb status`."""
 
 from dataclasses import fields
 
@@ -8,32 +8,33 @@ from sightdb.results import CollectionStatus, Failure, Status, SweepStatus
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import kept_windows
 
-_MOST_COUNTED = 1_000_000
+_MAX_EXACT_COUNT = 1_000_000
 _ESTIMATES = text(f"""
     SELECT (SELECT reltuples::bigint FROM pg_class WHERE oid = '{SCHEMA}.file_frame'::regclass),
            (SELECT reltuples::bigint FROM pg_class WHERE oid = '{SCHEMA}.detection'::regclass)
 """)
 _TOTALS = text("SELECT (SELECT count(*) FROM public.frames), (SELECT count(*) FROM public.detections)")
 _COLLECTIONS = text(f"""
-    SELECT k.name, own.indexed, own.failed, own.missing FROM {SCHEMA}.collection k JOIN (
+    SELECT k.name, counts.indexed, counts.failed, counts.missing FROM {SCHEMA}.collection k JOIN (
         SELECT collection_id AS id, count(*) FILTER (WHERE NOT missing AND error IS NULL) AS indexed,
                count(error) FILTER (WHERE NOT missing) AS failed, count(*) FILTER (WHERE missing) AS missing
         FROM {SCHEMA}.file GROUP BY 1
-    ) own USING (id) ORDER BY 1
+    ) counts USING (id) ORDER BY 1
 """)
 _SWEEPS = text(f"""
     SELECT {", ".join(field.name for field in fields(SweepStatus))}
-    FROM public.sweeps ORDER BY 1 DESC LIMIT :most
+    FROM public.sweeps ORDER BY 1 DESC LIMIT :limit
 """)
 _FAILURES = text(f"""
     SELECT path, error FROM {SCHEMA}.file WHERE error IS NOT NULL AND NOT missing
-    ORDER BY indexed_at DESC LIMIT :most
+    ORDER BY indexed_at DESC LIMIT :limit
 """)
 
 
 def summarise(connection: Connection, home: str, database: str, latest: int) -> Status:
+    """Return the store's totals, with its `latest` most recent sweeps and failures."""
     frames, detections = connection.execute(_ESTIMATES).one()
-    if not (is_estimate := max(frames, detections) > _MOST_COUNTED):
+    if not (is_estimate := max(frames, detections) > _MAX_EXACT_COUNT):
         frames, detections = connection.execute(_TOTALS).one()
     return Status(
         home,
@@ -44,6 +45,6 @@ def summarise(connection: Connection, home: str, database: str, latest: int) -> 
         is_estimate,
         kept_windows.usage(connection),
         [CollectionStatus(*row) for row in connection.execute(_COLLECTIONS)],
-        [SweepStatus(*row) for row in connection.execute(_SWEEPS, {"most": latest})],
-        [Failure(*row) for row in connection.execute(_FAILURES, {"most": latest})],
+        [SweepStatus(*row) for row in connection.execute(_SWEEPS, {"limit": latest})],
+        [Failure(*row) for row in connection.execute(_FAILURES, {"limit": latest})],
     )

@@ -11,8 +11,7 @@ _SWEPT_TABLES = ("content", "file", "frame", "file_frame", "coverage", "detectio
 
 
 def vacuum_after_writes(session: psycopg.Connection[Any], rows_written: int) -> None:
-    """The embedded server seldom runs long enough to vacuum by itself, and searches are slower until then."""
+    """Vacuum if many rows were written. The embedded server seldom runs long enough for autovacuum."""
     if rows_written >= _ROWS_WORTH_A_VACUUM:
-        session.execute(
-            f"VACUUM (ANALYZE, SKIP_LOCKED) {', '.join(f'{SCHEMA}.{own}' for own in _SWEPT_TABLES)}"
-        )
+        tables = ", ".join(f"{SCHEMA}.{table}" for table in _SWEPT_TABLES)
+        session.execute(f"VACUUM (ANALYZE, SKIP_LOCKED) {tables}")

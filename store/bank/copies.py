@@ -2,7 +2,7 @@
 
 LMDB tells its readers and its writer apart by process id, and ids repeat between process namespaces. So a
 copy serves one namespace at a time. Copy 1 is the folder itself, and the others are its numbered subfolders.
-A copy that nobody holds goes to the next comer, so there are never more than containers that ran at once.
+An unused copy goes to the next process, so there are never more copies than containers that ran at once.
 """
 
 import fcntl
@@ -38,4 +38,5 @@ class CopyLease:
 
 
 def existing_copies(root: Path) -> list[Path]:
+    """Return the folder of each copy under `root`."""
     return [path.parent for path in root.glob("**/data.mdb")]

@@ -1,4 +1,4 @@
-"""Named byte strings in LMDB, read in place as NumPy arrays that cannot outlive their memory."""
+"""Stores named arrays in LMDB, and reads them in place as NumPy arrays that keep their mapping alive."""
 
 import os
 import resource
@@ -12,8 +12,9 @@ from weakref import WeakValueDictionary
 
 import lmdb
 import numpy as np
+from numpy.typing import NDArray
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import UInt8s
 from sightdb.errors import SightdbError
 from sightdb.store.bank.copies import CopyLease
 
@@ -22,7 +23,7 @@ _GROWTH_BYTES = 64 << 30  # An eighth of a 39-bit address space, which many ARM 
 
 
 class Environment:
-    """LMDB allows a process one handle on a folder, so get it from `environment`."""
+    """An open LMDB folder. Get it from `environment`, since LMDB allows a process only one handle on it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -33,13 +34,13 @@ class Environment:
         self._lease = lease  # Attributes are released in order, so the lease outlasts the handle.
 
     def read(self) -> "Transaction":
-        """A view of this moment, which lasts as long as any array that came from it."""
+        """Begin a read transaction, which stays open as long as any array that came from it."""
         with self._explaining_failures():
             return Transaction(self, self._lmdb.begin(buffers=True))
 
     @contextmanager
     def write(self) -> Iterator["Transaction"]:
-        """One writer at a time, across processes. It reads copies."""
+        """Yield a write transaction. LMDB allows one at a time across processes, and its reads are copies."""
         self._lmdb.reader_check()  # A killed reader would keep freed pages from being used again.
         with self._explaining_failures(), self._lmdb.begin(write=True) as transaction:
             yield Transaction(self, transaction)
@@ -57,7 +58,7 @@ class Environment:
 
 
 def read_unlocked(folder: Path) -> "Transaction":
-    """View a copy that another container may hold. A write meanwhile can make the view look damaged."""
+    """Read, without locks, a copy that another container may hold. A write can make it look damaged."""
     handle = _open_lmdb(folder, readonly=True, lock=False)
     return Transaction(handle, handle.begin(buffers=True))
 
@@ -71,23 +72,23 @@ def _open_lmdb(folder: Path, **options: Any) -> Any:
     return lmdb.open(os.fsencode(folder), map_size=map_bytes >> 20 << 20, lib_version=0, **options)
 
 
-_open = WeakValueDictionary[tuple[Path, int], Environment]()
+_open_environments = WeakValueDictionary[tuple[Path, int], Environment]()
 _opening = threading.Lock()
 
 
 def environment(folder: Path) -> Environment:
-    """A folder that has been replaced is another one. Readers of the old keep what they have mapped."""
+    """Return the process's handle on a folder. A replaced folder gets a new one, and old maps stay valid."""
     with _opening:
         folder.mkdir(0o700, exist_ok=True)
         key = folder, folder.stat().st_ino
-        opened = _open[key] = _open.get(key) or Environment(folder)
+        opened = _open_environments[key] = _open_environments.get(key) or Environment(folder)
     return opened
 
 
 class Transaction:
-    """Keys are `<group>/<name>`. A value is an array's bytes, padding, their CRC-32 and their count.
+    """Reads and writes groups of arrays, under keys of the form `<group>/<name>`.
 
-    The last two take eight bytes each.
+    A value is an array's bytes, padding, and then their CRC-32 and their length, in eight bytes each.
     """
 
     def __init__(self, owner: object, transaction: Any) -> None:
@@ -97,21 +98,24 @@ class Transaction:
         return [bytes(key).decode() for key in self._lmdb.cursor().iternext(values=False)]
 
     def has(self, group: str) -> bool:
+        """Return whether any key lies in the group."""
         cursor, prefix = self._lmdb.cursor(), f"{group}/".encode()
         return bool(cursor.set_range(prefix)) and bytes(cursor.key()).startswith(prefix)
 
-    def get(self, group: str, names: Sequence[str]) -> list[Array]:
-        """Read-only uint8 arrays."""
+    def get(self, group: str, names: Sequence[str]) -> list[UInt8s]:
+        """Return the named values of a group as flat, read-only arrays of bytes."""
         return [np.asarray(_Value(self, self._lmdb.get(f"{group}/{name}".encode()))) for name in names]
 
-    def put(self, group: str, arrays: Mapping[str, Array]) -> None:
+    def put(self, group: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Write each array's bytes under its name in the group."""
         for name, array in arrays.items():
-            own = array.tobytes()
-            self._lmdb.put(f"{group}/{name}".encode(), own.ljust(_PAGE_BYTES) + _seal(own))
+            data = array.tobytes()
+            self._lmdb.put(f"{group}/{name}".encode(), data.ljust(_PAGE_BYTES) + _trailer(data))
 
     def is_intact(self, key: str) -> bool:
+        """Return whether a value matches its checksum."""
         value = self._lmdb.get(key.encode())
-        return bool(value[-16:] == _seal(value[: int.from_bytes(value[-8:], "little")]))
+        return bool(value[-16:] == _trailer(value[: int.from_bytes(value[-8:], "little")]))
 
     def delete(self, group: str) -> None:
         """Drop a group and those inside it."""
@@ -120,8 +124,8 @@ class Transaction:
                 self._lmdb.delete(key.encode())
 
 
-def _seal(own: bytes) -> bytes:
-    return zlib.crc32(own).to_bytes(8, "little") + len(own).to_bytes(8, "little")
+def _trailer(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(8, "little") + len(data).to_bytes(8, "little")
 
 
 class _Value:

@@ -1,4 +1,4 @@
-"""The trees of the store's Hough forest, mapped from the groups `forest-<fingerprint>/<n>` of the bank."""
+"""Maps the Hough forest's trees from the bank, where tree n is the group `forest-<fingerprint>/<n>`."""
 
 from sqlalchemy import select
 
@@ -12,10 +12,10 @@ from sightdb.store.postgres.schema import forest, forest_tree
 
 
 def load(database: Database, forest_id: int | None) -> tuple[list[str], Forest]:
-    """Its classes' names, and the forest with its trees mapped."""
+    """Return the forest's class names and the forest, whose trees are copied into the bank if need be."""
     bank = environment(folder_of(database))
     with database.read_snapshot() as connection:
-        info, bare = describe(connection, forest_id)
+        info, without_trees = describe(connection, forest_id)
         group = f"{FOREST_PREFIX}{connection.scalar(select(forest.c.fingerprint))}"
         while not (reader := bank.read()).has(group):
             with bank.write() as writer:
@@ -29,4 +29,4 @@ def load(database: Database, forest_id: int | None) -> tuple[list[str], Forest]:
     trees = [
         Tree.from_buffers(*reader.get(f"{group}/{number}", Tree._fields)) for number in range(info.trees)
     ]
-    return info.classes, bare._replace(trees=trees)
+    return info.classes, without_trees._replace(trees=trees)

@@ -1,7 +1,7 @@
-"""Gives engines their models from the filter bank, and first builds what the bank lacks.
+"""Loads models from the filter bank, first building from Postgres whatever it lacks.
 
 The bank holds immutable segments. The group `<segment>` has the arrays of its engine's model type, and
-`members`, the id and fingerprint of each version. `<segment>/<name>` has the tables of one `DerivedTables`.
+`members`, the id and fingerprint of each version. `<segment>/<name>` has one set of `DerivedTables`.
 """
 
 import logging
@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import lmdb
 import numpy as np
+from numpy.typing import NDArray
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Ints, Records, UInt8s
 from sightdb.detect.interface import ModelType
 from sightdb.errors import SightdbError
 from sightdb.store.bank.environment import Environment, Transaction, environment
@@ -32,40 +33,43 @@ class DerivedTables(NamedTuple):
 
     name: str
     fields: Sequence[str]
-    build: Callable[[Any], Mapping[str, Array]]
+    build: Callable[[Any], Mapping[str, NDArray[Any]]]
 
 
 class Segment(NamedTuple):
-    """Its arrays are mapped from the bank, and later changes to the bank do not affect them."""
+    """A batch of models that is mapped from the bank. Later changes to the bank do not affect it."""
 
     models: Any
-    version_indices: Array
+    version_indices: Ints
     """For each model, its index among the versions that were asked for, or -1."""
-    tables: list[list[Array]]
+    tables: list[list[UInt8s]]
     """The bytes of the fields of each `DerivedTables`."""
 
 
 def folder_of(database: Database) -> Path:
-    """Two stores with one bank would keep dropping each other's segments."""
+    """Return a store's own bank folder. Two stores with one bank would drop each other's segments."""
     return database.home / f"bank-{FORMAT}-{database.identity()[:8]}"
 
 
 def load_segments(
-    database: Database, versions: Array, model_type: ModelType, derived: Sequence[DerivedTables] = ()
+    database: Database, versions: Records, model_type: ModelType, derived: Sequence[DerivedTables] = ()
 ) -> list[Segment]:
-    """Return the segments that hold `versions`, which are sorted by id and of one engine and checkpoint.
+    """Return the segments that hold `versions`: VERSION records of one engine and checkpoint, sorted by id.
 
     What the bank lacks is built from Postgres first. Finished segments stay if that is interrupted.
     """
-    folder, obtainable = folder_of(database), versions
+    folder, available = folder_of(database), versions
     try:
         bank = environment(folder)
         # It can take more rounds: another writer may merge segments, or drop a retired version, meanwhile.
-        while not holds_all(reader := bank.read(), obtainable) or _lacking(reader, versions, derived):
+        while True:
+            reader = bank.read()
+            if holds_all(reader, available) and not _missing_tables(reader, versions, derived):
+                break
             del reader  # It would keep the pages that are freed now from being used again.
-            lost = add_segments(bank, database, obtainable, model_type)
-            obtainable = obtainable[~np.isin(obtainable["id"], lost)]
-            _add_tables(bank, _lacking(bank.read(), versions, derived), model_type)
+            deleted_ids = add_segments(bank, database, available, model_type)
+            available = available[~np.isin(available["id"], deleted_ids)]
+            _add_tables(bank, _missing_tables(bank.read(), versions, derived), model_type)
         return [
             Segment(
                 models_of(reader, segment, model_type),
@@ -79,24 +83,24 @@ def load_segments(
         raise SightdbError(f"the filter bank in {folder} failed: {error}; {remedy}") from error
 
 
-def _lacking(
-    bank: Transaction, versions: Array, derived: Sequence[DerivedTables]
+def _missing_tables(
+    bank: Transaction, versions: Records, derived: Sequence[DerivedTables]
 ) -> list[tuple[str, DerivedTables]]:
     pairs = ((segment, tables) for segment in segments_for(bank, versions) for tables in derived)
-    return [pair for pair in pairs if _lacks(bank, *pair)]
+    return [pair for pair in pairs if _is_missing(bank, *pair)]
 
 
-def _lacks(bank: Transaction, segment: str, tables: DerivedTables) -> bool:
+def _is_missing(bank: Transaction, segment: str, tables: DerivedTables) -> bool:
     return bank.has(segment) and not bank.has(f"{segment}/{tables.name}")
 
 
-def _add_tables(bank: Environment, lacking: list[tuple[str, DerivedTables]], model_type: ModelType) -> None:
-    """They are computed outside the writer's lock, so that adding one class never waits for a rebuild."""
-    if len(lacking) >= _ANNOUNCED_SEGMENTS:
+def _add_tables(bank: Environment, missing: list[tuple[str, DerivedTables]], model_type: ModelType) -> None:
+    """Build derived tables outside the writer's lock, so that adding a class never waits for a rebuild."""
+    if len(missing) >= _ANNOUNCED_SEGMENTS:
         log.info("Building the filter bank, at about a second for 1,000 components; later runs reuse it.")
-    for segment, tables in lacking:
-        if _lacks(reader := bank.read(), segment, tables):  # Unless another process was quicker.
+    for segment, tables in missing:
+        if _is_missing(reader := bank.read(), segment, tables):  # Unless another process was quicker.
             arrays = tables.build(models_of(reader, segment, model_type))
             with bank.write() as writer:
-                if _lacks(writer, segment, tables):
+                if _is_missing(writer, segment, tables):
                     writer.put(f"{segment}/{tables.name}", arrays)

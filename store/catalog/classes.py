@@ -6,7 +6,7 @@ from dataclasses import fields
 
 from sqlalchemy import Connection, Integer, cast, column, delete, func, literal, select, table, update
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Ints
 from sightdb.errors import SightdbError
 from sightdb.results import ClassInfo
 from sightdb.store.catalog.names import as_mid, checked, folded
@@ -18,21 +18,20 @@ _LETTERS_COMPARED, _NAMES_COMPARED = 16, 300
 
 
 def ids_by_key(connection: Connection, keys: Sequence[str]) -> dict[str, int]:
+    """Return the class id of each of the case-folded names that has one."""
     found = select(class_.c.folded_name, class_.c.id).where(is_in(class_.c.folded_name, keys))
     return dict(connection.execute(found).all())
 
 
 def existing(connection: Connection, names: Sequence[str]) -> dict[str, str | None]:
-    """Those of the names that a class has, each with its MID."""
-    query = select(class_.c.folded_name, class_.c.mid).where(
-        is_in(class_.c.folded_name, [*map(folded, names)])
-    )
-    found = dict(connection.execute(query).all())
+    """Return the names that belong to a class, each with that class's MID."""
+    is_named = is_in(class_.c.folded_name, [*map(folded, names)])
+    found = dict(connection.execute(select(class_.c.folded_name, class_.c.mid).where(is_named)).all())
     return {name: found[folded(name)] for name in names if folded(name) in found}
 
 
 def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
-    """Look classes up by name. An unknown one raises, with the nearest names."""
+    """Return the id of each named class. An unknown name raises an error that suggests similar ones."""
     keys = [folded(checked(name, "class")) for name in names]
     ids = ids_by_key(connection, keys)
     for name, key in zip(names, keys, strict=True):
@@ -44,7 +43,7 @@ def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
 
 
 def _nearest(connection: Connection, key: str) -> list[str]:
-    """Postgres first picks the names that share most pairs of letters: difflib is slow on 100,000."""
+    """Return similar names. Postgres shortlists them by shared bigrams, since difflib is slow on 100,000."""
     name = class_.c.folded_name
     pairs = {key[i : i + 2] for i in range(min(len(key), _LETTERS_COMPARED))}
     shared = sum((cast(func.strpos(name, pair) > 0, Integer) for pair in sorted(pairs)), literal(0))
@@ -53,7 +52,7 @@ def _nearest(connection: Connection, key: str) -> list[str]:
 
 
 def find(connection: Connection, words: str, limit: int | None) -> Sequence[int]:
-    """The first classes by name that have this MID, or each of the words somewhere in their name."""
+    """Return, by name, the ids of the classes that have this MID, or all of the words in their name."""
     name, mid = class_.c.folded_name, as_mid(words)
     matches = (
         [class_.c.mid == mid] if mid else [func.strpos(name, word) > 0 for word in folded(words).split()]
@@ -61,34 +60,36 @@ def find(connection: Connection, words: str, limit: int | None) -> Sequence[int]
     return connection.scalars(select(class_.c.id).where(*matches).order_by(name).limit(limit)).all()
 
 
-def class_names(connection: Connection, ids: Sequence[int] | Array) -> dict[int, str]:
+def class_names(connection: Connection, ids: Sequence[int] | Ints) -> dict[int, str]:
+    """Return each class's name, by id."""
     found = connection.execute(select(class_.c.id, class_.c.name).where(is_in(class_.c.id, ids)))
     return dict(found.all())
 
 
 def describe(connection: Connection, ids: Sequence[int] | None = None) -> list[ClassInfo]:
-    """The given classes, or all, by name."""
+    """Return the classes with these ids, or all, sorted by name."""
     view = table("classes", *(column(field.name) for field in fields(ClassInfo)), schema="public")
     query = select(view).join(class_, class_.c.name == view.c.name).order_by(class_.c.folded_name)
-    return [
-        ClassInfo(*row)
-        for row in connection.execute(query if ids is None else query.where(is_in(class_.c.id, ids)))
-    ]
+    if ids is not None:
+        query = query.where(is_in(class_.c.id, ids))
+    return [ClassInfo(*row) for row in connection.execute(query)]
 
 
-def mids(connection: Connection, ids: Sequence[int] | Array) -> dict[int, str | None]:
+def mids(connection: Connection, ids: Sequence[int] | Ints) -> dict[int, str | None]:
+    """Return each class's MID, by id."""
     return dict(connection.execute(select(class_.c.id, class_.c.mid).where(is_in(class_.c.id, ids))).all())
 
 
 def link(connection: Connection, class_id: int, mid: str | None) -> None:
+    """Set or clear a class's MID."""
     connection.execute(update(class_).where(class_.c.id == class_id).values(mid=mid))
 
 
 def count_detections(connection: Connection, ids: Sequence[int]) -> int:
-    """Counted as the `detections` view does, but with those of missing files."""
-    shown = detection.join(file_frame, file_frame.c.frame_id == detection.c.frame_id)
+    """Count the classes' rows as the `detections` view does, but including those of missing files."""
+    joined = detection.join(file_frame, file_frame.c.frame_id == detection.c.frame_id)
     return connection.execute(
-        select(func.count()).select_from(shown).where(is_in(detection.c.class_id, ids))
+        select(func.count()).select_from(joined).where(is_in(detection.c.class_id, ids))
     ).scalar_one()
 
 

@@ -1,4 +1,4 @@
-"""Freebase entities: merging facts about them, and looking them up."""
+"""Stores facts about Freebase entities, and looks entities up."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ Kind = Literal["name", "alias", "description", "notable_type", "type", "parent"]
 Fact = tuple[str, Kind, str]
 """A MID, and something about it. A later name, description or notable type replaces an earlier one."""
 
-_OFFERED = 5
+_MAX_NAMESAKES_SHOWN = 5
 _STAGE = """
     CREATE TEMPORARY TABLE incoming (
         mid text COLLATE "C", name text, description text, notable_type text, types text[],
@@ -49,11 +49,11 @@ _NAMED = text(f"""
     WHERE n.folded_name = ANY(:keys) ORDER BY n.mid
 """)
 # A common word is in millions of names, so only the first few thousand are ranked.
-_WORDED = text(f"""
+_WITH_WORDS = text(f"""
     SELECT mid FROM (
         SELECT mid, folded_name FROM {SCHEMA}.entity_name
-        WHERE to_tsvector('simple', folded_name) @@ plainto_tsquery('simple', :words) LIMIT :most + 5000
-    ) some_names GROUP BY mid ORDER BY min(length(folded_name)), mid LIMIT :most
+        WHERE to_tsvector('simple', folded_name) @@ plainto_tsquery('simple', :words) LIMIT :limit + 5000
+    ) candidates GROUP BY mid ORDER BY min(length(folded_name)), mid LIMIT :limit
 """)
 UNDER = f"""
     WITH RECURSIVE under(mid) AS (
@@ -61,12 +61,12 @@ UNDER = f"""
         UNION SELECT p.mid FROM under JOIN {SCHEMA}.entity_parent p ON p.parent = under.mid
     )
 """
-"""Takes the SQL for a MID."""
-_CHOSEN = text(f"""
+"""Defines the table `under`: an entity and its descendants. Format it with the SQL for the entity's MID."""
+_SELECT_MIDS = text(f"""
     {UNDER.format(":under")} SELECT mid FROM public.entities
     WHERE name IS NOT NULL AND (CAST(:under AS text) IS NULL OR mid IN (TABLE under))
       AND (CAST(:kind AS text) IS NULL OR :kind = ANY(types) OR lower(notable_type) = lower(:kind))
-    LIMIT :most
+    LIMIT :limit
 """)
 
 
@@ -86,7 +86,7 @@ def merge(connection: Connection, facts: Sequence[Fact]) -> None:
 
 
 def _columns(facts: list[Fact]) -> tuple[object, ...]:
-    single = dict[str, str]()
+    latest = dict[str, str]()
     names = dict[str, str]()
     types = set[str]()
     parents = set[str]()
@@ -94,45 +94,39 @@ def _columns(facts: list[Fact]) -> tuple[object, ...]:
         if kind == "type" or kind == "parent":
             (types if kind == "type" else parents).add(value)
             continue
-        single[kind] = value = value.replace("\0", "")
+        latest[kind] = value = value.replace("\0", "")
         if kind in ("name", "alias") and len(value) <= MAX_NAME_LENGTH:
             key = folded(value)
             names[key] = value if kind == "name" else names.get(key, value)
-    get = single.get
-    return (
-        get("name"),
-        get("description"),
-        get("notable_type"),
-        sorted(types),
-        [*names.values()],
-        [*names],
-        [*parents],
-    )
+    scalars = map(latest.get, ("name", "description", "notable_type"))
+    return (*scalars, sorted(types), [*names.values()], [*names], [*parents])
 
 
 def describe(connection: Connection, mids: Sequence[str]) -> list[Entity]:
-    """Those that have been loaded, in the order given."""
+    """Return the entities of those MIDs that have been loaded, in the order given."""
     found = {row[0]: Entity(*row) for row in connection.execute(_DESCRIBE, {"mids": [*mids]})}
     return [found[mid] for mid in mids if mid in found]
 
 
 def names_of(connection: Connection, mids: Sequence[str]) -> dict[str, str]:
+    """Return the name of each entity that has one, by MID."""
     named = select(entity.c.mid, entity.c.name).where(is_in(entity.c.mid, mids), entity.c.name.is_not(None))
     return dict(connection.execute(named).all())
 
 
 def aliases_of(connection: Connection, mids: Sequence[str]) -> dict[str, list[str]]:
-    own = text("SELECT mid, aliases FROM public.entities WHERE mid = ANY(:mids) AND aliases <> '{}'")
-    return dict(connection.execute(own, {"mids": [*mids]}).all())
+    """Return the aliases of each entity that has any, by MID."""
+    query = text("SELECT mid, aliases FROM public.entities WHERE mid = ANY(:mids) AND aliases <> '{}'")
+    return dict(connection.execute(query, {"mids": [*mids]}).all())
 
 
-def select_mids(connection: Connection, under: str | None, kind: str | None, most: int) -> list[str]:
-    """The MIDs of the entities with a name: all, or those at or under a MID, and of a type."""
-    return [*connection.scalars(_CHOSEN, {"under": under, "kind": kind, "most": most})]
+def select_mids(connection: Connection, under: str | None, kind: str | None, limit: int) -> list[str]:
+    """Return the MIDs of named entities, limited to `under` and its descendants, and to the type `kind`."""
+    return [*connection.scalars(_SELECT_MIDS, {"under": under, "kind": kind, "limit": limit})]
 
 
 def mids_by_name(connection: Connection, names: Sequence[str]) -> dict[str, list[str]]:
-    """For each name, the MIDs of the entities that are called so, or if there are none, known so."""
+    """Return, for each name, the MIDs of the entities with that name, or failing that, with that alias."""
     by_name = defaultdict[str, list[str]](list)
     by_alias = defaultdict[str, list[str]](list)
     for key, mid, is_name in connection.execute(_NAMED, {"keys": [*map(folded, names)]}):
@@ -140,17 +134,21 @@ def mids_by_name(connection: Connection, names: Sequence[str]) -> dict[str, list
     return {name: by_name[folded(name)] or by_alias[folded(name)] for name in names}
 
 
-def find(connection: Connection, words: str, most: int) -> list[Entity]:
-    """The entity of a MID, then those of exactly this name, then those with all of its words in a name."""
-    worded = connection.scalars(_WORDED, {"words": folded(words), "most": most})
-    mids = dict.fromkeys([as_mid(words) or "", *mids_by_name(connection, [words])[words][:most], *worded])
-    return describe(connection, [*mids])[:most]
+def find(connection: Connection, words: str, limit: int) -> list[Entity]:
+    """Return the entity with this MID, then those with this exact name, then those with all its words."""
+    partial_matches = connection.scalars(_WITH_WORDS, {"words": folded(words), "limit": limit})
+    mids = dict.fromkeys(
+        [as_mid(words) or "", *mids_by_name(connection, [words])[words][:limit], *partial_matches]
+    )
+    return describe(connection, [*mids])[:limit]
 
 
 def describe_namesakes(connection: Connection, name: str, mids: Sequence[str]) -> str:
-    """Namesakes, with what tells them apart."""
+    """Return a message that lists the entities of one name, each with a type or parent to tell it by."""
     choices = []
-    for own in describe(connection, mids[:_OFFERED]):
-        hints = [own.notable_type, *names_of(connection, own.parents).values(), *own.types]
-        choices.append(" ".join([own.mid, *[f"({hint})" for hint in hints if hint][:1]]))
-    return f"{len(mids)} entities are named {name!r}: {', '.join(choices)}{', ...' * (len(mids) > _OFFERED)}"
+    for namesake in describe(connection, mids[:_MAX_NAMESAKES_SHOWN]):
+        hints = [namesake.notable_type, *names_of(connection, namesake.parents).values(), *namesake.types]
+        hint = next(filter(None, hints), None)
+        choices.append(f"{namesake.mid} ({hint})" if hint else namesake.mid)
+    more = ", ..." if len(mids) > _MAX_NAMESAKES_SHOWN else ""
+    return f"{len(mids)} entities are named {name!r}: {', '.join(choices)}{more}"

@@ -1,4 +1,4 @@
-"""What may name a class, an entity, a collection or a file."""
+"""Validates and normalises the names of classes, entities and collections."""
 
 import re
 import unicodedata
@@ -13,12 +13,13 @@ _MID = re.compile(r"/?([mg])(?:/|\.(?=\d))([0-9a-z_]{2,32})", re.IGNORECASE | re
 
 
 def as_mid(text: str) -> str | None:
-    """A Freebase id as /m/0bt9lr, given that or the dump's m.0bt9lr; None for other text."""
+    """Return a Freebase id in the form /m/0bt9lr, given that or the dump's m.0bt9lr; None for other text."""
     match = _MID.fullmatch(text.strip())
     return f"/{match[1]}/{match[2]}".lower() if match else None
 
 
 def checked_mid(text: str) -> str:
+    """Return what `as_mid` does, but raise if the text is not a MID."""
     if (mid := as_mid(text)) is None:
         raise SightdbError(
             f"{text[:50]!r} is not a MID like /m/0bt9lr; `sightdb entities find NAME` looks one up"
@@ -27,7 +28,7 @@ def checked_mid(text: str) -> str:
 
 
 def checked(name: str, of: str) -> str:
-    """The name of a class or collection, without the space around it."""
+    """Return a name without surrounding spaces, or raise if it is invalid. `of` says what it names."""
     name = name.strip()
     if not 0 < len(name) <= MAX_NAME_LENGTH or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
         raise SightdbError(
@@ -37,5 +38,5 @@ def checked(name: str, of: str) -> str:
 
 
 def folded(name: str) -> str:
-    """The form in which class names are compared, whatever their letter case, spaces or accents' encoding."""
+    """Return the key by which names are compared, which ignores case, spacing and Unicode normal form."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", " ".join(name.split())).casefold())

@@ -1,4 +1,4 @@
-"""Registers classes and new versions of them, with their examples, grades and checkpoints."""
+"""Registers classes and new versions of them, with their examples, evaluations and checkpoints."""
 
 import math
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Records
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.interface import FlatModel
 from sightdb.engine_registry import DEFAULT_ENGINE
@@ -25,29 +25,33 @@ from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.postgres.schema import checkpoint, class_, example, milestone, model_version
 
 _HAD_A_CLASS = "had a class"
+PLAIN_COLUMNS = ("engine", "prior", "source", "flag", "recall", "training_run_id", "refined_from")
+"""The fields of `NewModel` that `model_version` stores as they are."""
 
 
 class Checkpoint(NamedTuple):
-    """A pretrained detector. It is known by the digest of its weights, wherever they lie."""
+    """A pretrained detector. The digest of its weights identifies it, wherever they are stored."""
 
     name: str
-    """On the hub, or a folder."""
+    """A Hugging Face model id, or a folder."""
     revision: str | None
     digest: str
     dimensions: int
 
 
 class NewModel(NamedTuple):
+    """A model with all that is stored beside it, ready to become a class's next version."""
+
     name: str
     model: FlatModel
-    calibration: Array
+    calibration: Records
     """One CALIBRATION record."""
     method: str
     """How it was calibrated."""
     prior: float
     source: str
     mid: str | None = None
-    """Without one, a class that exists keeps its own."""
+    """If None, an existing class keeps its MID."""
     flag: str | None = None
     recall: float | None = None
     examples: Sequence[Crop] = ()
@@ -55,23 +59,23 @@ class NewModel(NamedTuple):
     evaluations: Sequence[EvalResult] = ()
     training_run_id: int | None = None
     training_digest: bytes | None = None
-    """A digest of what it was trained on and how, by which a run that is repeated knows its finished work."""
+    """A digest of its examples and recipe, by which a resumed run skips it. The column is `lesson`."""
     checkpoint: Checkpoint | None = None
     """If its engine has one."""
     refined_from: int | None = None
-    """The id of the version that undoing it goes back to."""
+    """The id of the version that it was refined from, which an undo restores."""
     depth: Depth = Depth()
     engine: str = DEFAULT_ENGINE
 
     def with_prior(self, prior: float) -> "NewModel":
-        """Return the model with its odds, and the confidences of its grades, scaled to another prior."""
+        """Return the model with its odds, and the confidences of its evaluations, scaled to a new prior."""
         ratio, calibration = prior / self.prior, self.calibration.copy()
         calibration["log_odds"] += math.log(ratio)
-        grades = []
-        for grade in self.evaluations:
-            scaled = [ratio * old / (ratio * old + 1 - old) for old in grade.score.confidences]
-            grades.append(grade._replace(score=with_changes(grade.score, confidences=scaled)))
-        return self._replace(calibration=calibration, prior=prior, evaluations=grades, recall=None)
+        results = []
+        for result in self.evaluations:
+            scaled = [ratio * old / (ratio * old + 1 - old) for old in result.score.confidences]
+            results.append(result._replace(score=with_changes(result.score, confidences=scaled)))
+        return self._replace(calibration=calibration, prior=prior, evaluations=results, recall=None)
 
 
 def check_names(connection: Connection, names: Sequence[str], replace: bool) -> None:
@@ -93,20 +97,22 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     stop_writers(connection)
     check_names(connection, [new.name for new in models], replace)
     keys = [folded(new.name) for new in models]
-    named = [{"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models]
+    class_rows = [
+        {"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models
+    ]
     added = insert(class_)
     linked = {"mid": func.coalesce(added.excluded.mid, class_.c.mid)}
-    connection.execute(added.on_conflict_do_update(index_elements=["folded_name"], set_=linked), named)
+    connection.execute(added.on_conflict_do_update(index_elements=["folded_name"], set_=linked), class_rows)
     connection.execute(insert(milestone).values(name=_HAD_A_CLASS).on_conflict_do_nothing())
     ids = ids_by_key(connection, keys)
-    retire = update(model_version).where(
-        model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
-    )
-    kept = model_version.c["class_id", "number", *Depth._fields]
-    retired = connection.execute(retire.values(active=False).returning(*kept)).all()
+    is_current = model_version.c.active & is_in(model_version.c.class_id, [*ids.values()])
+    retire = update(model_version).where(is_current)
+    inherited = model_version.c["class_id", "number", *Depth._fields]
+    retired = connection.execute(retire.values(active=False).returning(*inherited)).all()
     numbers = {class_id: number for class_id, number, *_ in retired}
     depths = {class_id: Depth(*depth) for class_id, _, *depth in retired}
-    checkpoints = {own: _checkpoint_id(connection, own) for own in {new.checkpoint for new in models} if own}
+    in_use = {new.checkpoint for new in models if new.checkpoint}
+    checkpoints = {used: _checkpoint_id(connection, used) for used in in_use}
     rows = [
         {
             "class_id": ids[key],
@@ -118,9 +124,7 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
         for key, new in zip(keys, models, strict=True)
     ]
     connection.execute(insert(model_version), rows)
-    active = select(model_version.c.class_id, model_version.c.id).where(
-        model_version.c.active, is_in(model_version.c.class_id, [*ids.values()])
-    )
+    active = select(model_version.c.class_id, model_version.c.id).where(is_current)
     versions: dict[int, int] = dict(connection.execute(active).all())
     by_version = {versions[ids[key]]: new for key, new in zip(keys, models, strict=True)}
     crops = [
@@ -130,55 +134,50 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     ]
     if crops:
         connection.execute(insert(example), crops)
-    record_evaluations(
-        connection, [(version, grade) for version, new in by_version.items() for grade in new.evaluations]
-    )
+    results = [(version, result) for version, new in by_version.items() for result in new.evaluations]
+    record_evaluations(connection, results)
 
 
-def _checkpoint_id(connection: Connection, own: Checkpoint) -> int:
-    return intern(connection, checkpoint, **{"digest": own.digest} | own._asdict())
+def _checkpoint_id(connection: Connection, pretrained: Checkpoint) -> int:
+    return intern(connection, checkpoint, **{"digest": pretrained.digest} | pretrained._asdict())
 
 
-def relocate(connection: Connection, own: Checkpoint) -> None:
-    """Note where known weights are now."""
-    connection.execute(update(checkpoint).where(checkpoint.c.digest == own.digest).values(own._asdict()))
+def relocate(connection: Connection, moved: Checkpoint) -> None:
+    """Update the name and revision of a stored checkpoint, whose weights have moved."""
+    connection.execute(update(checkpoint).where(checkpoint.c.digest == moved.digest).values(moved._asdict()))
 
 
 def checkpoint_of(connection: Connection, checkpoint_id: int) -> Checkpoint:
-    row = connection.execute(
-        select(*checkpoint.c[Checkpoint._fields]).where(checkpoint.c.id == checkpoint_id)
-    )
-    return Checkpoint(*row.one())
+    """Return the stored checkpoint with this id."""
+    query = select(*checkpoint.c[Checkpoint._fields]).where(checkpoint.c.id == checkpoint_id)
+    return Checkpoint(*connection.execute(query).one())
 
 
 def linked_mids(connection: Connection, digest: str) -> set[str | None]:
-    """The MIDs that have a class of this checkpoint."""
-    own = select(class_.c.mid).select_from(class_.join(model_version).join(checkpoint))
-    return {*connection.scalars(own.where(model_version.c.active, checkpoint.c.digest == digest))}
+    """Return the MIDs of the classes whose active version uses the checkpoint with this digest."""
+    query = select(class_.c.mid).select_from(class_.join(model_version).join(checkpoint))
+    return {*connection.scalars(query.where(model_version.c.active, checkpoint.c.digest == digest))}
 
 
 def register_if_first(connection: Connection, models: Callable[[], Sequence[NewModel]]) -> int:
-    """Add the models if the store has never had a class. Returns how many."""
+    """Register the models if the store has never had a class, and return how many were added."""
     had_a_class = select(exists().where(milestone.c.name == _HAD_A_CLASS))
     if not connection.scalar(had_a_class):
         stop_writers(connection)
         if not connection.scalar(had_a_class):
-            register(connection, first := models(), replace=False)
+            first = models()
+            register(connection, first, replace=False)
             return len(first)
     return 0
 
 
 def _version_columns(new: NewModel, depth: Depth) -> dict[str, Any]:
     return {
-        "engine": new.engine,
         "arrays": [array.tobytes() for array in new.model],
         **dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
         **depth._replace(floor=depth.floor_for(new.calibration))._asdict(),
         "calibration": new.method,
-        **{
-            name: getattr(new, name)
-            for name in ("prior", "source", "flag", "recall", "training_run_id", "refined_from")
-        },
+        **{name: getattr(new, name) for name in PLAIN_COLUMNS},
         "lesson": new.training_digest,
         "fingerprint": fingerprint(new.model),
         "component_count": new.model.component_count,

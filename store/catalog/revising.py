@@ -1,4 +1,4 @@
-"""New versions of classes that keep weights which the store already has."""
+"""Makes new versions of classes from weights that are already stored: a new depth or prior, or an undo."""
 
 from collections.abc import Sequence
 
@@ -11,15 +11,15 @@ from sightdb.store.catalog.depth import Depth
 from sightdb.store.catalog.registry import NewModel
 from sightdb.store.postgres.locks import stop_writers
 
-_CLASSES_AT_ONCE = 1000
+_BATCH_SIZE = 1000
 
 
 def revise(connection: Connection, class_ids: Sequence[int], depth: Depth, prior: float | None) -> None:
     """Give classes another depth or prior. One that has them already stays as it is."""
     stop_writers(connection)
-    for first in range(0, len(class_ids), _CLASSES_AT_ONCE):
+    for first in range(0, len(class_ids), _BATCH_SIZE):
         revised = []
-        for old in stored.stored_models(connection, class_ids[first : first + _CLASSES_AT_ONCE], True):
+        for old in stored.stored_models(connection, class_ids[first : first + _BATCH_SIZE], True):
             new = old.with_prior(prior) if prior and np.float32(prior) != np.float32(old.prior) else old
             new = new._replace(depth=depth.with_defaults(old.depth))
             if _as_stored(new) != _as_stored(old):

@@ -1,4 +1,4 @@
-"""Records of training runs and sweeps."""
+"""Records training runs and sweeps, with their progress and outcome."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from sightdb.store.postgres.expressions import intern, is_in
 from sightdb.store.postgres.schema import SCHEMA, class_, model_version, settings, sweep, training_run
 from sightdb.text import escape_undecodable
 
-_TICK_SECONDS = 2
+_HEARTBEAT_SECONDS = 2
 
 
 class Run:
@@ -31,24 +31,19 @@ class Run:
 
     def note(self, outcome: str | None = None, error: str | None = None) -> None:
         """Bring the row up to date, and give it its outcome if it has ended."""
-        state = {
-            "seen_at": func.now(),
-            "outcome": outcome,
-            "error": error and escape_undecodable(error).replace("\0", ""),
-        }
+        error = error and escape_undecodable(error).replace("\0", "")
+        columns = {"seen_at": func.now(), "outcome": outcome, "error": error, **self._counts()}
         with self._database.transaction() as connection:
-            connection.execute(
-                update(self._table).where(self._table.c.id == self.id).values(**state, **self._counts())
-            )
+            connection.execute(update(self._table).where(self._table.c.id == self.id).values(columns))
 
     def with_heartbeat(self, progress: Progress) -> Progress:
-        """Passes progress on, and now and then notes how far the run is, which a kill would lose."""
+        """Wrap a progress callback so that it also updates the row, in case the process is killed."""
         last = time.monotonic()
 
         def tick(done: float, total: int) -> None:
             nonlocal last
             progress(done, total)
-            if time.monotonic() - last > _TICK_SECONDS:
+            if time.monotonic() - last > _HEARTBEAT_SECONDS:
                 last = time.monotonic()
                 self.note()
 
@@ -57,13 +52,13 @@ class Run:
 
 @contextmanager
 def recorded(
-    database: Database, table: Table, facts: Mapping[str, Any], counts: Callable[[], dict[str, int]] = dict
+    database: Database, table: Table, columns: Mapping[str, Any], counts: Callable[[], dict[str, int]] = dict
 ) -> Iterator[Run]:
-    """Yield a new run, and note if the block fails. A lock that dies with us says that it runs."""
+    """Insert a run and yield it, recording any failure. An advisory lock shows that it is still running."""
     with database.session() as holder:
         with database.transaction() as connection:
             run_id = connection.execute(
-                insert(table).values(**facts, **counts()).returning(table.c.id)
+                insert(table).values(**columns, **counts()).returning(table.c.id)
             ).scalar_one()
             lock = SWEEP_LOCK if table is sweep else RUN_LOCK
             holder.execute("SELECT pg_advisory_lock(%s::integer, %s::integer)", [lock, run_id])
@@ -72,31 +67,34 @@ def recorded(
             yield run
         except BaseException as error:
             with suppress(SightdbError):
-                run.note(*(("failed", str(error)) if isinstance(error, Exception) else ("interrupted",)))
+                if isinstance(error, Exception):
+                    run.note("failed", str(error))
+                else:
+                    run.note("interrupted")
             raise
 
 
-def already_trained(connection: Connection, lessons: Mapping[str, bytes]) -> set[str]:
-    """The classes whose active version is from the same lesson, in a run that did not finish."""
+def already_trained(connection: Connection, digests: Mapping[str, bytes]) -> set[str]:
+    """Return the names of the classes that an unfinished run has already trained with the same digest."""
     query = (
         select(class_.c.folded_name, model_version.c.lesson)
-        .join_from(class_, model_version)
-        .join(training_run)
+        .select_from(class_.join(model_version).join(training_run))
+        .where(model_version.c.active, training_run.c.outcome.is_distinct_from("done"))
+        .where(is_in(class_.c.folded_name, [*map(folded, digests)]))
     )
-    query = query.where(model_version.c.active, training_run.c.outcome.is_distinct_from("done"))
-    learned = dict(
-        connection.execute(query.where(is_in(class_.c.folded_name, [*map(folded, lessons)]))).all()
-    )
-    return {name for name, lesson in lessons.items() if learned.get(folded(name)) == lesson}
+    stored = dict(connection.execute(query).all())
+    return {name for name, digest in digests.items() if stored.get(folded(name)) == digest}
 
 
 def runs_of(connection: Connection, class_id: int) -> list[dict[str, Any]]:
-    own = f"SELECT training_run_id FROM {SCHEMA}.model_version WHERE class_id = :class_id"
-    query = text(f"SELECT * FROM public.training_runs WHERE run_id IN ({own}) ORDER BY 1 DESC")
+    """Return the rows of the view `training_runs` that made a class's versions, latest first."""
+    run_ids = f"SELECT training_run_id FROM {SCHEMA}.model_version WHERE class_id = :class_id"
+    query = text(f"SELECT * FROM public.training_runs WHERE run_id IN ({run_ids}) ORDER BY 1 DESC")
     return [*map(dict, connection.execute(query, {"class_id": class_id}).mappings())]
 
 
 def splits_trained_on(connection: Connection, versions: Sequence[int], dataset: str) -> Sequence[str]:
+    """Return the splits of a dataset that any of the versions was trained on."""
     query = select(training_run.c.split).join(model_version).where(training_run.c.split.is_not(None))
     return connection.scalars(
         query.where(is_in(model_version.c.id, versions), model_version.c.source == dataset).distinct()

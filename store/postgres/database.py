@@ -1,4 +1,4 @@
-"""Connections to Postgres, and bringing its schema up to date."""
+"""Connects to Postgres, and brings its schema up to date."""
 
 import os
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from sightdb.errors import SightdbError
 from sightdb.store.postgres.embedded import EmbeddedServer
+from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.pooling import is_pooled, require_sessions
 from sightdb.store.postgres.schema import REVISION, SCHEMA, identity
 
@@ -31,11 +32,12 @@ _TIMEOUTS = {
 
 
 def default_home() -> Path:
+    """Return SIGHTDB_HOME, or else sightdb's folder among the user's data."""
     return Path(os.environ.get("SIGHTDB_HOME") or platformdirs.user_data_dir("sightdb"))
 
 
 class Database:
-    """The server at `url`, or with none, the one embedded in `home`."""
+    """A connection pool for the server at `url`, or without one, for the server embedded in `home`."""
 
     def __init__(self, home: Path, url: str | None) -> None:
         self.home, self.url = home, url
@@ -56,7 +58,7 @@ class Database:
             raise
 
     def address(self) -> str:
-        """As libpq takes it."""
+        """Return the connection string for libpq."""
         if not self._server:
             return str(self.url).replace("postgresql+psycopg://", "postgresql://", 1)
         # The last three keep PG* variables that are meant for other servers from applying.
@@ -66,7 +68,7 @@ class Database:
         )  # fmt: skip
 
     def connect(self) -> psycopg.Connection[Any]:
-        """A new connection outside the pool."""
+        """Open a new connection outside the pool."""
         try:
             parameters: dict[str, Any] = _TIMEOUTS | psycopg.conninfo.conninfo_to_dict(self.address())
             parameters["client_encoding"] = "utf8"
@@ -82,38 +84,39 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """Commits at the end of the block, unless that raises."""
-        with _explained(), self._engine.begin() as connection:
+        """Yield a connection in a transaction, which commits unless the block raises."""
+        with _explaining_errors(), self._engine.begin() as connection:
             yield connection
 
     @contextmanager
     def session(self) -> Iterator[psycopg.Connection[Any]]:
-        """A connection of its own, for locks and temporary tables. Each statement commits."""
-        with _explained(), closing(self.connect()) as connection:
+        """Yield a dedicated connection in autocommit mode, for session locks and temporary tables."""
+        with _explaining_errors(), closing(self.connect()) as connection:
             connection.autocommit = True
             yield connection
 
     @contextmanager
     def read_snapshot(self) -> Iterator[Connection]:
-        """A transaction that only reads, and sees the store as it was at its start."""
+        """Yield a read-only transaction that sees the store as it was at its start."""
         with self.transaction() as connection:
             connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield connection
 
     def _check_pooler(self) -> None:
         with self.transaction() as connection:
-            driver_connection: Any = connection.connection.driver_connection
-            if not is_pooled(driver_connection):
+            if not is_pooled(raw(connection)):
                 return
         self._engine.dispose()  # Its idle connection could be the last one that the pooler has.
-        with _explained():
+        with _explaining_errors():
             require_sessions(self.connect)
 
     def identity(self) -> str:
+        """Return the UUID that tells this store from all others."""
         with self.transaction() as connection:
             return str(connection.scalar(select(identity)))
 
     def close(self) -> None:
+        """Close the pool, and release the embedded server."""
         self._engine.dispose()
         if self._server:
             self._server.close()
@@ -141,27 +144,28 @@ class Database:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explaining_errors() -> Iterator[None]:
     try:
         yield
     except (DBAPIError, psycopg.Error) as error:
-        own = error.orig if isinstance(error, DBAPIError) else error
-        remedy = (
-            "free some space, and run the command again" if isinstance(own, psycopg.errors.DiskFull) else ""
-        )
-        if not remedy and isinstance(own, psycopg.OperationalError):
-            remedy = "run the command again when it is back"
-        raise SightdbError(
-            f"Postgres failed: {first_line(own)}; finished work is kept{remedy and ', so '}{remedy}"
-        ) from error
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        message = f"Postgres failed: {first_line(cause)}; finished work is kept"
+        if isinstance(cause, psycopg.errors.DiskFull):
+            message += ", so free some space, and run the command again"
+        elif isinstance(cause, psycopg.OperationalError):
+            message += ", so run the command again when it is back"
+        raise SightdbError(message) from error
 
 
 def _revision(connection: Connection) -> str | None:
-    made = text("SELECT true FROM pg_tables WHERE schemaname = :schema AND tablename = 'alembic_version'")
-    if not connection.scalar(made, {"schema": SCHEMA}):
+    has_table = text(
+        "SELECT true FROM pg_tables WHERE schemaname = :schema AND tablename = 'alembic_version'"
+    )
+    if not connection.scalar(has_table, {"schema": SCHEMA}):
         return None
     return str(connection.scalar(text(f"SELECT version_num FROM {SCHEMA}.alembic_version")))
 
 
 def first_line(error: BaseException | None) -> str:
+    """Return the first line of an error's message."""
     return str(error).partition("\n")[0]

@@ -1,10 +1,10 @@
-"""The lock that keeps classes in place while sweeps write their rows."""
+"""The advisory lock that keeps classes from changing while sweeps write their rows."""
 
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Ints
 from sightdb.store.postgres.database import CATALOG_LOCK
 from sightdb.store.postgres.expressions import is_in
 from sightdb.store.postgres.schema import model_version
@@ -15,8 +15,8 @@ def stop_writers(connection: Connection) -> None:
     connection.execute(select(func.pg_advisory_xact_lock(CATALOG_LOCK)))
 
 
-def lock_versions(connection: Connection, ids: Sequence[int] | Array) -> Sequence[int]:
-    """Those of the versions that still exist. No class is removed until this transaction ends.
+def lock_versions(connection: Connection, ids: Sequence[int] | Ints) -> Sequence[int]:
+    """Return those of the version ids that still exist, and block removals until this transaction ends.
 
     Call it before touching any row that a removal would, or the two can deadlock.
     """

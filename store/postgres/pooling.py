@@ -18,14 +18,14 @@ _HELD_HERE = """
 
 
 def is_pooled(connection: psycopg.Connection[Any]) -> bool:
-    """A pooler greets its client with a process id that it made up."""
+    """Return whether a pooler is in between, which shows in the made-up process id that it reports."""
     return connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,)
 
 
 def require_sessions(connect: Callable[[], psycopg.Connection[Any]]) -> None:
     """Raise unless a session's lock stays with its client, and ends when that client leaves.
 
-    Every backend sees the lock, so the verdict does not depend on which ones the pooler hands out. Only one
+    Every backend sees the lock, so the result does not depend on which ones the pooler hands out. Only one
     connection is open at a time, so clients that start together cannot wait on each other for a full pool.
     """
     key = [secrets.randbits(31), secrets.randbits(31)]

@@ -47,14 +47,14 @@ def _owned_by(table: str, **options: Any) -> Column[Any]:
     return _required(f"{table}_id", ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)
 
 
-def _moment(name: str) -> Column[Any]:
+def _timestamp(name: str) -> Column[Any]:
     return _required(name, DateTime(timezone=True), server_default=func.now())
 
 
-def _course_of_a_run() -> list[Any]:
+def _run_state_columns() -> list[Any]:
     return [
-        _moment("started_at"),
-        _moment("seen_at"),
+        _timestamp("started_at"),
+        _timestamp("seen_at"),
         Column("outcome", Text),
         Column("error", Text),
         CheckConstraint("outcome IN ('done', 'failed', 'interrupted')", "outcome_is_known"),
@@ -100,7 +100,7 @@ training_run = Table(
     _required("dataset", Text),
     Column("split", Text),
     *(_required(name, Integer) for name in ("classes", "pictures", "objects")),
-    *_course_of_a_run(),
+    *_run_state_columns(),
 )
 
 checkpoint = Table(
@@ -131,7 +131,7 @@ model_version = Table(
     _required("number", Integer),
     _required("active", Boolean),
     _required("source", Text),
-    _moment("created_at"),
+    _timestamp("created_at"),
     _required("fingerprint", BigInteger),
     _required("calibration", Text),
     *(_required(name, REAL) for name in ("tail_score", "tail_scale", "log_odds", "slope", "prior")),
@@ -140,7 +140,7 @@ model_version = Table(
     Column("training_run_id", ForeignKey("training_run.id"), index=True),
     Column("checkpoint_id", ForeignKey("checkpoint.id")),
     Column("refined_from", ForeignKey("model_version.id")),
-    Column("lesson", LargeBinary),
+    Column("lesson", LargeBinary),  # A digest of its training examples and recipe.
     _required("component_count", Integer),
     _required("part_count", Integer),
     # The engine alone knows what the arrays hold.
@@ -182,7 +182,7 @@ class_ap = Table(
     *(_required(name, ARRAY(Double)) for name in ("precisions", "confidences")),
     _required("pictures", Integer),
     _required("level", Text),
-    _moment("evaluated_at"),
+    _timestamp("evaluated_at"),
     CheckConstraint("ap BETWEEN 0 AND 1 AND ap_all_points BETWEEN 0 AND 1", "ap_is_a_share"),
 )
 
@@ -257,7 +257,7 @@ file = Table(
     Column("stamp", Text),
     Column("error", Text),
     _required("missing", Boolean, server_default=text("false")),
-    _moment("indexed_at"),
+    _timestamp("indexed_at"),
     Column("metadata", JSONB),
     *(_required(name, Boolean, server_default=text("false")) for name in ("dropped", "may_inherit")),
     Column("plan_id", ForeignKey("plan.id")),
@@ -311,8 +311,8 @@ detection = Table(
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
 )
 
-# A user's verdict on a box. It belongs to a content's `picture`, so no sweep and no edit of metadata loses
-# it. `crop` is a JPEG of the box and its surroundings, and `crop_box` is the box in it.
+# A user's right or wrong label on a box. It belongs to a content's `picture`, so it outlasts sweeps and
+# edits of metadata. `crop` is a JPEG of the box and its surroundings, and `crop_box` is the box in it.
 mark = Table(
     "mark",
     metadata,
@@ -322,7 +322,7 @@ mark = Table(
     _owned_by("class", index=True),
     _required("is_right", Boolean),
     *(_required(name, REAL) for name in ("x0", "y0", "x1", "y1")),
-    _moment("marked_at"),
+    _timestamp("marked_at"),
     Column("snapshot_id", ForeignKey("snapshot.id"), index=True),
     Column("crop", LargeBinary),
     Column("crop_box", ARRAY(REAL)),
@@ -361,7 +361,7 @@ kept_windows = Table(
 
 cap = Table("cap", metadata, _required("name", Text, primary_key=True), _required("bytes", BigInteger))
 
-# The frames where a class has the confidence that a search shows by default. They give its rarity.
+# Each class's document frequency: the frames where it has the confidence that a search shows by default.
 class_tally = Table(
     "class_tally", metadata, _owned_by("class", primary_key=True), _required("frames", BigInteger)
 )
@@ -396,5 +396,5 @@ sweep = Table(
         _required(name, BigInteger)
         for name in ("pending", "files", "frames", "detections", "unchanged", "failed")
     ),
-    *_course_of_a_run(),
+    *_run_state_columns(),
 )

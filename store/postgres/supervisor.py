@@ -38,24 +38,20 @@ def _account_prefix(data: Path) -> list[str]:
 
 
 def _create(binaries: Path, data: Path, server_lock: int) -> None:
-    """Make the cluster beside its place and move it there, so that an interrupted start leaves no half."""
+    """Make the cluster beside its place and move it there, so that an interrupted start leaves none."""
     fresh = data.with_name("creating")
     shutil.rmtree(fresh, ignore_errors=True)
     fresh.mkdir(0o700)
     prefix = _account_prefix(fresh)
     initdb = [str(binaries / "initdb"), "-D", str(fresh), "-U", "postgres", "-E", "UTF8", "--locale=C"]
-    initdb += [
-        "--locale-provider=builtin",
-        "--builtin-locale=C.UTF-8",
-        "--auth-local=trust",
-        "--auth-host=reject",
-    ]
+    initdb += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
+    initdb += ["--auth-local=trust", "--auth-host=reject"]
     # sightdb is no superuser, so that SQL cannot reach the machine's files or programs.
     setup = b"CREATE ROLE sightdb LOGIN\nCREATE DATABASE sightdb OWNER sightdb\n"
     setup += b"CREATE ROLE reader LOGIN IN ROLE pg_read_all_data\n"
     single = [str(binaries / "postgres"), "--single", "-D", str(fresh), "-c", "exit_on_error=on", "postgres"]
-    for command, given in ((initdb, b""), (single, setup)):
-        if subprocess.run(prefix + command, input=given, pass_fds=[server_lock]).returncode:
+    for command, stdin in ((initdb, b""), (single, setup)):
+        if subprocess.run(prefix + command, input=stdin, pass_fds=[server_lock]).returncode:
             sys.exit(1)
     rules = fresh / "pg_hba.conf"
     rules.write_text("local all reader scram-sha-256\n" + rules.read_text())
@@ -84,6 +80,7 @@ def _usable_memory_bytes() -> int:
 
 
 def supervise(binaries: Path, folder: Path, server_lock: int) -> None:
+    """Create the cluster if need be, run Postgres, and stop it once it has been idle for IDLE_SECONDS."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     clients = os.open(folder / "clients.lock", os.O_RDWR)
     data = folder / "data"

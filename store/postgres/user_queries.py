@@ -1,4 +1,4 @@
-"""Users' own SQL, which may read and nothing else."""
+"""Runs users' own SQL, which may only read."""
 
 import re
 from contextlib import closing

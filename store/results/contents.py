@@ -1,17 +1,19 @@
-"""Contents: the bytes of files, known by their SHA-256, and what has been done with each."""
+"""Stores contents: the distinct byte strings of files, keyed by SHA-256, and what has been scored of each."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.expressions import raw, transposed
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import detections
 from sightdb.store.results.coverage import Scope
 
 
 class Content(NamedTuple):
+    """The bytes of a photo or video. Copies of a file share one content, and so its frames and detections."""
+
     sha256: bytes
     """If a sidecar turns the picture, its orientation follows as one more byte."""
     chunk_starts: list[float] | None
@@ -22,7 +24,7 @@ class Content(NamedTuple):
     """How much could be read of a video that is cut short."""
     plan_id: int | None = None
     id: int | None = None
-    """If it was stored already when the sweep looked."""
+    """Set if it was already stored when the sweep looked it up."""
 
 
 class StoredContent(NamedTuple):
@@ -35,7 +37,7 @@ class StoredContent(NamedTuple):
     """For each chunk and settings id, the versions that have scored it."""
 
     def has_frames(self, chunk: int, scope: Scope) -> bool:
-        """Whether the chunk's frames are stored, and are those that the scope would pick."""
+        """Return whether the chunk's frames are stored, and are those that the scope would sample."""
         return chunk in self.samplings and self.samplings[chunk] in (None, scope.sampling)
 
     def scored_by(self, chunk: int, scope: Scope) -> str:
@@ -61,7 +63,7 @@ _REPLAN = f"""
     UPDATE {SCHEMA}.content c SET plan_id = new.plan_id
     FROM unnest(%b::int8[], %b::int[]) AS new(id, plan_id) WHERE c.id = new.id
 """
-_KNOWN = f"""
+_FIND = f"""
     SELECT c.sha256, c.chunk_starts, c.picture, c.shortfall, c.plan_id, c.id,
            g.chunk, g.sampling, g.settings_id, s.versions::text
     FROM {SCHEMA}.content c
@@ -92,11 +94,11 @@ def upsert_and_lock(connection: Connection, contents: Iterable[Content]) -> dict
     Locks are always taken in one order. Raises PrunedError if a content with an `id` is gone.
     """
     execute, by_digest = raw(connection).execute, {content.sha256: content for content in contents}
-    rows = [
-        (sha256, starts and "{" + ",".join(map(repr, starts)) + "}", *rest)
-        for sha256, starts, *rest, _ in (by_digest[key] for key in sorted(by_digest))
-    ]
-    ids = dict(execute(_ADD, [*map(list, zip(*rows, strict=True))]).fetchall())
+    rows = []
+    for sha256 in sorted(by_digest):
+        _, starts, picture, shortfall, plan_id, _ = by_digest[sha256]
+        rows.append((sha256, starts and "{" + ",".join(map(repr, starts)) + "}", picture, shortfall, plan_id))
+    ids = dict(execute(_ADD, transposed(rows)).fetchall())
     if older := [sha256 for sha256 in by_digest if sha256 not in ids]:
         stored = execute(_LOCK, [older]).fetchall()
         ids |= {sha256: content_id for sha256, content_id, _ in stored}
@@ -111,10 +113,10 @@ def upsert_and_lock(connection: Connection, contents: Iterable[Content]) -> dict
 
 
 def find(connection: Connection, digests: list[bytes]) -> dict[bytes, StoredContent]:
-    """Return those of the contents that are stored."""
+    """Return the stored contents that have these SHA-256 digests, by digest."""
     found = dict[bytes, StoredContent]()
-    for *facts, chunk, sampling, settings_id, versions in raw(connection).execute(_KNOWN, [digests]):
-        stored = found.setdefault(facts[0], StoredContent(Content(*facts), {}, {}))
+    for *columns, chunk, sampling, settings_id, versions in raw(connection).execute(_FIND, [digests]):
+        stored = found.setdefault(columns[0], StoredContent(Content(*columns), {}, {}))
         if versions:
             stored.samplings[chunk] = sampling
             stored.versions[chunk, settings_id] = versions
@@ -122,7 +124,7 @@ def find(connection: Connection, digests: list[bytes]) -> dict[bytes, StoredCont
 
 
 def sampled_times(connection: Connection, sha256: bytes, chunk: int, scope: Scope) -> list[float]:
-    """Of a video's stored frames, if they were picked as the scope would pick them."""
+    """Return the times of a chunk's stored frames, or [] if the scope would sample it differently."""
     rows = raw(connection).execute(_SAMPLED, {"sha256": sha256, "chunk": chunk, "sampling": scope.sampling})
     return [time_s for (time_s,) in rows]
 

@@ -1,4 +1,4 @@
-"""Which model versions have seen which content: the rule behind resuming and "score only what is new".
+"""Tracks which model versions have scored which content, so that a sweep scores only what is new.
 
 A coverage row names a set of versions for one (content, chunk, settings). A class has one set of
 detections on a frame, so a version that is added under some settings is taken out under all others.
@@ -13,42 +13,43 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Bools, Ints
 from sightdb.errors import SightdbError
-from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.expressions import raw, transposed
 from sightdb.store.postgres.schema import SCHEMA
 
 
 class Scope(NamedTuple):
-    """The work of one sweep, or its share in one chunk."""
+    """The settings, model versions and frame sampling with which a sweep scores a chunk."""
 
     settings_id: int
     versions: str
-    """From `as_ranges`."""
+    """Version ids as an int4multirange, from `as_ranges`."""
     sampling: str | None
     searched: str | None = None
     """All versions of the sweep, if `versions` are only those that have these settings."""
 
 
 class Claim(NamedTuple):
+    """What a sweep may write for one chunk, given what is stored already."""
+
     versions: str
-    """Those whose detections should be written."""
+    """The versions whose detections should be written."""
     had_frames: bool
     resampled: bool
-    """Whether those frames must go, since they were picked in another way."""
+    """Whether the stored frames must be deleted, since they were sampled differently."""
 
 
-def as_ranges(ids: Array) -> str:
-    """Ascending ids in the notation of an int4multirange."""
+def as_ranges(ids: Ints) -> str:
+    """Return ascending ids as the text of an int4multirange, such as `{[1,4),[7,8)}`."""
     runs = np.split(ids, np.flatnonzero(np.diff(ids) > 1) + 1) if len(ids) else []
     return "{" + ",".join(f"[{run[0]},{run[-1] + 1})" for run in runs) + "}"
 
 
-def within(ids: Array, ranges: str) -> Array:
-    """Which of `ids` lie in an int4multirange."""
+def within(ids: Ints, ranges: str) -> Bools:
+    """Return a mask of the `ids` that lie in an int4multirange."""
     edges = np.array(ranges.translate(str.maketrans("{}[),", "     ")).split(), np.int64)
-    inside: Array = np.searchsorted(edges, ids, side="right") % 2 == 1
-    return inside
+    return np.asarray(np.searchsorted(edges, ids, side="right") % 2 == 1)
 
 
 _ROWS = f"""
@@ -57,25 +58,27 @@ _ROWS = f"""
     JOIN {SCHEMA}.coverage g USING (content_id, chunk) JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id
     ORDER BY 1, 3
 """
-_SETTLE = f"""
+# Gives the versions to write, and the new set of versions under each settings id that changes.
+_NEW_COVERAGE = f"""
     WITH old AS (
         SELECT settings_id, versions::int4multirange
         FROM unnest(%(settings)s::int[], %(sets)s::text[]) AS old(settings_id, versions)
-    ), seen AS (
-        SELECT coalesce(range_agg(versions), '{{}}') AS at_all, %(versions)s::text::int4multirange AS asked,
-               coalesce(range_agg(versions) FILTER (WHERE settings_id = %(own)s), '{{}}') AS here
+    ), covered AS (
+        SELECT coalesce(range_agg(versions), '{{}}') AS anywhere,
+               %(versions)s::text::int4multirange AS requested,
+               coalesce(range_agg(versions) FILTER (WHERE settings_id = %(current)s), '{{}}') AS here
         FROM old
     ), claimed AS (
-        SELECT here, asked - here - (
+        SELECT here, requested - here - (
             SELECT coalesce(range_agg(int4range(v.id, v.id + 1)), '{{}}')
             FROM {SCHEMA}.model_version v JOIN {SCHEMA}.model_version newer USING (class_id)
-            WHERE NOT v.active AND v.id <@ asked AND newer.number > v.number AND newer.id <@ at_all
+            WHERE NOT v.active AND v.id <@ requested AND newer.number > v.number AND newer.id <@ anywhere
         ) AS new
-        FROM seen
+        FROM covered
     )
     SELECT new::text, settings_id, (versions - new)::text FROM old, claimed
-    WHERE settings_id <> %(own)s AND versions && new
-    UNION ALL SELECT new::text, %(own)s, (here + new)::text FROM claimed
+    WHERE settings_id <> %(current)s AND versions && new
+    UNION ALL SELECT new::text, %(current)s, (here + new)::text FROM claimed
 """
 _LEFT_OUT = f"""
     SELECT FROM {SCHEMA}.model_version v WHERE v.id <@ ANY(%s::text[]::int4multirange[]) AND NOT EXISTS (
@@ -98,36 +101,40 @@ _RECORD = f"""
 
 
 def claim(connection: Connection, chunks: Sequence[tuple[int, int, Scope]]) -> list[Claim]:
-    """Record that distinct chunks of held contents have been scored. Each is (content id, number, scope).
+    """Record that chunks, given as distinct (locked content id, number, scope), are scored. Return claims.
 
     A claim leaves out what another sweep has written meanwhile, with the same version or a newer one.
     """
     execute = raw(connection).execute
 
     @functools.cache
-    def settle(old: tuple[tuple[int, str], ...], scope: Scope) -> list[tuple[str, int, str]]:
-        given = {"settings": [own for own, _ in old], "sets": [own for _, own in old]}
-        return execute(_SETTLE, given | {"versions": scope.versions, "own": scope.settings_id}).fetchall()
+    def new_coverage(old: tuple[tuple[int, str], ...], scope: Scope) -> list[tuple[str, int, str]]:
+        stored = {"settings": [settings_id for settings_id, _ in old], "sets": [ids for _, ids in old]}
+        requested = {"versions": scope.versions, "current": scope.settings_id}
+        return execute(_NEW_COVERAGE, stored | requested).fetchall()
 
-    olds, samplings = [list[tuple[int, str]]() for _ in chunks], {}
-    for index, sampling, *row in execute(_ROWS, [[own[0] for own in chunks], [own[1] for own in chunks]]):
-        olds[index].append((row[0], row[1]))
+    old_coverage, samplings = [list[tuple[int, str]]() for _ in chunks], {}
+    for index, sampling, settings_id, versions in execute(_ROWS, transposed(chunks)[:2]):
+        old_coverage[index].append((settings_id, versions))
         samplings[index] = sampling
     claims, rows = [], []
-    for index, ((content_id, chunk, scope), old) in enumerate(zip(chunks, olds, strict=True)):
-        if resampled := bool(old) and samplings[index] != scope.sampling:
-            if execute(_LEFT_OUT, [[own for _, own in old], scope.searched or scope.versions]).rowcount:
+    for index, ((content_id, chunk, scope), old) in enumerate(zip(chunks, old_coverage, strict=True)):
+        resampled = bool(old) and samplings[index] != scope.sampling
+        if resampled:
+            if execute(_LEFT_OUT, [[ids for _, ids in old], scope.searched or scope.versions]).rowcount:
                 raise SightdbError(
                     f"a video was swept with {samplings[index]} for other classes, whose detections would go "
                     "with its frames; give those options again, or leave out --classes"
                 )
             execute(_FORGET, [content_id, chunk])
-        changes = settle(() if resampled else tuple(old), scope)
+        changes = new_coverage(() if resampled else tuple(old), scope)
         claims.append(Claim(changes[0][0], bool(old), resampled))
-        rows += [(content_id, chunk, settings_id, scope.sampling, own) for _, settings_id, own in changes]
-    *columns, sets = map(list, zip(*rows, strict=True))
-    digests = {own: hashlib.sha256(own.encode()).digest() for own in {*sets}}
+        rows += [
+            (content_id, chunk, settings_id, scope.sampling, ranges) for _, settings_id, ranges in changes
+        ]
+    *columns, sets = transposed(rows)
+    digests = {ranges: hashlib.sha256(ranges.encode()).digest() for ranges in {*sets}}
     execute(_ADD_SETS, [[*digests.values()], [*digests]])
-    ids = dict(execute(_SET_IDS, [[*digests.values()]]).fetchall())
-    execute(_RECORD, [*columns, [ids[digests[own]] for own in sets]])
+    set_ids = dict(execute(_SET_IDS, [[*digests.values()]]).fetchall())
+    execute(_RECORD, [*columns, [set_ids[digests[ranges]] for ranges in sets]])
     return claims

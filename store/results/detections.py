@@ -1,4 +1,4 @@
-"""The rows of detections, and the tally of each class's frames that must change with them."""
+"""Writes and deletes detections, and keeps each class's tally of frames in step with them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import Connection
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Ints, Records
 from sightdb.results import SHOWN_CONFIDENCE
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
@@ -23,7 +23,7 @@ _COLUMNS = {"frame_id": ">i8", "class_id": ">i4", "rank": ">i2", "version": ">i4
     ("score", "confidence", *_EDGES), ">f4"
 )
 _ROW = np.dtype(
-    [("fields", ">i2"), *((name, [("size", ">i4"), ("is", kind)]) for name, kind in _COLUMNS.items())]
+    [("fields", ">i2"), *((name, [("size", ">i4"), ("value", kind)]) for name, kind in _COLUMNS.items())]
 )
 """A row of Postgres's binary COPY."""
 _HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
@@ -44,32 +44,31 @@ _TALLY = f"""
 """
 
 
-def add(connection: Connection, frame_ids: Array, found: Array) -> Counter[int]:
-    """Write STORED_DETECTION records, each in its frame. Returns the tally's change."""
-    order = np.lexsort((-found["score"], -found["confidence"], found["class_id"], frame_ids))
-    frame_ids, found, places = frame_ids[order], found[order], np.arange(len(order))
-    is_first = (np.diff(frame_ids, prepend=-1) != 0) | (np.diff(found["class_id"], prepend=-1) != 0)
-    values = {"frame_id": frame_ids, "rank": 1 + places - np.maximum.accumulate(places * is_first)}
-    values |= zip(_EDGES, found["box"].T, strict=True)
-    rows = np.empty(len(found), _ROW)
+def add(connection: Connection, frame_ids: Ints, records: Records) -> Counter[int]:
+    """Write STORED_DETECTION records, each to its frame in `frame_ids`. Return the changes to the tallies."""
+    order = np.lexsort((-records["score"], -records["confidence"], records["class_id"], frame_ids))
+    frame_ids, records, positions = frame_ids[order], records[order], np.arange(len(order))
+    is_first = (np.diff(frame_ids, prepend=-1) != 0) | (np.diff(records["class_id"], prepend=-1) != 0)
+    values = {"frame_id": frame_ids, "rank": 1 + positions - np.maximum.accumulate(positions * is_first)}
+    values |= zip(_EDGES, records["box"].T, strict=True)
+    rows = np.empty(len(records), _ROW)
     rows["fields"] = len(_COLUMNS)
     for name, kind in _COLUMNS.items():
         rows[name]["size"] = np.dtype(kind).itemsize
-        rows[name]["is"] = values[name] if name in values else found[name]
+        rows[name]["value"] = values[name] if name in values else records[name]
     with raw(connection).cursor() as cursor, cursor.copy(_COPY) as copy:
         copy.write(_HEADER + rows.tobytes() + _TRAILER)
-    return Counter(
-        found["class_id"][is_first & (found["confidence"] >= np.float32(SHOWN_CONFIDENCE))].tolist()
-    )
+    is_tallied = is_first & (records["confidence"] >= np.float32(SHOWN_CONFIDENCE))
+    return Counter(records["class_id"][is_tallied].tolist())
 
 
 def erase(connection: Connection, frame_ids: Sequence[int], versions: str | None = None) -> Counter[int]:
-    """Delete the frames' detections, or those of the classes of `versions`. Returns the tally's change."""
-    given = {"frames": [*frame_ids], "all": versions is None, "versions": versions or "{}"}
-    return Counter({class_id: -count for class_id, count in raw(connection).execute(_ERASE, given)})
+    """Delete the frames' detections, or only those of the classes of `versions`. Return the tally changes."""
+    parameters = {"frames": [*frame_ids], "all": versions is None, "versions": versions or "{}"}
+    return Counter({class_id: -count for class_id, count in raw(connection).execute(_ERASE, parameters)})
 
 
 def update_tallies(connection: Connection, changes: Counter[int]) -> None:
-    """Call it once, last in a transaction: all writers need the same few rows, and take them in one order."""
+    """Apply tally changes. Call it once, last in a transaction: all writers lock these rows in one order."""
     if ids := sorted(class_id for class_id, change in changes.items() if change):
         raw(connection).execute(_TALLY, [ids, [changes[class_id] for class_id in ids]])

@@ -1,4 +1,4 @@
-"""The files that sweeps have met, and what became of each."""
+"""Records the files that sweeps have visited, each with its content or the cause of its failure."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from sightdb.store.postgres.database import Database
-from sightdb.store.postgres.expressions import intern, raw
+from sightdb.store.postgres.expressions import intern, raw, transposed
 from sightdb.store.postgres.schema import SCHEMA, collection, file
 from sightdb.text import as_text, escape_undecodable
 
@@ -26,14 +26,16 @@ class WalkedFile(NamedTuple):
     metadata: str | None = None
     """A manifest's other columns, as a JSON object."""
     sha256: bytes | None = None
-    """If it was read before, with the same stamp."""
+    """Set if it was read before, with the same stamp."""
     plan_id: int | None = None
-    """Of what its path held when it was last swept."""
+    """The plan with which its path was last swept."""
     manifest_id: int | None = None
-    """Of the manifest that has a row for it."""
+    """The manifest that lists it, if any."""
 
 
 class StoredFile(NamedTuple):
+    """A row of the table `file`."""
+
     path: str
     id: int
     stamp: str | None
@@ -71,7 +73,7 @@ _RELINK = f"""
     SELECT f.id, r.id FROM {SCHEMA}.file f JOIN {SCHEMA}.frame r USING (content_id)
     WHERE f.id = ANY(%(files)b::int8[]) ON CONFLICT DO NOTHING
 """
-_WHOLE = f"""
+_STAMP_IF_COMPLETE = f"""
     SELECT stamp FROM {SCHEMA}.file f JOIN {SCHEMA}.content c ON c.id = f.content_id
     WHERE raw_path = %s AND coalesce(cardinality(c.chunk_starts), 1)
         = (SELECT count(DISTINCT chunk) FROM {SCHEMA}.coverage WHERE content_id = c.id)
@@ -79,25 +81,23 @@ _WHOLE = f"""
 
 
 def record(
-    connection: Connection, outcomes: Sequence[tuple[WalkedFile, int | str]], label: int | None
+    connection: Connection, outcomes: Sequence[tuple[WalkedFile, int | str]], collection_id: int | None
 ) -> None:
     """Point distinct files at a content id and its frames, or at the cause of their failure.
 
-    Without a collection's id as `label`, a known file keeps its own.
+    If `collection_id` is None, a known file stays in its collection.
     """
-    rows = [
-        (os.fsencode(seen.path), as_text(seen.path), seen.stamp, seen.metadata)
-        + (
-            (None, escape_undecodable(outcome).replace("\0", ""), seen.plan_id)
-            if isinstance(outcome, str)
-            else (outcome, None, None)
-        )
-        for seen, outcome in outcomes
-    ]
+    rows = list[tuple[object, ...]]()
+    for walked, outcome in outcomes:
+        columns = os.fsencode(walked.path), as_text(walked.path), walked.stamp, walked.metadata
+        if isinstance(outcome, str):
+            rows.append((*columns, None, escape_undecodable(outcome).replace("\0", ""), walked.plan_id))
+        else:
+            rows.append((*columns, outcome, None, None))
     if rows:
-        first = label or intern(connection, collection, name=DEFAULT_COLLECTION)
-        ids = raw(connection).execute(_RECORD, [first, *map(list, zip(*rows, strict=True)), label])
-        relink(connection, [own for (own,) in ids])
+        for_new_files = collection_id or intern(connection, collection, name=DEFAULT_COLLECTION)
+        ids = raw(connection).execute(_RECORD, [for_new_files, *transposed(rows), collection_id])
+        relink(connection, [file_id for (file_id,) in ids])
 
 
 def relink(connection: Connection, file_ids: list[int]) -> None:
@@ -105,16 +105,18 @@ def relink(connection: Connection, file_ids: list[int]) -> None:
     raw(connection).execute(_RELINK, {"files": file_ids})
 
 
-def is_fully_indexed(connection: Connection, seen: WalkedFile) -> bool:
-    """Whether all of a file was indexed, and nothing shows that it has changed since."""
-    stamps = raw(connection).execute(_WHOLE, [os.fsencode(seen.path)])
-    return any(seen.stamp in (None, ABSENT, stamp) for (stamp,) in stamps)
+def is_fully_indexed(connection: Connection, walked: WalkedFile) -> bool:
+    """Return whether all of a file was indexed, and nothing shows that it has changed since."""
+    stamps = raw(connection).execute(_STAMP_IF_COMPLETE, [os.fsencode(walked.path)])
+    return any(walked.stamp in (None, ABSENT, stamp) for (stamp,) in stamps)
 
 
 def known_files(database: Database, only_missing: bool = False) -> Iterator[StoredFile]:
     """Yield the files in order of their paths, without holding a transaction open."""
     after, columns = b"", file.c["raw_path", *StoredFile._fields[1:]]
-    query = select(*columns).where(*[file.c.missing] * only_missing).order_by(file.c.raw_path).limit(5000)
+    query = select(*columns).order_by(file.c.raw_path).limit(5000)
+    if only_missing:
+        query = query.where(file.c.missing)
     while True:
         with database.transaction() as connection:
             rows = connection.execute(query.where(file.c.raw_path > after)).all()

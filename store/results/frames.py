@@ -1,6 +1,7 @@
-"""One frame with all that is known of it, and what appears when in its video."""
+"""Reads one frame with its detections and marks, and the timeline of its video."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection
@@ -11,9 +12,9 @@ from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import marks
 
-_MOST_CLASSES = 12
+_MAX_CLASSES = 12
 
-_WHERE = f"""
+_FRAME = f"""
     SELECT f.raw_path, f.stamp, r.time_s, r.end_s, r.width, r.height, r.id, f.id
     FROM {SCHEMA}.frame r {JOIN_FILES} WHERE ff.id = %s AND NOT f.missing
 """
@@ -28,7 +29,7 @@ _TIMELINE = f"""
         FROM {SCHEMA}.frame r {JOIN_FILES} JOIN {SCHEMA}.detection d ON d.frame_id = r.id
         WHERE f.id = %s AND r.time_s IS NOT NULL AND d.rank = 1 AND d.confidence >= {{}}
     ), main AS (
-        SELECT class_id, sum(confidence) AS weight FROM shown GROUP BY 1 ORDER BY 2 DESC LIMIT {_MOST_CLASSES}
+        SELECT class_id, sum(confidence) AS weight FROM shown GROUP BY 1 ORDER BY 2 DESC LIMIT {_MAX_CLASSES}
     )
     SELECT c.name, shown.id, time_s, end_s, confidence
     FROM shown JOIN main USING (class_id) JOIN {SCHEMA}.class c ON c.id = class_id ORDER BY weight DESC, 1, 3
@@ -36,28 +37,31 @@ _TIMELINE = f"""
 
 
 def source(connection: Connection, frame_id: int) -> tuple[str, str | None, float | None]:
-    """Its file's path, that file's stamp when it was indexed, and its time."""
+    """Return the path of a frame's file, that file's stamp when it was indexed, and the frame's time."""
     path, stamp, time_s, *_ = _row(connection, frame_id)
     return os.fsdecode(path), stamp, time_s
 
 
-def describe(connection: Connection, frame_id: int, least: float) -> FrameInfo:
+def describe(connection: Connection, frame_id: int, min_confidence: float) -> FrameInfo:
+    """Return a frame's detections, marks and timeline. Adjacent appearances of a class are merged."""
     raw_path, _, time_s, end_s, width, height, frame, file_id = _row(connection, frame_id)
     path, execute = os.fsdecode(raw_path), raw(connection).execute
-    rows = execute(_DETECTIONS.format(real(least)), [frame], binary=True)
-    found = [Detection(path, name, score, sureness, (*box,)) for name, score, sureness, *box in rows]
+    rows = execute(_DETECTIONS.format(real(min_confidence)), [frame], binary=True)
+    found = [Detection(path, name, score, confidence, (*box,)) for name, score, confidence, *box in rows]
     timeline = list[Appearance]()
-    for own in (Appearance(*row) for row in execute(_TIMELINE.format(real(least)), [file_id])):
-        if timeline and (last := timeline[-1]).class_name == own.class_name and last.end_s >= own.start_s:
-            best = max(timeline.pop(), own, key=lambda one: one.confidence)
-            own = Appearance(own.class_name, best.frame_id, last.start_s, own.end_s, best.confidence)
-        timeline.append(own)
+    for row in execute(_TIMELINE.format(real(min_confidence)), [file_id]):
+        current, last = Appearance(*row), timeline[-1] if timeline else None
+        if last and last.class_name == current.class_name and last.end_s >= current.start_s:
+            best = max(last, current, key=lambda appearance: appearance.confidence)
+            timeline[-1] = replace(best, start_s=last.start_s, end_s=current.end_s)
+        else:
+            timeline.append(current)
     return FrameInfo(
         frame_id, path, time_s, end_s, (width, height), found, marks.of_frame(connection, frame), timeline
     )
 
 
 def _row(connection: Connection, frame_id: int) -> tuple[Any, ...]:
-    for row in raw(connection).execute(_WHERE, [frame_id]):
+    for row in raw(connection).execute(_FRAME, [frame_id]):
         return (*row,)
     raise SightdbError(f"there is no frame {frame_id}")

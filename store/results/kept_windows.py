@@ -1,4 +1,4 @@
-"""The windows that the neural engine keeps of each frame, up to a cap on their disk space."""
+"""Caches the neural engine's windows (boxes and embeddings) of each frame, up to a cap on disk space."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,32 +7,34 @@ from sqlalchemy import Connection, text
 from sqlalchemy.dialects.postgresql import insert
 
 from sightdb.results import KeptWindows
-from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.expressions import raw, transposed
 from sightdb.store.postgres.schema import SCHEMA, cap
 
 DEFAULT_CAP_BYTES = 20 * 10**9
-_WITH_PAGES = 1.05
+_PAGE_OVERHEAD = 1.05
 
 
 class CachedWindows(NamedTuple):
+    """One frame's serialised windows, as one checkpoint computed them at one working size."""
+
     checkpoint_id: int
     max_pixels: int
     windows: bytes
 
 
 class CachedFrame(NamedTuple):
-    """A stored frame."""
+    """A stored frame with its cached windows."""
 
     time_s: float | None
     size: tuple[int, int]
     windows: dict[int, bytes]
-    """By checkpoint."""
+    """By checkpoint id."""
 
 
 # The table does not shrink when rows go, but their room is used again. So near the cap, rows are counted.
 _USAGE = f"""
     SELECT CASE WHEN size < cap THEN size ELSE least(size, (
-        SELECT coalesce(sum(octet_length(windows)) * {_WITH_PAGES}, 0)::int8 FROM {SCHEMA}.kept_windows
+        SELECT coalesce(sum(octet_length(windows)) * {_PAGE_OVERHEAD}, 0)::int8 FROM {SCHEMA}.kept_windows
     )) END, cap
     FROM pg_total_relation_size('{SCHEMA}.kept_windows') size,
          coalesce((SELECT bytes FROM {SCHEMA}.cap WHERE name = 'kept windows'), {DEFAULT_CAP_BYTES}) cap
@@ -43,7 +45,7 @@ _DROP_STALE = f"""
     WHERE k.frame_id = new.frame_id AND k.checkpoint_id = new.id AND k.max_pixels <> new.pixels
 """
 _ADD = f"INSERT INTO {SCHEMA}.kept_windows VALUES (%b, %b, %b, %b) ON CONFLICT DO NOTHING"
-_RECALL = f"""
+_LOAD = f"""
     SELECT w.n - 1, r.time_s, r.width, r.height, k.checkpoint_id, k.windows
     FROM unnest(%b::bytea[], %b::int[]) WITH ORDINALITY AS w(sha256, chunk, n)
     JOIN {SCHEMA}.content c USING (sha256) JOIN {SCHEMA}.frame r ON (r.content_id, r.chunk) = (c.id, w.chunk)
@@ -53,43 +55,46 @@ _RECALL = f"""
 
 
 def usage(connection: Connection) -> KeptWindows:
+    """Return the disk space that the cache takes, and its cap."""
     (row,) = raw(connection).execute(_USAGE)
     return KeptWindows(*row)
 
 
 def set_cap(connection: Connection, cap_bytes: int) -> None:
+    """Set the disk space that the cache may take."""
     row = insert(cap).values(name="kept windows", bytes=cap_bytes)
     connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"bytes": cap_bytes}))
 
 
 def clear(connection: Connection) -> None:
+    """Delete all cached windows."""
     connection.execute(text(f"TRUNCATE {SCHEMA}.kept_windows"))
 
 
 def add(connection: Connection, rows: Sequence[tuple[int, CachedWindows]]) -> None:
-    """Those of the frames' windows that fit. Workers that write at once may pass the cap by a batch each."""
+    """Cache as many (frame id, windows) as fit. Concurrent workers may pass the cap by a batch each."""
     if rows:
         keys = [(frame_id, new.checkpoint_id, new.max_pixels) for frame_id, new in rows]
-        raw(connection).execute(_DROP_STALE, [*map(list, zip(*keys, strict=True))])
+        raw(connection).execute(_DROP_STALE, transposed(keys))
         used = usage(connection)
-        fitting = max(0, used.cap_bytes - used.bytes) // max(len(own.windows) for _, own in rows)
-        raw(connection).cursor().executemany(_ADD, [(frame_id, *own) for frame_id, own in rows[:fitting]])
+        fitting = max(0, used.cap_bytes - used.bytes) // max(len(new.windows) for _, new in rows)
+        raw(connection).cursor().executemany(_ADD, [(frame_id, *new) for frame_id, new in rows[:fitting]])
 
 
 def load(
     connection: Connection, chunks: Sequence[tuple[bytes, int]], checkpoint_ids: list[int], max_pixels: int
 ) -> Iterator[tuple[int, list[CachedFrame]]]:
-    """The index and the frames of each chunk whose frames all have those checkpoints' windows.
+    """Yield the index and the frames of each chunk whose frames all have those checkpoints' windows.
 
     A chunk is given as its content's SHA-256 and its number.
     """
     found = dict[int, dict[float | None, CachedFrame]]()
-    given = [[own for own, _ in chunks], [own for _, own in chunks], checkpoint_ids, max_pixels]
-    for index, time_s, width, height, checkpoint_id, windows in raw(connection).execute(
-        _RECALL, given, binary=True
-    ):
-        own = found.setdefault(index, {}).setdefault(time_s, CachedFrame(time_s, (width, height), {}))
-        own.windows.update({checkpoint_id: windows} if windows else {})
+    parameters = [[sha256 for sha256, _ in chunks], [number for _, number in chunks]]
+    rows = raw(connection).execute(_LOAD, [*parameters, checkpoint_ids, max_pixels], binary=True)
+    for index, time_s, width, height, checkpoint_id, windows in rows:
+        frame = found.setdefault(index, {}).setdefault(time_s, CachedFrame(time_s, (width, height), {}))
+        if windows:
+            frame.windows[checkpoint_id] = windows
     for index, frames in found.items():
-        if all(len(own.windows) == len(checkpoint_ids) for own in frames.values()):
+        if all(len(frame.windows) == len(checkpoint_ids) for frame in frames.values()):
             yield index, [*frames.values()]

@@ -1,4 +1,4 @@
-"""Users' verdicts on boxes. A detection that one calls wrong leaves its table, and so every search."""
+"""Stores users' right and wrong marks on boxes. A detection that is marked wrong is hidden from searches."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -50,21 +50,21 @@ _FRAMES_UNDER = f"""
 _DROP_SNAPSHOTS = f"""
     DELETE FROM {SCHEMA}.snapshot s WHERE NOT EXISTS (SELECT FROM {SCHEMA}.mark WHERE snapshot_id = s.id)
 """
-_SORT = f"""
+_HIDE_WRONG = f"""
     WITH shown AS (
         DELETE FROM {SCHEMA}.detection WHERE (frame_id, class_id) = (%(frame)s, %(class)s)
         RETURNING {_COLUMNS}, {detections.TALLIED} AS counted
     ), hidden AS (
         DELETE FROM {SCHEMA}.hidden_detection WHERE (frame_id, class_id) = (%(frame)s, %(class)s)
         RETURNING {_COLUMNS}, false
-    ), judged AS (
+    ), checked AS (
         SELECT d.*, EXISTS (
             SELECT FROM {_MARKED_FRAMES}
             WHERE r.id = d.frame_id AND m.class_id = d.class_id AND NOT m.is_right AND {same_object("m", "d")}
         ) AS is_wrong
         FROM (TABLE shown UNION ALL SELECT * FROM hidden WHERE NOT %(rescored)s) d
-    ), put_away AS (INSERT INTO {SCHEMA}.hidden_detection SELECT {_COLUMNS} FROM judged WHERE is_wrong)
-    SELECT counted, is_wrong, version, score, confidence, x0, y0, x1, y1 FROM judged
+    ), newly_hidden AS (INSERT INTO {SCHEMA}.hidden_detection SELECT {_COLUMNS} FROM checked WHERE is_wrong)
+    SELECT counted, is_wrong, version, score, confidence, x0, y0, x1, y1 FROM checked
 """
 _MARKED = f"""
     SELECT DISTINCT r.id, m.class_id, v.id FROM {_MARKED_FRAMES}
@@ -87,7 +87,7 @@ _COUNT = f"""
 
 
 def add(connection: Connection, frame_id: int, class_id: int, box: Box, is_right: bool) -> int:
-    """In place of any earlier mark on the same object. Returns its id."""
+    """Mark a box, replacing any earlier mark on the same object, and return the mark's id."""
     stop_writers(connection)
     row = raw(connection).execute(_FRAME, [frame_id]).fetchone()
     if row is None:
@@ -96,21 +96,23 @@ def add(connection: Connection, frame_id: int, class_id: int, box: Box, is_right
     x0, y0, x1, y1 = np.clip(np.array(box, np.float32), 0, [width, height] * 2).tolist()
     if not (x1 - x0 >= 1 and y1 - y0 >= 1):
         raise SightdbError(f"the box {[*box]} covers no pixel of that frame, which is {width}x{height}")
-    given = [picture, time_s, class_id, is_right, x0, y0, x1, y1, frame]
-    ((mark_id,),) = raw(connection).execute(_REPLACE, given)
-    _sort_frames(connection, picture, time_s, class_id)
+    parameters = [picture, time_s, class_id, is_right, x0, y0, x1, y1, frame]
+    ((mark_id,),) = raw(connection).execute(_REPLACE, parameters)
+    _apply_to_picture(connection, picture, time_s, class_id)
     return int(mark_id)
 
 
 def remove(connection: Connection, mark_id: int) -> None:
+    """Delete a mark, which brings back any detection that it hid."""
     stop_writers(connection)
     if not (row := raw(connection).execute(_REMOVE, [mark_id]).fetchone()):
         raise SightdbError(f"there is no mark {mark_id}")
-    _sort_frames(connection, *row)
+    _apply_to_picture(connection, *row)
     drop_unused_snapshots(connection)
 
 
 def drop_unused_snapshots(connection: Connection) -> None:
+    """Delete the frame snapshots that no mark refers to."""
     raw(connection).execute(_DROP_SNAPSHOTS)
 
 
@@ -119,31 +121,34 @@ def rename_picture(connection: Connection, old: bytes, new: bytes) -> None:
     stop_writers(connection)
     raw(connection).execute(_RENAME, {"old": old, "new": new})
     for time_s, class_id in raw(connection).execute(_OF_PICTURE, [new]).fetchall():
-        _sort_frames(connection, new, time_s, class_id)
+        _apply_to_picture(connection, new, time_s, class_id)
 
 
-def _sort_frames(connection: Connection, picture: bytes, time_s: float | None, class_id: int) -> None:
-    """Apply a class's marks to one moment of every content that shows a picture."""
+def _apply_to_picture(connection: Connection, picture: bytes, time_s: float | None, class_id: int) -> None:
+    """Apply a class's marks to the frame at `time_s` of every content that shows a picture."""
     for (frame,) in raw(connection).execute(_FRAMES_UNDER, [picture, time_s]).fetchall():
-        detections.update_tallies(connection, _sort(connection, frame, class_id, rescored=False))
+        detections.update_tallies(connection, _hide_wrong(connection, frame, class_id, rescored=False))
 
 
 def apply(connection: Connection, claimed: dict[int, str]) -> Counter[int]:
-    """To frames that were just scored, each by some versions. Returns the tally's change."""
-    changes, due = Counter[int](), set()
+    """Apply marks to frames that were just scored, given as {id: versions}. Return the tally changes."""
+    changes, affected = Counter[int](), set()
     for frame, class_id, version in raw(connection).execute(_MARKED, [[*claimed]]).fetchall():
-        due |= {(frame, class_id)} if within(np.array([version]), claimed[frame])[0] else set()
-    for frame, class_id in due:
-        changes.update(_sort(connection, frame, class_id, rescored=True))
+        if within(np.array([version]), claimed[frame])[0]:
+            affected.add((frame, class_id))
+    for frame, class_id in affected:
+        changes.update(_hide_wrong(connection, frame, class_id, rescored=True))
     return changes
 
 
-def _sort(connection: Connection, frame: int, class_id: int, rescored: bool) -> Counter[int]:
-    """Part a class's detections in a frame into the shown and the hidden, and rank the first afresh."""
-    given = {"frame": frame, "class": class_id, "rescored": rescored}
-    rows = raw(connection).execute(_SORT, given, binary=True).fetchall()
+def _hide_wrong(connection: Connection, frame: int, class_id: int, rescored: bool) -> Counter[int]:
+    """Hide a class's detections in a frame that are marked wrong, and show and rerank the others."""
+    parameters = {"frame": frame, "class": class_id, "rescored": rescored}
+    rows = raw(connection).execute(_HIDE_WRONG, parameters, binary=True).fetchall()
     shown = [
-        (0, class_id, version, score, sure, box) for _, wrong, version, score, sure, *box in rows if not wrong
+        (0, class_id, version, score, confidence, box)
+        for _, is_wrong, version, score, confidence, *box in rows
+        if not is_wrong
     ]
     changes = detections.add(
         connection, np.full(len(shown), frame), np.array(shown, detections.STORED_DETECTION)
@@ -153,6 +158,7 @@ def _sort(connection: Connection, frame: int, class_id: int, rescored: bool) -> 
 
 
 def of_frame(connection: Connection, frame: int) -> list[Mark]:
+    """Return a frame's marks, oldest first. `frame` is an id of the table `frame`."""
     rows = raw(connection).execute(_OF_FRAME, [frame], binary=True)
     return [Mark(mark_id, name, is_right, (*box,)) for mark_id, name, is_right, *box in rows]
 

@@ -1,4 +1,4 @@
-"""Files that leave, and files that take their place: a moved file keeps its collection and its columns."""
+"""Detects moved files, so that each keeps its collection and its manifest columns at its new path."""
 
 import os
 from collections.abc import Sequence
@@ -10,8 +10,7 @@ from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results.files import DEFAULT_COLLECTION
 
-# A later copy with no labels of its own is where a file has gone, though it was swept before this was
-# noticed.
+# A later copy with no labels may be where a missing file went, though it was swept before the loss showed.
 _MARK_MISSING = f"""
     WITH gone AS (
         UPDATE {SCHEMA}.file SET missing = true, may_inherit = false
@@ -24,7 +23,7 @@ _MARK_MISSING = f"""
       AND f.collection_id = (SELECT id FROM {SCHEMA}.collection WHERE name = '{DEFAULT_COLLECTION}')
 """
 _HAS_ARRIVALS = f"SELECT FROM {SCHEMA}.file WHERE may_inherit AND NOT missing LIMIT 1"
-_FORMER_PLACES = f"""
+_PREVIOUS_PATHS = f"""
     WITH arrivals AS (SELECT content_id, stamp FROM {SCHEMA}.file WHERE may_inherit AND NOT missing),
     alike AS (
         SELECT content_id FROM arrivals UNION
@@ -37,7 +36,7 @@ _FORMER_PLACES = f"""
 
 # An arrival is paired with a missing file that showed the same, by preference one with its stamp or its name.
 # That file may then inherit in its turn, should its path be used again.
-_HAND_OVER = f"""
+_INHERIT = f"""
     WITH involved AS (
         SELECT f.id, f.missing, f.stamp, regexp_replace(f.path, '.*/', '') AS name,
                coalesce(c.picture, c.sha256, convert_to(f.stamp, 'UTF8')) AS shown
@@ -68,6 +67,7 @@ _HAND_OVER = f"""
 
 
 def mark_missing(connection: Connection, paths: Sequence[str]) -> None:
+    """Flag files as missing, and let later unlabelled copies of them inherit their labels."""
     stop_writers(connection)
     raw(connection).execute(_MARK_MISSING, {"paths": [*map(os.fsencode, paths)]})
 
@@ -76,11 +76,11 @@ def previous_paths(connection: Connection) -> list[tuple[str, bool]]:
     """Return the paths that newly arrived files may have left, each with whether an arrival has its stamp."""
     if not raw(connection).execute(_HAS_ARRIVALS).rowcount:
         return []
-    return [(os.fsdecode(path), is_same) for path, is_same in raw(connection).execute(_FORMER_PLACES)]
+    return [(os.fsdecode(path), is_same) for path, is_same in raw(connection).execute(_PREVIOUS_PATHS)]
 
 
-def inherit_labels(connection: Connection, label: int | None) -> None:
-    """Give each arrival the labels of the missing file that it was. The sweep's own `label` goes first."""
+def inherit_labels(connection: Connection, collection_id: int | None) -> None:
+    """Give each moved file its old collection and columns. The sweep's own collection takes precedence."""
     if raw(connection).execute(_HAS_ARRIVALS).rowcount:
         stop_writers(connection)
-        raw(connection).execute(_HAND_OVER, {"label": label})
+        raw(connection).execute(_INHERIT, {"label": collection_id})

@@ -1,4 +1,4 @@
-"""The options of `index` that a file remembers, so that a later sweep without them undoes nothing.
+"""Stores each file's plan: the options of `index` that it remembers, so that later sweeps reuse them.
 
 A plan is stored as JSON: `{"sampling": {...}, "options": {...}, "exceptions": [[classes, {...}], ...]}`. Each
 inner object holds only the fields that differ from their defaults, and `classes` is an int4multirange of ids.
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection, select
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Bools, Ints
 from sightdb.detect.settings import Settings
 from sightdb.requests import Sampling
 from sightdb.store.postgres.expressions import intern
@@ -62,7 +62,7 @@ class Plan(NamedTuple):
         options = updated(self.options) if is_for_all else self.options
         named = np.array(change.class_ids or [], np.int64)
         known = np.unique(np.concatenate([named, *(_ids(ranges) for ranges, _ in self.exceptions)]))
-        groups = dict[str, Array]()
+        groups = dict[str, Bools]()
         for members, old in self.groups(known):
             is_changed = np.isin(known, named) | is_for_all
             for chosen, new in ((members & is_changed, updated(old)), (members & ~is_changed, old)):
@@ -72,28 +72,29 @@ class Plan(NamedTuple):
         exceptions = [(as_ranges(known[members]), json.loads(key)) for key, members in sorted(groups.items())]
         return Plan(sampling, options, (*exceptions,))
 
-    def groups(self, class_ids: Array) -> Iterator[tuple[Array, Options]]:
-        """Yield each set of options that some of the classes have, after a boolean mask of those classes."""
+    def groups(self, class_ids: Ints) -> Iterator[tuple[Bools, Options]]:
+        """Yield (a mask over `class_ids`, their options) for each set of options that any of them has."""
         masks = [within(class_ids, ranges) for ranges, _ in self.exceptions]
         rest = ~np.any([np.zeros(len(class_ids), bool), *masks], axis=0)
         pairs = zip([rest, *masks], [self.options, *(options for _, options in self.exceptions)], strict=True)
         return ((mask, options) for mask, options in pairs if mask.any())
 
 
-def _ids(ranges: str) -> Array:
+def _ids(ranges: str) -> Ints:
     end = int(ranges.rstrip(")}").rpartition(",")[2])
     return np.flatnonzero(within(np.arange(end), ranges))
 
 
-def save(connection: Connection, chosen: Plan) -> int | None:
+def save(connection: Connection, new_plan: Plan) -> int | None:
     """Return the id of a plan, which is added if need be. The default plan has none."""
-    if not any(chosen):
+    if not any(new_plan):
         return None
-    text = json.dumps(chosen._asdict(), sort_keys=True)
+    text = json.dumps(new_plan._asdict(), sort_keys=True)
     return intern(connection, plan, digest=hashlib.sha256(text.encode()).digest(), choices=json.loads(text))
 
 
 def load(connection: Connection, plan_id: int | None) -> Plan:
+    """Return the plan with this id, or the default plan for None."""
     if plan_id is None:
         return Plan()
     stored = connection.execute(select(plan.c.choices).where(plan.c.id == plan_id)).scalar_one()

@@ -1,4 +1,4 @@
-"""The pixels that marks keep, so that refining a class opens no file."""
+"""Stores a JPEG of each marked frame and a crop of each mark, so that refining a class opens no file."""
 
 import hashlib
 import os
@@ -25,7 +25,7 @@ class MarkWithoutPixels(NamedTuple):
     marked_at: datetime
     picture: bytes
     sha256: bytes | None
-    """Of the file. A mark from revision 1 has it in place of its picture's digest."""
+    """The file's digest. A mark from revision 1 has it in place of its picture's digest."""
 
 
 class MarkedFrame(NamedTuple):
@@ -39,7 +39,7 @@ class MarkedFrame(NamedTuple):
     crops: list[Crop]
 
 
-_BARE = f"""
+_WITHOUT_PIXELS = f"""
     SELECT m.id, f.raw_path, f.stamp, m.time_s, r.width, r.height, m.x0, m.y0, m.x1, m.y1, m.marked_at,
            m.picture, b.sha256
     FROM {SCHEMA}.mark m LEFT JOIN {SCHEMA}.content b USING (picture)
@@ -65,31 +65,32 @@ def marks_without_pixels(
     connection: Connection, mark_id: int | None = None, class_id: int | None = None
 ) -> list[MarkWithoutPixels]:
     """Return an entry for each file of each mark with no pixels: of one mark, of one class, or of all."""
-    rows = raw(connection).execute(_BARE, [mark_id, class_id], binary=True)
+    rows = raw(connection).execute(_WITHOUT_PIXELS, [mark_id, class_id], binary=True)
     return [
         MarkWithoutPixels(
-            key, path and os.fsdecode(path), stamp, time_s, (width, height), (x0, y0, x1, y1), *rest
+            row_id, path and os.fsdecode(path), stamp, time_s, (width, height), (x0, y0, x1, y1), *rest
         )
-        for key, path, stamp, time_s, width, height, x0, y0, x1, y1, *rest in rows
+        for row_id, path, stamp, time_s, width, height, x0, y0, x1, y1, *rest in rows
     ]
 
 
 def attach(connection: Connection, mark: MarkWithoutPixels, frame_jpeg: bytes, crop: Crop) -> None:
+    """Store a mark's crop, and its frame's JPEG, which marks on the same frame share."""
     digest = hashlib.sha256(repr(mark.size).encode() + frame_jpeg).digest()
-    key = intern(
+    snapshot_id = intern(
         connection, snapshot, digest=digest, jpeg=frame_jpeg, width=mark.size[0], height=mark.size[1]
     )
-    raw(connection).execute(_ATTACH, [key, crop.jpeg, crop.box, mark.mark_id])
+    raw(connection).execute(_ATTACH, [snapshot_id, crop.jpeg, crop.box, mark.mark_id])
 
 
 def snapshot_ids(connection: Connection, class_id: int) -> list[int]:
-    """Return those of a class's marked frames, in the order of their first marks."""
+    """Return the snapshot ids of a class's marked frames, in the order of their first marks."""
     return [key for (key,) in raw(connection).execute(_FRAMES, [class_id])]
 
 
 def marked_frames(connection: Connection, class_id: int, ids: list[int]) -> Iterator[MarkedFrame]:
-    for key in ids:
-        for jpeg, width, height, boxes, verdicts, *crops in raw(connection).execute(
-            _FRAME, [key, class_id], binary=True
-        ):
-            yield MarkedFrame(jpeg, (width, height), boxes, verdicts, [*map(Crop, *crops)])
+    """Yield each of these snapshots with its marks for the class."""
+    for snapshot_id in ids:
+        rows = raw(connection).execute(_FRAME, [snapshot_id, class_id], binary=True)
+        for jpeg, width, height, boxes, are_right, *crops in rows:
+            yield MarkedFrame(jpeg, (width, height), boxes, are_right, [*map(Crop, *crops)])

@@ -1,4 +1,4 @@
-"""The paths that users have asked for, directly or in manifests. A file that none holds is dropped."""
+"""Records the paths that users have indexed, directly or in manifests, and drops files under none of them."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -48,10 +48,12 @@ _DROP = f"""
 
 
 def manifest_id(connection: Connection, path: str) -> int:
+    """Return the id of the manifest at a path, adding it if need be."""
     return intern(connection, manifest, raw_path=os.fsencode(path))
 
 
 def set_excludes(connection: Connection, paths: Sequence[str], globs: Sequence[str]) -> None:
+    """Store the globs of `--exclude` for each of the paths."""
     rows = [(os.fsencode(path), [*map(os.fsencode, globs)] or None) for path in sorted(paths)]
     raw(connection).cursor().executemany(_EXCLUDE, rows)
 
@@ -74,7 +76,7 @@ def drop_unlisted(
 ) -> int:
     """After a survey, drop the files that its manifests no longer list or that it left out, and count them.
 
-    A file stays if another source holds it. For one that was left out, that must lie within what was.
+    A file stays if another source holds it. For an excluded file, that source must lie in the excluded path.
     """
     if not (manifest_ids or left_out):
         return 0

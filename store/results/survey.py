@@ -1,4 +1,4 @@
-"""Compares what a walk met with what is stored. The list lies in Postgres, so no client has to hold it."""
+"""Compares the files of a walk with the stored ones, in temporary tables, so no client holds the list."""
 
 import os
 from collections import Counter
@@ -19,25 +19,26 @@ from sightdb.store.results.files import ABSENT, WalkedFile
 _BATCH = 2000
 
 _STAGE = """
-    CREATE TEMPORARY TABLE met (raw_path bytea, stamp text, metadata jsonb, manifest_id int, turn bigserial);
-    CREATE TEMPORARY TABLE listed (raw_path bytea, manifest_id int);
-    CREATE TEMPORARY TABLE wanted (
+    CREATE TEMP TABLE walked (raw_path bytea, stamp text, metadata jsonb, manifest_id int, line bigserial);
+    CREATE TEMP TABLE listed (raw_path bytea, manifest_id int);
+    CREATE TEMP TABLE wanted (
         plan_id int, is_video bool, shares int, settings_id int, sampling text, model_set_ids int[]
     )
 """
 _LIST = """
-    INSERT INTO listed SELECT raw_path, manifest_id FROM met WHERE manifest_id IS NOT NULL
+    INSERT INTO listed SELECT raw_path, manifest_id FROM walked WHERE manifest_id IS NOT NULL
     UNION ALL SELECT * FROM unnest(%b::bytea[], %b::int[])
 """
 _WANT = f"""
     INSERT INTO wanted SELECT %s, %s, %s, %s, %s,
         ARRAY(SELECT id FROM {SCHEMA}.model_set WHERE versions @> %s::text::int4multirange)
 """
-_DIFFERING = """
-    SELECT raw_path FROM met WHERE metadata IS NOT NULL GROUP BY 1 HAVING count(DISTINCT metadata) > 1 LIMIT 1
+_CONFLICTING = """
+    SELECT raw_path FROM walked WHERE metadata IS NOT NULL
+    GROUP BY 1 HAVING count(DISTINCT metadata) > 1 LIMIT 1
 """
 _COMPARE = f"""
-    CREATE TEMPORARY TABLE surveyed AS
+    CREATE TEMP TABLE surveyed AS
     SELECT m.*, f.id AS file_id, CASE WHEN m.stamp = f.stamp THEN c.sha256 END AS sha256,
            f.content_id, coalesce(c.plan_id, f.plan_id) AS plan_id,
            CASE WHEN m.stamp = '{ABSENT}' AND f.content_id IS NOT NULL THEN 'absent'
@@ -54,8 +55,8 @@ _COMPARE = f"""
            f.missing <> (m.stamp = '{ABSENT}') OR f.collection_id <> %(label)s
                OR NOT coalesce(f.metadata, '{{}}') @> m.metadata AS is_stale
     FROM (
-        SELECT DISTINCT ON (raw_path) raw_path, stamp, metadata FROM met
-        ORDER BY raw_path, metadata IS NULL, turn DESC
+        SELECT DISTINCT ON (raw_path) raw_path, stamp, metadata FROM walked
+        ORDER BY raw_path, metadata IS NULL, line DESC
     ) m
     LEFT JOIN {SCHEMA}.file f USING (raw_path) LEFT JOIN {SCHEMA}.content c ON c.id = f.content_id
 """
@@ -69,31 +70,33 @@ _REFRESH = f"""
 _PENDING = """
     SELECT raw_path, stamp, metadata::text, sha256, plan_id FROM surveyed WHERE state = 'pending' ORDER BY 1
 """
-_READ_BEFORE = "SELECT DISTINCT content_id FROM surveyed WHERE state = 'pending' AND content_id IS NOT NULL"
-_UNMET = f"""
+_PREVIOUS_CONTENTS = (
+    "SELECT DISTINCT content_id FROM surveyed WHERE state = 'pending' AND content_id IS NOT NULL"
+)
+_UNVISITED = f"""
     SELECT raw_path FROM {SCHEMA}.file f WHERE raw_path > %s AND raw_path < %s AND NOT missing
     AND NOT EXISTS (SELECT FROM surveyed s WHERE s.raw_path = f.raw_path)
 """
 
 
 class Survey:
-    """Takes a connection from `Database.session`. A path that is met twice counts once."""
+    """One sweep's list of files, on a connection from `Database.session`. A repeated path counts once."""
 
-    def __init__(self, session: psycopg.Connection[Any], met: Iterable[WalkedFile]) -> None:
+    def __init__(self, session: psycopg.Connection[Any], walked: Iterable[WalkedFile]) -> None:
         self._session = session
         session.execute("SET jit = off")
         session.execute(_STAGE)
-        with session.cursor().copy("COPY met (raw_path, stamp, metadata, manifest_id) FROM STDIN") as copy:
-            for seen in met:
-                copy.write_row((os.fsencode(seen.path), seen.stamp, seen.metadata, seen.manifest_id))
-        session.execute("ANALYZE met")
+        with session.cursor().copy("COPY walked (raw_path, stamp, metadata, manifest_id) FROM STDIN") as copy:
+            for file in walked:
+                copy.write_row((os.fsencode(file.path), file.stamp, file.metadata, file.manifest_id))
+        session.execute("ANALYZE walked")
 
     def path_with_conflicting_columns(self) -> str | None:
-        """A path that came with two sets of columns, of which the last counts."""
-        return next((os.fsdecode(path) for (path,) in self._session.execute(_DIFFERING)), None)
+        """Return a path that manifests gave two different sets of columns, if any. The last set counts."""
+        return next((os.fsdecode(path) for (path,) in self._session.execute(_CONFLICTING)), None)
 
     def list_sources(self, others: Sequence[tuple[str, int]]) -> None:
-        """Record the rows of manifests that were met, and other paths, each with its manifest's id."""
+        """Record the manifest rows that were walked, and other paths, each with its manifest's id."""
         storable = [
             (os.fsencode(path), key) for path, key in others if len(os.fsencode(path)) <= MAX_PATH_BYTES
         ]
@@ -104,14 +107,14 @@ class Survey:
     def compare(
         self,
         work: Mapping[tuple[int, bool], Sequence[Scope]],
-        label: int | None,
+        collection_id: int | None,
         retry_failed: bool,
         reread: bool,
     ) -> Counter[str]:
         """Count the files that are `pending`, `unchanged`, `unreadable` as before, and `absent`.
 
-        `work` has what a photo or a video must be covered by, for each plan that the sweep leaves as it is.
-        Known files get their label and their columns, and are marked as missing or found.
+        `work` maps (plan id, is video) to the coverage needed, for each plan that the sweep does not change.
+        Known files get their collection and their columns, and are marked as missing or found.
         """
         session = self._session
         rows = [
@@ -120,9 +123,9 @@ class Survey:
             for scope in scopes
         ]
         session.cursor().executemany(_WANT, rows)
-        given = {"label": label, "retry": retry_failed or reread, "reread": reread}
-        psycopg.ClientCursor(session).execute(_COMPARE, given)
-        session.execute("DROP TABLE met; CREATE INDEX ON surveyed (raw_path); ANALYZE surveyed")
+        parameters = {"label": collection_id, "retry": retry_failed or reread, "reread": reread}
+        psycopg.ClientCursor(session).execute(_COMPARE, parameters)
+        session.execute("DROP TABLE walked; CREATE INDEX ON surveyed (raw_path); ANALYZE surveyed")
         counts = session.execute(_COUNT).fetchall()
         if [state for state, _, _ in counts] == ["absent"]:
             raise SightdbError(
@@ -131,24 +134,26 @@ class Survey:
         if any(is_stale for _, _, is_stale in counts):
             with session.transaction():
                 session.execute("SELECT pg_advisory_xact_lock(%s)", [CATALOG_LOCK])
-                session.execute(_REFRESH, [label])
+                session.execute(_REFRESH, [collection_id])
         return Counter({state: count for state, count, _ in counts})
 
     def pending(self) -> Iterator[WalkedFile]:
+        """Yield the files that must be read or scored, in order of their paths."""
         for rows in self._batches("pending", _PENDING):
             yield from (WalkedFile(os.fsdecode(path), *rest) for path, *rest in rows)
 
     def previous_contents(self) -> Iterator[list[int]]:
-        """Batches of the ids of the contents that pending files held."""
-        return ([key for (key,) in rows] for rows in self._batches("contents", _READ_BEFORE))
+        """Yield, in batches, the ids of the contents that pending files had."""
+        return ([key for (key,) in rows] for rows in self._batches("contents", _PREVIOUS_CONTENTS))
 
     def visited_any(self, folder: str) -> bool:
+        """Return whether the walk found any file under a folder."""
         inside = "SELECT FROM surveyed WHERE raw_path > %s AND raw_path < %s LIMIT 1"
         return bool(self._session.execute(inside, below(folder)).rowcount)
 
     def unvisited(self, folder: str) -> Iterator[list[str]]:
-        """Batches of the stored paths in a folder that the walk did not meet."""
-        batches = self._batches("paths", _UNMET, *below(folder))
+        """Yield, in batches, the stored paths under a folder that the walk did not find."""
+        batches = self._batches("paths", _UNVISITED, *below(folder))
         return ([os.fsdecode(path) for (path,) in rows] for rows in batches)
 
     def _batches(self, name: str, query: str, *values: bytes) -> Iterator[list[Any]]:

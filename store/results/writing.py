@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Records
 from sightdb.errors import SightdbError
-from sightdb.store.postgres.expressions import force_index_scans, raw
+from sightdb.store.postgres.expressions import force_index_scans, raw, transposed
 from sightdb.store.postgres.locks import lock_versions
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import contents, detections, files, kept_windows, marks
@@ -20,17 +20,19 @@ from sightdb.store.results.kept_windows import CachedWindows
 
 
 class ScoredFrame(NamedTuple):
+    """A frame with its detections, and any windows to cache."""
+
     time_s: float | None
     end_s: float | None
     size: tuple[int, int]
     """(width, height)"""
-    found: Array
+    found: Records
     """STORED_DETECTION records."""
     kept: Sequence[CachedWindows] = ()
 
 
 class ScoredChunk(NamedTuple):
-    """All frames of a chunk, as the versions in `scope` saw them."""
+    """All frames of a chunk, as the versions in `scope` scored them."""
 
     content: Content
     chunk: int
@@ -44,11 +46,11 @@ _OLD_FRAMES = f"""
 """
 # A chunk's first frame may come after its start. Once all are in, the frame before stands for that time.
 _CLOSE_GAPS = f"""
-    UPDATE {SCHEMA}.frame r SET end_s = own.next_s FROM {SCHEMA}.content c, LATERAL (
+    UPDATE {SCHEMA}.frame r SET end_s = gap.next_s FROM {SCHEMA}.content c, LATERAL (
         SELECT id, lead(time_s) OVER (ORDER BY time_s) AS next_s FROM {SCHEMA}.frame WHERE content_id = c.id
         AND cardinality(c.chunk_starts) = (
             SELECT count(DISTINCT chunk) FROM {SCHEMA}.coverage WHERE (content_id, sampling) = (c.id, %b))
-    ) own WHERE c.id = %b AND r.id = own.id AND r.end_s < own.next_s
+    ) gap WHERE c.id = %b AND r.id = gap.id AND r.end_s < gap.next_s
 """
 _DROP_FRAMES = f"DELETE FROM {SCHEMA}.frame WHERE id = ANY(%b::int8[])"
 _ADD_FRAMES = f"""
@@ -66,80 +68,73 @@ _ADD_FRAMES = f"""
 
 def write(
     connection: Connection,
-    filed: Sequence[tuple[WalkedFile, Content]],
-    scored: Sequence[ScoredChunk],
-    label: int | None,
+    file_contents: Sequence[tuple[WalkedFile, Content]],
+    chunks: Sequence[ScoredChunk],
+    collection_id: int | None,
 ) -> tuple[int, int]:
     """Store distinct chunks in place of their classes' older detections, and point files at their contents.
 
-    Returns how many frames and detections were written.
+    Return how many frames and detections were written.
     """
     force_index_scans(connection)
     # What a crash loses, the next sweep does again.
     raw(connection).execute("SET LOCAL synchronous_commit = off")
-    found = np.concatenate(
-        [np.empty(0, detections.STORED_DETECTION), *(own.found for one in scored for own in one.frames)]
-    )
-    alive = lock_versions(connection, np.unique(found["version_id"]))
-    ids = contents.upsert_and_lock(
-        connection, [*(content for _, content in filed), *(one.content for one in scored)]
-    )
-    changes, frames, kept = Counter[int](), 0, np.isin(found["version_id"], alive)
-    if scored:
-        frame_ids, claimed = _replace_frames(
-            connection, [ids[one.content.sha256] for one in scored], scored, changes
-        )
-        counts = np.array([len(own.found) for one in scored for own in one.frames], np.int64)
+    frames = [frame for chunk in chunks for frame in chunk.frames]
+    records = np.concatenate([np.empty(0, detections.STORED_DETECTION), *(frame.found for frame in frames)])
+    version_ids = records["version_id"]
+    is_written = np.isin(version_ids, lock_versions(connection, np.unique(version_ids)))
+    involved = [content for _, content in file_contents] + [chunk.content for chunk in chunks]
+    ids = contents.upsert_and_lock(connection, involved)
+    tally_changes, claimed = Counter[int](), list[str]()
+    if chunks:
+        frame_ids, claimed = _replace_frames(connection, ids, chunks, tally_changes)
+        counts = np.array([len(frame.found) for frame in frames], np.int64)
         for versions in set(claimed):
-            own = np.repeat([other == versions for other in claimed], counts)
-            kept[own] &= within(found["version_id"][own], versions)
-        changes.update(detections.add(connection, np.repeat(frame_ids, counts)[kept], found[kept]))
-        changes.update(marks.apply(connection, dict(zip(frame_ids.tolist(), claimed, strict=True))))
-        every = zip(frame_ids.tolist(), (own for one in scored for own in one.frames), strict=True)
-        kept_windows.add(
-            connection, [(frame_id, own) for frame_id, frame in every if frame_id for own in frame.kept]
-        )
-        frames = sum(versions != "{}" for versions in claimed)
-    files.record(connection, [(seen, ids[content.sha256]) for seen, content in filed], label)
-    detections.update_tallies(connection, changes)
-    return frames, int(kept.sum())
+            in_claim = np.repeat([other == versions for other in claimed], counts)
+            is_written[in_claim] &= within(version_ids[in_claim], versions)
+        owners = np.repeat(np.array(frame_ids, np.int64), counts)
+        tally_changes.update(detections.add(connection, owners[is_written], records[is_written]))
+        tally_changes.update(marks.apply(connection, dict(zip(frame_ids, claimed, strict=True))))
+        stored = [(frame_id, frame) for frame_id, frame in zip(frame_ids, frames, strict=True) if frame_id]
+        kept_windows.add(connection, [(key, windows) for key, frame in stored for windows in frame.kept])
+    files.record(connection, [(file, ids[content.sha256]) for file, content in file_contents], collection_id)
+    detections.update_tallies(connection, tally_changes)
+    return sum(versions != "{}" for versions in claimed), int(is_written.sum())
 
 
 def _replace_frames(
-    connection: Connection, content_ids: list[int], scored: Sequence[ScoredChunk], changes: Counter[int]
-) -> tuple[Array, list[str]]:
-    """For each frame in turn, its id and the versions to write, whose classes it now has no rows of."""
+    connection: Connection, ids: dict[bytes, int], chunks: Sequence[ScoredChunk], tally_changes: Counter[int]
+) -> tuple[list[int], list[str]]:
+    """Store new frames and erase outdated detections. Return each frame's id, and its versions to write."""
     execute = raw(connection).execute
-    keys = [(own, one.chunk) for own, one in zip(content_ids, scored, strict=True)]
-    claims = claim(connection, [(*key, one.scope) for key, one in zip(keys, scored, strict=True)])
+    keys = [(ids[chunk.content.sha256], chunk.chunk) for chunk in chunks]
+    claims = claim(connection, [(*key, chunk.scope) for key, chunk in zip(keys, chunks, strict=True)])
     stored = defaultdict[tuple[int, int], dict[float | None, int]](dict)
-    if older := [key for key, own in zip(keys, claims, strict=True) if own.had_frames]:
-        for content_id, chunk, time_s, frame_id in execute(
-            _OLD_FRAMES, [*map(list, zip(*older, strict=True))]
-        ):
-            stored[content_id, chunk][time_s] = frame_id
-    stale = defaultdict[str | None, list[int]](list)
-    new = []
-    videos = dict[int, str | None]()
-    for key, one, own in zip(keys, scored, claims, strict=True):
-        stale[None if own.resampled else own.versions] += stored[key].values()
-        if own.resampled or not own.had_frames:
-            new += [(*key, frame.time_s, frame.end_s, *frame.size) for frame in one.frames]
-            videos |= {key[0]: one.scope.sampling} if len(one.content.chunk_starts or ()) > 1 else {}
-        elif own.versions != "{}" and stored[key].keys() != {frame.time_s for frame in one.frames}:
+    if older := [key for key, granted in zip(keys, claims, strict=True) if granted.had_frames]:
+        for content_id, number, time_s, frame_id in execute(_OLD_FRAMES, transposed(older)):
+            stored[content_id, number][time_s] = frame_id
+    stale = defaultdict[str | None, list[int]](list)  # Frame ids by the versions to erase, or None for all.
+    new_frames, long_videos = [], {}
+    for key, chunk, granted in zip(keys, chunks, claims, strict=True):
+        stale[None if granted.resampled else granted.versions] += stored[key].values()
+        if granted.resampled or not granted.had_frames:
+            new_frames += [(*key, frame.time_s, frame.end_s, *frame.size) for frame in chunk.frames]
+            if len(chunk.content.chunk_starts or ()) > 1:
+                long_videos[key[0]] = chunk.scope.sampling
+        elif granted.versions != "{}" and stored[key].keys() != {frame.time_s for frame in chunk.frames}:
             raise SightdbError("two workers picked different frames of one video; run the sweep again")
     for versions, frame_ids in stale.items():
         if frame_ids:
-            changes.update(detections.erase(connection, frame_ids, versions))
+            tally_changes.update(detections.erase(connection, frame_ids, versions))
     if stale[None]:
         execute(_DROP_FRAMES, [stale[None]])
-    if new:
-        for content_id, chunk, time_s, frame_id in execute(_ADD_FRAMES, [*map(list, zip(*new, strict=True))]):
-            stored[content_id, chunk][time_s] = frame_id
-    for content_id, sampling in videos.items():
+    if new_frames:
+        for content_id, number, time_s, frame_id in execute(_ADD_FRAMES, transposed(new_frames)):
+            stored[content_id, number][time_s] = frame_id
+    for content_id, sampling in long_videos.items():
         execute(_CLOSE_GAPS, [sampling, content_id])
-    frame_ids = [
-        stored[key].get(own.time_s, 0) for key, one in zip(keys, scored, strict=True) for own in one.frames
-    ]
-    claimed = [own.versions for one, own in zip(scored, claims, strict=True) for _ in one.frames]
-    return np.array(frame_ids, np.int64), claimed
+    frame_ids, claimed = [], []
+    for key, chunk, granted in zip(keys, chunks, claims, strict=True):
+        frame_ids += [stored[key].get(frame.time_s, 0) for frame in chunk.frames]
+        claimed += [granted.versions] * len(chunk.frames)
+    return frame_ids, claimed

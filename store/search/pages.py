@@ -1,4 +1,4 @@
-"""From matching frames to a page of hits. A run of matching frames in a video is one hit."""
+"""Turns matching frames into a page of hits. A run of consecutive matching frames in a video is one hit."""
 
 import bisect
 import math
@@ -11,10 +11,10 @@ from sqlalchemy import Connection
 from sightdb.results import Detection, Hit
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
-from sightdb.store.search.matches import LAST, Key, Match, matches
+from sightdb.store.search.matches import LAST, Match, SortKey, matches
 from sightdb.store.search.statements import Query, array_literal
 
-FIRST: Key = (-math.inf, b"", 0)
+FIRST: SortKey = (-math.inf, b"", 0)
 
 
 class _Run(NamedTuple):
@@ -25,9 +25,12 @@ class _Run(NamedTuple):
 
 
 def page(
-    connection: Connection, query: Query, limit: int, after: Key, passed: int
-) -> tuple[list[Hit], Key | None]:
-    """The hits that follow a key, and the key of the last if there are more. About `passed` come before."""
+    connection: Connection, query: Query, limit: int, after: SortKey, passed: int
+) -> tuple[list[Hit], SortKey | None]:
+    """Return up to `limit` hits after a key, and the last one's key if there are more.
+
+    `passed` is about how many hits earlier pages had.
+    """
     found, best, runs = dict[int, Match](), list[Match](), _Runs(connection, query)
 
     def floor() -> float:
@@ -37,32 +40,35 @@ def page(
         found |= {match.frame_id: match for match in more}
         ranked = sorted(found.values(), key=lambda match: match.key)
         # Only a video's frames before the bound are known to be the best of their runs.
-        settled = [own for own in ranked if own.time_s is None or own.key < bound]
-        best = [own for own in runs.best_frames(settled, after, limit + 1) if own.key > after][: limit + 1]
+        settled = [match for match in ranked if match.time_s is None or match.key < bound]
+        best = [match for match in runs.best_frames(settled, after, limit + 1) if match.key > after][
+            : limit + 1
+        ]
         if bound == LAST or (len(best) > limit and best[-1].key < bound):
             break
     return as_hits(connection, query, best[:limit], runs), best[limit - 1].key if len(best) > limit else None
 
 
 def as_hits(
-    connection: Connection, query: Query, shown: list[Match], runs: "_Runs | None" = None
+    connection: Connection, query: Query, found: list[Match], runs: "_Runs | None" = None
 ) -> list[Hit]:
-    evidence = _evidence(connection, query, [match.frame for match in shown])
+    """Return a hit for each match, with the detections that the query asks for."""
+    evidence = _evidence(connection, query, [match.frame for match in found])
     hits = []
-    for match in shown:
+    for match in found:
         path = os.fsdecode(match.raw_path)
         start_s, _, end_s = (runs and runs.of(match)) or (None,) * 3
-        own = [
-            Detection(path, name, score, sureness, (*box,))
-            for name, score, sureness, *box in evidence[match.frame]
+        detections = [
+            Detection(path, name, score, confidence, (*box,))
+            for name, score, confidence, *box in evidence[match.frame]
         ]
         size = match.width, match.height
-        hits.append(Hit(path, match.time_s, match.score, own, start_s, end_s, match.frame_id, size))
+        hits.append(Hit(path, match.time_s, match.score, detections, start_s, end_s, match.frame_id, size))
     return hits
 
 
 class _Runs:
-    """Found as they are needed, by walking both ways from a frame until one does not match."""
+    """Finds videos' runs of matching frames on demand, by walking both ways from a frame until one fails."""
 
     def __init__(self, connection: Connection, query: Query) -> None:
         self._connection = connection
@@ -70,42 +76,45 @@ class _Runs:
         self._known = defaultdict[int, list[_Run]](list)
 
     def of(self, match: Match) -> _Run | None:
+        """Return the run that a match lies in, if that has been found."""
         if match.time_s is None:
             return None
         runs = self._known[match.content]
         index = bisect.bisect(runs, (match.time_s, math.inf))
         return runs[index - 1] if index and match.time_s <= runs[index - 1].last_s else None
 
-    def best_frames(self, ranked: list[Match], after: Key, wanted: int) -> list[Match]:
-        """Photos, and each run's best frame, in order. A video's n-th run keeps 2 / (n + 1) of its score.
+    def best_frames(self, ranked: list[Match], after: SortKey, wanted: int) -> list[Match]:
+        """Return photos and each run's best frame, sorted. A video's n-th run keeps 2 / (n + 1) of its score.
 
         Those that follow the first `wanted` past `after` may be left out.
         """
-        allowed = 1
+        seeds_per_video = 1
         while True:
             kept = []
-            keys = list[Key]()
-            met = defaultdict[bytes, set[_Run]](set)
-            asked = Counter[bytes]()
-            unknown = []
+            keys = list[SortKey]()
+            runs_by_path = defaultdict[bytes, set[_Run]](set)
+            unknown_by_path = Counter[bytes]()
+            seeds = []
             for match in ranked:
                 if len(keys) >= wanted and keys[wanted - 1] < match.key:
                     break
-                run, own = self.of(match), met[match.raw_path]
+                run, earlier_runs = self.of(match), runs_by_path[match.raw_path]
                 if match.time_s is not None and not run:
-                    asked[match.raw_path] += 1
-                    unknown += [match] * (asked[match.raw_path] <= allowed)
-                    if len(unknown) >= allowed * wanted:
+                    unknown_by_path[match.raw_path] += 1
+                    if unknown_by_path[match.raw_path] <= seeds_per_video:
+                        seeds.append(match)
+                    if len(seeds) >= seeds_per_video * wanted:
                         break
-                elif run not in own:
-                    kept.append(match._replace(score=match.score * 2 / (2 + len(own))))
-                    own |= {run} if run else set()
+                elif run not in earlier_runs:
+                    kept.append(match._replace(score=match.score * 2 / (2 + len(earlier_runs))))
+                    if run:
+                        earlier_runs.add(run)
                     if kept[-1].key > after:
                         bisect.insort(keys, kept[-1].key)
-            if not unknown:
+            if not seeds:
                 return sorted(kept, key=lambda match: match.key)
-            self._find(unknown)
-            allowed *= 2
+            self._find(seeds)
+            seeds_per_video *= 2
 
     def _find(self, seeds: list[Match]) -> None:
         frames = f"FROM {SCHEMA}.frame r WHERE r.content_id = seed.content_id"
@@ -132,7 +141,7 @@ def _evidence(connection: Connection, query: Query, frames: list[int]) -> dict[i
         f"""
         SELECT r.id, c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
         FROM unnest({array_literal(sorted({*frames}))}::int8[]) r(id),
-        LATERAL (SELECT DISTINCT * FROM ({query.evidence}) own) e(class_id, rank),
+        LATERAL (SELECT DISTINCT * FROM ({query.evidence}) matched) e(class_id, rank),
         LATERAL (
             SELECT * FROM {SCHEMA}.detection
             WHERE (frame_id, class_id, rank) = (r.id, e.class_id, e.rank) OFFSET 0

@@ -1,4 +1,4 @@
-"""From what a user asks to a `Query`, and from that to a page of hits and the token of the next."""
+"""Runs a search: builds a `Query` from the user's text and example, and returns a page of hits."""
 
 import base64
 import json
@@ -16,24 +16,24 @@ from sightdb.store.catalog.names import checked
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA, collection
 from sightdb.store.results.detections import TALLIED
-from sightdb.store.search.language import Absent, All, Count, Like, Node, Term, leaves, terms
+from sightdb.store.search.language import Absent, And, Count, Like, Node, Term, leaves, terms
 from sightdb.store.search.matches import score_frames
 from sightdb.store.search.pages import FIRST, as_hits, page
-from sightdb.store.search.resolving import meaning, understand
+from sightdb.store.search.resolving import parse_or_name, resolve
 from sightdb.store.search.statements import FileFilter, Query
 
 log = logging.getLogger(__name__)
 
 Example = Sequence[tuple[str, float]]
-"""The class and confidence of each of its objects, surest first."""
+"""The class and confidence of each of its objects, best first."""
 
-_MOST_OBJECTS, _MOST_OF_A_CLASS = 12, 3
+_MAX_OBJECTS, _MAX_PER_CLASS = 12, 3
 
 _VERSIONS = f"""
-    SELECT own::text, EXISTS (SELECT FROM {SCHEMA}.model_set WHERE versions && own) FROM (
+    SELECT ids::text, EXISTS (SELECT FROM {SCHEMA}.model_set WHERE versions && ids) FROM (
         SELECT range_agg(int4range(id, id + 1)) FROM {SCHEMA}.model_version WHERE class_id = ANY(%b::int[])
         GROUP BY class_id
-    ) classes(own)
+    ) classes(ids)
 """
 _FRAME_AT = f"""
     SELECT ff.id FROM {SCHEMA}.file f JOIN {SCHEMA}.file_frame ff ON ff.file_id = f.id
@@ -48,45 +48,44 @@ _OBJECTS = f"""
 """
 
 
-def within(connection: Connection, label: str | None, path: str | None) -> FileFilter:
-    if label is None:
+def file_filter(connection: Connection, name: str | None, path: str | None) -> FileFilter:
+    """Return the filter for a collection's name and a path, either of which may be None."""
+    if name is None:
         return FileFilter(None, path)
-    found = connection.scalar(
-        select(collection.c.id).where(collection.c.name == checked(label, "collection"))
-    )
+    found = connection.scalar(select(collection.c.id).filter_by(name=checked(name, "collection")))
     if found is None:
-        raise SightdbError(f"there is no collection {label!r}; `sightdb status` lists them")
+        raise SightdbError(f"there is no collection {name!r}; `sightdb status` lists them")
     return FileFilter(found, path)
 
 
 def frame_at(connection: Connection, path: str, stamp: str | None, time_s: float) -> int | None:
-    """The `frame_id` that stands for a moment of a file, unless the file has changed since it was indexed."""
-    given = {"path": os.fsencode(path), "stamp": stamp, "time": time_s + 1e-3}
-    return next((own for (own,) in raw(connection).execute(_FRAME_AT, given)), None)
+    """Return the `frame_id` that covers a time in a file, or None if that is not indexed as it is now."""
+    parameters = {"path": os.fsencode(path), "stamp": stamp, "time": time_s + 1e-3}
+    return next((frame_id for (frame_id,) in raw(connection).execute(_FRAME_AT, parameters)), None)
 
 
 def objects_in(connection: Connection, frame_id: int) -> tuple[int, Example]:
-    """With the id that copies of the frame share."""
+    """Return the id that copies of a frame share, and the frame's objects."""
     rows = raw(connection).execute(_OBJECTS, [frame_id], binary=True).fetchall()
     if not rows:
         raise SightdbError(
             f"there is no frame {frame_id}; take a frame_id from a search or from the view frames"
         )
-    return rows[0][0], [(name, sureness) for _, name, sureness in rows if name]
+    return rows[0][0], [(name, confidence) for _, name, confidence in rows if name]
 
 
 def prepare(
-    connection: Connection, text: str, example: Example | None, files: FileFilter, least: float
+    connection: Connection, text: str, example: Example | None, files: FileFilter, min_confidence: float
 ) -> Query:
-    """With an example, the text may be empty."""
-    parts = [understand(connection, text)] if text.strip() or example is None else []
-    parts += [] if example is None else [_like(example, least)]
-    root = All((*parts,)) if len(parts) > 1 else parts[0]
-    resolved = {term: meaning(connection, text, term, least) for term in dict.fromkeys(terms(root))}
+    """Parse a query and resolve its names. With an example, the text may be empty."""
+    parts = [parse_or_name(connection, text)] if text.strip() or example is None else []
+    parts += [] if example is None else [_like(example, min_confidence)]
+    root = And((*parts,)) if len(parts) > 1 else parts[0]
+    resolved = {term: resolve(connection, text, term, min_confidence) for term in dict.fromkeys(terms(root))}
     versions = {}
     for term in {term for leaf in leaves(root) if isinstance(leaf, Absent) for term in terms(leaf)}:
         rows = raw(connection).execute(_VERSIONS, [[*resolved[term].classes]]).fetchall()
-        versions[term] = [own for own, _ in rows] * all(is_swept for _, is_swept in rows)
+        versions[term] = [ids for ids, _ in rows] if all(is_swept for _, is_swept in rows) else []
         if not versions[term]:
             log.warning(
                 "No frame has been swept for all of %r, so none is known to be without it.", term.name
@@ -94,29 +93,33 @@ def prepare(
     return Query(root, resolved, files, versions)
 
 
-def _like(example: Example, least: float) -> Node:
-    """A second object of a class is a term of its own, so that counts matter too."""
-    met, objects = Counter[str](), []
-    for name, sureness in example:
-        met[name] += 1
-        if sureness >= least and met[name] <= _MOST_OF_A_CLASS:
-            objects.append((Count(Term(name, only=True), met[name]), sureness))
+def _like(example: Example, min_confidence: float) -> Node:
+    """Build the node for an example. A class's second object is a term of its own, so counts matter too."""
+    counts, objects = Counter[str](), []
+    for name, confidence in example:
+        counts[name] += 1
+        if confidence >= min_confidence and counts[name] <= _MAX_PER_CLASS:
+            objects.append((Count(Term(name, only=True), counts[name]), confidence))
     if not objects:
         raise SightdbError(
-            f"the example shows no object with a confidence of {least:g}; lower --min-confidence"
+            f"the example shows no object with a confidence of {min_confidence:g}; lower --min-confidence"
         )
-    return Like((*objects[:_MOST_OBJECTS],))
+    return Like((*objects[:_MAX_OBJECTS],))
 
 
 def answer(connection: Connection, query: Query, limit: int, token: str | None) -> Hits:
-    """A token holds the last hit's key, and the rarities that ranked it, so a sweep shifts no later page."""
+    """Return a page of hits, from the start or after a token.
+
+    A token holds the last hit's key, and the rarities that ranked it, so a sweep shifts no later page.
+    """
     after, passed = FIRST, 0
     digest = zlib.crc32(ascii((query.root, query.files)).encode())
     if token is not None:
         try:
-            own, passed, score, path, time_s, *rarities = json.loads(base64.urlsafe_b64decode(token))
+            decoded = json.loads(base64.urlsafe_b64decode(token))
+            issued_for, passed, score, path, time_s, *rarities = decoded
             after = float(score), os.fsencode(path), float(time_s)
-            if own != digest or not all(0 < rarity < 100 for rarity in rarities) or not 0 <= passed < 2**31:
+            if issued_for != digest or not 0 <= passed < 2**31 or not all(0 < idf < 100 for idf in rarities):
                 raise ValueError
             pairs = zip(query.resolved.items(), rarities, strict=True)
             query = query._replace(
@@ -129,16 +132,17 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
     hits.sql = query.statement
     if last:
         state = [digest, passed + limit, last[0], os.fsdecode(last[1]), last[2]]
-        state += [own.rarity for own in query.resolved.values()]
+        state += [term.rarity for term in query.resolved.values()]
         hits.next = base64.urlsafe_b64encode(json.dumps(state, separators=(",", ":")).encode()).decode()
     return hits
 
 
 def extremes(connection: Connection, name: str, count: int) -> tuple[list[Hit], list[Hit]]:
-    """A class's best hits, and its weakest that a search shows. Each come best first."""
-    own = meaning(connection, name, term := Term(name, only=True), SHOWN_CONFIDENCE)
-    query = Query(Count(term), {term: own}, FileFilter(), {})
-    shown = f"SELECT frame_id FROM {SCHEMA}.detection WHERE class_id = {own.classes[0]} AND {TALLIED}"
+    """Return a class's best hits, and the weakest that a search shows by default. Both are best first."""
+    term = Term(name, only=True)
+    resolved = resolve(connection, name, term, SHOWN_CONFIDENCE)
+    query = Query(Count(term), {term: resolved}, FileFilter(), {})
+    shown = f"SELECT frame_id FROM {SCHEMA}.detection WHERE class_id = {resolved.classes[0]} AND {TALLIED}"
     weakest = f"({shown} ORDER BY confidence LIMIT {count})"
     found = sorted(score_frames(connection, query, weakest, 0), key=lambda match: match.key)[-count:]
     return answer(connection, query, count, None), as_hits(connection, query, found)

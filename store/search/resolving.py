@@ -1,4 +1,4 @@
-"""What a query's names stand for: classes, and how rare their objects are."""
+"""Resolves a query's names to classes, and measures how rare their objects are."""
 
 import logging
 import math
@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class ResolvedTerm(NamedTuple):
+    """The class ids that a term stands for, with its threshold and its weight in the ranking."""
+
     classes: tuple[int, ...]
     min_confidence: float
     """The lowest confidence that counts."""
@@ -33,27 +35,29 @@ _FREQUENCY = f"""
     SELECT (SELECT coalesce(max(id), 1) FROM {SCHEMA}.frame),
            (SELECT coalesce(sum(frames), 0)::int8 FROM {SCHEMA}.class_tally WHERE class_id = ANY(%b::int[]))
 """
-_MOST_NAMESAKES = 50
+_MAX_NAMESAKES = 50
 
 
-def understand(connection: Connection, query: str) -> Node:
-    """A query that is just a class's name is that class, whatever words and signs it holds."""
+def parse_or_name(connection: Connection, query: str) -> Node:
+    """Parse a query, unless it is exactly a class's name, whatever operators that name contains."""
     check_length(query)
     if query.replace("\t", " ").replace("\n", " ").isprintable() and _class(connection, query):
         return Count(Term(query.strip()))
     return parse(query)
 
 
-def meaning(connection: Connection, query: str, term: Term, least: float) -> ResolvedTerm:
-    """`least` holds for a term that sets no confidence of its own."""
+def resolve(connection: Connection, query: str, term: Term, min_confidence: float) -> ResolvedTerm:
+    """Return what a term stands for. `min_confidence` applies unless the term has a confidence filter."""
     try:
         classes = sorted(_classes(connection, checked(term.name, "class"), term.only))
     except SightdbError as error:
-        raise QueryError(str(error), query, term.at) from None
-    if own := [condition for condition in term.conditions if condition.subject == "confidence"]:
-        least = max((value for _, sign, value in own if sign[0] == ">"), default=0)
+        raise QueryError(str(error), query, term.position) from None
+    if filters := [condition for condition in term.conditions if condition.attribute == "confidence"]:
+        min_confidence = max((value for _, sign, value in filters if sign[0] == ">"), default=0)
     ((frames, showing),) = raw(connection).execute(_FREQUENCY, [classes])
-    return ResolvedTerm((*classes,), least, round(math.log(1 + frames / min(1 + showing, frames)), 1))
+    return ResolvedTerm(
+        (*classes,), min_confidence, round(math.log(1 + frames / min(1 + showing, frames)), 1)
+    )
 
 
 def _class(connection: Connection, name: str) -> tuple[int, str | None] | None:
@@ -66,31 +70,26 @@ def _under(connection: Connection, mid: str) -> list[int]:
 
 
 def _classes(connection: Connection, name: str, only: bool) -> set[int]:
-    """A class's name means its entity too, if that is called the same."""
-    own, mid = _class(connection, name), as_mid(name)
+    """Return the ids for a name. A class's name also covers its entity's descendants, if both share it."""
+    named_class, mid = _class(connection, name), as_mid(name)
     if only:
         return {*catalog.class_ids(connection, [name])}
     mids = [mid] if mid else entities.mids_by_name(connection, [name])[name]
-    found = {one: classes for one in mids[:_MOST_NAMESAKES] if (classes := _under(connection, one))}
-    if own:
-        if found.keys() - {own[1]}:
-            log.warning(
-                "Searching for the class %r, though %s",
-                name,
-                entities.describe_namesakes(connection, name, mids),
-            )
-        return {own[0], *found.get(own[1] or "", [])}
-    if len(found) > 1 or len(mids) > _MOST_NAMESAKES:
-        raise SightdbError(
-            f"{entities.describe_namesakes(connection, name, [*found] or mids)}; search for one of those MIDs"
-        )
-    for one, classes in found.items():
+    under = {namesake: _under(connection, namesake) for namesake in mids[:_MAX_NAMESAKES]}
+    found = {namesake: classes for namesake, classes in under.items() if classes}
+    if named_class:
+        class_id, class_mid = named_class
+        if found.keys() - {class_mid}:
+            choices = entities.describe_namesakes(connection, name, mids)
+            log.warning("Searching for the class %r, though %s", name, choices)
+        return {class_id, *found.get(class_mid or "", [])}
+    if len(found) > 1 or len(mids) > _MAX_NAMESAKES:
+        choices = entities.describe_namesakes(connection, name, [*found] or mids)
+        raise SightdbError(f"{choices}; search for one of those MIDs")
+    for namesake, classes in found.items():
         if len(mids) > 1:
-            log.warning(
-                "%s. Only %s has classes, so that is searched for.",
-                entities.describe_namesakes(connection, name, mids),
-                one,
-            )
+            choices = entities.describe_namesakes(connection, name, mids)
+            log.warning("%s. Only %s has classes, so that is searched for.", choices, namesake)
         return {*classes}
     if mids:
         raise SightdbError(

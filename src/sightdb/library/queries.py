@@ -27,7 +27,7 @@ from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
 from sightdb.store.search import requests as asking
-from sightdb.store.search.shallowness import shallowness
+from sightdb.store.search.floor_warnings import floor_warnings
 from sightdb.store.search.statements import Query
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def _warn_if_shallow(connection: Connection, query: Query) -> None:
     for meaning in query.resolved.values():
         by_confidence[meaning.min_confidence] += meaning.classes
     for least, class_ids in by_confidence.items():
-        for notice in shallowness(connection, class_ids, least):
+        for notice in floor_warnings(connection, class_ids, least):
             log.warning("%s", notice)
 
 
@@ -71,7 +71,7 @@ class Queries(Opened):
         left_out, example = (0, None) if like is None else example_objects(self._database, like, at_s, least)
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
-            files = asking.within(connection, collection, None if path is None else canonical(path))
+            files = asking.file_filter(connection, collection, None if path is None else canonical(path))
             asked = asking.prepare(connection, query, example, files, least)._replace(left_out=left_out)
             if precision is not None:
                 asked = query_at_precision(self._database, asked, chance(precision, "precision"))
@@ -105,10 +105,10 @@ class Queries(Opened):
             else nullcontext(target)
         )
         with output as file, self._database.read_snapshot() as connection:
-            files = asking.within(connection, collection, None if path is None else canonical(path))
+            files = asking.file_filter(connection, collection, None if path is None else canonical(path))
             frames = None if query is None else asking.prepare(connection, query, None, files, min_confidence)
             ids = None if names is None else catalog.class_ids(connection, names)
-            for notice in shallowness(connection, ids or [], chance(min_confidence)):
+            for notice in floor_warnings(connection, ids or [], chance(min_confidence)):
                 log.warning("%s", notice)
             if frames:
                 _warn_if_shallow(connection, frames)

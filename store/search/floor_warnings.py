@@ -1,4 +1,4 @@
-"""Tells a search when sweeps stored less of a class than it asks for."""
+"""Warns when a search asks for lower confidences than sweeps stored of a class."""
 
 import shlex
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 from sightdb.results import SHOWN_CONFIDENCE
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
+from sightdb.text import as_csv
 
-_NAMED_CLASSES = 5
+_MAX_NAMES_SHOWN = 5
 
 # `false_alarms` is in the settings of rows that an upgrade found to have been stored too shallowly.
 _SHALLOW_SETTINGS = f"""
@@ -34,17 +35,16 @@ _SWEPT_WITH = f"""
 _USUAL_SETTINGS = f"SELECT id FROM {SCHEMA}.settings WHERE NOT choices ?| '{{min_confidence,false_alarms}}'"
 
 
-def shallowness(connection: Connection, class_ids: Sequence[int], wanted: float) -> list[str]:
-    """Say which of the classes were not stored down to a confidence, with the commands that deepen them."""
+def floor_warnings(connection: Connection, class_ids: Sequence[int], wanted: float) -> list[str]:
+    """Return messages that name the classes not stored down to `wanted`, with the commands that fix it."""
     execute, notices = raw(connection).execute, []
 
     def note(settings_ids: list[int], command: str) -> None:
         rows = execute(_SWEPT_WITH, [[*class_ids], settings_ids]).fetchall() if settings_ids else []
         if rows := [row for row in rows if row[1] > wanted * 1.0001]:
-            names = [name for name, _ in rows[:_NAMED_CLASSES]]
-            more = f" and {len(rows) - len(names):,} more" * (len(rows) > len(names))
-            # --classes is read as a line of CSV.
-            listed = ",".join('"' + n.replace('"', '""') + '"' if {*n} & {*',"'} else n for n in names)
+            names = [name for name, _ in rows[:_MAX_NAMES_SHOWN]]
+            more = f" and {len(rows) - len(names):,} more" if len(rows) > len(names) else ""
+            listed = as_csv([names]).removesuffix("\n")  # --classes is read as a line of CSV.
             remedy = command.format(names=shlex.join(names), listed=shlex.quote(listed))
             notices.append(
                 f"Sweeps stored only detections of confidence {max(row[1] for row in rows):.3g} or more "
