@@ -74,7 +74,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `sightdb --help` does not wait for NumPy and SQLAlchemy.
-_HEAVY = {
+_LAZY_MODULES = {
     "Library": "library",
     "plot_curves": "plotting.curves",
     "plot_forest": "plotting.dendrogram",
@@ -83,6 +83,6 @@ _HEAVY = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HEAVY:
+        if name not in _LAZY_MODULES:
             raise AttributeError(f"module 'sightdb' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"sightdb.{_HEAVY[name]}"), name)
+        return getattr(importlib.import_module(f"sightdb.{_LAZY_MODULES[name]}"), name)

@@ -1,4 +1,4 @@
-"""How many processor cores this process may use. Every pool of threads or workers is sized by it."""
+"""Counts the processor cores that this process may use, which sizes every pool of threads or workers."""
 
 import math
 import os

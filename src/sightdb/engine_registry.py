@@ -4,7 +4,7 @@ ENGINES = {
     "dpm": "sightdb.indexer.engines.dpm.engine:DpmEngine",
     "neural": "sightdb.indexer.engines.neural.engine:NeuralEngine",
 }
-"""Where each one's class is. A name has at most eight bytes."""
+"""The import path of each engine's class, by name. A name has at most eight bytes."""
 
 DEFAULT_ENGINE = "dpm"
 ENGINE_FOR_WORDS = "neural"

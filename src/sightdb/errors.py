@@ -2,11 +2,11 @@
 
 
 class SightdbError(Exception):
-    """Something that the user can put right."""
+    """The base of all errors that a user can put right."""
 
 
 class UnreadableFileError(SightdbError):
-    """A file is not what it was given as."""
+    """A file cannot be read, or is not in the expected format."""
 
     def __init__(self, path: object, cause: str) -> None:
         super().__init__(path, cause)

@@ -39,7 +39,8 @@ def require_replaceable(path: Path, replace: bool, recognise: Recogniser) -> boo
     """Refuse a file that is the user's work. Return whether a file that may be replaced must be kept."""
     if replace or not path.is_file() or not path.stat().st_size:
         return False
-    if (written := _read_receipt(path)) and written == _digest(path):
+    written = _read_receipt(path)
+    if written and written == _digest(path):
         return False
     if written:
         raise _refusal(path, "has changed since sightdb wrote it")
@@ -87,9 +88,8 @@ def _receipts() -> Iterator[sqlite3.Connection]:
 
 def _read_receipt(path: Path) -> bytes | None:
     with suppress(OSError, sqlite3.Error), _receipts() as receipts:
-        for (digest,) in receipts.execute(
-            "SELECT sha256 FROM receipt WHERE path = ?", [bytes(path.resolve())]
-        ):
+        rows = receipts.execute("SELECT sha256 FROM receipt WHERE path = ?", [bytes(path.resolve())])
+        for (digest,) in rows:
             return bytes(digest)
     return None
 

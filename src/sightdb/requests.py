@@ -1,4 +1,4 @@
-"""What the public API takes, beyond plain values."""
+"""The argument types of the public API."""
 
 import os
 from collections.abc import Sequence
@@ -16,13 +16,13 @@ class NewClass:
     """A class to train, and where its examples are."""
 
     name: str
-    """With a `mid`, it may be empty, and is then that entity's."""
+    """It may be empty if `mid` is given, and then defaults to that entity's name."""
     images: PathLike | None = None
     """A folder or one picture. Boxes that lie among the pictures are used."""
     annotations: PathLike | None = None
     """Boxes in any dataset format: a file or a folder."""
     label: str | None = None
-    """Which of the annotations' labels, if it is neither `name` nor the only one."""
+    """The annotations' label to use, if that is neither `name` nor the only one."""
     negatives: PathLike | None = None
     """Pictures that do not show the class."""
     mid: str | None = None
@@ -30,7 +30,7 @@ class NewClass:
     box: Box | None = None
     """The object in `images`, if that is one picture."""
     words: Sequence[str] = ()
-    """For the neural engine, what it is called. A class with no pictures defaults to its name and aliases."""
+    """Text prompts for the neural engine. With no pictures, they default to the name and its aliases."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Sampling:
         require("the longest gap", self.longest_gap_s, 0.001, 1_000_000)
 
     def __str__(self) -> str:
-        """As its options are written. Equal text means the same frames."""
+        """Return the command-line options for this sampling. Equal text means the same frames."""
         if self.frames == "shots":
             return f"--frames shots --longest-gap {self.longest_gap_s:.10g}"
         return f"--frames {self.frames if isinstance(self.frames, str) else format(self.frames, '.10g')}"

@@ -1,4 +1,4 @@
-"""What the public API returns."""
+"""The result types of the public API."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ Progress = Callable[[float, int], None]
 
 @dataclass(frozen=True)
 class Detection:
+    """One object in a picture. `score` is the model's raw output, and `confidence` estimates precision."""
+
     path: str
     class_name: str
     score: float
@@ -35,7 +37,7 @@ class Hit:
     time_s: float | None
     score: float
     detections: list[Detection]
-    """Those that the query asks for."""
+    """The detections that the query asks for."""
     start_s: float | None
     end_s: float | None
     frame_id: int
@@ -47,18 +49,19 @@ class Hits(list[Hit]):
     """A page of hits, best first."""
 
     next: str | None = None
-    """If there are more, the `after` that gives them."""
+    """The token to pass as `after` for the next page, or None on the last page."""
     sql: str = ""
-    """A statement that gives every matching frame."""
+    """A SQL statement that selects every matching frame."""
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A row for each detection, and one for a hit that has none. `score` is the hit's."""
-        own = ["frame_id", "path", "time_s", "start_s", "end_s", "score"]
+        """Return a row for each detection, and one for a hit that has none. `score` is the hit's."""
+        hit_columns = ["frame_id", "path", "time_s", "start_s", "end_s", "score"]
         rows = list[tuple[Any, ...]]()
         for hit in self:
-            found: list[Any] = [(one.class_name, one.confidence, *one.box) for one in hit.detections]
-            rows += [(*(getattr(hit, name) for name in own), *one) for one in found or [(None,) * 6]]
-        return Rows([*own, "class", "confidence", "x0", "y0", "x1", "y1"], rows).to_pandas()
+            shared = [getattr(hit, name) for name in hit_columns]
+            objects: list[Any] = [(item.class_name, item.confidence, *item.box) for item in hit.detections]
+            rows += [(*shared, *values) for values in objects or [(None,) * 6]]
+        return Rows([*hit_columns, "class", "confidence", "x0", "y0", "x1", "y1"], rows).to_pandas()
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class ClassInfo:
     recall: float | None
     """The share of its held-out objects that were found with the confidence that a search shows."""
     flag: str | None
-    """What is wrong with it."""
+    """A warning about its quality, if any."""
     calibration: str
     prior: float
     source: str
@@ -84,7 +87,7 @@ class ClassInfo:
     checkpoint: str | None
     """The pretrained detector of a neural class."""
     budget: float
-    """Multiplies the places that a search looks at for it."""
+    """Multiplies the number of candidate locations that are tried for it."""
     floor: float
     """The lowest confidence that a sweep stores."""
 
@@ -99,7 +102,7 @@ class Crop:
 
 @dataclass(frozen=True)
 class TrainingReport:
-    """`failed` gives the cause for each class that could not be trained."""
+    """The classes that a run trained, and in `failed`, the cause for each one that it could not."""
 
     run_id: int | None
     classes: list[ClassInfo]
@@ -133,26 +136,30 @@ class SweepReport:
 
 @dataclass(frozen=True)
 class ClassScore:
+    """One class's accuracy on a dataset."""
+
     ap: float
     """VOC2007's 11-point average precision."""
     ap_all_points: float
     objects: int
     false_alarms: float
-    """Wrong detections a picture, at the confidence that a search shows."""
+    """False positives per picture, at the confidence that a search shows by default."""
     coco_ap: float | None
     precisions: list[float]
-    """Where recall reaches 1%, 2% and so on, as far as it gets."""
+    """The precision at a recall of 1%, 2% and so on, up to the highest recall reached."""
     confidences: list[float]
-    """At the same points."""
+    """The confidence at the same points."""
 
     def at_precision(self, wanted: float) -> tuple[float, float] | None:
-        """The lowest confidence at which so many detections were right, and the recall there."""
+        """Return (the lowest confidence that reaches a precision, the recall there), or None if none does."""
         reached = [step for step, precision in enumerate(self.precisions) if precision >= wanted]
         return (self.confidences[reached[-1]], (reached[-1] + 1) / 100) if reached else None
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Each class's accuracy on one split. The properties give the mean of each kind of AP."""
+
     split: str
     pictures: int
     level: str
@@ -181,6 +188,7 @@ class Rows:
     rows: list[tuple[Any, ...]]
 
     def to_pandas(self) -> "pandas.DataFrame":
+        """Return the rows as a DataFrame."""
         import pandas
 
         return pandas.DataFrame(self.rows, columns=self.columns)
@@ -188,6 +196,8 @@ class Rows:
 
 @dataclass(frozen=True)
 class CollectionStatus:
+    """How many of a collection's files are in each state."""
+
     name: str
     indexed: int
     failed: int
@@ -196,7 +206,7 @@ class CollectionStatus:
 
 @dataclass(frozen=True)
 class SweepStatus:
-    """`files` and `failed` count toward `pending`."""
+    """A sweep's progress. It is complete when `files` and `failed` add up to `pending`."""
 
     sweep_id: int
     outcome: str
@@ -212,25 +222,31 @@ class SweepStatus:
 
 @dataclass(frozen=True)
 class Failure:
+    """A file that could not be indexed, and why."""
+
     path: str
     error: str
 
 
 @dataclass(frozen=True)
 class KeptWindows:
+    """The disk space that the neural engine's cached windows take, and the most that they may."""
+
     bytes: int
     cap_bytes: int
 
 
 @dataclass(frozen=True)
 class Status:
+    """A summary of the store."""
+
     home: str
     database: str
     classes: int
     frames: int
     detections: int
     is_estimate: bool
-    """Whether those two are Postgres's estimates, as they are past a million."""
+    """Whether `frames` and `detections` are Postgres's estimates, as they are above a million."""
     kept_windows: KeptWindows
     collections: list[CollectionStatus]
     latest_sweeps: list[SweepStatus]
@@ -247,6 +263,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Pruned:
+    """What `prune` deleted, or would delete."""
+
     files: int
     frames: int
     detections: int
@@ -265,21 +283,23 @@ class ForestInfo:
     trees: int
     classes: list[str]
     parents: list[int]
-    """Of each node, and -1 for the root."""
+    """Each node's parent, or -1 for the root."""
     linkages: list[float]
     appearance: list[list[float]]
     """The sharing matrix of the classes' appearance."""
     location: list[list[float]]
-    """That of appearance and location together."""
+    """The sharing matrix of appearance and location together."""
 
     def walk(self, node: int = -1, depth: int = -1) -> list[tuple[int, int]]:
-        """The taxonomy's nodes from the root down, each with its depth."""
+        """Return the taxonomy's nodes as (node, depth) pairs, depth first from the root."""
         children = (child for child, parent in enumerate(self.parents) if parent == node)
         return [pair for child in children for pair in [(child, depth + 1), *self.walk(child, depth + 1)]]
 
 
 @dataclass(frozen=True)
 class Mark:
+    """A user's statement that a box is, or is not, an object of a class."""
+
     mark_id: int
     class_name: str
     is_right: bool
@@ -299,6 +319,8 @@ class Appearance:
 
 @dataclass(frozen=True)
 class FrameInfo:
+    """A stored frame with its detections and marks."""
+
     frame_id: int
     path: str
     time_s: float | None
@@ -307,16 +329,18 @@ class FrameInfo:
     detections: list[Detection]
     marks: list[Mark]
     timeline: list[Appearance]
-    """Of its whole video, for the twelve classes that appear most."""
+    """What appears when in its whole video, for the twelve classes that appear most."""
 
 
 @dataclass(frozen=True)
 class ClassDetails:
+    """A class with its entity, examples, precision-recall curve, training runs and counts of marks."""
+
     info: ClassInfo
     entity: Entity | None
     examples: list[Crop]
     precisions: list[float]
-    """From its latest evaluation: where recall reaches 1%, 2% and so on."""
+    """From its latest evaluation: the precision at a recall of 1%, 2% and so on."""
     runs: list[dict[str, Any]]
     """The rows of the view `training_runs` that made its versions, latest first."""
     right_marks: int
@@ -326,7 +350,7 @@ class ClassDetails:
 
 @dataclass(frozen=True)
 class Refinement:
-    """The APs are those of ranking the held-out marks, before they were learned from too. None if too few."""
+    """The result of `refine`. The APs are measured on held-out marks, and are None if those are too few."""
 
     info: ClassInfo
     right: int

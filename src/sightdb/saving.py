@@ -70,7 +70,7 @@ def _link(file: BinaryIO, name: Path, mode: int) -> bool:
 
 
 def load_or_create_secret(path: Path) -> str:
-    """The text in a file that only this account may read. It is made up if the file is absent or blank."""
+    """Return the secret in a private file, first generating one if the file is absent or blank."""
     if not (path.exists() and path.read_text().strip()):
         with saving(path, 0o600) as file:
             file.write(secrets.token_urlsafe(24).encode())

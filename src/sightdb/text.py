@@ -1,4 +1,4 @@
-"""Users' file names and words as text."""
+"""Converts file names and users' words to text that is safe in Postgres, JSON and CSV."""
 
 import csv
 import os
@@ -12,7 +12,7 @@ _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 
 
 def as_text(path: str | os.PathLike[str]) -> str:
-    r"""Spell a path as valid Unicode, so that no two paths are spelled alike.
+    r"""Return a path as valid Unicode, escaped so that no two paths give the same text.
 
     A byte that is not UTF-8 is written like \xe9. A real backslash is written \x5c only where it would
     otherwise be read as the start of such an escape. Apply this once: it is not idempotent.
@@ -26,7 +26,7 @@ def escape_undecodable(message: str) -> str:
 
 
 def as_cell(text: str | None) -> str | None:
-    """A spreadsheet would run text that starts like a formula, unless it starts with an apostrophe."""
+    """Return text for a CSV cell, with an apostrophe first if a spreadsheet would run it as a formula."""
     return "'" + text if text and _FORMULA.match(text) else text
 
 

@@ -13,7 +13,7 @@ import lmdb
 import numpy as np
 from numpy.typing import NDArray
 
-from sightdb.detect.arrays import Ints, Records, UInt8s
+from sightdb.detect.arrays import Records, UInt8s
 from sightdb.detect.interface import ModelType
 from sightdb.errors import SightdbError
 from sightdb.store.bank.environment import Environment, Transaction, environment
@@ -40,7 +40,7 @@ class Segment(NamedTuple):
     """A batch of models that is mapped from the bank. Later changes to the bank do not affect it."""
 
     models: Any
-    version_indices: Ints
+    version_indices: NDArray[np.int64]
     """For each model, its index among the versions that were asked for, or -1."""
     tables: list[list[UInt8s]]
     """The bytes of the fields of each `DerivedTables`."""

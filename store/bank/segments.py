@@ -8,6 +8,7 @@ from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sightdb.detect.arrays import Ints, Records
 from sightdb.detect.interface import ModelType
@@ -28,7 +29,7 @@ def models_of(bank: Transaction, segment: str, model_type: ModelType) -> Any:
     return model_type.from_buffers(*bank.get(segment, model_type._fields))
 
 
-def segments_for(bank: Transaction, versions: Records) -> dict[str, Ints]:
+def segments_for(bank: Transaction, versions: Records) -> dict[str, NDArray[np.int64]]:
     """Return the segments that hold any of `versions`, each with its members' indices there, or -1."""
     return {segment: index for segment, index in _locate(bank, versions).items() if (index >= 0).any()}
 
@@ -66,7 +67,9 @@ def add_segments(
             return deleted_ids
 
 
-def _locate(bank: Transaction, versions: Records, skipped: Container[str] = ()) -> dict[str, Ints]:
+def _locate(
+    bank: Transaction, versions: Records, skipped: Container[str] = ()
+) -> dict[str, NDArray[np.int64]]:
     """Match members by id and fingerprint, since another database, such as a restored one, reuses ids."""
     located, ids = {}, np.append(versions["id"], np.int32(0))
     fingerprints = np.append(versions["fingerprint"], 0)

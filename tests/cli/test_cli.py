@@ -101,7 +101,7 @@ def test_the_life_of_a_class(library, tmp_path):
     assert printed("entities", "load", tmp_path / "names.csv")[0]["facts"] == 2
     (added,) = printed("class", "add", "ring", "--images", rings, "--parts", 3, "--prior", "dataset")
     assert (added["mid"], added["parts"], added["ap"]) == ("/m/01", 3, 1)
-    assert [own["classes"] for own in printed("entities", "find", "ring")] == [["ring"], []]
+    assert [entity["classes"] for entity in printed("entities", "find", "ring")] == [["ring"], []]
     assert (
         printed("class", "link", "ring", "ring road")[0]["mid"] == printed("entities", "show", "m.02")["mid"]
     )

@@ -66,12 +66,16 @@ def test_every_format_holds_the_same_detections(stored, tmp_path, monkeypatch):
     expected = [
         ("/a,b.jpg", NAMES[0], 0.75),
         ("/a,b.jpg", NAMES[1], 0.5),
-        *(("/film.mp4", NAMES[1], own) for own in (0.5, 0.625)),
+        *(("/film.mp4", NAMES[1], time_s) for time_s in (0.5, 0.625)),
     ]
     coco = COCO(tmp_path / "all.json")
     found = [
-        (coco.imgs[own["image_id"]]["file_name"], coco.cats[own["category_id"]]["name"], own["score"])
-        for own in coco.anns.values()
+        (
+            coco.imgs[annotation["image_id"]]["file_name"],
+            coco.cats[annotation["category_id"]]["name"],
+            annotation["score"],
+        )
+        for annotation in coco.anns.values()
     ]
     assert (sorted(found), len(coco.imgs), coco.anns[1]["bbox"]) == (expected, 4, [10, 20, 30, 40])
     rows = pyarrow.parquet.read_table(tmp_path / "all.parquet").to_pylist()
@@ -112,13 +116,13 @@ def test_filters_on_the_views_reach_the_indexes(library, database):
 
 
 def test_other_programs_can_read_the_embedded_store_and_no_more(tmp_path):
-    own = os.environ | {"SIGHTDB_HOME": str(tmp_path), "SIGHTDB_DATABASE_URL": ""}
+    env = os.environ | {"SIGHTDB_HOME": str(tmp_path), "SIGHTDB_DATABASE_URL": ""}
     with Library(tmp_path, "") as library:
         made.register(library._database, "ring")
-    assert made.run("psql", "-Atc", "select name from classes", env=own).stdout == "ring\n"
-    assert "permission denied" in made.run("psql", "-c", "delete from sightdb_store.class", env=own).stderr
+    assert made.run("psql", "-Atc", "select name from classes", env=env).stdout == "ring\n"
+    assert "permission denied" in made.run("psql", "-c", "delete from sightdb_store.class", env=env).stderr
     with subprocess.Popen(
-        [made.PROGRAM, "listen", "--port", "0"], env=own, stdout=subprocess.PIPE, text=True
+        [made.PROGRAM, "listen", "--port", "0"], env=env, stdout=subprocess.PIPE, text=True
     ) as relay:
         try:
             url = relay.stdout.readline().strip()

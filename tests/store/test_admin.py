@@ -23,7 +23,7 @@ def everything(library):
 
 
 def problems(library):
-    return [(own.problem.partition(" (")[0], own.repaired) for own in library.check()]
+    return [(finding.problem.partition(" (")[0], finding.repaired) for finding in library.check()]
 
 
 def test_status_shows_sweeps_as_they_run_and_end(shapes, photos):

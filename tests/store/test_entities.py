@@ -121,7 +121,7 @@ def test_errors_name_the_file_and_the_cause(load, content, cause):
 def test_finding_puts_exact_names_first(library, load):
     load("/m/01,Rubber duck race\n/m/02,Duck\n/m/03,Rubber duck\n/m/04,100%\n")
     found = {
-        words: [own.mid for own in library.find_entities(words)]
+        words: [entity.mid for entity in library.find_entities(words)]
         for words in ("DUCK", "duck rubber", "m.04", "%")
     }
     assert found == {

@@ -21,8 +21,8 @@ def test_a_wrong_mark_hides_one_object_until_it_is_taken_back(library, database)
     assert ([hit.score for hit in library.search("cat")], len(library.search("cat = 2"))) == ([0.75], 1)
     others = [library.mark(before.frame_id, "cat", box, right=False) for box in boxes[1:]]
     assert (len(library.search("not cat")), library.check()) == (1, [])
-    for own in (mark, others[0]):
-        library.unmark(own)
+    for mark_id in (mark, others[0]):
+        library.unmark(mark_id)
     library.mark(before.frame_id, "cat", boxes[2], right=True)
     assert (library.search("cat = 3"), library.check()) == ([before], [])
     assert library.sql("select path, class, is_right, x0 from marks").rows == [("/a", "cat", True, 60)]

@@ -25,7 +25,10 @@ def keep(library, **photos):
     """Each photo's objects are names, or (name, confidence, box)."""
     frames = [
         Shown(
-            f"/{path}", None, CLASSES, [(own, 0.9, BOX) if isinstance(own, str) else own for own in objects]
+            f"/{path}",
+            None,
+            CLASSES,
+            [(item, 0.9, BOX) if isinstance(item, str) else item for item in objects],
         )
         for path, objects in photos.items()
     ]
@@ -58,7 +61,7 @@ def test_random_queries_agree_with_a_naive_evaluator(zoo, database, seed, files)
         *[({}, lambda frame: True)] * 3,
         (
             {"collection": "default", "path": "/media/a"},
-            lambda own: own.collection == "default" and "/a/" in own.path,
+            lambda frame: frame.collection == "default" and "/a/" in frame.path,
         ),
         ({"path": naive.frames[5].path}, lambda frame: frame.path == naive.frames[5].path),
     ]
@@ -74,7 +77,7 @@ def test_random_queries_agree_with_a_naive_evaluator(zoo, database, seed, files)
             assert told(all_pages(zoo, len(expected) // 4 + 1, text, **choices)) == expected, text
             photos = [(path, score) for _, path, time_s, _, score in zoo.sql(hits.sql).rows if time_s is None]
             assert photos == [
-                (own[0], pytest.approx(own[-1], rel=1e-6)) for own in expected if own[1] is None
+                (hit[0], pytest.approx(hit[-1], rel=1e-6)) for hit in expected if hit[1] is None
             ]
 
 
@@ -83,9 +86,9 @@ def test_more_like_this_agrees_with_a_naive_evaluator(zoo, database):
     generated.store(database, naive.frames)
 
     def ranked(frame):
-        sure = [own for own in frame.objects if own[1] >= 0.3]
-        by_name = {name: sorted((own[1] for own in sure if own[0] == name), reverse=True) for name in CLASSES}
-        return {(name, n): own for name in CLASSES for n, own in enumerate(by_name[name][:3], 1)}
+        sure = [box for box in frame.objects if box[1] >= 0.3]
+        by_name = {name: sorted((box[1] for box in sure if box[0] == name), reverse=True) for name in CLASSES}
+        return {(name, n): value for name in CLASSES for n, value in enumerate(by_name[name][:3], 1)}
 
     for example in [frame for frame in naive.frames if ranked(frame)][:25]:
         weights = {(name, n): naive.rarity([name]) * sure / n for (name, n), sure in ranked(example).items()}
@@ -215,7 +218,7 @@ def test_queries_at_the_limits_are_answered(zoo):
     nested = "dog"
     for depth in range(20):
         nested = f"(cat or {nested})" if depth % 2 else f"(not car and {nested})"
-    assert [paths(zoo, own) for own in (nested, "not " * 498 + "dog", " and ".join(["dog"] * 50))] == [
+    assert [paths(zoo, text) for text in (nested, "not " * 498 + "dog", " and ".join(["dog"] * 50))] == [
         ["a"]
     ] * 3
 

@@ -38,14 +38,14 @@ def page(address):
         browser = playwright.chromium.launch(
             executable_path=chromium, args=["--disable-background-networking"]
         )
-        own, faults = browser.new_page(base_url=address.partition("/?")[0]), []
-        own.on("pageerror", lambda error: faults.append(error.message))
-        own.on(
+        tab, faults = browser.new_page(base_url=address.partition("/?")[0]), []
+        tab.on("pageerror", lambda error: faults.append(error.message))
+        tab.on(
             "request", lambda sent: sent.url.startswith((address[:17], "data:")) or faults.append(sent.url)
         )
         expect.set_options(timeout=60_000)
-        own.goto(address)
-        yield own
+        tab.goto(address)
+        yield tab
         browser.close()
     assert faults == []
 

@@ -13,7 +13,9 @@ from sightdb.cli import classes, entities, forests, queries, scoring, serving, u
 from sightdb.cli.output import printable, width
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True}
+)
 @click.version_option(package_name="sightdb")
 def main() -> None:
     """Turn photos and videos into a database of the objects in them.
@@ -60,7 +62,7 @@ class _ToStderr(logging.Handler):
 
 
 def run() -> None:
-    """The `sightdb` program."""
+    """Run the `sightdb` program, and print expected errors without a traceback."""
     # Start-up is mostly imports: collecting garbage among them, or at exit, only costs time.
     gc.set_threshold(200_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here needs its pool of threads.
@@ -79,8 +81,7 @@ def run() -> None:
     except SightdbError as error:
         sys.exit(f"Error: {printable(str(error))}")
     except OSError as error:
-        sys.exit(
-            printable(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
-        )
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        sys.exit(printable(f"Error: {cause}"))
     finally:
         gc.freeze()

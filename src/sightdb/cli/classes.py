@@ -13,7 +13,7 @@ from sightdb.cli import options
 from sightdb.cli.output import print_facts, print_rows, printable
 from sightdb.cli.progress import progress_bar
 
-_LOW_RECALL, _MOST_PRINTED = 0.2, 100
+_LOW_RECALL, _MAX_PRINTED = 0.2, 100
 _LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "recall", "flag")
 
 
@@ -22,13 +22,13 @@ def group() -> None:
     """Add, import, export, list, show, set, link, refine and remove classes."""
 
 
-def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo]) -> None:
-    print_rows(form, _LISTED, [[getattr(info, column) for column in _LISTED] for info in classes])
+def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo], columns: Sequence[str] = _LISTED) -> None:
+    print_rows(form, columns, [[getattr(info, column) for column in columns] for info in classes])
 
 
 def _print_report(form: str, report: sightdb.TrainingReport) -> None:
-    _print_classes(form, report.classes[: _MOST_PRINTED if form == "table" else None])
-    if not 0 < len(report.classes) <= _MOST_PRINTED:
+    _print_classes(form, report.classes[: _MAX_PRINTED if form == "table" else None])
+    if not 0 < len(report.classes) <= _MAX_PRINTED:
         click.echo(f"Classes added: {len(report.classes):,}. `sightdb class list` shows all.", err=True)
     if unmeasured := sum(info.recall is None and info.source != "words" for info in report.classes):
         click.echo(
@@ -38,26 +38,22 @@ def _print_report(form: str, report: sightdb.TrainingReport) -> None:
         click.echo("AP needs boxes, or pictures without the class as --negatives.", err=True)
     if any(info.recall is not None and info.recall < _LOW_RECALL for info in report.classes):
         hint = "search with --precision, try --effort full, or if it is common in your library, --prior"
-        click.echo(f"A class of low recall is seldom sure enough for a search to show it: {hint}.", err=True)
-    if report.failed:
-        sys.exit(
-            "\n".join(
-                printable(f"Error: cannot train {name!r}: {cause}") for name, cause in report.failed.items()
-            )
+        click.echo(
+            f"A class of low recall is seldom confident enough for a search to show it: {hint}.", err=True
         )
+    if report.failed:
+        errors = (f"Error: cannot train {name!r}: {cause}" for name, cause in report.failed.items())
+        sys.exit("\n".join(map(printable, errors)))
 
 
 @group.command()
 @click.argument("name", required=False)
 @click.option("--images", metavar="DIR", help="Example pictures, with or without boxes among them.")
 @click.option("--annotations", metavar="PATH", help="Their boxes: VOC XML, COCO JSON, YOLO or CSV.")
-@click.option("--label", help="Which of the annotations' labels.  [default: NAME, or the only one]")
+@click.option("--label", help="The annotations' label to use.  [default: NAME, or the only one]")
 @click.option("--negatives", metavar="DIR", help="Pictures without the class, to measure it against.")
 @click.option(
-    "--words",
-    multiple=True,
-    metavar="TEXT",
-    help="What the neural engine should take it for. Repeat it for aliases.",
+    "--words", multiple=True, metavar="TEXT", help="A text prompt for the neural engine. Repeatable."
 )
 @click.option("--mid", help="Its Freebase id.  [default: that of the one entity named NAME]")
 @click.option(
@@ -82,20 +78,19 @@ def add(name: str | None, manifest: Path | None, entities: bool, form: str, **ch
       sightdb class add raccoon --images photos/ --annotations boxes.json --effort full
       sightdb class add --manifest classes.csv
     """
-    own = {
-        field: choices.pop(field) for field in ("images", "annotations", "label", "negatives", "mid", "words")
-    }
-    which = {field: choices.pop(field) for field in ("under", "kind")}
-    entities = entities or any(which.values())
-    if [name is not None, bool(manifest), entities].count(True) != 1 or (name is None and any(own.values())):
+    fields = ("images", "annotations", "label", "negatives", "mid", "words")
+    class_fields = {field: choices.pop(field) for field in fields}
+    entity_filters = {field: choices.pop(field) for field in ("under", "kind")}
+    entities = entities or any(entity_filters.values())
+    modes = [name is not None, bool(manifest), entities]
+    if modes.count(True) != 1 or (name is None and any(class_fields.values())):
         raise click.UsageError("give either a NAME with its pictures, or --manifest, or --entities")
     with sightdb.Library() as library, progress_bar("Training", "steps") as progress:
         if entities:
-            report = library.add_entities(**which, recipe=choices["recipe"], progress=progress)
+            report = library.add_entities(**entity_filters, recipe=choices["recipe"], progress=progress)
         else:
-            report = library.add_classes(
-                manifest or sightdb.NewClass(name or "", **own), progress=progress, **choices
-            )
+            new = manifest or sightdb.NewClass(name or "", **class_fields)
+            report = library.add_classes(new, progress=progress, **choices)
     _print_report(form, report)
 
 
@@ -134,7 +129,8 @@ def import_(files: tuple[Path, ...], starter: bool, name: str | None, replace: b
       sightdb class import animals.pack
       sightdb class import car_final.mat --name automobile
     """
-    if not (paths := [*files, *[sightdb.STARTER_PACK] * starter]):
+    paths = [*files, sightdb.STARTER_PACK] if starter else files
+    if not paths:
         raise click.UsageError("give one or more FILES, or --starter")
     with sightdb.Library() as library:
         _print_classes(form, library.import_classes(paths, name=name, replace=replace))
@@ -160,7 +156,7 @@ def export(file: Path, classes: list[str] | None, with_examples: bool, replace: 
 
 @group.command("list")
 @click.argument("words", nargs=-1)
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="At most so many.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="List at most N.")
 @options.output_format
 def list_(words: tuple[str, ...], limit: int | None, form: str) -> None:
     """List the classes, each with its latest AP: all, those with WORDS in their name, or those of a MID.
@@ -169,7 +165,8 @@ def list_(words: tuple[str, ...], limit: int | None, form: str) -> None:
       sightdb class list terrier --limit 20
     """
     with sightdb.Library() as library:
-        _print_classes(form, classes := library.find_classes(" ".join(words), limit=limit))
+        classes = library.find_classes(" ".join(words), limit=limit)
+    _print_classes(form, classes)
     if not classes:
         none = "No classes yet. Use `sightdb class add`, or `sightdb class import --starter`."
         click.echo("No class matches." if words else none, err=True)
@@ -198,7 +195,7 @@ def show(name: str, save_picture: options.SavePicture, form: str) -> None:
 @click.option("--thorough", is_flag=True, help="The budget and floor of a class that is added on its own.")
 @options.budget
 @options.floor
-@click.option("--prior", type=float, metavar="N", help="Objects of a class in a frame of your library.")
+@click.option("--prior", type=float, metavar="N", help="Expected objects per frame in your library.")
 @options.output_format
 def set_(names: tuple[str, ...], every: bool, form: str, **choices: Any) -> None:
     """Change how deeply classes are searched and stored, or how common they are taken to be.
@@ -210,21 +207,18 @@ def set_(names: tuple[str, ...], every: bool, form: str, **choices: Any) -> None
         raise click.UsageError("give NAMES or --all, and one of --thorough, --budget, --floor and --prior")
     with sightdb.Library() as library:
         classes = library.set_classes(names or [info.name for info in library.classes()], **choices)
-    columns, shown = (
-        ("name", "version", "budget", "prior", "floor"),
-        _MOST_PRINTED if form == "table" else None,
-    )
-    print_rows(form, columns, [[getattr(info, column) for column in columns] for info in classes[:shown]])
+    columns = ("name", "version", "budget", "prior", "floor")
+    _print_classes(form, classes[: _MAX_PRINTED if form == "table" else None], columns)
     click.echo("`sightdb index` will score what has changed.", err=True)
 
 
 @group.command()
 @click.argument("name")
 @click.argument("entity", required=False)
-@click.option("--none", is_flag=True, help="Take its MID away.")
+@click.option("--none", is_flag=True, help="Remove its MID.")
 @options.output_format
 def link(name: str, entity: str | None, none: bool, form: str) -> None:
-    """Tie a class to a Freebase entity: a MID, or a name that only one has. The default is its own name.
+    """Link a class to a Freebase entity: a MID, or a name that only one has. The default is its own name.
 
     \b
       sightdb class link jaguar /m/0449p
@@ -241,13 +235,12 @@ def link(name: str, entity: str | None, none: bool, form: str) -> None:
 def refine(name: str, undo: bool, form: str) -> None:
     """Retrain a class on the marks that were made in `sightdb serve`, and give its AP before and after."""
     with sightdb.Library() as library, progress_bar("Reading", "frames") as progress:
-        facts = (
-            {"info": asdict(library.undo_refinement(name))}
-            if undo
-            else asdict(library.refine(name, progress=progress))
-        )
-    info = facts.pop("info")
-    print_facts(form, {"name": info["name"], "version": info["version"], **facts})
+        if undo:
+            info, facts = library.undo_refinement(name), {}
+        else:
+            facts = dict(vars(library.refine(name, progress=progress)))
+            info = facts.pop("info")
+    print_facts(form, {"name": info.name, "version": info.version, **facts})
     click.echo("`sightdb index` will score it afresh.", err=True)
 
 

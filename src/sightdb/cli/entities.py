@@ -1,4 +1,4 @@
-"""`sightdb entities ...`"""
+"""The `sightdb entities` commands, which load and look up Freebase entities."""
 
 from dataclasses import asdict
 from textwrap import shorten
@@ -19,7 +19,7 @@ def group() -> None:
 
 @group.command()
 @click.argument("files", nargs=-1, required=True)
-@click.option("--language", default="en", show_default=True, metavar="CODE", help="Of the RDF dump's text.")
+@click.option("--language", default="en", metavar="CODE", help="The language to read from an RDF dump.")
 @options.output_format
 def load(files: tuple[str, ...], language: str, form: str) -> None:
     """Read the Freebase RDF dump, Open Images' lists and hierarchy, or FB15k's names and types.
@@ -37,14 +37,7 @@ def load(files: tuple[str, ...], language: str, form: str) -> None:
 
 @group.command()
 @click.argument("words", nargs=-1, required=True)
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 10**6),
-    default=20,
-    metavar="N",
-    show_default=True,
-    help="Most entities.",
-)
+@click.option("--limit", type=click.IntRange(1, 10**6), default=20, metavar="N", help="List at most N.")
 @options.output_format
 def find(words: tuple[str, ...], limit: int, form: str) -> None:
     """Find entities by the words of a name or an alias.
@@ -57,8 +50,8 @@ def find(words: tuple[str, ...], limit: int, form: str) -> None:
     if form == "json":
         return print_json([*map(asdict, found)])
     rows = [
-        (own.mid, own.name, own.notable_type, own.classes, shorten(own.description or "", 60))
-        for own in found
+        (entity.mid, entity.name, entity.notable_type, entity.classes, shorten(entity.description or "", 60))
+        for entity in found
     ]
     return print_rows(form, ["mid", "name", "notable_type", "classes", "description"], rows)
 

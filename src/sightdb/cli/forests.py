@@ -1,4 +1,4 @@
-"""`sightdb forest ...`"""
+"""The `sightdb forest` commands, which train and show the Hough forest."""
 
 from dataclasses import asdict
 from typing import Any
@@ -23,24 +23,20 @@ def group() -> None:
 @options.training_split
 @options.images
 @options.classes
-@click.option(
-    "--trees", default=_DEFAULT.trees, metavar="N", show_default=True, help="Search time grows with them."
-)
+@click.option("--trees", default=_DEFAULT.trees, metavar="N", help="Search time grows with them.")
 @click.option(
     "--class-measure",
     type=click.Choice([4, 7, 9]),
     default=_DEFAULT.class_measure,
-    show_default=True,
-    help="By its equation in Razavi et al. 2011.",
+    help="The class impurity measure, by its equation number in Razavi et al. 2011.",
 )
 @click.option(
     "--location-measure",
     type=click.Choice([5, 6]),
     default=_DEFAULT.location_measure,
-    show_default=True,
-    help="Likewise.",
+    help="The location impurity measure, by its equation number there.",
 )
-@click.option("--seed", default=_DEFAULT.seed, metavar="N", show_default=True, help="Of every random choice.")
+@click.option("--seed", default=_DEFAULT.seed, metavar="N", help="The random seed.")
 @options.workers
 @options.output_format
 def train(dataset: str, form: str, **choices: Any) -> None:

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The click options that several commands share."""
 
 import csv
 import functools
@@ -39,21 +39,18 @@ output_format = click.option(
     "form",
     type=click.Choice(["table", "json", "csv"], case_sensitive=False),
     default="table",
-    show_default=True,
-    help="How to print.",
+    help="The output format.",
 )
 classes = click.option("--classes", metavar="A,B", callback=_class_names, help="Only these classes.")
 workers = click.option(
-    "--workers", type=click.IntRange(1), metavar="N", help="Processes.  [default: one a core]"
+    "--workers", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: one per core]"
 )
 
 
 training_split = click.option(
-    "--split",
-    metavar="NAME",
-    help="One of the dataset's own, or all.  [default: trainval, train, val or all]",
+    "--split", metavar="NAME", help="A split of the dataset, or all.  [default: trainval, train, val or all]"
 )
-images = click.option("--images", metavar="DIR", help="The pictures, if they lie apart from the annotations.")
+images = click.option("--images", metavar="DIR", help="The pictures, if they are not with the annotations.")
 replace = click.option("--replace", is_flag=True, help="Make a new version of a class that exists.")
 replace_file = click.option("--replace", is_flag=True, help="Overwrite the output file, whatever it holds.")
 budget = click.option(
@@ -69,7 +66,6 @@ _max_pixels = click.option(
     "--max-pixels",
     default=_DEFAULT.max_pixels,
     metavar="N",
-    show_default=True,
     help="Shrink larger pictures to this area; raise it for smaller objects.",
 )
 
@@ -110,10 +106,12 @@ def picture_file(name: str, help: str) -> Callable[[Callable[..., None]], Callab
 
 
 def precision(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Return the option --precision with this help."""
     return click.option("--precision", type=click.FloatRange(0, 1), metavar="P", help=help)
 
 
 def min_confidence(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Return the option --min-confidence with this help."""
     return click.option("--min-confidence", type=click.FloatRange(0, 1), metavar="P", help=help)
 
 
@@ -124,27 +122,31 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         "--search",
         type=click.Choice(Settings.MODES, case_sensitive=False),
         default=_DEFAULT.search,
-        show_default=True,
-        help="How to propose places: everywhere, by sketches, by hashing, or by a forest's votes.",
+        help="How to propose locations: everywhere, by sketches, by hashing, or by a forest's votes.",
     )
     @click.option(
-        "--levels",
-        default=_DEFAULT.levels_per_octave,
-        metavar="N",
-        show_default=True,
-        help="Pyramid levels an octave.",
+        "--levels", default=_DEFAULT.levels_per_octave, metavar="N", help="Pyramid levels per octave."
     )
     @_max_pixels
     @click.option(
         "--min-pixels",
         default=_DEFAULT.min_pixels,
         metavar="N",
-        show_default=True,
         help="Enlarge smaller pictures toward this area.",
     )
     @click.option("--wta", metavar="k=K,w=W,m=M", callback=_wta, help=f"Hashing.  [default: {_WTA_DEFAULTS}]")
-    @click.option("--prune/--no-prune", default=True, help="With hough, vote only as the taxonomy allows.")
-    @click.option("--verify/--no-verify", default=True, help="With hough, score hypotheses by the models.")
+    @click.option(
+        "--prune/--no-prune",
+        default=True,
+        show_default=False,
+        help="With hough, vote only as the taxonomy allows.",
+    )
+    @click.option(
+        "--verify/--no-verify",
+        default=True,
+        show_default=False,
+        help="With hough, score hypotheses by the models.",
+    )
     @click.option(
         "--budget", type=float, metavar="X", help="Time to spend on each class.  [default: its own]"
     )
@@ -153,25 +155,27 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
         if choices["search"] != "hough" and not (prune and verify):
             raise click.UsageError("--no-prune and --no-verify are for --search hough")
         choices["hough"] = HoughSettings(prune, verify)
-        chosen = gather(Settings, choices, levels_per_octave=levels)
-        given = _given(chosen, levels_per_octave="levels", hough="prune" if verify else "verify")
-        command(settings=given, **choices)
+        validated = gather(Settings, choices, levels_per_octave=levels)
+        explicit = _explicit_fields(
+            validated, levels_per_octave="levels", hough="prune" if verify else "verify"
+        )
+        command(settings=explicit, **choices)
 
     return gathered
 
 
-def gather(kind: Any, choices: dict[str, Any], **given: Any) -> Any:
-    """Take the fields of a dataclass out of `choices`."""
+def gather(kind: Any, choices: dict[str, Any], **fixed: Any) -> Any:
+    """Remove the fields of the dataclass `kind` from `choices`, and return an instance with them."""
     try:
-        return kind(**given, **{name: choices.pop(name) for name in vars(kind()) if name not in given})
+        return kind(**fixed, **{name: choices.pop(name) for name in vars(kind()) if name not in fixed})
     except SightdbError as error:
         raise click.UsageError(str(error)) from None
 
 
-def _given(chosen: Any, **parameters: str) -> dict[str, Any]:
-    """Return the fields of a dataclass whose options the user gave. `parameters` maps odd names."""
+def _explicit_fields(instance: Any, **parameters: str) -> dict[str, Any]:
+    """Return the fields of a dataclass whose options the user gave. `parameters` maps renamed ones."""
     source = click.get_current_context().get_parameter_source
-    fields = vars(chosen).items()
+    fields = vars(instance).items()
     return {
         name: value for name, value in fields if source(parameters.get(name, name)) != ParameterSource.DEFAULT
     }
@@ -192,7 +196,6 @@ def sampling(command: Callable[..., None]) -> Callable[..., None]:
         default=Sampling.frames,
         callback=_frames,
         metavar="shots|keyframes|SECONDS",
-        show_default=True,
         help="Which frames of a video to score.",
     )
     @click.option(
@@ -201,12 +204,11 @@ def sampling(command: Callable[..., None]) -> Callable[..., None]:
         type=float,
         default=Sampling.longest_gap_s,
         metavar="SECONDS",
-        show_default=True,
         help="Sample a longer shot this often.",
     )
     @functools.wraps(command)
     def gathered(**choices: Any) -> None:
-        command(sampling=_given(gather(Sampling, choices)), **choices)
+        command(sampling=_explicit_fields(gather(Sampling, choices)), **choices)
 
     return gathered
 
@@ -219,40 +221,40 @@ def _prior(context: click.Context, option: click.Parameter, value: str | None) -
 
 def recipe(command: Callable[..., None]) -> Callable[..., None]:
     """Gather the options that say how classes are trained into one `recipe` argument."""
-    option, default = functools.partial(click.option, show_default=True), Recipe()
+    default = Recipe()
 
-    @option(
+    @click.option(
         "--effort",
         type=click.Choice(Recipe.EFFORTS, case_sensitive=False),
         default=default.effort,
         help="Closed form in seconds, or a latent SVM with hard negatives.",
     )
-    @option(
+    @click.option(
         "--engine",
         type=click.Choice(Recipe.ENGINES, case_sensitive=False),
         help="Edge templates, or a pretrained detector.  [default: dpm, or neural with no pictures]",
     )
-    @option(
+    @click.option(
         "--checkpoint", default=default.checkpoint, metavar="NAME|DIR", help="The neural engine's detector."
     )
-    @option(
-        "--components", type=int, metavar="N", help="Aspects of a class.  [default: up to 3, by its examples]"
+    @click.option(
+        "--components", type=int, metavar="N", help="Mixture components.  [default: up to 3, by its examples]"
     )
-    @option("--parts", default=default.parts, metavar="N", help="Parts of a component.")
-    @option("--root/--no-root", default=default.root, help="With no root filter, parts tile the box.")
-    @option(
-        "--held-out", default=default.held_out, metavar="SHARE", help="Pictures that measure a class first."
+    @click.option("--parts", default=default.parts, metavar="N", help="Parts per component.")
+    @click.option("--root/--no-root", default=default.root, help="With no root filter, parts tile the box.")
+    @click.option(
+        "--held-out", default=default.held_out, metavar="SHARE", help="Pictures held out for validation."
     )
-    @option(
+    @click.option(
         "--prior",
         callback=_prior,
         metavar="N|dataset",
-        help="Objects of a class in a frame of your library.  [default: 0.05, or 0.001 by the thousand]",
+        help="Expected objects per frame in your library.  [default: 0.05, or 0.001 by the thousand]",
     )
     @budget
     @floor
     @_max_pixels
-    @option("--seed", default=default.seed, metavar="N", help="Of every random choice.")
+    @click.option("--seed", default=default.seed, metavar="N", help="The random seed.")
     @functools.wraps(command)
     def gathered(**choices: Any) -> None:
         command(recipe=gather(Recipe, choices), **choices)

@@ -1,4 +1,4 @@
-"""Printing: rows as a table, JSON or CSV on stdout."""
+"""Prints results on stdout as a table, JSON or CSV."""
 
 import json
 import math
@@ -19,17 +19,19 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    r"""Text that cannot steer a terminal. A file name's undecodable bytes appear as \xe9."""
+    r"""Return text with control characters escaped, and a file name's undecodable bytes written like \xe9."""
     return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], escape_undecodable(text))
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(_plain(value), indent=2))
+    """Print a value as indented JSON."""
+    click.echo(json.dumps(_to_json_types(value), indent=2))
 
 
 def print_rows(form: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Print rows in the format `form`: table, json or csv."""
     if form == "json":
-        print_json([dict(zip(_distinct(columns), row, strict=True)) for row in rows])
+        print_json([dict(zip(_unique_names(columns), row, strict=True)) for row in rows])
     elif form == "csv":
         sys.stdout.write(as_csv(map(_csv_cell, row) for row in (columns, *rows)))
     else:
@@ -37,7 +39,7 @@ def print_rows(form: str, columns: Sequence[str], rows: Sequence[Sequence[Any]])
 
 
 def print_facts(form: str, facts: dict[str, Any]) -> None:
-    """One thing: an object, one row, or a table with a fact on each line."""
+    """Print one record: as a JSON object, as one CSV row, or as a table with a field on each line."""
     if form == "json":
         print_json(facts)
     elif form == "csv":
@@ -47,6 +49,7 @@ def print_facts(form: str, facts: dict[str, Any]) -> None:
 
 
 def detection_json(detection: Detection) -> dict[str, Any]:
+    """Return a detection as JSON values, with its numbers rounded."""
     return {
         "path": as_text(detection.path),
         "class": detection.class_name,
@@ -57,6 +60,7 @@ def detection_json(detection: Detection) -> dict[str, Any]:
 
 
 def print_detections(form: str, detections: Sequence[Detection]) -> None:
+    """Print detections in the format `form`."""
     entries = [detection_json(detection) for detection in detections]
     if form == "json":
         return print_json(entries)
@@ -65,7 +69,7 @@ def print_detections(form: str, detections: Sequence[Detection]) -> None:
     return print_rows(form, ["path", "class", "score", "confidence", "x0", "y0", "x1", "y1"], rows)
 
 
-def _distinct(columns: Sequence[str]) -> list[str]:
+def _unique_names(columns: Sequence[str]) -> list[str]:
     """SQL allows two columns of one name; a JSON object does not."""
     names: list[str] = []
     for column in columns:
@@ -77,14 +81,13 @@ def _distinct(columns: Sequence[str]) -> list[str]:
     return names
 
 
-def _plain(value: Any) -> Any:
-    """The value in JSON's own types."""
+def _to_json_types(value: Any) -> Any:
     if isinstance(value, Decimal):
         value = int(value) if value.is_finite() and value == int(value) else float(value)
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _to_json_types(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_to_json_types(item) for item in value]
     if isinstance(value, bytes):
         return "\\x" + value.hex()
     if isinstance(value, date):
@@ -96,7 +99,7 @@ def _plain(value: Any) -> Any:
 
 
 def _csv_cell(value: Any) -> Any:
-    value = value if isinstance(value, Decimal) else _plain(value)
+    value = value if isinstance(value, Decimal) else _to_json_types(value)
     if isinstance(value, str):
         return as_cell(escape_undecodable(value))
     return json.dumps(value) if isinstance(value, dict | list) else value
@@ -111,10 +114,13 @@ def _table_cell(value: Any) -> str:
         return ", ".join(map(_table_cell, value))
     if isinstance(value, float):
         return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e12 else f"{value:.3g}"
-    return "" if value is None else printable(str(_plain(value) if isinstance(value, bytes) else value))
+    return (
+        "" if value is None else printable(str(_to_json_types(value) if isinstance(value, bytes) else value))
+    )
 
 
 def width(text: str) -> int:
+    """Return how many terminal columns the text takes."""
     if text.isascii():
         return len(text)
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
@@ -126,9 +132,9 @@ def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     for values in zip(columns, *rows, strict=True):
         kinds, cells = {*map(type, values[1:])}, [*map(_table_cell, values)]
         widths = [*map(width, cells)]
-        right = kinds & {int, float, Decimal} and str not in kinds
+        is_numeric = kinds & {int, float, Decimal} and str not in kinds
         widest = max(widths)
-        gaps = [" " * (widest - own) for own in widths]
-        padded.append(map(str.__add__, *((gaps, cells) if right else (cells, gaps))))
+        gaps = [" " * (widest - cell_width) for cell_width in widths]
+        padded.append(map(str.__add__, *((gaps, cells) if is_numeric else (cells, gaps))))
     header, *lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)] or [""]
     click.echo("\n".join([click.style(header, bold=True), *lines]))

@@ -1,4 +1,4 @@
-"""Progress on stderr."""
+"""Shows progress on stderr."""
 
 import math
 import time
@@ -12,7 +12,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def progress_bar(verb: str, unit: str = "files") -> Iterator[Callable[[float, int], None]]:
-    """A bar with the rate and the time left. Where stderr is no terminal, a line every few seconds."""
+    """Yield a callback that draws a progress bar, or prints a line now and then if there is no terminal."""
     from rich import progress as rich
     from rich.console import Console
 
@@ -30,9 +30,8 @@ def progress_bar(verb: str, unit: str = "files") -> Iterator[Callable[[float, in
             if rate and left is not None:
                 state += f", {rate:.1f}/s, {left // 3600:.0f}:{left // 60 % 60:02.0f}:{left % 60:02.0f} left"
             bar.update(task, state=state)
-            if not console.is_terminal and (
-                done == total or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
-            ):
+            is_due = done == total or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
+            if is_due and not console.is_terminal:
                 last_line = time.monotonic()
                 click.echo(f"{verb} {state}", err=True)
 

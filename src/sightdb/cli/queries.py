@@ -1,4 +1,4 @@
-"""The commands that ask the store: `search`, `export`, `sql`, `psql` and `listen`."""
+"""The commands that query the store: `search`, `export`, `sql`, `psql` and `listen`."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ from sightdb.cli import options
 from sightdb.cli.output import detection_json, print_json, print_rows, printable
 from sightdb.text import as_text
 
-_collection = click.option("--collection", metavar="NAME", help="Only files with this label.")
+_collection = click.option("--collection", metavar="NAME", help="Only files in this collection.")
 _path = click.option("--path", metavar="PATH", help="Only this file, or those under this folder or URL.")
 
 
@@ -23,15 +23,13 @@ _path = click.option("--path", metavar="PATH", help="Only this file, or those un
     "--like", metavar="FILE", help="Frames with objects like those in this picture or indexed video."
 )
 @click.option(
-    "--at", "at_s", type=click.FloatRange(0), default=0, metavar="SECONDS", help="The moment of that video."
+    "--at", "at_s", type=click.FloatRange(0), default=0, metavar="SECONDS", help="The time in that video."
 )
 @_collection
 @_path
-@options.min_confidence("Only detections this sure or more.  [default: 0.3]")
-@options.precision("Go as far down as this share was right when the class was last measured.")
-@click.option(
-    "--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", show_default=True, help="Most hits."
-)
+@options.min_confidence("Only detections with at least this confidence.  [default: 0.3]")
+@options.precision("Use the threshold at which the class last reached this precision.")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="Show at most N hits.")
 @click.option("--after", metavar="TOKEN", help="The next page, by the token that the last one gave.")
 @options.picture_file("--sheet", "Draw the hits.")
 @click.option(
@@ -39,8 +37,7 @@ _path = click.option("--path", metavar="PATH", help="Only this file, or those un
     "form",
     type=click.Choice(["table", "json", "csv", "paths", "paths0", "sql"], case_sensitive=False),
     default="table",
-    show_default=True,
-    help="How to print. paths0 is for xargs -0, and sql gives the statement behind the query.",
+    help="The output format. paths0 is for xargs -0, and sql gives the statement behind the query.",
 )
 def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str, **choices: Any) -> None:
     """Find the photos and the moments of videos that show something, best first.
@@ -84,7 +81,7 @@ def _hit_json(hit: sightdb.Hit) -> dict[str, Any]:
 
 
 def _print_paths(paths: list[str], end: bytes) -> None:
-    """A pipe gets the very bytes of each name."""
+    """Print paths, each followed by `end`. A pipe gets each name's exact bytes, and a terminal safe text."""
     if end == b"\n" and any("\n" in path for path in paths):
         raise sightdb.SightdbError("a path holds a line break, and would read as two; use --format paths0")
     shown = [printable(as_text(path)) for path in paths] if sys.stdout.isatty() else paths
@@ -108,8 +105,7 @@ def _print_paths(paths: list[str], end: bytes) -> None:
     type=click.FloatRange(0, 1),
     default=0.3,
     metavar="P",
-    show_default=True,
-    help="Only detections this sure or more.",
+    help="Only detections with at least this confidence.",
 )
 @options.replace_file
 def export(file: str, **choices: Any) -> None:
@@ -151,12 +147,7 @@ def psql(arguments: tuple[str, ...]) -> None:
 
 @click.command()
 @click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=5433,
-    metavar="N",
-    show_default=True,
-    help="On 127.0.0.1.",
+    "--port", type=click.IntRange(0, 65535), default=5433, metavar="N", help="The port on 127.0.0.1."
 )
 def listen(port: int) -> None:
     """Let a BI tool or a notebook read the embedded database, until Ctrl-C. It prints the URL."""

@@ -1,4 +1,4 @@
-"""The commands that look at pictures: `detect`, `index` and `eval`."""
+"""The commands that run the detectors: `detect`, `index` and `eval`."""
 
 import sys
 from dataclasses import asdict
@@ -16,16 +16,15 @@ from sightdb.cli.progress import progress_bar
 @click.command()
 @click.argument("images", nargs=-1, required=True)
 @options.classes
-@options.min_confidence("Show detections this sure or more.  [default: 0.3]")
-@click.option("--min-score", type=float, metavar="S", help="Go by the model's raw score instead.")
-@options.precision("Go as far down as this share was right when each class was last measured.")
+@options.min_confidence("Show detections with at least this confidence.  [default: 0.3]")
+@click.option("--min-score", type=float, metavar="S", help="Threshold the model's raw score instead.")
+@options.precision("Use the threshold at which each class last reached this precision.")
 @click.option(
     "--labels",
     type=click.IntRange(0),
     default=3,
     metavar="N",
-    show_default=True,
-    help="Most classes for one object, or 0 for all.",
+    help="The most classes to show for one object, or 0 for all.",
 )
 @click.option(
     "--draw",
@@ -70,7 +69,7 @@ def detect(images: tuple[str, ...], draw: Path | None, replace: bool, form: str,
     help="Leave out files and folders with such a name or path. PATHS remember it; '' clears it.",
 )
 @options.classes
-@options.min_confidence("Store detections this sure or more.  [default: each class's floor]")
+@options.min_confidence("Store detections with at least this confidence.  [default: each class's floor]")
 @options.sampling
 @options.workers
 @click.option(
@@ -79,8 +78,7 @@ def detect(images: tuple[str, ...], draw: Path | None, replace: bool, form: str,
     type=click.FloatRange(0.1),
     default=60,
     metavar="SECONDS",
-    show_default=True,
-    help="Give up on a file that makes no progress for so long.",
+    help="Give up on a file that makes no progress for this long.",
 )
 @click.option("--retry-failed", is_flag=True, help="Try unchanged files that failed before.")
 @click.option("--reset", is_flag=True, help="Forget the settings that the files remember.")
@@ -110,9 +108,7 @@ def index(paths: tuple[str, ...], exclude: tuple[str, ...], form: str, **choices
 
 @click.command("eval")
 @click.argument("dataset")
-@click.option(
-    "--split", metavar="NAME", help="One of the dataset's own, or all.  [default: test, val or all]"
-)
+@click.option("--split", metavar="NAME", help="A split of the dataset, or all.  [default: test, val or all]")
 @options.images
 @options.classes
 @click.option("--coco", is_flag=True, help="Also give AP by COCO's rules.")
@@ -139,24 +135,17 @@ def evaluate(
         extra["coco_ap"] = {name: score.coco_ap for name, score in scores.items()}
     if precision is not None:
         points = {name: score.at_precision(precision) or (None, 0.0) for name, score in scores.items()}
-        extra |= {
-            key: {name: points[name][i] for name in scores}
-            for i, key in enumerate(("min_confidence", "recall"))
-        }
+        extra["min_confidence"] = {name: confidence for name, (confidence, _) in points.items()}
+        extra["recall"] = {name: recall for name, (_, recall) in points.items()}
     if form == "json":
         means = {"map": result.map} | ({} if result.coco_map is None else {"coco_map": result.coco_map})
         return print_json(means | {"classes": {name: score.ap for name, score in scores.items()}} | extra)
     columns = ["class", "ap", "ap_all_points", "objects", *extra]
     rows: list[list[Any]] = [
-        [name, score.ap, score.ap_all_points, score.objects, *(own[name] for own in extra.values())]
+        [name, score.ap, score.ap_all_points, score.objects, *(column[name] for column in extra.values())]
         for name, score in scores.items()
     ]
     if form == "table":
-        mean = {
-            "class": "(mean)",
-            "ap": result.map,
-            "ap_all_points": result.map_all_points,
-            "coco_ap": result.coco_map,
-        }
-        rows.append([*map(mean.get, columns)])
+        mean = {"ap": result.map, "ap_all_points": result.map_all_points, "coco_ap": result.coco_map}
+        rows.append(["(mean)", *map(mean.get, columns[1:])])
     return print_rows(form, columns, rows)

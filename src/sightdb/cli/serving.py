@@ -1,4 +1,4 @@
-"""`sightdb serve`"""
+"""The command `sightdb serve`, which runs the web page."""
 
 from contextlib import suppress
 
@@ -8,15 +8,13 @@ import sightdb
 
 
 @click.command()
-@click.option(
-    "--port", type=click.IntRange(0, 65535), default=8765, metavar="N", show_default=True, help="0 takes any."
-)
-@click.option("--host", default="127.0.0.1", metavar="ADDRESS", show_default=True, help="Where to listen.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8765, metavar="N", help="0 picks a free one.")
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen.")
 @click.option(
     "--allow-host", "names", multiple=True, metavar="NAME", help="A name by which browsers reach it."
 )
 def serve(host: str, port: int, names: tuple[str, ...]) -> None:
-    """Search, review and teach in a browser, until Ctrl-C. It prints the address to open."""
+    """Search, review and refine classes in a browser, until Ctrl-C. It prints the address to open."""
     from sightdb.web import app
 
     if host not in ("127.0.0.1", "localhost", "::1"):

@@ -1,4 +1,4 @@
-"""The commands that look after the store: `status`, `check`, `prune`, `windows`, `backup` and `restore`."""
+"""The maintenance commands: `status`, `check`, `prune`, `windows`, `backup` and `restore`."""
 
 import sys
 from dataclasses import asdict, astuple
@@ -11,7 +11,7 @@ from sightdb.cli import options
 from sightdb.cli.output import print_json, print_rows, printable
 from sightdb.cli.progress import progress_bar
 
-_MOST_FOLDERS = 30
+_MAX_FOLDERS = 30
 
 
 @click.command()
@@ -25,7 +25,7 @@ def status(form: str) -> None:
     if form == "table":
         click.echo(printable(f"{state.home} ({state.database})"))
         totals = f"{state.frames:,} frames, {state.detections:,} detections"
-        click.echo(f"{state.classes:,} classes, {'about ' * state.is_estimate}{totals}")
+        click.echo(f"{state.classes:,} classes, {'about ' if state.is_estimate else ''}{totals}")
         click.echo(f"{_usage(state.kept_windows)}\n")
     print_rows(form, ["collection", "indexed", "failed", "missing"], [*map(astuple, state.collections)])
     if form == "table" and state.latest_sweeps:
@@ -56,7 +56,8 @@ def prune(yes: bool) -> None:
     """Delete what is stored for missing files, and for the old bytes of edited ones."""
     with sightdb.Library() as library:
         if not yes:
-            _print_folders(found := library.prune(dry_run=True))
+            found = library.prune(dry_run=True)
+            _print_folders(found)
             click.confirm(f"Delete {_counted(found)}?", abort=True, err=True)
         pruned = library.prune()
     if yes:
@@ -68,8 +69,8 @@ def _print_folders(pruned: sightdb.Pruned) -> None:
     spared = "Kept, since the folder may be a drive that is away; if it is not, remove the folder:"
     for heading, folders in (("Missing files:", pruned.folders), (spared, pruned.spared)):
         lines = [f"{count:>9,}  {printable(folder)}" for folder, count in folders.items()]
-        if len(lines) > _MOST_FOLDERS:
-            lines[_MOST_FOLDERS:] = [f"and {len(lines) - _MOST_FOLDERS:,} more folders"]
+        if len(lines) > _MAX_FOLDERS:
+            lines[_MAX_FOLDERS:] = [f"and {len(lines) - _MAX_FOLDERS:,} more folders"]
         if lines:
             click.echo("\n".join([heading, *lines]), err=True)
 
@@ -80,9 +81,8 @@ def _print_folders(pruned: sightdb.Pruned) -> None:
 def windows(cap: float | None, clear: bool) -> None:
     """Show or limit the windows that are kept, so that a new neural class needs no file opened."""
     with sightdb.Library() as library:
-        click.echo(
-            _usage(library.keep_windows(cap_bytes=None if cap is None else int(cap * 1e9), clear=clear))
-        )
+        kept = library.keep_windows(cap_bytes=None if cap is None else int(cap * 1e9), clear=clear)
+    click.echo(_usage(kept))
 
 
 def _usage(kept: sightdb.KeptWindows) -> str:

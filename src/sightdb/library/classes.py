@@ -13,8 +13,8 @@ from sightdb.errors import SightdbError
 from sightdb.indexer.engines import engine_class
 from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.training_runs.links import resolve_entity
-from sightdb.library.arguments import chosen, listed_names, listed_paths, no_progress
-from sightdb.library.opened import Opened
+from sightdb.library.arguments import class_filter, listed_names, listed_paths, no_progress
+from sightdb.library.base import LibraryBase
 from sightdb.outputs import require_absent
 from sightdb.requests import NewClass, PathLike
 from sightdb.results import ClassInfo, Progress, TrainingReport
@@ -22,15 +22,15 @@ from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import depth, entities
 from sightdb.store.catalog.names import checked
 from sightdb.store.results import marks
-from sightdb.store.search import requests as asking
+from sightdb.store.search import requests as search_requests
 
 if TYPE_CHECKING:
     from PIL import Image
 
-_MOST_ENTITIES = 500_000
+_MAX_ENTITIES = 500_000
 
 
-class Classes(Opened):
+class Classes(LibraryBase):
     def import_classes(
         self, paths: PathLike | Sequence[PathLike], *, name: str | None = None, replace: bool = False
     ) -> list[ClassInfo]:
@@ -56,7 +56,7 @@ class Classes(Opened):
 
         require_absent(Path(path), replace)
         with self._database.transaction() as connection:
-            wanted = chosen(names) or [info.name for info in catalog.describe(connection)]
+            wanted = class_filter(names) or [info.name for info in catalog.describe(connection)]
             if not wanted:
                 raise SightdbError("this store has no classes to export")
             ids = [*dict.fromkeys(catalog.class_ids(connection, wanted))]
@@ -82,8 +82,8 @@ class Classes(Opened):
         if recipe.engine is None and not any(map(requests.has_pictures, listed)):
             recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
         with self._database.transaction() as connection:
-            courses = requests.for_classes(connection, listed, recipe, bulk=listed is classes)
-        return run.train(self._database, courses, recipe, replace, self._workers(workers), progress)
+            training_sets = requests.for_classes(connection, listed, recipe, bulk=listed is classes)
+        return run.train(self._database, training_sets, recipe, replace, self._workers(workers), progress)
 
     def add_entities(
         self,
@@ -93,23 +93,22 @@ class Classes(Opened):
         recipe: Recipe = Recipe(),
         progress: Progress = no_progress,
     ) -> TrainingReport:
-        """A neural class for each entity that has none: all, or those at or `under` one, and of a `kind`."""
+        """Add a neural class for each entity without one: all, or those at or `under` one, of a `kind`."""
         from sightdb.indexer.training_runs import requests
 
         digest = checkpoints.identify(recipe.checkpoint).digest
         with self._database.transaction() as connection:
-            mids = entities.select_mids(
-                connection, under and resolve_entity(connection, under), kind, _MOST_ENTITIES + 1
-            )
-            if not 0 < len(mids) <= _MOST_ENTITIES:
-                count = f"over {_MOST_ENTITIES:,}" if mids else "no"
+            root = under and resolve_entity(connection, under)
+            mids = entities.select_mids(connection, root, kind, _MAX_ENTITIES + 1)
+            if not 0 < len(mids) <= _MAX_ENTITIES:
+                count = f"over {_MAX_ENTITIES:,}" if mids else "no"
                 raise SightdbError(
                     f"{count} loaded entities match; see `sightdb entities load`, --under and --type"
                 )
             classes = requests.for_entities(connection, mids, digest)
         if not classes:
             return TrainingReport(None, [], {})
-        # A run that is resumed must settle the rest of its classes as it did the first.
+        # A run that is resumed must give the rest of its classes the same defaults as the first.
         recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
         recipe = engine_class(recipe.engine).bulk_defaults.apply_to(recipe, len(mids))
         return self.add_classes(classes, recipe=recipe, progress=progress)
@@ -130,10 +129,12 @@ class Classes(Opened):
         from sightdb.indexer.datasets import TO_TRAIN, read_dataset
         from sightdb.indexer.training_runs import requests, run
 
-        read = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
+        labelled = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
         with self._database.transaction() as connection:
-            course = requests.for_dataset(connection, Path(dataset), read, chosen(classes), recipe)
-        return run.train(self._database, [course], recipe, replace, self._workers(workers), progress)
+            training_set = requests.for_dataset(
+                connection, Path(dataset), labelled, class_filter(classes), recipe
+            )
+        return run.train(self._database, [training_set], recipe, replace, self._workers(workers), progress)
 
     def set_classes(
         self,
@@ -154,50 +155,48 @@ class Classes(Opened):
         Recipe(budget=budget, prior=prior, floor=floor)  # It checks their ranges.
         wanted = depth.Depth(budget, floor).with_defaults(depth.THOROUGH if thorough else depth.Depth())
         with self._database.transaction() as connection:
-            ids = [*dict.fromkeys(catalog.class_ids(connection, chosen(names) or []))]
+            ids = [*dict.fromkeys(catalog.class_ids(connection, class_filter(names) or []))]
             revise(connection, ids, wanted, prior)
             return catalog.describe(connection, ids)
 
     def link_class(self, name: str, entity: str | None) -> None:
-        """Tie a class to a MID or to the one entity of that name, or with None to nothing."""
+        """Link a class to a MID, or to the only entity of that name. None removes its link."""
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [name])
             catalog.link(connection, class_id, None if entity is None else resolve_entity(connection, entity))
 
     def draw_class(self, name: str) -> "Image.Image":
-        """A class's filters, its best and worst stored hits, and its best and worst fitting examples."""
+        """Return a picture of a class's filters, its best and worst hits, and its best and worst examples."""
         from sightdb.plotting.class_sheet import class_sheet
         from sightdb.store.catalog.stored import stored_models
 
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [name])
             (stored,) = stored_models(connection, [class_id], examples=True)
-            hits = asking.extremes(connection, name, 8)
+            hits = search_requests.extremes(connection, name, 8)
         return class_sheet(stored, *hits)
 
     def classes(self, names: str | Sequence[str] | None = None) -> list[ClassInfo]:
-        """The named classes, or all, in alphabetical order."""
+        """Return the named classes, or all, in alphabetical order."""
         with self._database.transaction() as connection:
-            return catalog.describe(
-                connection, None if names is None else catalog.class_ids(connection, listed_names(names))
-            )
+            ids = None if names is None else catalog.class_ids(connection, listed_names(names))
+            return catalog.describe(connection, ids)
 
     def find_classes(self, words: str = "", *, limit: int | None = None) -> list[ClassInfo]:
-        """The classes with this MID, or with each of the words in their name, in alphabetical order."""
+        """Return the classes with this MID, or with all of the words in their name, in alphabetical order."""
         require("the limit", 1 if limit is None else limit, 1, 2**31)
         words = words.strip() and checked(words, "class")
         with self._database.transaction() as connection:
-            return catalog.describe(
-                connection, catalog.find(connection, words, limit) if words or limit is not None else None
-            )
+            ids = catalog.find(connection, words, limit) if words or limit is not None else None
+            return catalog.describe(connection, ids)
 
     def count_detections(self, names: str | Sequence[str]) -> int:
-        """How many stored detections would go with these classes."""
+        """Count the stored detections that removing these classes would delete."""
         with self._database.transaction() as connection:
             return catalog.count_detections(connection, catalog.class_ids(connection, listed_names(names)))
 
     def count_marks(self, names: str | Sequence[str]) -> int:
-        """How many marks would go with these classes."""
+        """Count the marks that removing these classes would delete."""
         with self._database.transaction() as connection:
             return sum(marks.count(connection, catalog.class_ids(connection, listed_names(names))))
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from sightdb.errors import SightdbError
 from sightdb.indexer.training_runs.links import resolve_entity
 from sightdb.library.arguments import no_progress
-from sightdb.library.opened import Opened
+from sightdb.library.base import LibraryBase
 from sightdb.requests import PathLike
 from sightdb.results import Entity, Progress
 from sightdb.store.catalog import entities
 from sightdb.store.catalog.names import checked
 
 
-class Entities(Opened):
+class Entities(LibraryBase):
     def load_entities(self, path: PathLike, *, language: str = "en", progress: Progress = no_progress) -> int:
         """Merge a Freebase, Open Images or FB15k file into the entities. Returns how many facts it had."""
         from sightdb.indexer.formats.freebase import load
@@ -20,12 +20,12 @@ class Entities(Opened):
         return load(self._database, Path(path), language, progress)
 
     def find_entities(self, words: str, *, limit: int = 20) -> list[Entity]:
-        """By MID, name or alias: exact matches first, and then those that have all of the words."""
+        """Return the entities with this MID, name or alias, followed by those that have all of the words."""
         with self._database.transaction() as connection:
             return entities.find(connection, checked(words, "entity"), limit)
 
     def entity(self, name: str) -> Entity:
-        """The entity with this MID, or the only one with this name."""
+        """Return the entity with this MID, or the only one with this name."""
         with self._database.transaction() as connection:
             for found in entities.describe(connection, [resolve_entity(connection, name)]):
                 return found

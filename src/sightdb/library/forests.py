@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sightdb.detect.recipe import ForestRecipe, Recipe
-from sightdb.library.arguments import chosen, no_progress
-from sightdb.library.opened import Opened
+from sightdb.library.arguments import class_filter, no_progress
+from sightdb.library.base import LibraryBase
 from sightdb.requests import PathLike
 from sightdb.results import ForestInfo, Progress
 
 
-class Forests(Opened):
+class Forests(LibraryBase):
     def train_forest(
         self,
         dataset: PathLike,
@@ -27,15 +27,16 @@ class Forests(Opened):
         from sightdb.indexer.engines.dpm import forest_training
         from sightdb.indexer.training_runs import requests
 
-        read = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
+        labelled = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
         with self._database.transaction() as connection:
-            course = requests.for_dataset(
-                connection, Path(dataset), read, chosen(classes), Recipe(seed=recipe.seed)
+            training_set = requests.for_dataset(
+                connection, Path(dataset), labelled, class_filter(classes), Recipe(seed=recipe.seed)
             )
-        forest_training.train_forest(self._database, course, recipe, self._workers(workers), progress)
+        forest_training.train_forest(self._database, training_set, recipe, self._workers(workers), progress)
         return self.forest()
 
     def forest(self) -> ForestInfo:
+        """Return the store's Hough forest: its classes, taxonomy and sharing matrices."""
         from sightdb.store.catalog.forests import describe
 
         with self._database.read_snapshot() as connection:

@@ -1,4 +1,4 @@
-"""The methods of `Library` that ask about stored detections."""
+"""The methods of `Library` that search, export and query stored detections."""
 
 import logging
 import os
@@ -17,8 +17,8 @@ from sightdb.indexer.formats.exports import WRITERS, Selection, looks_exported
 from sightdb.indexer.media.sources import canonical
 from sightdb.indexer.scoring.examples import example_objects
 from sightdb.indexer.scoring.thresholds import query_at_precision
-from sightdb.library.arguments import chance, chosen
-from sightdb.library.opened import Opened
+from sightdb.library.arguments import class_filter, probability
+from sightdb.library.base import LibraryBase
 from sightdb.outputs import saving_output
 from sightdb.requests import PathLike
 from sightdb.results import SHOWN_CONFIDENCE, Hits, Rows
@@ -26,7 +26,7 @@ from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
-from sightdb.store.search import requests as asking
+from sightdb.store.search import requests as search_requests
 from sightdb.store.search.floor_warnings import floor_warnings
 from sightdb.store.search.statements import Query
 
@@ -35,16 +35,16 @@ log = logging.getLogger(__name__)
 _FORMATS = {".json": "coco", ".csv": "csv", ".parquet": "parquet"}
 
 
-def _warn_if_shallow(connection: Connection, query: Query) -> None:
+def _warn_below_floor(connection: Connection, query: Query) -> None:
     by_confidence = defaultdict[float, list[int]](list)
-    for meaning in query.resolved.values():
-        by_confidence[meaning.min_confidence] += meaning.classes
-    for least, class_ids in by_confidence.items():
-        for notice in floor_warnings(connection, class_ids, least):
-            log.warning("%s", notice)
+    for term in query.resolved.values():
+        by_confidence[term.min_confidence] += term.classes
+    for threshold, class_ids in by_confidence.items():
+        for message in floor_warnings(connection, class_ids, threshold):
+            log.warning("%s", message)
 
 
-class Queries(Opened):
+class Queries(LibraryBase):
     def search(
         self,
         query: str = "",
@@ -58,25 +58,32 @@ class Queries(Opened):
         limit: int = 20,
         after: str | None = None,
     ) -> Hits:
-        """The frames that match a query, best first, in a collection and under a path if those are given.
+        """Return a page of the frames that match a query, best first, within `collection` and `path`.
 
         `like` asks for objects like those of an example: a `frame_id`, a picture, or a video at `at_s`.
-        `precision` goes as far down as that share was right when each class was last measured.
+        `precision` sets each class's threshold to where its last evaluation reached that precision.
         `after` is the `next` of the page before.
         """
-        require("the limit", limit := int(limit), 1, 10**9)
+        limit = int(limit)
+        require("the limit", limit, 1, 10**9)
         like = like if like is None or isinstance(like, str | os.PathLike) else int(like)
         default = SHOWN_CONFIDENCE if precision is None else 0
-        least = default if min_confidence is None else chance(min_confidence)
-        left_out, example = (0, None) if like is None else example_objects(self._database, like, at_s, least)
+        threshold = default if min_confidence is None else probability(min_confidence)
+        left_out, example = (
+            (0, None) if like is None else example_objects(self._database, like, at_s, threshold)
+        )
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
-            files = asking.file_filter(connection, collection, None if path is None else canonical(path))
-            asked = asking.prepare(connection, query, example, files, least)._replace(left_out=left_out)
+            files = search_requests.file_filter(
+                connection, collection, None if path is None else canonical(path)
+            )
+            prepared = search_requests.prepare(connection, query, example, files, threshold)._replace(
+                left_out=left_out
+            )
             if precision is not None:
-                asked = query_at_precision(self._database, asked, chance(precision, "precision"))
-            _warn_if_shallow(connection, asked)
-            return asking.answer(connection, asked, limit, after)
+                prepared = query_at_precision(self._database, prepared, probability(precision, "precision"))
+            _warn_below_floor(connection, prepared)
+            return search_requests.answer(connection, prepared, limit, after)
 
     def export(
         self,
@@ -95,24 +102,31 @@ class Queries(Opened):
         `query` picks frames, and `classes` which of their objects are written. An earlier export at
         `target` is replaced, unless it has been edited. Any other file is refused, unless `replace` is set.
         """
-        named = Path(target) if isinstance(target, str | os.PathLike) else None
-        if (form := form or _FORMATS.get(named.suffix.lower() if named else ".csv")) not in WRITERS:
+        target_path = Path(target) if isinstance(target, str | os.PathLike) else None
+        form = form or _FORMATS.get(target_path.suffix.lower() if target_path else ".csv")
+        if form not in WRITERS:
             raise SightdbError(f"name the file {', '.join(_FORMATS)}, or give a format: {', '.join(WRITERS)}")
-        names = chosen(classes)
+        names = class_filter(classes)
         output = (
             saving_output(Path(target), replace, looks_exported)
             if isinstance(target, str | os.PathLike)
             else nullcontext(target)
         )
         with output as file, self._database.read_snapshot() as connection:
-            files = asking.file_filter(connection, collection, None if path is None else canonical(path))
-            frames = None if query is None else asking.prepare(connection, query, None, files, min_confidence)
+            files = search_requests.file_filter(
+                connection, collection, None if path is None else canonical(path)
+            )
+            frames = (
+                None
+                if query is None
+                else search_requests.prepare(connection, query, None, files, min_confidence)
+            )
             ids = None if names is None else catalog.class_ids(connection, names)
-            for notice in floor_warnings(connection, ids or [], chance(min_confidence)):
+            for notice in floor_warnings(connection, ids or [], probability(min_confidence)):
                 log.warning("%s", notice)
             if frames:
-                _warn_if_shallow(connection, frames)
-            return WRITERS[form](connection, Selection(files, frames, ids, chance(min_confidence)), file)
+                _warn_below_floor(connection, frames)
+            return WRITERS[form](connection, Selection(files, frames, ids, probability(min_confidence)), file)
 
     def sql(self, statement: str) -> Rows:
         """Run one read-only query on the documented views."""
@@ -122,13 +136,13 @@ class Queries(Opened):
         """Run the embedded Postgres's own psql, with an account that only reads. Returns its exit status."""
         from sightdb.store.postgres.reader_access import ReaderAccess
 
-        visitors = ReaderAccess(self._database)
-        own = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
-        own |= {"PGHOST": visitors.socket_folder(), "PGUSER": "reader", "PGDATABASE": "sightdb"}
-        return subprocess.call([binaries() / "psql", *arguments], env=own | {"PGPASSWORD": visitors.password})
+        access = ReaderAccess(self._database)
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        env |= {"PGHOST": access.socket_folder(), "PGUSER": "reader", "PGDATABASE": "sightdb"}
+        return subprocess.call([binaries() / "psql", *arguments], env=env | {"PGPASSWORD": access.password})
 
     def listen(self, port: int = 5433, ready: Callable[[str], None] = print) -> None:
-        """Offer that account on a loopback port until interrupted. `ready` is given its URL."""
+        """Offer the read-only account on a loopback port until interrupted. `ready` is given its URL."""
         from sightdb.store.postgres.reader_access import ReaderAccess
 
         ReaderAccess(self._database).serve(port, ready)

@@ -1,4 +1,4 @@
-"""The methods of `Library` for looking at frames, marking boxes, and teaching classes by them."""
+"""The methods of `Library` for viewing frames, marking boxes, and refining classes on those marks."""
 
 import tempfile
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from sightdb.detect.settings import require
 from sightdb.errors import SightdbError
 from sightdb.indexer.media.sources import is_url, require_stamp
 from sightdb.indexer.sweep import snapshots
-from sightdb.library.arguments import chance, no_progress
-from sightdb.library.opened import Opened
+from sightdb.library.arguments import no_progress, probability
+from sightdb.library.base import LibraryBase
 from sightdb.requests import NewClass
 from sightdb.results import SHOWN_CONFIDENCE, Box, ClassDetails, ClassInfo, FrameInfo, Progress, Refinement
 from sightdb.store.catalog import classes as catalog
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
     from PIL import Image
 
 
-class Review(Opened):
+class Review(LibraryBase):
     def frame(self, frame_id: int, *, min_confidence: float = SHOWN_CONFIDENCE) -> FrameInfo:
-        """A frame's detections and marks, and its video's timeline."""
+        """Return a frame's detections and marks, and its video's timeline."""
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
-            return frames.describe(connection, int(frame_id), chance(min_confidence))
+            return frames.describe(connection, int(frame_id), probability(min_confidence))
 
     def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> "Image.Image":
-        """Upright, and shrunk to that area. Its file must still be as it was indexed."""
+        """Return a frame upright, with at most `max_pixels`. Its file must be unchanged since indexing."""
         from PIL import Image
 
         from sightdb.indexer.media.files import read_frame
@@ -44,10 +44,10 @@ class Review(Opened):
         return image.resize((max(1, round(image.width * factor)), max(1, round(image.height * factor))))
 
     def video(self, frame_id: int) -> Path:
-        """The local file that a frame is from, if it is a video and is still as it was indexed."""
+        """Return the path of the local video that a frame is from. It must be unchanged since indexing."""
         path, time_s = self._source(frame_id)
         if time_s is None or is_url(path):
-            raise SightdbError(f"{path} is no video on this machine")
+            raise SightdbError(f"{path} is not a video on this machine")
         return Path(path)
 
     def video_start_s(self, frame_id: int) -> float:
@@ -74,6 +74,7 @@ class Review(Opened):
         return mark_id
 
     def unmark(self, mark_id: int) -> None:
+        """Delete a mark, which brings back any detection that it hid."""
         with self._database.transaction() as connection:
             marks.remove(connection, int(mark_id))
 
@@ -106,23 +107,23 @@ class Review(Opened):
                 x0, y0, x1, y1 = (edge * image.width / self.frame(frame_id).size[0] for edge in box)
                 entries.append(NewClass(name, path, box=(x0, y0, x1, y1)))
             with self._database.transaction() as connection:
-                (course,) = requests.for_classes(connection, entries, recipe, bulk=False)
-            course = course._replace(source="drawn boxes")
-            return run.train(
-                self._database, [course], recipe, False, self._workers(None), no_progress
-            ).classes[0]
+                (training_set,) = requests.for_classes(connection, entries, recipe, bulk=False)
+            training_set = training_set._replace(source="drawn boxes")
+            workers = self._workers(None)
+            return run.train(self._database, [training_set], recipe, False, workers, no_progress).classes[0]
 
     def class_details(self, name: str) -> ClassDetails:
+        """Return a class with its entity, examples, curve, training runs and counts of marks."""
         with self._database.read_snapshot() as connection:
             ids = catalog.class_ids(connection, [name])
             (info,) = catalog.describe(connection, ids)
-            (own,) = stored.stored_models(connection, ids, True)
+            (model,) = stored.stored_models(connection, ids, True)
             return ClassDetails(
                 info,
                 next(iter(entities.describe(connection, [info.mid or ""])), None),
-                [*own.examples],
-                own.evaluations[-1].score.precisions if own.evaluations else [],
+                [*model.examples],
+                model.evaluations[-1].score.precisions if model.evaluations else [],
                 runs.runs_of(connection, *ids),
                 *marks.count(connection, ids),
-                own.refined_from is not None,
+                model.refined_from is not None,
             )

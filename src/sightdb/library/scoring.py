@@ -1,4 +1,4 @@
-"""The methods of `Library` that look at photos and videos."""
+"""The methods of `Library` that run the detectors: `detect`, `index` and `evaluate`."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -11,21 +11,21 @@ from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.thresholds import raise_thresholds
 from sightdb.library.arguments import (
     as_settings,
-    chance,
-    chosen,
-    given_fields,
+    class_filter,
+    explicit_fields,
     listed_names,
     listed_paths,
     no_progress,
+    probability,
 )
-from sightdb.library.opened import Opened
+from sightdb.library.base import LibraryBase
 from sightdb.requests import PathLike, Sampling
 from sightdb.results import SHOWN_CONFIDENCE, Detection, Evaluation, Progress, SweepReport
 from sightdb.store.catalog.names import checked
 from sightdb.store.results.plans import PlanChange
 
 
-class Scoring(Opened):
+class Scoring(LibraryBase):
     def detect(
         self,
         paths: PathLike | Sequence[PathLike],
@@ -38,19 +38,21 @@ class Scoring(Opened):
         labels: int | None = None,
         on_error: Callable[[UnreadableFileError], None] | None = None,
     ) -> list[Detection]:
-        """Find objects in pictures, and store nothing. Each picture's come most confident first.
+        """Return the objects in pictures, most confident first within each picture, and store nothing.
 
-        `min_score` is a threshold on raw scores, and `precision` the share that should be right; either
+        `min_score` is a threshold on raw scores, and `precision` a target precision; either
         takes the place of the default, a confidence of 0.3.
-        `labels` is the most classes that are given for one object; the surest stay.
-        An unreadable picture raises, unless `on_error` is there to take its error.
+        `labels` is the most classes to report for one object; the most confident are kept.
+        An unreadable picture raises, unless `on_error` is given to receive its error.
         """
         from sightdb.indexer.scoring.pictures import detect_pictures
 
         by_default = min_confidence is None and min_score is None and precision is None
-        least = SHOWN_CONFIDENCE if by_default else chance(min_confidence or 0)
-        job = create_job(self._database, as_settings(settings), chosen(classes), least)
-        job = raise_thresholds(self._database, job, min_score, precision and chance(precision, "precision"))
+        threshold = SHOWN_CONFIDENCE if by_default else probability(min_confidence or 0)
+        job = create_job(self._database, as_settings(settings), class_filter(classes), threshold)
+        job = raise_thresholds(
+            self._database, job, min_score, precision and probability(precision, "precision")
+        )
         return detect_pictures(
             self._database, job, [os.fspath(path) for path in listed_paths(paths)], labels, on_error
         )
@@ -84,8 +86,8 @@ class Scoring(Opened):
         from sightdb.indexer.sweep.run import Request, sweep
         from sightdb.indexer.sweep.walk import resolve_roots
 
-        options, chosen_sampling = given_fields(settings), given_fields(sampling)
-        Sampling(**chosen_sampling)  # It checks them.
+        options, sampling_fields = explicit_fields(settings), explicit_fields(sampling)
+        Sampling(**sampling_fields)  # It checks them.
         if not as_settings(options).hough.verify:
             raise SightdbError("a sweep stores only verified scores; --no-verify is for `detect` and `eval`")
         require("the timeout", timeout_s, 0.1, 1_000_000)
@@ -93,11 +95,11 @@ class Scoring(Opened):
         roots = resolve_roots(listed_paths(paths))
         if exclude is not None and not roots:
             raise SightdbError("--exclude is for the folders that are swept; name them")
-        least = None if min_confidence is None else chance(min_confidence)
-        job = create_job(self._database, as_settings(options), chosen(classes), least)
+        threshold = None if min_confidence is None else probability(min_confidence)
+        job = create_job(self._database, as_settings(options), class_filter(classes), threshold)
         change = PlanChange(
-            chosen_sampling,
-            options | ({} if least is None else {"min_confidence": least}),
+            sampling_fields,
+            options | ({} if threshold is None else {"min_confidence": threshold}),
             None if classes is None else job.versions["class_id"].tolist(),
             reset,
         )
@@ -121,6 +123,6 @@ class Scoring(Opened):
         from sightdb.indexer.datasets import TO_EVALUATE, read_dataset
         from sightdb.indexer.evaluation.run import evaluate
 
-        read = read_dataset(Path(dataset), split, TO_EVALUATE, None if images is None else Path(images))
-        job = create_job(self._database, as_settings(settings), chosen(classes), None)
-        return evaluate(self._database, job, Path(dataset), read, coco, self._workers(workers), progress)
+        labelled = read_dataset(Path(dataset), split, TO_EVALUATE, None if images is None else Path(images))
+        job = create_job(self._database, as_settings(settings), class_filter(classes), None)
+        return evaluate(self._database, job, Path(dataset), labelled, coco, self._workers(workers), progress)

@@ -1,11 +1,11 @@
-"""The methods of `Library` that look after the store."""
+"""The methods of `Library` for maintenance: status, checks, pruning, the window cache and backups."""
 
 from pathlib import Path
 
 from sightdb.detect.settings import require
 from sightdb.indexer.sweep import snapshots
 from sightdb.library.arguments import no_progress
-from sightdb.library.opened import Opened
+from sightdb.library.base import LibraryBase
 from sightdb.outputs import require_absent
 from sightdb.requests import PathLike
 from sightdb.results import Finding, KeptWindows, Progress, Pruned, Status
@@ -14,20 +14,23 @@ from sightdb.store.admin.status import summarise
 from sightdb.store.results import kept_windows
 
 
-class Upkeep(Opened):
+class Upkeep(LibraryBase):
     def status(self, *, latest: int = 10) -> Status:
-        """Totals, and so many of the latest sweeps and failures."""
+        """Return the store's totals, with its `latest` most recent sweeps and failures."""
         with self._database.transaction() as connection:
             kind = "server" if self._database.url else "embedded"
             version = ".".join(map(str, connection.dialect.server_version_info or ()))
             return summarise(connection, str(self.home), f"{kind} Postgres {version}", latest)
 
     def check(self) -> list[Finding]:
-        """Verify the tables and this machine's filter bank, and mend what can be. Other work may go on."""
+        """Verify the tables and the filter bank, repair what can be, and return the findings.
+
+        Other work may go on meanwhile.
+        """
         from sightdb.indexer.admin.check import check_bank
 
         findings = check_tables(self._database)
-        return findings + check_bank(self._database, all(own.repaired for own in findings))
+        return findings + check_bank(self._database, all(finding.repaired for finding in findings))
 
     def prune(self, *, dry_run: bool = False) -> Pruned:
         """Delete missing files, and the frames and detections of bytes that no file holds any more.

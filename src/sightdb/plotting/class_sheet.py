@@ -1,4 +1,4 @@
-"""A class on one sheet: what its filters look for, what it has found, and what it learned from."""
+"""Draws a class on one sheet: its filters, its best and weakest hits, and its training examples."""
 
 import io
 import logging
@@ -22,14 +22,15 @@ log = logging.getLogger(__name__)
 
 
 def class_sheet(stored: NewModel, best: Sequence[Hit], worst: Sequence[Hit]) -> Image.Image:
-    """Hits come best first. Rows that would be empty are left out."""
+    """Return the sheet as an RGB image. Hits are given best first, and empty rows are left out."""
     examples = stored.examples
     filters = engine_class(stored.engine)(stored.checkpoint).draw(stored.model)
+    best_ids = {hit.frame_id for hit in best}
     rows = {
         f"{stored.name}: the root and the parts of each component": filters,
         "best hits": _hits(best),
         "weakest hits that a search shows": _hits(
-            [hit for hit in worst[::-1] if hit.frame_id not in {own.frame_id for own in best}]
+            [hit for hit in worst[::-1] if hit.frame_id not in best_ids]
         ),
         "examples that fit best": _crops(examples[:_TILES]),
         "examples that fit worst": _crops(examples[_TILES:][::-1][:_TILES]),

@@ -1,4 +1,4 @@
-"""Precision-recall curves."""
+"""Plots the precision-recall curves of an evaluation."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,17 +14,16 @@ def _grid(count: int) -> tuple[int, int]:
 
 
 def figure_inches(count: int) -> tuple[float, float]:
-    """The width and height of the figure for so many classes."""
+    """Return the figure's (width, height) for this many classes."""
     rows, columns = _grid(count)
     side = max(2.4, 5 / columns)
     return side * columns + 0.4, side * rows + 0.6
 
 
 def plot_curves(evaluation: Evaluation) -> Figure:
-    """A panel for each class, or for the MAX_CURVES with most objects."""
-    shown = sorted(
-        sorted(evaluation.classes, key=lambda name: -evaluation.classes[name].objects)[:MAX_CURVES]
-    )
+    """Return a figure with a panel for each class, or for the MAX_CURVES that have the most objects."""
+    by_objects = sorted(evaluation.classes, key=lambda name: -evaluation.classes[name].objects)
+    shown = sorted(by_objects[:MAX_CURVES])
     rows, columns = _grid(len(shown))
     figure = Figure(figure_inches(len(shown)), layout="constrained")
     for number, name in enumerate(shown, 1):

@@ -1,4 +1,4 @@
-"""Pictures with their detections drawn on: one at a time, or as a contact sheet."""
+"""Draws detections on pictures, one at a time or as a contact sheet."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ def draw(
     time_s: float | None = None,
     names: Sequence[str] = (),
 ) -> Image.Image:
-    """A photo, or a video at `time_s`, with its boxes, shrunk to two megapixels or to `fit`.
+    """Return a photo, or a video's frame at `time_s`, with its boxes, shrunk to two megapixels or to `fit`.
 
     A class's colour is set by its place among `names`, which are by default those that are drawn.
     """
@@ -43,9 +43,8 @@ def draw(
     for detection in sorted(detections, key=lambda detection: detection.confidence):
         x0, y0, x1, y1 = (edge * scale for edge in detection.box)
         colour = ImageColor.getrgb(f"hsv({137 * names.index(detection.class_name) % 360},55%,100%)")
-        pen.rectangle(
-            (x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=colour, width=max(2, max(image.size) // 300)
-        )
+        line_px = max(2, max(image.size) // 300)
+        pen.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=colour, width=line_px)
         label = f"{detection.class_name} {detection.confidence:.2f}"
         _, _, width, height = font.getbbox(label)
         left, top = max(0, min(x0, image.width - width - 4)), max(0, y0 - height - 2)
@@ -95,7 +94,7 @@ def _clock(seconds: float) -> str:
 
 
 def contact_sheet(hits: Sequence[Hit]) -> Image.Image:
-    """The hits in rows, best first, each above its file's name."""
+    """Return one image of the hits in rows, best first, each above its file's name."""
     if len(hits) > MAX_SHEET_HITS:
         raise SightdbError(f"a sheet holds up to {MAX_SHEET_HITS:,} pictures; lower the limit")
     step_x, step_y = _TILE_PX[0] + _GAP_PX, _TILE_PX[1] + _CAPTION_PX + _GAP_PX

@@ -22,7 +22,7 @@ MIDS = {
 }  # fmt: skip
 """The nearest of Open Images' boxable classes."""
 
-_SURVEYED_EVERY = 10
+_SAMPLE_STEP = 10
 
 
 @click.command()
@@ -31,10 +31,10 @@ _SURVEYED_EVERY = 10
 def rebuild(voc: Path, only_statistics: bool) -> None:
     """Train the starter pack on VOC's trainval, in the store SIGHTDB_HOME. Run it again to resume."""
     if only_statistics:
-        sample = read_dataset(voc, "trainval", ()).pictures[::_SURVEYED_EVERY]
+        sample = read_dataset(voc, "trainval", ()).pictures[::_SAMPLE_STEP]
         fitted = fit_statistics(read_picture(entry.path, Settings().max_pixels).pixels for entry in sample)
         np.savez_compressed(
-            statistics.PATH, **{name: own.astype(np.float32) for name, own in fitted._asdict().items()}
+            statistics.PATH, **{name: array.astype(np.float32) for name, array in fitted._asdict().items()}
         )
         return
     if not os.environ.get("SIGHTDB_HOME") or os.environ.get("SIGHTDB_DATABASE_URL"):

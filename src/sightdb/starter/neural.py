@@ -15,10 +15,13 @@ _PHOTOS = 150
 
 
 def main(dataset: Path) -> None:
+    """Fit the mean and covariance of window embeddings on VOC's trainval, and save them in the package."""
     checkpoint = checkpoints.identify(Recipe().checkpoint)
     backbone = checkpoints.load(checkpoint)
     entries = read_dataset(dataset, "trainval", ()).pictures[:_PHOTOS]
-    windows = (backbone.windows([read_picture(own.path, Recipe().max_pixels).pixels])[0] for own in entries)
+    windows = (
+        backbone.windows([read_picture(entry.path, Recipe().max_pixels).pixels])[0] for entry in entries
+    )
     mean, covariance = learning.Background.of(np.concatenate([*map(learning.vectors, windows)]))
     np.savez_compressed(
         learning.SHIPPED, digest=checkpoint.digest, mean=mean, covariance=covariance.astype("f2")

@@ -1,4 +1,4 @@
-"""The JSON interface. /api/openapi.json describes it."""
+"""The routes of the JSON interface, which /api/openapi.json describes."""
 
 import base64
 import io
@@ -18,7 +18,7 @@ from sightdb.engine_registry import DEFAULT_ENGINE
 log = logging.getLogger(__name__)
 
 Id = Annotated[int, Path(ge=1, lt=2**63)]
-Chance = Annotated[float | None, Query(ge=0, le=1)]
+Probability = Annotated[float | None, Query(ge=0, le=1)]
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
 _SHOWN_EXAMPLES = 24
@@ -44,8 +44,8 @@ class DrawnClass(Named):
     engine: str = Field(DEFAULT_ENGINE, json_schema_extra={"enum": [*Recipe.ENGINES]})
 
 
-def answer(value: Any, status: int = 200) -> Response:
-    """ASCII, so that a file name which is not UTF-8 comes through as well."""
+def json_response(value: Any, status: int = 200) -> Response:
+    """Return a value as ASCII JSON, so that file names which are not UTF-8 survive too."""
     return Response(json.dumps(value, default=_plain), status, media_type="application/json")
 
 
@@ -53,11 +53,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if is_dataclass(value):
-        return {"class" if key == "class_name" else key: own for key, own in vars(value).items()}
+        return {"class" if key == "class_name" else key: field for key, field in vars(value).items()}
     return value.isoformat()
 
 
 def routes(library: Library) -> APIRouter:
+    """Return the router for /api. Its functions' docstrings appear in the OpenAPI description."""
     api, sweeping = APIRouter(prefix="/api"), threading.Lock()
 
     @api.get("/search")
@@ -65,24 +66,24 @@ def routes(library: Library) -> APIRouter:
         q: str = "",
         like: Annotated[int | None, Query(ge=1, lt=2**63)] = None,
         collection: str | None = None,
-        min_confidence: Chance = None,
+        min_confidence: Probability = None,
         limit: Annotated[int, Query(ge=1, le=500)] = 50,
         after: str | None = None,
     ) -> Response:
-        """A page of hits for a query, or like a frame, and the `after` of the next page."""
+        """Return a page of hits for a query, or like a frame, and the `after` token of the next page."""
         hits = library.search(
             q, like=like, collection=collection, min_confidence=min_confidence, limit=limit, after=after
         )
-        return answer({"hits": hits, "next": hits.next})
+        return json_response({"hits": hits, "next": hits.next})
 
     @api.get("/frames/{frame_id}")
     def frame(frame_id: Id, min_confidence: Annotated[float, Query(ge=0, le=1)] = 0.3) -> Response:
-        """Its detections, its marks, and its video's timeline."""
-        return answer(library.frame(frame_id, min_confidence=min_confidence))
+        """Return a frame's detections and marks, and its video's timeline."""
+        return json_response(library.frame(frame_id, min_confidence=min_confidence))
 
     @api.get("/frames/{frame_id}/picture")
     def picture(frame_id: Id, pixels: Annotated[int, Query(ge=100, le=4_000_000)] = 120_000) -> Response:
-        """A JPEG of at most that area. Add any parameter that names the file, or a cache may mix stores."""
+        """Return a JPEG of at most that area. Name the file in a parameter, or caches may mix stores."""
         library.picture(frame_id, max_pixels=pixels).save(file := io.BytesIO(), "JPEG", quality=85)
         return Response(
             file.getvalue(), media_type="image/jpeg", headers={"cache-control": "private, max-age=600"}
@@ -90,74 +91,76 @@ def routes(library: Library) -> APIRouter:
 
     @api.get("/frames/{frame_id}/video")
     def video(frame_id: Id) -> Response:
-        """The whole video that it is from. Ranges are served."""
+        """Return the whole video that a frame is from. Range requests are supported."""
         path = library.video(frame_id)
         return FileResponse(path, media_type=_VIDEO_TYPES.get(path.suffix.lower(), "video/mp4"))
 
     @api.get("/frames/{frame_id}/video/start")
     def video_start(frame_id: Id) -> Response:
-        """The timestamp in the video file from which `time_s` counts."""
-        return answer({"start_s": library.video_start_s(frame_id)})
+        """Return the timestamp in the video file from which `time_s` counts."""
+        return json_response({"start_s": library.video_start_s(frame_id)})
 
     @api.post("/marks")
     def mark(new: NewMark) -> Response:
         """Mark a box right or wrong for a class."""
-        return answer({"mark_id": library.mark(new.frame_id, new.name, new.box, right=new.right)}, 201)
+        return json_response({"mark_id": library.mark(new.frame_id, new.name, new.box, right=new.right)}, 201)
 
     @api.delete("/marks/{mark_id}")
     def unmark(mark_id: Id) -> Response:
         """Take a mark back."""
         library.unmark(mark_id)
-        return answer({})
+        return json_response({})
 
     @api.get("/classes")
     def classes(words: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
-        """Those with the words in their name."""
-        return answer(library.find_classes(words, limit=limit))
+        """Return the classes that have the words in their name."""
+        return json_response(library.find_classes(words, limit=limit))
 
     @api.post("/classes")
     def add_class(new: DrawnClass) -> Response:
         """Start a class from boxes in frames."""
-        boxes = [(own.frame_id, own.box) for own in new.boxes]
-        return answer(library.add_class_from_boxes(new.name, boxes, recipe=Recipe(engine=new.engine)), 201)
+        boxes = [(drawn.frame_id, drawn.box) for drawn in new.boxes]
+        return json_response(
+            library.add_class_from_boxes(new.name, boxes, recipe=Recipe(engine=new.engine)), 201
+        )
 
     @api.get("/class")
     def one_class(name: str) -> Response:
-        """Its entity, examples as JPEGs in base64, curve, training runs and counts of marks."""
+        """Return a class's entity, examples (JPEGs in base64), curve, training runs and counts of marks."""
         details = library.class_details(name)
-        return answer(vars(details) | {"examples": details.examples[:_SHOWN_EXAMPLES]})
+        return json_response(vars(details) | {"examples": details.examples[:_SHOWN_EXAMPLES]})
 
     @api.post("/class/refine")
-    def refine(own: Named) -> Response:
-        """Retrain it on its marks."""
-        return answer(library.refine(own.name))
+    def refine(body: Named) -> Response:
+        """Retrain a class on its marks."""
+        return json_response(library.refine(body.name))
 
     @api.post("/class/undo")
-    def undo(own: Named) -> Response:
+    def undo(body: Named) -> Response:
         """Take the last refinement back."""
-        return answer(library.undo_refinement(own.name))
+        return json_response(library.undo_refinement(body.name))
 
     @api.post("/class/sweep")
-    def sweep(own: Named) -> Response:
-        """Start to sweep all known files for it, each with its own settings. /status shows how that goes."""
+    def sweep(body: Named) -> Response:
+        """Start a sweep of all known files for a class, each with its settings. /status shows progress."""
 
         def run() -> None:
             try:
-                library.index(classes=[own.name])
+                library.index(classes=[body.name])
             except SightdbError as error:
-                log.warning("The sweep for %r failed: %s", own.name, error)
+                log.warning("The sweep for %r failed: %s", body.name, error)
             finally:
                 sweeping.release()
 
-        library.classes(own.name)
+        library.classes(body.name)
         if not sweeping.acquire(blocking=False):
             raise SightdbError("a sweep that this page started is still running")
         threading.Thread(target=run, daemon=True).start()
-        return answer({}, 202)
+        return json_response({}, 202)
 
     @api.get("/status")
     def status() -> Response:
         """Totals, collections, and the latest sweeps and failures."""
-        return answer(library.status(latest=50))
+        return json_response(library.status(latest=50))
 
     return api

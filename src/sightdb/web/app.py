@@ -1,4 +1,4 @@
-"""The application, and a server for it."""
+"""Builds the web application, and serves it with uvicorn."""
 
 import socket
 from collections.abc import Callable, Collection
@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from sightdb import Library, QueryError, SightdbError
 from sightdb.saving import load_or_create_secret
-from sightdb.web.api import answer, routes
+from sightdb.web.api import json_response, routes
 from sightdb.web.guard import Guard
 
 _STATIC = Path(__file__).with_name("static")
@@ -22,6 +22,7 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def create_app(library: Library, token: str, hosts: Collection[str] = _LOOPBACK) -> ASGIApp:
+    """Return the page and its API, guarded by a token, and reachable only under the names in `hosts`."""
     app = FastAPI(title="sightdb", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.include_router(routes(library))
     app.mount("/static", StaticFiles(directory=_STATIC))
@@ -31,12 +32,12 @@ def create_app(library: Library, token: str, hosts: Collection[str] = _LOOPBACK)
     @app.exception_handler(SightdbError)
     def refused(_: Request, error: SightdbError) -> Response:
         where = {"error": error.cause, "position": error.position} if isinstance(error, QueryError) else {}
-        return answer({"error": str(error)} | where, 400)
+        return json_response({"error": str(error)} | where, 400)
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return answer({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 422)
+        return json_response({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 422)
 
     return Guard(app, token, hosts)
 
@@ -44,11 +45,10 @@ def create_app(library: Library, token: str, hosts: Collection[str] = _LOOPBACK)
 def serve(
     library: Library, host: str, port: int, names: Collection[str], ready: Callable[[str], None]
 ) -> None:
-    """Until interrupted. `names` are others by which it may be reached; `ready` is given its address."""
+    """Serve until interrupted. `names` are extra host names to accept; `ready` is called with the URL."""
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise SightdbError(f"cannot listen on {host}, port {port}: {error.strerror}; try --port") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

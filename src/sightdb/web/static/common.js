@@ -11,8 +11,8 @@ export function h(tag, properties = {}, ...children) {
 }
 
 export function address(path, values) {
-  const given = Object.entries(values).filter(([, value]) => value !== null && value !== undefined && value !== "");
-  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+  const entries = Object.entries(values).filter(([, value]) => value !== null && value !== undefined && value !== "");
+  return entries.length ? `${path}?${new URLSearchParams(entries)}` : path;
 }
 
 export async function api(path, body, method = body ? "POST" : "GET") {
@@ -29,16 +29,16 @@ export function report(text, isError = false) {
 
 // A button that stays off while its work runs.
 export function button(label, work, properties = {}) {
-  const own = h("button", { type: "button", ...properties }, label);
-  own.onclick = async () => {
-    own.disabled = true;
+  const element = h("button", { type: "button", ...properties }, label);
+  element.onclick = async () => {
+    element.disabled = true;
     try {
       await work();
     } finally {
-      own.disabled = false;
+      element.disabled = false;
     }
   };
-  return own;
+  return element;
 }
 
 export function onKeys(actions) {
@@ -60,8 +60,8 @@ export function moveFocus(items, step) {
 }
 
 export function placed(element, [x0, y0, x1, y1], [width, height]) {
-  const share = (length, whole) => `${(100 * length) / whole}%`;
-  const edges = { left: share(x0, width), top: share(y0, height), width: share(x1 - x0, width), height: share(y1 - y0, height) };
+  const percent = (length, whole) => `${(100 * length) / whole}%`;
+  const edges = { left: percent(x0, width), top: percent(y0, height), width: percent(x1 - x0, width), height: percent(y1 - y0, height) };
   Object.assign(element.style, edges);
   return element;
 }
@@ -73,9 +73,9 @@ export function boxOf(found, size, className = "") {
 
 // A picture that keeps its shape in any space, so that boxes can be placed on it in percent.
 export function stage([width, height], ...children) {
-  const own = h("div", { className: "stage" }, children.flat());
-  own.style.setProperty("--shape", width / height);
-  return own;
+  const element = h("div", { className: "stage" }, children.flat());
+  element.style.setProperty("--shape", width / height);
+  return element;
 }
 
 export function slider(value, onchange) {
@@ -93,7 +93,7 @@ export function completion(input, split = (text) => ["", text], written = (name)
   input.addEventListener("input", async () => {
     const text = input.value, [before, words] = split(text);
     const classes = words.trim() ? await api(address("/classes", { words, limit: 12 })).catch(() => []) : [];
-    if (input.value === text) options.replaceChildren(...classes.map((own) => h("option", { value: before + written(own.name) })));
+    if (input.value === text) options.replaceChildren(...classes.map((info) => h("option", { value: before + written(info.name) })));
   });
   return options;
 }
@@ -108,6 +108,6 @@ export const quoted = (name) => `"${name.replaceAll('"', '""')}"`;
 export const pictureOf = (frame, pixels) => address(`/api/frames/${frame.frame_id}/picture`, { pixels, of: frame.path, at: frame.time_s });
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 export const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
-export const share = (value) => (value === null ? "" : value.toFixed(3));
-export const moment = (text) => new Date(text).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const fixed = (value) => (value === null ? "" : value.toFixed(3));
+export const dateTime = (text) => new Date(text).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const classLink = (name) => h("a", { href: address("/class", { name }) }, name);

@@ -1,51 +1,52 @@
+// The page of one frame: its boxes, their marks, and its video.
 import {
   address, api, baseName, boxOf, button, classLink, clock, completion, h, keyHelp, moveFocus, onKeys, pictureOf, placed, report, slider, stage,
 } from "./common.js";
 
-const LABELS_AN_OBJECT = 3;
+const LABELS_PER_OBJECT = 3;
 
-export async function framePage(main, asked) {
-  const id = Number(asked.get("id")), drawn = [];
-  let least = asked.get("min_confidence") ?? 0.3;
-  let frame = await api(address(`/frames/${id}`, { min_confidence: least }));
+export async function framePage(main, params) {
+  const id = Number(params.get("id")), drawn = [];
+  let minConfidence = params.get("min_confidence") ?? 0.3;
+  let frame = await api(address(`/frames/${id}`, { min_confidence: minConfidence }));
   const overlay = h("div", { className: "overlay" }), list = h("ul", { className: "objects" }), below = h("div");
   const picture = h("img", { src: pictureOf(frame, 2000000), alt: baseName(frame.path), draggable: false });
   const view = stage(frame.size, picture, overlay);
   const name = h("input", { placeholder: "Class", "aria-label": "Class of the drawn boxes" });
   const engine = h("select", { "aria-label": "Engine" }, h("option", {}, "dpm"), h("option", {}, "neural"));
-  const teach = h("div", { className: "teach", hidden: true }, name, completion(name), button("Mark as missed", markDrawn),
+  const drawnActions = h("div", { className: "teach", hidden: true }, name, completion(name), button("Mark as missed", markDrawn),
     h("span", {}, button("Start a new class", startClass), engine), button("Discard", () => finish()));
   const side = h("aside", {}, h("h1", { title: frame.path }, baseName(frame.path), frame.time_s !== null && ` at ${clock(frame.time_s)}`),
     h("p", {}, h("a", { href: address("/", { like: id }) }, "More like this")),
-    slider(least, (value) => refresh((least = value))), list, h("p", { className: "hint" }, "Drag on the picture to box a miss."), teach,
+    slider(minConfidence, (value) => refresh((minConfidence = value))), list, h("p", { className: "hint" }, "Drag on the picture to box a miss."), drawnActions,
     keyHelp({ "j k": "move", y: "right", n: "wrong", u: "unmark" }));
   main.append(h("div", { className: "split" }, h("div", {}, h("div", { className: "well large" }, view), below), side));
   const video = frame.time_s !== null && player(frame, view, overlay, below);
 
   async function refresh() {
     const at = [...list.children].findIndex((row) => row.contains(document.activeElement));
-    frame = await api(address(`/frames/${id}`, { min_confidence: least }));
+    frame = await api(address(`/frames/${id}`, { min_confidence: minConfidence }));
     draw();
     list.children[Math.min(at, list.children.length - 1)]?.focus();
   }
 
   function draw() {
-    const isMarked = (found) => frame.marks.some((mark) => mark.class === found.class && overlap(mark.box, found.box) > 0.5);
+    const isMarked = (found) => frame.marks.some((mark) => mark.class === found.class && iou(mark.box, found.box) > 0.5);
     const objects = [...bestLabels(frame.detections.filter((found) => !isMarked(found))), ...frame.marks];
-    const verdict = (own) => (own.mark_id ? (own.is_right ? "right" : "wrong") : "");
-    const boxes = objects.map((own) => boxOf(own, frame.size, verdict(own)));
+    const markClass = (object) => (object.mark_id ? (object.is_right ? "right" : "wrong") : "");
+    const boxes = objects.map((object) => boxOf(object, frame.size, markClass(object)));
     overlay.replaceChildren(...boxes, ...drawn.map((box) => boxOf({ box, class: "" }, frame.size, "drawn")));
-    list.replaceChildren(...objects.map((own, index) => {
-      const mark = (right) => api("/marks", { frame_id: id, name: own.class, box: own.box, right }).then(refresh);
-      const unmark = () => own.mark_id && api(`/marks/${own.mark_id}`, null, "DELETE").then(refresh);
-      const actions = own.mark_id ? [button("Unmark", unmark)] : [button("Right", () => mark(true)), button("Wrong", () => mark(false))];
-      const row = h("li", { tabIndex: 0, className: verdict(own) }, classLink(own.class), h("b", {}, verdict(own) || own.confidence.toFixed(2)), actions);
+    list.replaceChildren(...objects.map((object, index) => {
+      const mark = (right) => api("/marks", { frame_id: id, name: object.class, box: object.box, right }).then(refresh);
+      const unmark = () => object.mark_id && api(`/marks/${object.mark_id}`, null, "DELETE").then(refresh);
+      const actions = object.mark_id ? [button("Unmark", unmark)] : [button("Right", () => mark(true)), button("Wrong", () => mark(false))];
+      const row = h("li", { tabIndex: 0, className: markClass(object) }, classLink(object.class), h("b", {}, markClass(object) || object.confidence.toFixed(2)), actions);
       for (const [event, lit] of Object.entries({ focusin: true, pointerenter: true, focusout: false, pointerleave: false })) {
         row.addEventListener(event, () => boxes[index].classList.toggle("first", lit));
       }
       return Object.assign(row, { mark, unmark });
     }));
-    teach.hidden = !drawn.length;
+    drawnActions.hidden = !drawn.length;
   }
 
   overlay.onpointerdown = (down) => {
@@ -81,7 +82,7 @@ export async function framePage(main, asked) {
   const row = () => document.activeElement.closest("li"), move = (step) => () => moveFocus([...list.children], step);
   onKeys({ j: move(1), k: move(-1), y: () => row()?.mark(true), n: () => row()?.mark(false), u: () => row()?.unmark() });
   draw();
-  if (video) below.append(timeline(frame, least));
+  if (video) below.append(timeline(frame, minConfidence));
 }
 
 // The still, with its boxes, shows until the video is played from that moment. A browser may lack the codec.
@@ -110,14 +111,14 @@ async function playerTime(video, source, time_s) {
   return start_s > 0 && (await firstFrame) >= start_s - 0.001 ? start_s + time_s : time_s;
 }
 
-function timeline(frame, least) {
-  const length = Math.max(frame.end_s, ...frame.timeline.map((own) => own.end_s)), rows = new Map();
-  for (const own of frame.timeline) {
-    const title = `${own.class}, ${clock(own.start_s)}–${clock(own.end_s)}`;
-    const href = address("/frame", { id: own.frame_id, min_confidence: least });
-    const isNow = own.start_s <= frame.time_s && frame.time_s < own.end_s;
-    const span = placed(h("a", { href, title, "aria-label": title, className: isNow ? "now" : "" }), [own.start_s, 0, own.end_s, 1], [length, 1]);
-    rows.set(own.class, [...(rows.get(own.class) ?? []), span]);
+function timeline(frame, minConfidence) {
+  const length = Math.max(frame.end_s, ...frame.timeline.map((appearance) => appearance.end_s)), rows = new Map();
+  for (const appearance of frame.timeline) {
+    const title = `${appearance.class}, ${clock(appearance.start_s)}–${clock(appearance.end_s)}`;
+    const href = address("/frame", { id: appearance.frame_id, min_confidence: minConfidence });
+    const isNow = appearance.start_s <= frame.time_s && frame.time_s < appearance.end_s;
+    const span = placed(h("a", { href, title, "aria-label": title, className: isNow ? "now" : "" }), [appearance.start_s, 0, appearance.end_s, 1], [length, 1]);
+    rows.set(appearance.class, [...(rows.get(appearance.class) ?? []), span]);
   }
   return h("div", { className: "timeline" }, [...rows].flatMap(([name, spans]) => [h("span", {}, name), h("div", {}, spans)]));
 }
@@ -125,12 +126,12 @@ function timeline(frame, least) {
 function bestLabels(detections) {
   const kept = [];
   for (const found of detections) {
-    if (kept.filter((other) => overlap(other.box, found.box) > 0.7).length < LABELS_AN_OBJECT) kept.push(found);
+    if (kept.filter((other) => iou(other.box, found.box) > 0.7).length < LABELS_PER_OBJECT) kept.push(found);
   }
   return kept;
 }
 
-function overlap(a, b) {
+function iou(a, b) {
   const side = (axis) => Math.max(0, Math.min(a[axis + 2], b[axis + 2]) - Math.max(a[axis], b[axis]));
   const area = (box) => (box[2] - box[0]) * (box[3] - box[1]), shared = side(0) * side(1);
   return shared / (area(a) + area(b) - shared);

@@ -1,3 +1,4 @@
+// The search page: a query, and a grid of hits that keys can mark.
 import {
   address, api, baseName, boxOf, button, clock, completion, h, keyHelp, moveFocus, onKeys, pictureOf, quoted, report, slider, stage,
 } from "./common.js";
@@ -6,8 +7,8 @@ const LAST_TERM = /^(.*(?:\b(?:and|or|not|above|below|inside|near|left of|right 
 const KEYWORD = /\b(and|or|not|above|below|inside|near|of)\b|[^\p{L}\p{N} -]/iu;
 const asTerm = (name) => (KEYWORD.test(name) ? quoted(name) : name);
 
-export async function searchPage(main, asked) {
-  const state = { q: asked.get("q") ?? "", like: asked.get("like"), min_confidence: asked.get("min_confidence") };
+export async function searchPage(main, params) {
+  const state = { q: params.get("q") ?? "", like: params.get("like"), min_confidence: params.get("min_confidence") };
   const input = h("input", { type: "search", value: state.q, placeholder: "person above horse and not car", "aria-label": "Query", autofocus: !state.q && !state.like });
   const grid = h("div", { className: "grid" }), foot = h("p", { className: "foot" });
   const split = (text) => LAST_TERM.exec(text).slice(1).map((part) => part ?? "");
@@ -21,14 +22,14 @@ export async function searchPage(main, asked) {
   const help = keyHelp({ "j k": "move", y: "right", n: "wrong", u: "undo", m: "more like this", "↵": "open", "/": "search" });
   main.append(form, help, grid, foot);
 
-  let turn = 0, undo = [];
+  let latestRequest = 0, undo = [];
   async function run(changes = {}, after = null) {
     Object.assign(state, changes);
     history.replaceState(null, "", address("/", state));
     if (!state.q && !state.like) return welcome(foot);
-    const own = ++turn;
+    const request = ++latestRequest;
     const page = await api(address("/search", { ...state, after })).catch((error) => {
-      if (own !== turn) return;
+      if (request !== latestRequest) return;
       if (!after) [grid, foot].forEach((part) => part.replaceChildren());
       if (error.position !== undefined) {
         input.focus();
@@ -36,7 +37,7 @@ export async function searchPage(main, asked) {
       }
       throw error;
     });
-    if (own !== turn) return;
+    if (request !== latestRequest) return;
     report("");
     if (!after) grid.replaceChildren();
     grid.append(...page.hits.map(tile));
@@ -50,29 +51,29 @@ export async function searchPage(main, asked) {
     const when = hit.time_s === null ? "" : `${clock(hit.start_s)}–${clock(hit.end_s)}`;
     const caption = h("span", { className: "caption" }, h("span", {}, baseName(hit.path)), h("b", {}, when || hit.score.toFixed(2)));
     const href = address("/frame", { id: hit.frame_id, min_confidence: state.min_confidence });
-    const own = h("a", { className: "tile", href, title: hit.path }, h("div", { className: "well" }, stage(hit.size, picture, boxes)), caption);
-    return Object.assign(own, { hit });
+    const link = h("a", { className: "tile", href, title: hit.path }, h("div", { className: "well" }, stage(hit.size, picture, boxes)), caption);
+    return Object.assign(link, { hit });
   }
 
   const focused = () => document.activeElement.closest(".tile");
   async function mark(right) {
-    const own = focused(), found = own?.hit.detections[0];
+    const link = focused(), found = link?.hit.detections[0];
     if (!found) return;
     moveFocus([...grid.children], 1);
-    const { mark_id } = await api("/marks", { frame_id: own.hit.frame_id, name: found.class, box: found.box, right });
-    own.dataset.mark = right ? "right" : "wrong";
-    undo = [...undo.filter(([other]) => other !== own), [own, mark_id]]; // A new mark replaces the tile's last.
+    const { mark_id } = await api("/marks", { frame_id: link.hit.frame_id, name: found.class, box: found.box, right });
+    link.dataset.mark = right ? "right" : "wrong";
+    undo = [...undo.filter(([other]) => other !== link), [link, mark_id]]; // A new mark replaces the tile's last.
   }
-  async function takeBack() {
-    const [own, markId] = undo.pop() ?? [];
-    if (!own) return report("Nothing to undo.");
+  async function undoMark() {
+    const [link, markId] = undo.pop() ?? [];
+    if (!link) return report("Nothing to undo.");
     await api(`/marks/${markId}`, null, "DELETE");
-    delete own.dataset.mark;
-    own.focus();
+    delete link.dataset.mark;
+    link.focus();
   }
   const move = (step) => () => moveFocus([...grid.children], step);
   onKeys({
-    j: move(1), k: move(-1), ArrowRight: move(1), ArrowLeft: move(-1), y: () => mark(true), n: () => mark(false), u: takeBack,
+    j: move(1), k: move(-1), ArrowRight: move(1), ArrowLeft: move(-1), y: () => mark(true), n: () => mark(false), u: undoMark,
     m: () => focused() && (location.href = address("/", { like: focused().hit.frame_id })),
     "/": () => input.select(),
   });

@@ -1,8 +1,7 @@
-"""Where a `Library` finds its store, and how it lets go of it."""
+"""The base of `Library`'s parts, which opens and closes the store."""
 
 import os
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 from sightdb.indexer.execution.executor import Workers
@@ -11,15 +10,16 @@ from sightdb.requests import PathLike
 from sightdb.store.postgres.database import Database, default_home
 
 
-class Opened:
+class LibraryBase:
+    """Holds the connection to the store, and the address of the Dask scheduler if there is one."""
+
     def __init__(
         self, home: PathLike | None = None, database_url: str | None = None, scheduler: str | None = None
     ) -> None:
         self.home = Path(home or default_home()).expanduser().resolve()
         self._scheduler = os.environ.get("SIGHTDB_SCHEDULER") if scheduler is None else scheduler
-        self._database = Database(
-            self.home, os.environ.get("SIGHTDB_DATABASE_URL") if database_url is None else database_url
-        )
+        url = os.environ.get("SIGHTDB_DATABASE_URL") if database_url is None else database_url
+        self._database = Database(self.home, url)
         if self._database.was_upgraded:  # Old marks are tied to their pictures before any file is edited.
             snapshots.complete(self._database)
 
@@ -27,12 +27,11 @@ class Opened:
         return Workers(count, self._scheduler or None)
 
     def close(self) -> None:
+        """Close the connections. An embedded server stops soon after its last user does this."""
         self._database.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self.close()
