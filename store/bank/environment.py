@@ -95,6 +95,7 @@ class Transaction:
         self._lmdb, self._owner = transaction, owner
 
     def keys(self) -> list[str]:
+        """Return all keys, in order."""
         return [bytes(key).decode() for key in self._lmdb.cursor().iternext(values=False)]
 
     def has(self, group: str) -> bool:

@@ -22,11 +22,7 @@ def load(database: Database, forest_id: int | None) -> tuple[list[str], Forest]:
                 for old in {key.partition("/")[0] for key in writer.keys() if key.startswith(FOREST_PREFIX)}:  # noqa: SIM118
                     writer.delete(old)
                 for number in range(info.trees):
-                    row = connection.execute(
-                        select(*forest_tree.c[Tree._fields]).where(forest_tree.c.number == number)
-                    )
+                    row = connection.execute(select(*forest_tree.c[Tree._fields]).filter_by(number=number))
                     writer.put(f"{group}/{number}", Tree.from_buffers(*row.one())._asdict())
-    trees = [
-        Tree.from_buffers(*reader.get(f"{group}/{number}", Tree._fields)) for number in range(info.trees)
-    ]
+    trees = [Tree.from_buffers(*reader.get(f"{group}/{n}", Tree._fields)) for n in range(info.trees)]
     return info.classes, without_trees._replace(trees=trees)

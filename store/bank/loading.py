@@ -70,14 +70,11 @@ def load_segments(
             deleted_ids = add_segments(bank, database, available, model_type)
             available = available[~np.isin(available["id"], deleted_ids)]
             _add_tables(bank, _missing_tables(bank.read(), versions, derived), model_type)
-        return [
-            Segment(
-                models_of(reader, segment, model_type),
-                indices,
-                [reader.get(f"{segment}/{tables.name}", tables.fields) for tables in derived],
-            )
-            for segment, indices in segments_for(reader, versions).items()
-        ]
+        segments = []
+        for segment, indices in segments_for(reader, versions).items():
+            tables = [reader.get(f"{segment}/{kind.name}", kind.fields) for kind in derived]
+            segments.append(Segment(models_of(reader, segment, model_type), indices, tables))
+        return segments
     except lmdb.Error as error:
         remedy = "see that its disk has room, and `sightdb check` will rebuild it"
         raise SightdbError(f"the filter bank in {folder} failed: {error}; {remedy}") from error

@@ -54,9 +54,8 @@ def _nearest(connection: Connection, key: str) -> list[str]:
 def find(connection: Connection, words: str, limit: int | None) -> Sequence[int]:
     """Return, by name, the ids of the classes that have this MID, or all of the words in their name."""
     name, mid = class_.c.folded_name, as_mid(words)
-    matches = (
-        [class_.c.mid == mid] if mid else [func.strpos(name, word) > 0 for word in folded(words).split()]
-    )
+    has_words = [func.strpos(name, word) > 0 for word in folded(words).split()]
+    matches = [class_.c.mid == mid] if mid else has_words
     return connection.scalars(select(class_.c.id).where(*matches).order_by(name).limit(limit)).all()
 
 
@@ -88,9 +87,8 @@ def link(connection: Connection, class_id: int, mid: str | None) -> None:
 def count_detections(connection: Connection, ids: Sequence[int]) -> int:
     """Count the classes' rows as the `detections` view does, but including those of missing files."""
     joined = detection.join(file_frame, file_frame.c.frame_id == detection.c.frame_id)
-    return connection.execute(
-        select(func.count()).select_from(joined).where(is_in(detection.c.class_id, ids))
-    ).scalar_one()
+    query = select(func.count()).select_from(joined).where(is_in(detection.c.class_id, ids))
+    return connection.execute(query).scalar_one()
 
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:

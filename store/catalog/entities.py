@@ -137,9 +137,8 @@ def mids_by_name(connection: Connection, names: Sequence[str]) -> dict[str, list
 def find(connection: Connection, words: str, limit: int) -> list[Entity]:
     """Return the entity with this MID, then those with this exact name, then those with all its words."""
     partial_matches = connection.scalars(_WITH_WORDS, {"words": folded(words), "limit": limit})
-    mids = dict.fromkeys(
-        [as_mid(words) or "", *mids_by_name(connection, [words])[words][:limit], *partial_matches]
-    )
+    exact_matches = mids_by_name(connection, [words])[words][:limit]
+    mids = dict.fromkeys([as_mid(words) or "", *exact_matches, *partial_matches])
     return describe(connection, [*mids])[:limit]
 
 

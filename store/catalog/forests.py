@@ -25,17 +25,11 @@ def save(connection: Connection, run_id: int, names: Sequence[str], trained: For
     for number, tree in enumerate(trained.trees):
         arrays = (array.tobytes() for array in tree)
         connection.execute(insert(forest_tree).values((forest_id, number, *arrays)))
-    facts = zip(
-        names,
-        *trained.scale_ranges.T.tolist(),
-        trained.typical_votes.tolist(),
-        *sharing.tolist(),
-        strict=True,
-    )
-    for node, (parent, linkage) in enumerate(
-        zip(*(array.tolist() for array in trained.taxonomy), strict=True)
-    ):
-        row = forest_id, node, None if parent < 0 else parent, linkage, *next(facts, (None,) * 6)
+    per_class = *trained.scale_ranges.T.tolist(), trained.typical_votes.tolist(), *sharing.tolist()
+    leaves = zip(names, *per_class, strict=True)
+    parents, linkages = (array.tolist() for array in trained.taxonomy)
+    for node, parent in enumerate(parents):
+        row = forest_id, node, None if parent < 0 else parent, linkages[node], *next(leaves, (None,) * 6)
         connection.execute(insert(forest_node).values(row))
 
 

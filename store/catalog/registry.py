@@ -97,12 +97,10 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
     stop_writers(connection)
     check_names(connection, [new.name for new in models], replace)
     keys = [folded(new.name) for new in models]
-    class_rows = [
-        {"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models
-    ]
+    named = [{"name": new.name.strip(), "folded_name": folded(new.name), "mid": new.mid} for new in models]
     added = insert(class_)
     linked = {"mid": func.coalesce(added.excluded.mid, class_.c.mid)}
-    connection.execute(added.on_conflict_do_update(index_elements=["folded_name"], set_=linked), class_rows)
+    connection.execute(added.on_conflict_do_update(index_elements=["folded_name"], set_=linked), named)
     connection.execute(insert(milestone).values(name=_HAD_A_CLASS).on_conflict_do_nothing())
     ids = ids_by_key(connection, keys)
     is_current = model_version.c.active & is_in(model_version.c.class_id, [*ids.values()])

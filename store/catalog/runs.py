@@ -57,9 +57,8 @@ def recorded(
     """Insert a run and yield it, recording any failure. An advisory lock shows that it is still running."""
     with database.session() as holder:
         with database.transaction() as connection:
-            run_id = connection.execute(
-                insert(table).values(**columns, **counts()).returning(table.c.id)
-            ).scalar_one()
+            added = insert(table).values(**columns, **counts())
+            run_id = connection.execute(added.returning(table.c.id)).scalar_one()
             lock = SWEEP_LOCK if table is sweep else RUN_LOCK
             holder.execute("SELECT pg_advisory_lock(%s::integer, %s::integer)", [lock, run_id])
         run = Run(database, table, run_id, counts)
@@ -96,9 +95,8 @@ def runs_of(connection: Connection, class_id: int) -> list[dict[str, Any]]:
 def splits_trained_on(connection: Connection, versions: Sequence[int], dataset: str) -> Sequence[str]:
     """Return the splits of a dataset that any of the versions was trained on."""
     query = select(training_run.c.split).join(model_version).where(training_run.c.split.is_not(None))
-    return connection.scalars(
-        query.where(is_in(model_version.c.id, versions), model_version.c.source == dataset).distinct()
-    ).all()
+    query = query.where(is_in(model_version.c.id, versions), model_version.c.source == dataset)
+    return connection.scalars(query.distinct()).all()
 
 
 def settings_id(connection: Connection, choices: Mapping[str, Any]) -> int:

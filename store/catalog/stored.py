@@ -39,11 +39,8 @@ def stored_models(
     checkpoints = functools.cache(functools.partial(checkpoint_of, connection))
     for first in range(0, len(class_ids), _BATCH_SIZE):
         in_batch = is_in(class_.c.id, class_ids[first : first + _BATCH_SIZE])
-        query = (
-            select(model_version, *class_.c["name", "mid"])
-            .join(class_)
-            .where(model_version.c.id == version if version else model_version.c.active, in_batch)
-        )
+        is_version = model_version.c.id == version if version else model_version.c.active
+        query = select(model_version, *class_.c["name", "mid"]).join(class_).where(is_version, in_batch)
         rows = connection.execute(query.order_by(class_.c.folded_name)).mappings().all()
         evaluations = evaluations_of(connection, [row["id"] for row in rows])
         crops = defaultdict(list)

@@ -158,10 +158,8 @@ def _explaining_errors() -> Iterator[None]:
 
 
 def _revision(connection: Connection) -> str | None:
-    has_table = text(
-        "SELECT true FROM pg_tables WHERE schemaname = :schema AND tablename = 'alembic_version'"
-    )
-    if not connection.scalar(has_table, {"schema": SCHEMA}):
+    exists = text("SELECT true FROM pg_tables WHERE schemaname = :schema AND tablename = 'alembic_version'")
+    if not connection.scalar(exists, {"schema": SCHEMA}):
         return None
     return str(connection.scalar(text(f"SELECT version_num FROM {SCHEMA}.alembic_version")))
 

@@ -58,26 +58,6 @@ def below(folder: str) -> tuple[bytes, bytes]:
     return prefix, prefix[:-1] + b"0"  # "0" follows "/".
 
 
-def box_area(box: str) -> str:
-    """Return SQL for the area of the box in the table with this alias."""
-    return f"({box}.x1::float8 - {box}.x0) * ({box}.y1::float8 - {box}.y0)"
-
-
-def box_gap(a: str, b: str, axis: str) -> str:
-    """Return SQL for the gap between two boxes along the axis x or y. It is negative where they overlap."""
-    return f"(greatest({a}.{axis}0, {b}.{axis}0)::float8 - least({a}.{axis}1, {b}.{axis}1))"
-
-
-def shared_area(a: str, b: str) -> str:
-    """Return SQL for the area of two boxes' intersection."""
-    return f"least({box_gap(a, b, 'x')}, 0) * least({box_gap(a, b, 'y')}, 0)"
-
-
-def same_object(a: str, b: str) -> str:
-    """Return SQL for whether two boxes have an intersection over union above 0.5."""
-    return f"3 * {shared_area(a, b)} > {box_area(a)} + {box_area(b)}"
-
-
 def real(value: float) -> str:
     """Return a SQL literal of type real. A number too small for that type becomes 0, and not an error."""
     return f"{float(value) if value > 1e-37 else 0.0!r}::float8::real"

@@ -129,9 +129,8 @@ def claim(connection: Connection, chunks: Sequence[tuple[int, int, Scope]]) -> l
             execute(_FORGET, [content_id, chunk])
         changes = new_coverage(() if resampled else tuple(old), scope)
         claims.append(Claim(changes[0][0], bool(old), resampled))
-        rows += [
-            (content_id, chunk, settings_id, scope.sampling, ranges) for _, settings_id, ranges in changes
-        ]
+        for _, settings_id, ranges in changes:
+            rows.append((content_id, chunk, settings_id, scope.sampling, ranges))
     *columns, sets = transposed(rows)
     digests = {ranges: hashlib.sha256(ranges.encode()).digest() for ranges in {*sets}}
     execute(_ADD_SETS, [[*digests.values()], [*digests]])

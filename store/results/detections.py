@@ -19,9 +19,8 @@ STORED_DETECTION = np.dtype(
 TALLIED = f"rank = 1 AND confidence >= {SHOWN_CONFIDENCE}::real"
 
 _EDGES = ("x0", "y0", "x1", "y1")
-_COLUMNS = {"frame_id": ">i8", "class_id": ">i4", "rank": ">i2", "version": ">i4"} | dict.fromkeys(
-    ("score", "confidence", *_EDGES), ">f4"
-)
+_COLUMNS = {"frame_id": ">i8", "class_id": ">i4", "rank": ">i2", "version": ">i4"}
+_COLUMNS |= dict.fromkeys(("score", "confidence", *_EDGES), ">f4")
 _ROW = np.dtype(
     [("fields", ">i2"), *((name, [("size", ">i4"), ("value", kind)]) for name, kind in _COLUMNS.items())]
 )

@@ -56,9 +56,8 @@ def describe(connection: Connection, frame_id: int, min_confidence: float) -> Fr
             timeline[-1] = replace(best, start_s=last.start_s, end_s=current.end_s)
         else:
             timeline.append(current)
-    return FrameInfo(
-        frame_id, path, time_s, end_s, (width, height), found, marks.of_frame(connection, frame), timeline
-    )
+    frame_marks = marks.of_frame(connection, frame)
+    return FrameInfo(frame_id, path, time_s, end_s, (width, height), found, frame_marks, timeline)
 
 
 def _row(connection: Connection, frame_id: int) -> tuple[Any, ...]:

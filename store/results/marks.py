@@ -8,7 +8,8 @@ from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
 from sightdb.results import Box, Mark
-from sightdb.store.postgres.expressions import raw, same_object
+from sightdb.store.postgres.boxes import same_object
+from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import detections
@@ -150,9 +151,8 @@ def _hide_wrong(connection: Connection, frame: int, class_id: int, rescored: boo
         for _, is_wrong, version, score, confidence, *box in rows
         if not is_wrong
     ]
-    changes = detections.add(
-        connection, np.full(len(shown), frame), np.array(shown, detections.STORED_DETECTION)
-    )
+    records = np.array(shown, detections.STORED_DETECTION)
+    changes = detections.add(connection, np.full(len(shown), frame), records)
     changes[class_id] -= sum(row[0] for row in rows)
     return changes
 

@@ -66,20 +66,18 @@ def marks_without_pixels(
 ) -> list[MarkWithoutPixels]:
     """Return an entry for each file of each mark with no pixels: of one mark, of one class, or of all."""
     rows = raw(connection).execute(_WITHOUT_PIXELS, [mark_id, class_id], binary=True)
-    return [
-        MarkWithoutPixels(
-            row_id, path and os.fsdecode(path), stamp, time_s, (width, height), (x0, y0, x1, y1), *rest
-        )
-        for row_id, path, stamp, time_s, width, height, x0, y0, x1, y1, *rest in rows
-    ]
+    marks = []
+    for row_id, raw_path, stamp, time_s, width, height, x0, y0, x1, y1, *rest in rows:
+        path = raw_path and os.fsdecode(raw_path)
+        marks.append(MarkWithoutPixels(row_id, path, stamp, time_s, (width, height), (x0, y0, x1, y1), *rest))
+    return marks
 
 
 def attach(connection: Connection, mark: MarkWithoutPixels, frame_jpeg: bytes, crop: Crop) -> None:
     """Store a mark's crop, and its frame's JPEG, which marks on the same frame share."""
     digest = hashlib.sha256(repr(mark.size).encode() + frame_jpeg).digest()
-    snapshot_id = intern(
-        connection, snapshot, digest=digest, jpeg=frame_jpeg, width=mark.size[0], height=mark.size[1]
-    )
+    width, height = mark.size
+    snapshot_id = intern(connection, snapshot, digest=digest, jpeg=frame_jpeg, width=width, height=height)
     raw(connection).execute(_ATTACH, [snapshot_id, crop.jpeg, crop.box, mark.mark_id])
 
 

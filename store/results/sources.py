@@ -60,9 +60,8 @@ def set_excludes(connection: Connection, paths: Sequence[str], globs: Sequence[s
 
 def excludes(connection: Connection) -> Mapping[str, list[str]]:
     """Return the globs that each path remembers."""
-    query = select(source.c.raw_path, source.c.excludes).where(
-        source.c.manifest_id == DIRECTLY, source.c.excludes.is_not(None)
-    )
+    has_globs = (source.c.manifest_id == DIRECTLY) & source.c.excludes.is_not(None)
+    query = select(source.c.raw_path, source.c.excludes).where(has_globs)
     return {os.fsdecode(path): [*map(os.fsdecode, globs)] for path, globs in connection.execute(query)}
 
 

@@ -70,9 +70,7 @@ _REFRESH = f"""
 _PENDING = """
     SELECT raw_path, stamp, metadata::text, sha256, plan_id FROM surveyed WHERE state = 'pending' ORDER BY 1
 """
-_PREVIOUS_CONTENTS = (
-    "SELECT DISTINCT content_id FROM surveyed WHERE state = 'pending' AND content_id IS NOT NULL"
-)
+_OLD_CONTENTS = "SELECT DISTINCT content_id FROM surveyed WHERE state = 'pending' AND content_id IS NOT NULL"
 _UNVISITED = f"""
     SELECT raw_path FROM {SCHEMA}.file f WHERE raw_path > %s AND raw_path < %s AND NOT missing
     AND NOT EXISTS (SELECT FROM surveyed s WHERE s.raw_path = f.raw_path)
@@ -97,9 +95,8 @@ class Survey:
 
     def list_sources(self, others: Sequence[tuple[str, int]]) -> None:
         """Record the manifest rows that were walked, and other paths, each with its manifest's id."""
-        storable = [
-            (os.fsencode(path), key) for path, key in others if len(os.fsencode(path)) <= MAX_PATH_BYTES
-        ]
+        encoded = ((os.fsencode(path), manifest_id) for path, manifest_id in others)
+        storable = [(path, manifest_id) for path, manifest_id in encoded if len(path) <= MAX_PATH_BYTES]
         self._session.execute(_LIST, [[path for path, _ in storable], [key for _, key in storable]])
         self._session.execute("ANALYZE listed")
         sources.add_listed(self._session)
@@ -144,7 +141,7 @@ class Survey:
 
     def previous_contents(self) -> Iterator[list[int]]:
         """Yield, in batches, the ids of the contents that pending files had."""
-        return ([key for (key,) in rows] for rows in self._batches("contents", _PREVIOUS_CONTENTS))
+        return ([key for (key,) in rows] for rows in self._batches("contents", _OLD_CONTENTS))
 
     def visited_any(self, folder: str) -> bool:
         """Return whether the walk found any file under a folder."""

@@ -41,9 +41,8 @@ def page(
         ranked = sorted(found.values(), key=lambda match: match.key)
         # Only a video's frames before the bound are known to be the best of their runs.
         settled = [match for match in ranked if match.time_s is None or match.key < bound]
-        best = [match for match in runs.best_frames(settled, after, limit + 1) if match.key > after][
-            : limit + 1
-        ]
+        best = runs.best_frames(settled, after, limit + 1)
+        best = [match for match in best if match.key > after][: limit + 1]
         if bound == LAST or (len(best) > limit and best[-1].key < bound):
             break
     return as_hits(connection, query, best[:limit], runs), best[limit - 1].key if len(best) > limit else None

@@ -85,9 +85,7 @@ class Candidates:
         frames, known, bounds, unread = self._prune(threshold)
         self._due = [postings for postings in self._all if postings.ceiling > -np.inf]
         if unread < threshold:
-            self._due = [
-                postings for postings in self._due if self._is_worth_reading(postings, known[postings])
-            ]
+            self._due = [due for due in self._due if self._is_worth_reading(due, known[due])]
         guesses = self._bound(self._query.root, known) if self._due else bounds
         chosen = _best(guesses, threshold, limit if self._due or not floor else MAX_BATCH)
         # Beside a long list, few frames are known in full. Trying some others raises the floor sooner.
@@ -149,9 +147,8 @@ class Candidates:
         if isinstance(node, Like):
             with np.errstate(divide="ignore"):
                 return np.asarray(np.log(sum(weight * np.exp(bound) for bound, weight in parts)))
-        return functools.reduce(
-            np.maximum if isinstance(node, Or) else np.add, (weight * bound for bound, weight in parts)
-        )
+        combine = np.maximum if isinstance(node, Or) else np.add
+        return functools.reduce(combine, (weight * bound for bound, weight in parts))
 
 
 def _best(scores: Floats, threshold: float, limit: int) -> Ints:

@@ -122,9 +122,8 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
             if issued_for != digest or not 0 <= passed < 2**31 or not all(0 < idf < 100 for idf in rarities):
                 raise ValueError
             pairs = zip(query.resolved.items(), rarities, strict=True)
-            query = query._replace(
-                resolved={term: old._replace(rarity=float(new)) for (term, old), new in pairs}
-            )
+            resolved = {term: old._replace(rarity=float(new)) for (term, old), new in pairs}
+            query = query._replace(resolved=resolved)
         except (ValueError, TypeError):
             raise SightdbError("that page's token is not from this search; start again without it") from None
     found, last = page(connection, query, limit, after, int(passed))

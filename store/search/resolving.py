@@ -55,9 +55,8 @@ def resolve(connection: Connection, query: str, term: Term, min_confidence: floa
     if filters := [condition for condition in term.conditions if condition.attribute == "confidence"]:
         min_confidence = max((value for _, sign, value in filters if sign[0] == ">"), default=0)
     ((frames, showing),) = raw(connection).execute(_FREQUENCY, [classes])
-    return ResolvedTerm(
-        (*classes,), min_confidence, round(math.log(1 + frames / min(1 + showing, frames)), 1)
-    )
+    rarity = round(math.log(1 + frames / min(1 + showing, frames)), 1)
+    return ResolvedTerm((*classes,), min_confidence, rarity)
 
 
 def _class(connection: Connection, name: str) -> tuple[int, str | None] | None:

@@ -8,35 +8,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sightdb.store.postgres.expressions import (
-    JOIN_FILES,
-    below,
-    box_area,
-    box_gap,
-    real,
-    same_object,
-    shared_area,
-)
+from sightdb.store.postgres.boxes import box_area, box_gap, longer_side, same_object, shared_area
+from sightdb.store.postgres.expressions import JOIN_FILES, below, real
 from sightdb.store.postgres.schema import SCHEMA
-from sightdb.store.search.language import (
-    Absent,
-    And,
-    Count,
-    Like,
-    Node,
-    Or,
-    Related,
-    Term,
-    leaves,
-    requires_detection,
-    terms,
-)
+from sightdb.store.search import language
+from sightdb.store.search.language import Absent, And, Count, Like, Node, Or, Related, Term
 from sightdb.store.search.resolving import ResolvedTerm
-
-
-def _longer_side(box: str) -> str:
-    return f"greatest({box}.x1::float8 - {box}.x0, {box}.y1::float8 - {box}.y0)"
-
 
 _RELATIONS = {
     "above": f"a.y0 < b.y0 AND a.y1 < b.y1 AND {box_gap('a', 'b', 'x')} < 0",
@@ -45,7 +22,7 @@ _RELATIONS = {
     "right of": "a.x0 > b.x0 AND a.x1 > b.x1",
     "inside": f"{shared_area('a', 'b')} >= 0.8 * {box_area('a')} AND {box_area('a')} < {box_area('b')}",
     "near": f"2 * greatest({box_gap('a', 'b', 'x')}, {box_gap('a', 'b', 'y')})"
-    f" <= least({_longer_side('a')}, {_longer_side('b')})",
+    f" <= least({longer_side('a')}, {longer_side('b')})",
 }
 _BOTH = "unnest(ARRAY[a.class_id, b.class_id]), unnest(ARRAY[a.rank, b.rank])"
 _DETECTION = f"{SCHEMA}.detection"
@@ -66,7 +43,7 @@ def _parts(node: And | Or | Like | Related) -> list[Node]:
         return [Count(node.first), Count(node.second)]
     if isinstance(node, Like):
         return [count for count, _ in node.objects]
-    return [*filter(requires_detection, node.children)]
+    return [*filter(language.requires_detection, node.children)]
 
 
 class FileFilter(NamedTuple):
@@ -120,7 +97,7 @@ class Query(NamedTuple):
     @property
     def final_score(self) -> str:
         """Return the frame's score from 0 to 1, or NULL if it does not match. A negative query scores 1."""
-        if not requires_detection(self.root):
+        if not language.requires_detection(self.root):
             return f"CASE WHEN {self.predicate(self.root)} THEN 1::real END"
         scored = f"(SELECT {self._score(self.root)} OFFSET 0) s(log_score)"
         return f"(SELECT exp(greatest(log_score, -80))::real FROM {scored} WHERE log_score IS NOT NULL)"
@@ -129,7 +106,7 @@ class Query(NamedTuple):
     def statement(self) -> str:
         """Return a SELECT of every matching frame, best first. A search gets the same from far fewer."""
         frames = f"{SCHEMA}.frame r"
-        if requires_detection(self.root):
+        if language.requires_detection(self.root):
             frames = f"(SELECT * FROM {frames} WHERE id IN ({self._candidate_frames(self.root)})) r"
         excluded = f" AND r.id <> {self.left_out}" if self.left_out else ""
         return (
@@ -154,15 +131,15 @@ class Query(NamedTuple):
 
     def predicate(self, node: Node) -> str:
         """Return the condition that the frame matches a node."""
-        if requires_detection(node):
+        if language.requires_detection(node):
             return f"{self._score(node)} IS NOT NULL"
         if isinstance(node, And | Or):
             operator = " AND " if isinstance(node, And) else " OR "
             return f"({operator.join(map(self.predicate, node.children))})"
         assert isinstance(node, Absent)
-        if not all(self.versions[term] for term in terms(node)):
+        if not all(self.versions[term] for term in language.terms(node)):
             return "false"
-        versions = ",".join(f'"{ids}"' for term in terms(node) for ids in self.versions[term])
+        versions = ",".join(f'"{ids}"' for term in language.terms(node) for ids in self.versions[term])
         return f"({self._score(node.leaf)} IS NULL AND {_SCORED} && ALL('{{{versions}}}'::int4multirange[]))"
 
     def _score(self, node: Node) -> str:
@@ -175,25 +152,22 @@ class Query(NamedTuple):
             return f"({best} ORDER BY 1 DESC OFFSET {node.at_least - 1} LIMIT 1)"
         weights = self.weights(node)
         if isinstance(node, Related):
-            mean = " + ".join(
-                f"{weight!r} * ln({box}.confidence::float8)"
-                for box, (_, weight) in zip("ab", weights, strict=True)
-            )
+            (_, first), (_, second) = weights
+            mean = f"{first!r} * ln(a.confidence::float8) + {second!r} * ln(b.confidence::float8)"
             return f"(SELECT max({mean}) {self._pairs(node)})"
         if isinstance(node, Like):
-            total = "\n    + ".join(
-                f"{weight!r} * coalesce(exp({self._score(part)}), 0)" for part, weight in weights
-            )
+            addends = (f"{weight!r} * coalesce(exp({self._score(part)}), 0)" for part, weight in weights)
+            total = "\n    + ".join(addends)
             return f"ln(nullif({total}, 0))"
         scores = [f"{weight!r} * {self._score(part)}" for part, weight in weights]
         if isinstance(node, Or):
             return "greatest(" + ",\n    ".join(scores) + ")"
         total = "(" + "\n    + ".join(scores) + ")"
-        if tests := [self.predicate(child) for child in node.children if not requires_detection(child)]:
-            return (
-                f"(SELECT total FROM (SELECT {total} OFFSET 0) s(total)\n    WHERE total IS NOT NULL"
-                f" AND {' AND '.join(tests)})"
-            )
+        if tests := [
+            self.predicate(child) for child in node.children if not language.requires_detection(child)
+        ]:
+            conditions = " AND ".join(["total IS NOT NULL", *tests])
+            return f"(SELECT total FROM (SELECT {total} OFFSET 0) s(total)\n    WHERE {conditions})"
         return total
 
     def _matches_term(self, term: Term, box: str, once: bool = False) -> str:
@@ -220,11 +194,8 @@ class Query(NamedTuple):
 
     def _pairs(self, node: Related) -> str:
         """Return FROM and WHERE for related pairs. No object is related to itself, under whatever classes."""
-        parts = [
-            self._matches_term(node.first, "a"),
-            self._matches_term(node.second, "b"),
-            _RELATIONS[node.relation],
-        ]
+        first, second = self._matches_term(node.first, "a"), self._matches_term(node.second, "b")
+        parts = [first, second, _RELATIONS[node.relation]]
         if {*self.resolved[node.first].classes} & {*self.resolved[node.second].classes}:
             parts.append(f"NOT {same_object('a', 'b')}")
         return f"FROM {_DETECTION} a, {_DETECTION} b WHERE " + "\n      AND ".join(parts)
@@ -236,7 +207,7 @@ class Query(NamedTuple):
             f"SELECT d.class_id, d.rank FROM {_DETECTION} d WHERE {self._matches_term(leaf.term, 'd', True)}"
             if isinstance(leaf, Count)
             else f"SELECT {_BOTH} {self._pairs(leaf)}"
-            for leaf in leaves(self.root)
+            for leaf in language.leaves(self.root)
             if not isinstance(leaf, Absent)
         ]
         return " UNION ALL ".join(dict.fromkeys(parts)) or "SELECT 0, 0 WHERE false"

@@ -30,28 +30,14 @@ def main() -> None:
     """
 
 
-for command in (
-    classes.group,
-    classes.train,
-    entities.group,
-    forests.group,
-    scoring.detect,
-    scoring.index,
-    scoring.evaluate,
-    queries.search,
-    queries.export,
-    queries.sql,
-    queries.psql,
-    queries.listen,
-    serving.serve,
-    upkeep.status,
-    upkeep.check,
-    upkeep.prune,
-    upkeep.windows,
-    upkeep.backup,
-    upkeep.restore,
+for commands in (
+    (classes.group, classes.train, entities.group, forests.group, serving.serve),
+    (scoring.detect, scoring.index, scoring.evaluate),
+    (queries.search, queries.export, queries.sql, queries.psql, queries.listen),
+    (upkeep.status, upkeep.check, upkeep.prune, upkeep.windows, upkeep.backup, upkeep.restore),
 ):
-    main.add_command(command)
+    for command in commands:
+        main.add_command(command)
 
 
 class _ToStderr(logging.Handler):

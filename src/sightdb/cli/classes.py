@@ -31,16 +31,12 @@ def _print_report(form: str, report: sightdb.TrainingReport) -> None:
     if not 0 < len(report.classes) <= _MAX_PRINTED:
         click.echo(f"Classes added: {len(report.classes):,}. `sightdb class list` shows all.", err=True)
     if unmeasured := sum(info.recall is None and info.source != "words" for info in report.classes):
-        click.echo(
-            f"Classes with too few pictures to hold any out, and so with no AP: {unmeasured:,}.", err=True
-        )
+        click.echo(f"Classes with too few pictures to hold any out, so with no AP: {unmeasured:,}.", err=True)
     if any(info.ap is None and info.recall is not None for info in report.classes):
         click.echo("AP needs boxes, or pictures without the class as --negatives.", err=True)
     if any(info.recall is not None and info.recall < _LOW_RECALL for info in report.classes):
         hint = "search with --precision, try --effort full, or if it is common in your library, --prior"
-        click.echo(
-            f"A class of low recall is seldom confident enough for a search to show it: {hint}.", err=True
-        )
+        click.echo(f"A class of low recall is seldom confident enough to show in searches: {hint}.", err=True)
     if report.failed:
         errors = (f"Error: cannot train {name!r}: {cause}" for name, cause in report.failed.items())
         sys.exit("\n".join(map(printable, errors)))
@@ -52,16 +48,10 @@ def _print_report(form: str, report: sightdb.TrainingReport) -> None:
 @click.option("--annotations", metavar="PATH", help="Their boxes: VOC XML, COCO JSON, YOLO or CSV.")
 @click.option("--label", help="The annotations' label to use.  [default: NAME, or the only one]")
 @click.option("--negatives", metavar="DIR", help="Pictures without the class, to measure it against.")
-@click.option(
-    "--words", multiple=True, metavar="TEXT", help="A text prompt for the neural engine. Repeatable."
-)
+@click.option("--words", multiple=True, metavar="TEXT", help="A neural text prompt. May be repeated.")
 @click.option("--mid", help="Its Freebase id.  [default: that of the one entity named NAME]")
-@click.option(
-    "--manifest", type=Path, metavar="FILE.csv", help="In place of the above, a row for each of many classes."
-)
-@click.option(
-    "--entities", is_flag=True, help="In place of the above, a neural class for each loaded entity."
-)
+@click.option("--manifest", type=Path, metavar="FILE.csv", help="Instead, a row for each of many classes.")
+@click.option("--entities", is_flag=True, help="Instead, a neural class for each loaded entity.")
 @click.option("--under", metavar="ENTITY", help="With --entities, only this one and those under it.")
 @click.option("--type", "kind", metavar="TYPE", help="With --entities, only those of this Freebase type.")
 @options.replace

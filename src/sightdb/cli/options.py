@@ -2,7 +2,7 @@
 
 import csv
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,12 @@ from click.core import ParameterSource
 
 from sightdb import HoughSettings, Recipe, Sampling, Settings, SightdbError, WtaSettings
 
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 SavePicture = Callable[[Any], None] | None
 
 _DEFAULT = Settings()
+_PROBABILITY = click.FloatRange(0, 1)
 _WTA_DEFAULTS = ",".join(f"{name}={value}" for name, value in vars(_DEFAULT.wta).items())
 
 
@@ -22,6 +25,16 @@ def _class_names(context: click.Context, option: click.Parameter, value: str | N
         return None
     rows = csv.reader(value.splitlines(), skipinitialspace=True)
     return [name for row in rows for name in row if name.strip()]
+
+
+def choice(values: Sequence[str]) -> click.Choice[str]:
+    """Return a parameter type that takes one of the values, in any letter case."""
+    return click.Choice(values, case_sensitive=False)
+
+
+def format_option(formats: Sequence[str], help: str, default: str | None = "table") -> Decorator:
+    """Return the option --format, which a command receives as `form`."""
+    return click.option("--format", "form", type=choice(formats), default=default, help=help)
 
 
 def _wta(context: click.Context, option: click.Parameter, value: str | None) -> WtaSettings:
@@ -34,16 +47,10 @@ def _wta(context: click.Context, option: click.Parameter, value: str | None) -> 
         raise click.BadParameter(str(error)) from None
 
 
-output_format = click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
-    default="table",
-    help="The output format.",
-)
+output_format = format_option(["table", "json", "csv"], "The output format.")
 classes = click.option("--classes", metavar="A,B", callback=_class_names, help="Only these classes.")
 workers = click.option(
-    "--workers", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: one per core]"
+    "--workers", type=click.IntRange(1), metavar="N", help="Processes.  [default: one per core]"
 )
 
 
@@ -70,7 +77,7 @@ _max_pixels = click.option(
 )
 
 
-def picture_file(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def picture_file(name: str, help: str) -> Decorator:
     """Add an option that names a picture to save, and --replace.
 
     The path is checked before the command runs. The command gets `save_picture`, a function that saves a
@@ -84,7 +91,7 @@ def picture_file(name: str, help: str) -> Callable[[Callable[..., None]], Callab
             raise click.BadParameter(f"there is no folder {value.parent}")
         return value
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Command) -> Command:
         file_type = click.Path(dir_okay=False, path_type=Path)
 
         @click.option(name, "picture_path", type=file_type, callback=check, metavar="FILE.png", help=help)
@@ -96,70 +103,53 @@ def picture_file(name: str, help: str) -> Callable[[Callable[..., None]], Callab
             from sightdb.plotting.picture_files import require_picture_path, save_picture
 
             require_picture_path(picture_path, replace)
-            return command(
-                save_picture=lambda picture: save_picture(picture, picture_path, replace), **choices
-            )
+            save = functools.partial(save_picture, path=picture_path, replace=replace)
+            return command(save_picture=save, **choices)
 
         return checked
 
     return decorate
 
 
-def precision(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def precision(help: str) -> Decorator:
     """Return the option --precision with this help."""
-    return click.option("--precision", type=click.FloatRange(0, 1), metavar="P", help=help)
+    return click.option("--precision", type=_PROBABILITY, metavar="P", help=help)
 
 
-def min_confidence(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def min_confidence(help: str, default: float | None = None) -> Decorator:
     """Return the option --min-confidence with this help."""
-    return click.option("--min-confidence", type=click.FloatRange(0, 1), metavar="P", help=help)
+    return click.option("--min-confidence", type=_PROBABILITY, default=default, metavar="P", help=help)
 
 
-def settings(command: Callable[..., None]) -> Callable[..., None]:
+def settings(command: Command) -> Command:
     """Gather the options that say how a picture is searched into `settings`: the fields that were given."""
 
     @click.option(
         "--search",
-        type=click.Choice(Settings.MODES, case_sensitive=False),
+        type=choice(Settings.MODES),
         default=_DEFAULT.search,
         help="How to propose locations: everywhere, by sketches, by hashing, or by a forest's votes.",
     )
-    @click.option(
-        "--levels", default=_DEFAULT.levels_per_octave, metavar="N", help="Pyramid levels per octave."
-    )
+    @click.option("--levels", default=_DEFAULT.levels_per_octave, metavar="N", help="HOG levels per octave.")
     @_max_pixels
     @click.option(
         "--min-pixels",
         default=_DEFAULT.min_pixels,
         metavar="N",
-        help="Enlarge smaller pictures toward this area.",
+        help="Enlarge small pictures toward this area.",
     )
     @click.option("--wta", metavar="k=K,w=W,m=M", callback=_wta, help=f"Hashing.  [default: {_WTA_DEFAULTS}]")
-    @click.option(
-        "--prune/--no-prune",
-        default=True,
-        show_default=False,
-        help="With hough, vote only as the taxonomy allows.",
-    )
-    @click.option(
-        "--verify/--no-verify",
-        default=True,
-        show_default=False,
-        help="With hough, score hypotheses by the models.",
-    )
-    @click.option(
-        "--budget", type=float, metavar="X", help="Time to spend on each class.  [default: its own]"
-    )
+    @click.option("--prune/--no-prune", default=True, help="With hough, prune votes by the taxonomy.")
+    @click.option("--verify/--no-verify", default=True, help="With hough, score hypotheses by the models.")
+    @click.option("--budget", type=float, metavar="X", help="Time per class.  [default: its own]")
     @functools.wraps(command)
     def gathered(levels: int, prune: bool, verify: bool, **choices: Any) -> None:
         if choices["search"] != "hough" and not (prune and verify):
             raise click.UsageError("--no-prune and --no-verify are for --search hough")
         choices["hough"] = HoughSettings(prune, verify)
         validated = gather(Settings, choices, levels_per_octave=levels)
-        explicit = _explicit_fields(
-            validated, levels_per_octave="levels", hough="prune" if verify else "verify"
-        )
-        command(settings=explicit, **choices)
+        renamed = {"levels_per_octave": "levels", "hough": "prune" if verify else "verify"}
+        command(settings=_explicit_fields(validated, **renamed), **choices)
 
     return gathered
 
@@ -188,7 +178,7 @@ def _frames(context: click.Context, option: click.Parameter, value: str) -> floa
         return value.lower()
 
 
-def sampling(command: Callable[..., None]) -> Callable[..., None]:
+def sampling(command: Command) -> Command:
     """Gather the options that pick a video's frames into one `sampling` argument."""
 
     @click.option(
@@ -219,19 +209,19 @@ def _prior(context: click.Context, option: click.Parameter, value: str | None) -
     return "dataset" if value.lower() == "dataset" else float(click.FLOAT(value, option, context))
 
 
-def recipe(command: Callable[..., None]) -> Callable[..., None]:
+def recipe(command: Command) -> Command:
     """Gather the options that say how classes are trained into one `recipe` argument."""
     default = Recipe()
 
     @click.option(
         "--effort",
-        type=click.Choice(Recipe.EFFORTS, case_sensitive=False),
+        type=choice(Recipe.EFFORTS),
         default=default.effort,
         help="Closed form in seconds, or a latent SVM with hard negatives.",
     )
     @click.option(
         "--engine",
-        type=click.Choice(Recipe.ENGINES, case_sensitive=False),
+        type=choice(Recipe.ENGINES),
         help="Edge templates, or a pretrained detector.  [default: dpm, or neural with no pictures]",
     )
     @click.option(

@@ -92,10 +92,8 @@ def _to_json_types(value: Any) -> Any:
         return "\\x" + value.hex()
     if isinstance(value, date):
         return value.isoformat()
-    is_json = (
-        value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-    )
-    return value if is_json else str(value)
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    return value if value is None or is_finite or isinstance(value, str | int) else str(value)
 
 
 def _csv_cell(value: Any) -> Any:
@@ -114,9 +112,9 @@ def _table_cell(value: Any) -> str:
         return ", ".join(map(_table_cell, value))
     if isinstance(value, float):
         return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e12 else f"{value:.3g}"
-    return (
-        "" if value is None else printable(str(_to_json_types(value) if isinstance(value, bytes) else value))
-    )
+    if isinstance(value, bytes):
+        value = _to_json_types(value)
+    return "" if value is None else printable(str(value))
 
 
 def width(text: str) -> int:

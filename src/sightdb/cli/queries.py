@@ -19,9 +19,7 @@ _path = click.option("--path", metavar="PATH", help="Only this file, or those un
 
 @click.command()
 @click.argument("query", nargs=-1)
-@click.option(
-    "--like", metavar="FILE", help="Frames with objects like those in this picture or indexed video."
-)
+@click.option("--like", metavar="FILE", help="Find objects like those in this picture or indexed video.")
 @click.option(
     "--at", "at_s", type=click.FloatRange(0), default=0, metavar="SECONDS", help="The time in that video."
 )
@@ -32,12 +30,9 @@ _path = click.option("--path", metavar="PATH", help="Only this file, or those un
 @click.option("--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="Show at most N hits.")
 @click.option("--after", metavar="TOKEN", help="The next page, by the token that the last one gave.")
 @options.picture_file("--sheet", "Draw the hits.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv", "paths", "paths0", "sql"], case_sensitive=False),
-    default="table",
-    help="The output format. paths0 is for xargs -0, and sql gives the statement behind the query.",
+@options.format_option(
+    ["table", "json", "csv", "paths", "paths0", "sql"],
+    "The output format. paths0 is for xargs -0, and sql gives the statement behind the query.",
 )
 def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str, **choices: Any) -> None:
     """Find the photos and the moments of videos that show something, best first.
@@ -90,23 +85,12 @@ def _print_paths(paths: list[str], end: bytes) -> None:
 
 @click.command()
 @click.argument("file", default="-")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["coco", "csv", "parquet"], case_sensitive=False),
-    help="[default: as FILE ends, or csv]",
-)
+@options.format_option(["coco", "csv", "parquet"], "[default: as FILE ends, or csv]", default=None)
 @click.option("--query", metavar="QUERY", help="Only the frames that match this search.")
 @options.classes
 @_collection
 @_path
-@click.option(
-    "--min-confidence",
-    type=click.FloatRange(0, 1),
-    default=0.3,
-    metavar="P",
-    help="Only detections with at least this confidence.",
-)
+@options.min_confidence("Only detections with at least this confidence.", default=0.3)
 @options.replace_file
 def export(file: str, **choices: Any) -> None:
     """Write detections as COCO JSON, CSV or Parquet, to FILE or to standard output.
@@ -146,9 +130,7 @@ def psql(arguments: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.option(
-    "--port", type=click.IntRange(0, 65535), default=5433, metavar="N", help="The port on 127.0.0.1."
-)
+@click.option("--port", type=click.IntRange(0, 65535), default=5433, metavar="N", help="The loopback port.")
 def listen(port: int) -> None:
     """Let a BI tool or a notebook read the embedded database, until Ctrl-C. It prints the URL."""
     with sightdb.Library() as library, suppress(KeyboardInterrupt):

@@ -20,11 +20,7 @@ from sightdb.cli.progress import progress_bar
 @click.option("--min-score", type=float, metavar="S", help="Threshold the model's raw score instead.")
 @options.precision("Use the threshold at which each class last reached this precision.")
 @click.option(
-    "--labels",
-    type=click.IntRange(0),
-    default=3,
-    metavar="N",
-    help="The most classes to show for one object, or 0 for all.",
+    "--labels", type=click.IntRange(0), default=3, metavar="N", help="Labels per object, or 0 for all."
 )
 @click.option(
     "--draw",
@@ -59,9 +55,7 @@ def detect(images: tuple[str, ...], draw: Path | None, replace: bool, form: str,
 
 @click.command()
 @click.argument("paths", nargs=-1)
-@click.option(
-    "--collection", metavar="NAME", help="Label the files.  [default: their label so far, or default]"
-)
+@click.option("--collection", metavar="NAME", help="Put the files in it.  [default: as before, or default]")
 @click.option(
     "--exclude",
     multiple=True,

@@ -22,7 +22,7 @@ from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import depth, entities
 from sightdb.store.catalog.names import checked
 from sightdb.store.results import marks
-from sightdb.store.search import requests as search_requests
+from sightdb.store.search.requests import extremes
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -31,6 +31,8 @@ _MAX_ENTITIES = 500_000
 
 
 class Classes(LibraryBase):
+    """Makes, lists, changes and removes classes."""
+
     def import_classes(
         self, paths: PathLike | Sequence[PathLike], *, name: str | None = None, replace: bool = False
     ) -> list[ClassInfo]:
@@ -129,11 +131,10 @@ class Classes(LibraryBase):
         from sightdb.indexer.datasets import TO_TRAIN, read_dataset
         from sightdb.indexer.training_runs import requests, run
 
+        names = class_filter(classes)
         labelled = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
         with self._database.transaction() as connection:
-            training_set = requests.for_dataset(
-                connection, Path(dataset), labelled, class_filter(classes), recipe
-            )
+            training_set = requests.for_dataset(connection, Path(dataset), labelled, names, recipe)
         return run.train(self._database, [training_set], recipe, replace, self._workers(workers), progress)
 
     def set_classes(
@@ -173,7 +174,7 @@ class Classes(LibraryBase):
         with self._database.transaction() as connection:
             (class_id,) = catalog.class_ids(connection, [name])
             (stored,) = stored_models(connection, [class_id], examples=True)
-            hits = search_requests.extremes(connection, name, 8)
+            hits = extremes(connection, name, 8)
         return class_sheet(stored, *hits)
 
     def classes(self, names: str | Sequence[str] | None = None) -> list[ClassInfo]:

@@ -13,6 +13,8 @@ from sightdb.store.catalog.names import checked
 
 
 class Entities(LibraryBase):
+    """Loads and looks up Freebase entities."""
+
     def load_entities(self, path: PathLike, *, language: str = "en", progress: Progress = no_progress) -> int:
         """Merge a Freebase, Open Images or FB15k file into the entities. Returns how many facts it had."""
         from sightdb.indexer.formats.freebase import load

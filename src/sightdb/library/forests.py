@@ -11,6 +11,8 @@ from sightdb.results import ForestInfo, Progress
 
 
 class Forests(LibraryBase):
+    """Trains and describes the Hough forest."""
+
     def train_forest(
         self,
         dataset: PathLike,
@@ -29,9 +31,8 @@ class Forests(LibraryBase):
 
         labelled = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
         with self._database.transaction() as connection:
-            training_set = requests.for_dataset(
-                connection, Path(dataset), labelled, class_filter(classes), Recipe(seed=recipe.seed)
-            )
+            names, seeded = class_filter(classes), Recipe(seed=recipe.seed)
+            training_set = requests.for_dataset(connection, Path(dataset), labelled, names, seeded)
         forest_training.train_forest(self._database, training_set, recipe, self._workers(workers), progress)
         return self.forest()
 

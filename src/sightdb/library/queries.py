@@ -26,8 +26,8 @@ from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
-from sightdb.store.search import requests as search_requests
 from sightdb.store.search.floor_warnings import floor_warnings
+from sightdb.store.search.requests import answer, file_filter, prepare
 from sightdb.store.search.statements import Query
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,8 @@ def _warn_below_floor(connection: Connection, query: Query) -> None:
 
 
 class Queries(LibraryBase):
+    """Searches, exports and queries what sweeps have stored."""
+
     def search(
         self,
         query: str = "",
@@ -69,21 +71,17 @@ class Queries(LibraryBase):
         like = like if like is None or isinstance(like, str | os.PathLike) else int(like)
         default = SHOWN_CONFIDENCE if precision is None else 0
         threshold = default if min_confidence is None else probability(min_confidence)
-        left_out, example = (
-            (0, None) if like is None else example_objects(self._database, like, at_s, threshold)
-        )
+        left_out, example = 0, None
+        if like is not None:
+            left_out, example = example_objects(self._database, like, at_s, threshold)
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
-            files = search_requests.file_filter(
-                connection, collection, None if path is None else canonical(path)
-            )
-            prepared = search_requests.prepare(connection, query, example, files, threshold)._replace(
-                left_out=left_out
-            )
+            files = file_filter(connection, collection, None if path is None else canonical(path))
+            prepared = prepare(connection, query, example, files, threshold)._replace(left_out=left_out)
             if precision is not None:
                 prepared = query_at_precision(self._database, prepared, probability(precision, "precision"))
             _warn_below_floor(connection, prepared)
-            return search_requests.answer(connection, prepared, limit, after)
+            return answer(connection, prepared, limit, after)
 
     def export(
         self,
@@ -113,14 +111,8 @@ class Queries(LibraryBase):
             else nullcontext(target)
         )
         with output as file, self._database.read_snapshot() as connection:
-            files = search_requests.file_filter(
-                connection, collection, None if path is None else canonical(path)
-            )
-            frames = (
-                None
-                if query is None
-                else search_requests.prepare(connection, query, None, files, min_confidence)
-            )
+            files = file_filter(connection, collection, None if path is None else canonical(path))
+            frames = None if query is None else prepare(connection, query, None, files, min_confidence)
             ids = None if names is None else catalog.class_ids(connection, names)
             for notice in floor_warnings(connection, ids or [], probability(min_confidence)):
                 log.warning("%s", notice)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Review(LibraryBase):
+    """Shows frames, stores marks on them, and trains on those marks."""
+
     def frame(self, frame_id: int, *, min_confidence: float = SHOWN_CONFIDENCE) -> FrameInfo:
         """Return a frame's detections and marks, and its video's timeline."""
         with self._database.read_snapshot() as connection:

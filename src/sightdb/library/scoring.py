@@ -9,15 +9,8 @@ from sightdb.detect.settings import Settings, require
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.thresholds import raise_thresholds
-from sightdb.library.arguments import (
-    as_settings,
-    class_filter,
-    explicit_fields,
-    listed_names,
-    listed_paths,
-    no_progress,
-    probability,
-)
+from sightdb.library import arguments
+from sightdb.library.arguments import as_settings, class_filter, no_progress, probability
 from sightdb.library.base import LibraryBase
 from sightdb.requests import PathLike, Sampling
 from sightdb.results import SHOWN_CONFIDENCE, Detection, Evaluation, Progress, SweepReport
@@ -26,6 +19,8 @@ from sightdb.store.results.plans import PlanChange
 
 
 class Scoring(LibraryBase):
+    """Runs the classes' models on photos and videos."""
+
     def detect(
         self,
         paths: PathLike | Sequence[PathLike],
@@ -50,12 +45,10 @@ class Scoring(LibraryBase):
         by_default = min_confidence is None and min_score is None and precision is None
         threshold = SHOWN_CONFIDENCE if by_default else probability(min_confidence or 0)
         job = create_job(self._database, as_settings(settings), class_filter(classes), threshold)
-        job = raise_thresholds(
-            self._database, job, min_score, precision and probability(precision, "precision")
-        )
-        return detect_pictures(
-            self._database, job, [os.fspath(path) for path in listed_paths(paths)], labels, on_error
-        )
+        precision = precision and probability(precision, "precision")
+        job = raise_thresholds(self._database, job, min_score, precision)
+        files = [os.fspath(path) for path in arguments.listed_paths(paths)]
+        return detect_pictures(self._database, job, files, labels, on_error)
 
     def index(
         self,
@@ -86,24 +79,22 @@ class Scoring(LibraryBase):
         from sightdb.indexer.sweep.run import Request, sweep
         from sightdb.indexer.sweep.walk import resolve_roots
 
-        options, sampling_fields = explicit_fields(settings), explicit_fields(sampling)
+        options, sampling_fields = arguments.explicit_fields(settings), arguments.explicit_fields(sampling)
         Sampling(**sampling_fields)  # It checks them.
         if not as_settings(options).hough.verify:
             raise SightdbError("a sweep stores only verified scores; --no-verify is for `detect` and `eval`")
         require("the timeout", timeout_s, 0.1, 1_000_000)
         label = None if collection is None else checked(collection, "collection")
-        roots = resolve_roots(listed_paths(paths))
+        roots = resolve_roots(arguments.listed_paths(paths))
         if exclude is not None and not roots:
             raise SightdbError("--exclude is for the folders that are swept; name them")
         threshold = None if min_confidence is None else probability(min_confidence)
         job = create_job(self._database, as_settings(options), class_filter(classes), threshold)
-        change = PlanChange(
-            sampling_fields,
-            options | ({} if threshold is None else {"min_confidence": threshold}),
-            None if classes is None else job.versions["class_id"].tolist(),
-            reset,
-        )
-        globs = None if exclude is None else [glob for glob in listed_names(exclude) if glob]
+        if threshold is not None:
+            options["min_confidence"] = threshold
+        class_ids = None if classes is None else job.versions["class_id"].tolist()
+        change = PlanChange(sampling_fields, options, class_ids, reset)
+        globs = None if exclude is None else [glob for glob in arguments.listed_names(exclude) if glob]
         request = Request(roots, label, change, timeout_s, retry_failed, globs, reread)
         return sweep(self._database, job, request, self._workers(workers), progress)
 

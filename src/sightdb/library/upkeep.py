@@ -15,6 +15,8 @@ from sightdb.store.results import kept_windows
 
 
 class Upkeep(LibraryBase):
+    """Reports on, repairs, prunes and backs up the store."""
+
     def status(self, *, latest: int = 10) -> Status:
         """Return the store's totals, with its `latest` most recent sweeps and failures."""
         with self._database.transaction() as connection:

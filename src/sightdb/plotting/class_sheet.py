@@ -73,9 +73,8 @@ def _crops(crops: Sequence[Crop]) -> list[Image.Image]:
     for crop in crops:
         with suppress(OSError, ValueError), Image.open(io.BytesIO(crop.jpeg), formats=["JPEG"]) as image:
             scale = min(_TILE_PX[0] / image.width, _TILE_PX[1] / image.height)
-            tile = image.convert("RGB").resize(
-                (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-            )
+            size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+            tile = image.convert("RGB").resize(size)
             ImageDraw.Draw(tile).rectangle([edge * scale for edge in crop.box], outline="#e8b04a", width=2)
             pictures.append(tile)
     return pictures

@@ -33,9 +33,8 @@ def rebuild(voc: Path, only_statistics: bool) -> None:
     if only_statistics:
         sample = read_dataset(voc, "trainval", ()).pictures[::_SAMPLE_STEP]
         fitted = fit_statistics(read_picture(entry.path, Settings().max_pixels).pixels for entry in sample)
-        np.savez_compressed(
-            statistics.PATH, **{name: array.astype(np.float32) for name, array in fitted._asdict().items()}
-        )
+        arrays = {name: array.astype(np.float32) for name, array in fitted._asdict().items()}
+        np.savez_compressed(statistics.PATH, **arrays)
         return
     if not os.environ.get("SIGHTDB_HOME") or os.environ.get("SIGHTDB_DATABASE_URL"):
         raise click.UsageError(

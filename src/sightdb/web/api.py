@@ -26,20 +26,28 @@ _VIDEO_TYPES = {".webm": "video/webm", ".mkv": "video/webm", ".ogv": "video/ogg"
 
 
 class Drawn(BaseModel):
+    """A box in a frame."""
+
     frame_id: int = Field(ge=1, lt=2**63)
     box: Box
 
 
 class NewMark(Drawn):
+    """A box that is, or is not, an object of the class `name`."""
+
     name: str
     right: bool
 
 
 class Named(BaseModel):
+    """The name of a class."""
+
     name: str
 
 
 class DrawnClass(Named):
+    """A new class, and the boxes to train it on."""
+
     boxes: list[Drawn] = Field(min_length=1, max_length=200)
     engine: str = Field(DEFAULT_ENGINE, json_schema_extra={"enum": [*Recipe.ENGINES]})
 
@@ -84,10 +92,9 @@ def routes(library: Library) -> APIRouter:
     @api.get("/frames/{frame_id}/picture")
     def picture(frame_id: Id, pixels: Annotated[int, Query(ge=100, le=4_000_000)] = 120_000) -> Response:
         """Return a JPEG of at most that area. Name the file in a parameter, or caches may mix stores."""
-        library.picture(frame_id, max_pixels=pixels).save(file := io.BytesIO(), "JPEG", quality=85)
-        return Response(
-            file.getvalue(), media_type="image/jpeg", headers={"cache-control": "private, max-age=600"}
-        )
+        file, headers = io.BytesIO(), {"cache-control": "private, max-age=600"}
+        library.picture(frame_id, max_pixels=pixels).save(file, "JPEG", quality=85)
+        return Response(file.getvalue(), media_type="image/jpeg", headers=headers)
 
     @api.get("/frames/{frame_id}/video")
     def video(frame_id: Id) -> Response:
@@ -120,9 +127,8 @@ def routes(library: Library) -> APIRouter:
     def add_class(new: DrawnClass) -> Response:
         """Start a class from boxes in frames."""
         boxes = [(drawn.frame_id, drawn.box) for drawn in new.boxes]
-        return json_response(
-            library.add_class_from_boxes(new.name, boxes, recipe=Recipe(engine=new.engine)), 201
-        )
+        info = library.add_class_from_boxes(new.name, boxes, recipe=Recipe(engine=new.engine))
+        return json_response(info, 201)
 
     @api.get("/class")
     def one_class(name: str) -> Response:

@@ -8,11 +8,9 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _MAX_BYTES = 1 << 20
+_POLICY = b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"
 _HEADERS = [
-    (
-        b"content-security-policy",
-        b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
-    ),
+    (b"content-security-policy", _POLICY),
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"no-referrer"),
     (b"cross-origin-resource-policy", b"same-origin"),
@@ -27,7 +25,7 @@ class Guard:
         self._token = token
         self._hosts = {host.lower() for host in hosts}
         # A browser sends a host's cookies to all of its ports, so ours is worth nothing once we have stopped.
-        self._session_secret = secrets.token_urlsafe(24)
+        self._cookie = secrets.token_urlsafe(24)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -50,14 +48,10 @@ class Guard:
         if request.method == "GET" and _matches(request.query_params.get("token", ""), self._token):
             rest = request.url.remove_query_params("token").query
             response = RedirectResponse("/" + request.url.path.lstrip("/\\") + (rest and f"?{rest}"), 303)
-            response.set_cookie(
-                cookie, self._session_secret, max_age=30 * 86400, httponly=True, samesite="lax"
-            )
+            response.set_cookie(cookie, self._cookie, max_age=30 * 86400, httponly=True, samesite="lax")
             return response
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
-        if not (
-            _matches(bearer, self._token) or _matches(request.cookies.get(cookie, ""), self._session_secret)
-        ):
+        if not (_matches(bearer, self._token) or _matches(request.cookies.get(cookie, ""), self._cookie)):
             return _refusal(401, "open the address with a token that `sightdb serve` printed")
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _MAX_BYTES:
             return _refusal(413, f"a request must state its length, which is at most {_MAX_BYTES:,} bytes")
