@@ -5,7 +5,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import AnyDtype
 
 DETECTION = np.dtype([("model", "i4"), ("score", "f4"), ("box", "f4", (4,))])
 
@@ -13,7 +13,7 @@ DETECTION = np.dtype([("model", "i4"), ("score", "f4"), ("box", "f4", (4,))])
 class FlatModel(Protocol):
     """What the store needs of one model: its flat arrays, and the sizes that it shows."""
 
-    def __iter__(self) -> Iterator[Array]: ...
+    def __iter__(self) -> Iterator[AnyDtype]: ...
 
     @property
     def component_count(self) -> int: ...
@@ -26,7 +26,7 @@ class ModelArrays(FlatModel, Protocol):
     """Any number of one engine's models, as a named tuple of flat arrays that kernels read in place."""
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | Array) -> Self:
+    def from_buffers(cls, *buffers: bytes | AnyDtype) -> Self:
         """View the bytes of the arrays in place."""
 
     @classmethod

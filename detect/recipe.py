@@ -1,4 +1,4 @@
-"""The choices that change what training makes."""
+"""Training recipes: the options that change the trained model."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -61,7 +61,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class ForestRecipe:
-    """How a Hough forest is grown. Measures have their numbers in Razavi et al. 2011."""
+    """How a Hough forest is grown. Split measures go by their equation numbers in Razavi et al. 2011."""
 
     trees: int = 10
     class_measure: int = 9

@@ -1,4 +1,4 @@
-"""The choices that change what a search finds."""
+"""Search settings: the options that change what is detected."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 from sightdb.errors import SightdbError
 
-_MOST_BUCKETS = 1 << 27
+_MAX_BUCKETS = 1 << 27
 
 
 def require(name: str, value: float, lowest: float, highest: float) -> None:
+    """Raise SightdbError unless the option `name` lies from `lowest` to `highest`."""
     if not lowest <= value <= highest:
         raise SightdbError(f"{name} must be from {lowest:,} to {highest:,}, not {value}")
 
@@ -33,7 +34,7 @@ class WtaSettings:
         require("wta w", self.w, 1, 20)
         require("wta m", self.m, 1, 4000)
         require("wta entries", self.entries, 1, 4000)
-        require("the number of wta buckets, m * k^w,", self.m * self.k**self.w, 1, _MOST_BUCKETS)
+        require("the number of wta buckets, m * k^w,", self.m * self.k**self.w, 1, _MAX_BUCKETS)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class HoughSettings:
     verify: bool = True
     """Whether the class's own model scores each hypothesis. If not, the votes do."""
     forest: int | None = None
-    """Which one. A search fills in the store's."""
+    """The forest's id. A search fills in the store's current one."""
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,14 @@ class Settings:
 
     @property
     def proposer(self) -> str:
-        """The one that runs. `sketch` is the fastest for any number of classes."""
+        """The name of the proposer that runs. `sketch` is the fastest for any number of classes."""
         return "sketch" if self.search == "auto" else self.search
 
     def identity(self) -> dict[str, Any]:
-        """What makes two sweeps the same work. What `auto` picks, and a default budget, are left out."""
-        own = {
+        """Return the fields that make two sweeps the same work, without `auto`'s pick or a default budget."""
+        fields = {
             name: value for name, value in vars(self).items() if name not in self.MODES and value is not None
         }
-        return own | {self.search: vars(getattr(self, self.search))} if self.search in vars(self) else own
+        if self.search in vars(self):  # Only the chosen proposer's nested settings count.
+            fields[self.search] = vars(getattr(self, self.search))
+        return fields

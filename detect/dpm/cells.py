@@ -10,7 +10,7 @@ finer, rest at (2y, 2x) + anchor, and may move up to SHIFT_CELLS from there on e
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import AnyDtype, Floats
 from sightdb.detect.kernels.channels import MIRRORED_CHANNEL
 
 ROOT_CELL_PX = 8
@@ -35,12 +35,11 @@ HYPOTHESIS = np.dtype(
 """A root's place. Side 1 is the mirror image. Until it is verified, the score is the proposer's estimate."""
 
 
-def mirror(cells: Array) -> Array:
+def mirror(cells: AnyDtype) -> AnyDtype:
     """Flip features or filters shaped (..., cols, CHANNELS) left to right."""
     return cells[..., ::-1, MIRRORED_CHANNEL]
 
 
-def mirror_edges(shifts: Array) -> Array:
-    """Flip left to right what is added to boxes, shaped (..., 4)."""
-    flipped: Array = shifts[..., [2, 1, 0, 3]] * [-1, 1, -1, 1]
-    return flipped
+def mirror_edges(shifts: Floats) -> Floats:
+    """Flip left to right the (..., 4) offsets that are added to boxes."""
+    return shifts[..., [2, 1, 0, 3]] * [-1, 1, -1, 1]

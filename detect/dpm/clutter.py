@@ -1,4 +1,4 @@
-"""Pictures with no objects in them, to learn how high a model scores by chance.
+"""Synthetic pictures with no objects in them, which show how high a model scores by chance.
 
 They follow the dead-leaves model of natural images: opaque shapes of every size, dropped on one another.
 Some shapes are striped or grainy, and some pictures have wide plain areas. The constants make false alarms
@@ -7,7 +7,7 @@ about as frequent as on VOC2007 trainval.
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float64s, Pixels, Records
 from sightdb.detect.kernels.jit import kernel
 
 _SHAPE_PX = (375, 500)
@@ -23,26 +23,26 @@ _LEAF = np.dtype(
 )
 
 
-def clutter(seed: int) -> Array:
-    """A uint8 (375, 500, 3) picture that depends on the seed alone."""
+def clutter(seed: int) -> Pixels:
+    """Draw a (375, 500, 3) picture that depends on the seed alone."""
     rng = np.random.RandomState(seed)
     smallest = _SMALLEST_PX[seed % len(_SMALLEST_PX)]
     count = int(_LEAVES * (5 / smallest) ** 2)
-    leaves, chance = np.empty(count, _LEAF), rng.uniform(size=(4, count))
+    leaves, uniform = np.empty(count, _LEAF), rng.uniform(size=(4, count))
     radius = smallest / np.sqrt(rng.uniform((smallest / _LARGEST_PX) ** 2, 1, count))
     stretch = np.exp(np.abs(rng.normal(0, 0.7, count)))
     leaves["y"], leaves["x"] = rng.uniform(0, _SHAPE_PX, (count, 2)).T
     leaves["long"] = radius * stretch
     leaves["short"] = radius / stretch
-    leaves["boxy"] = chance[0] < 0.5
+    leaves["boxy"] = uniform[0] < 0.5
     upright = rng.randint(2, size=count) * np.pi / 2 + rng.normal(0, 0.05, count)
-    leaves["angle"] = np.where(chance[1] < 0.5, upright, rng.uniform(0, np.pi, count))
+    leaves["angle"] = np.where(uniform[1] < 0.5, upright, rng.uniform(0, np.pi, count))
     leaves["grey"] = rng.uniform(20, 235, count)
     leaves["du"], leaves["dv"] = rng.normal(0, 8, (2, count))
-    leaves["stripes"] = (chance[2] < 0.1) * rng.uniform(0.2, 1.2, count)
-    leaves["grain"] = np.where(chance[3] < 0.2, 14, rng.uniform(0, 3, count))
+    leaves["stripes"] = (uniform[2] < 0.1) * rng.uniform(0.2, 1.2, count)
+    leaves["grain"] = np.where(uniform[3] < 0.2, 14, rng.uniform(0, 3, count))
     canvas = np.full(_SHAPE_PX, 128.0)
-    _drop(leaves, rng.normal(size=_SHAPE_PX), canvas)
+    _paint(leaves, rng.normal(size=_SHAPE_PX), canvas)
     for _ in ("rows", "cols"):
         edged = np.pad(canvas, ((1, 1), (0, 0)), "edge")
         canvas = (0.2 * (edged[:-2] + edged[2:]) + 0.6 * canvas).T
@@ -50,14 +50,14 @@ def clutter(seed: int) -> Array:
 
 
 @kernel
-def _drop(leaves: Array, noise: Array, canvas: Array) -> None:
-    """The last leaf lies on top. Starting from it, each pixel is painted once."""
-    bare = np.ones(canvas.shape, np.bool_)
+def _paint(leaves: Records, noise: Float64s, canvas: Float64s) -> None:
+    """Paint _LEAF records. The last lies on top: starting from it, each pixel is painted once."""
+    unpainted = np.ones(canvas.shape, np.bool_)
     for leaf in leaves[::-1]:
         reach, cos, sin = 1.5 * leaf.long, np.cos(leaf.angle), np.sin(leaf.angle)
         for y in range(max(0, int(leaf.y - reach)), min(canvas.shape[0], int(leaf.y + reach))):
             for x in range(max(0, int(leaf.x - reach)), min(canvas.shape[1], int(leaf.x + reach))):
-                if not bare[y, x]:
+                if not unpainted[y, x]:
                     continue
                 across = (y - leaf.y) * cos - (x - leaf.x) * sin
                 u = ((x - leaf.x) * cos + (y - leaf.y) * sin) / leaf.long
@@ -65,4 +65,4 @@ def _drop(leaves: Array, noise: Array, canvas: Array) -> None:
                 if (u**10 + v**10 if leaf.boxy else u * u + v * v) < 1:
                     texture = 25 * np.sin(leaf.stripes * across) + leaf.grain * noise[y, x]
                     canvas[y, x] = leaf.grey + leaf.du * u + leaf.dv * v + texture
-                    bare[y, x] = False
+                    unpainted[y, x] = False

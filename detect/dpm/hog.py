@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, UInt8s
 from sightdb.detect.kernels.channels import CHANNELS
 from sightdb.detect.kernels.jit import kernel
 
@@ -21,12 +21,12 @@ _TEXTURE = np.float32(0.2357)
 class Gradients(NamedTuple):
     """The strongest colour's gradient at each pixel but the outermost ring, (height - 2, width - 2)."""
 
-    magnitude: Array
-    direction: Array
+    magnitude: Float32s
+    direction: UInt8s
 
 
-def gradients(planes: Array) -> Gradients:
-    """Take float32 (3, height, width) planes; every cell size can share the result."""
+def gradients(planes: Float32s) -> Gradients:
+    """Return the gradients of (3, height, width) planes. Every cell size can share them."""
     shape = (planes.shape[1] - 2, planes.shape[2] - 2)
     result = Gradients(np.empty(shape, np.float32), np.empty(shape, np.uint8))
     _differentiate(planes, *result)
@@ -34,12 +34,12 @@ def gradients(planes: Array) -> Gradients:
 
 
 def grid(height: int, width: int, cell_px: int) -> tuple[int, int]:
-    """The rows and columns of features in a picture."""
+    """Return the (rows, cols) of the features of a picture."""
     return int(height / cell_px + 0.5) - 2, int(width / cell_px + 0.5) - 2
 
 
-def features(slopes: Gradients, cell_px: int) -> Array:
-    """Float32 features, shaped (CHANNELS, rows, cols)."""
+def features(slopes: Gradients, cell_px: int) -> Float32s:
+    """Return the HOG features of a picture's gradients, shaped (CHANNELS, rows, cols)."""
     height, width = slopes.magnitude.shape
     rows, cols = grid(height + 2, width + 2, cell_px)
     # Features keep the histograms' row length, so that whole planes can be walked as flat arrays.
@@ -51,7 +51,7 @@ def features(slopes: Gradients, cell_px: int) -> Array:
 
 
 @kernel
-def _differentiate(planes: Array, magnitude: Array, direction: Array) -> None:
+def _differentiate(planes: Float32s, magnitude: Float32s, direction: UInt8s) -> None:
     width = magnitude.shape[1]
     best_dx, best_dy = np.empty(width, np.float32), np.empty(width, np.float32)
     for y in range(magnitude.shape[0]):
@@ -69,18 +69,18 @@ def _differentiate(planes: Array, magnitude: Array, direction: Array) -> None:
                 energy[x] = new if new > old else old
         for x in range(width):
             dx, dy = best_dx[x], best_dy[x]
-            turn = np.float32(0)
+            steps = np.float32(0)
             for border in _BORDERS:
-                turn += np.float32(abs(dy) > border * abs(dx))
-            downward = np.float32(9) - turn if dx < 0 else turn
-            upward = np.float32(18) - turn if dx > 0 else np.float32(9) + turn
+                steps += np.float32(abs(dy) > border * abs(dx))
+            downward = np.float32(9) - steps if dx < 0 else steps
+            upward = np.float32(18) - steps if dx > 0 else np.float32(9) + steps
             chosen = upward if dy < 0 else downward
             snapped[x] = np.int32(chosen if chosen < np.float32(18) else np.float32(0))
             energy[x] = np.sqrt(energy[x])
 
 
 @kernel
-def _bin(magnitude: Array, direction: Array, cell_px: int, histograms: Array) -> None:
+def _bin(magnitude: Float32s, direction: UInt8s, cell_px: int, histograms: Float32s) -> None:
     """Spread each gradient bilinearly over the four nearest cells."""
     rows, cols = histograms.shape[1] - 1, histograms.shape[2]
     width = cols * cell_px - 2
@@ -103,36 +103,35 @@ def _bin(magnitude: Array, direction: Array, cell_px: int, histograms: Array) ->
             line = min(y - 1, magnitude.shape[0] - 1)
             strengths, directions = magnitude[line], direction[line]
             for x in range(width):
-                strength, slot, turn = strengths[source[x]], left[x], directions[source[x]]
+                strength, slot, orientation = strengths[source[x]], left[x], directions[source[x]]
                 right = strength * right_share[x]
-                slots[slot, turn, 0] += strength
-                slots[slot, turn, 1] += right
-                slots[slot, turn, 2] += strength * lower
-                slots[slot, turn, 3] += right * lower
-        for turn in range(18):
+                slots[slot, orientation, 0] += strength
+                slots[slot, orientation, 1] += right
+                slots[slot, orientation, 2] += strength * lower
+                slots[slot, orientation, 3] += right * lower
+        for orientation in range(18):
             for x in range(cols):
-                whole = slots[x + 1, turn, 0] - slots[x + 1, turn, 1] + slots[x, turn, 1]
-                below = slots[x + 1, turn, 2] - slots[x + 1, turn, 3] + slots[x, turn, 3]
+                whole = slots[x + 1, orientation, 0] - slots[x + 1, orientation, 1] + slots[x, orientation, 1]
+                below = slots[x + 1, orientation, 2] - slots[x + 1, orientation, 3] + slots[x, orientation, 3]
                 if row > 0:
-                    histograms[turn, row - 1, x] += whole - below
-                histograms[turn, row, x] = below
+                    histograms[orientation, row - 1, x] += whole - below
+                histograms[orientation, row, x] = below
         slots[:] = 0
 
 
 @kernel
-def _normalise(histograms: Array, stride: int, out: Array) -> None:
+def _normalise(histograms: Float32s, stride: int, out: Float32s) -> None:
     """Divide each cell by the energy of the four 2x2 blocks that hold it, clip, and sum."""
     energy = np.zeros(histograms.shape[1], np.float32)
     unsigned = np.empty((9, histograms.shape[1]), np.float32)
-    for turn in range(9):
+    for orientation in range(9):
         for i in range(len(energy)):
-            unsigned[turn, i] = histograms[turn, i] + histograms[turn + 9, i]
-            energy[i] += unsigned[turn, i] * unsigned[turn, i]
+            unsigned[orientation, i] = histograms[orientation, i] + histograms[orientation + 9, i]
+            energy[i] += unsigned[orientation, i] * unsigned[orientation, i]
     gain, next_row = np.empty(len(energy) - stride - 1, np.float32), energy[stride:]
     for i in range(len(gain)):
-        gain[i] = np.float32(1) / np.sqrt(
-            energy[i] + energy[i + 1] + next_row[i] + next_row[i + 1] + _EPSILON
-        )
+        block_energy = energy[i] + energy[i + 1] + next_row[i] + next_row[i + 1]
+        gain[i] = np.float32(1) / np.sqrt(block_energy + _EPSILON)
     for channel in range(27):
         cells = histograms[channel, stride + 1 :] if channel < 18 else unsigned[channel - 18, stride + 1 :]
         texture_share = _TEXTURE if channel < 18 else np.float32(0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import AnyDtype, Floats, Int8s, Ints, Records
 from sightdb.detect.dpm.cells import PART_CELLS, mirror, mirror_edges
 from sightdb.detect.kernels.channels import CHANNELS, FEATURE_MAX
 
@@ -19,38 +19,41 @@ MAX_PARTS = 64
 
 @dataclass(frozen=True)
 class Component:
-    """One view of a class. A model is a sequence of these."""
+    """One component of a mixture model, in floats. A model is a sequence of these."""
 
     shape_cells: tuple[int, int]
-    root: Array | None
+    root: Floats | None
     """(rows, cols, CHANNELS)"""
-    parts: Array
+    parts: Floats
     """(n, PART_CELLS, PART_CELLS, CHANNELS)"""
-    anchors_cells: Array
+    anchors_cells: Ints
     """(n, 2): y and x"""
-    deformations: Array
+    deformations: Floats
     """(n, 2, 2): for y and then x, the costs a and b of a d^2 + b d, where d is position less anchor"""
     bias: tuple[float, float]
     """For roots in the finest octave, and in any other."""
     mirrored: bool
     """Whether its mirror image is searched as well."""
-    edges_cells: Array = field(default_factory=lambda: np.zeros(4))
+    edges_cells: Floats = field(default_factory=lambda: np.zeros(4))
     """What is added to the root's box to give the object's."""
-    pulls: Array = field(default_factory=lambda: np.zeros((1, 2, 4)))
+    pulls: Floats = field(default_factory=lambda: np.zeros((1, 2, 4)))
     """(n, 2, 4), or one for all: what a part's move of one cell in y, and in x, adds to `edges_cells`."""
 
     def mirror_image(self) -> "Component":
+        """Return the component flipped left to right."""
+        last_anchor = 2 * self.shape_cells[1] - PART_CELLS
         return replace(
             self,
             root=None if self.root is None else mirror(self.root),
             parts=mirror(self.parts),
-            anchors_cells=self.anchors_cells * [1, -1] + [0, 2 * self.shape_cells[1] - PART_CELLS],
+            anchors_cells=self.anchors_cells * np.array([1, -1]) + np.array([0, last_anchor]),
             deformations=self.deformations * [[1, 1], [1, -1]],
             edges_cells=mirror_edges(self.edges_cells),
             pulls=mirror_edges(self.pulls) * [[1], [-1]],
         )
 
     def same_as(self, other: "Component") -> bool:
+        """Return whether every field equals the other's."""
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
 
@@ -68,17 +71,17 @@ PART = np.dtype(
 
 
 class Models(NamedTuple):
-    """Any number of models in four read-only arrays, in model order. Mirror images take no room."""
+    """Any number of models, as COMPONENT and PART records and their weights. Mirror images take no room."""
 
-    components: Array
-    parts: Array
-    part_weights: Array
+    components: Records
+    parts: Records
+    part_weights: Int8s
     """int8 (parts, PART_CELLS * PART_CELLS * CHANNELS)"""
-    root_weights: Array
+    root_weights: Int8s
     """int8 (cells of all roots, CHANNELS)"""
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | Array) -> "Models":
+    def from_buffers(cls, *buffers: bytes | AnyDtype) -> "Models":
         """View the four arrays' bytes in place."""
         components, parts, part_weights, root_weights = buffers
         return cls(
@@ -89,7 +92,7 @@ class Models(NamedTuple):
         )
 
     @classmethod
-    def join(cls, component_counts: Array, *buffers: bytes) -> "Models":
+    def join(cls, component_counts: Ints, *buffers: bytes) -> "Models":
         """Number the models whose arrays' bytes were laid end to end, given how many components each has."""
         components = np.frombuffer(buffers[0], COMPONENT).copy()
         components["model"] = np.repeat(np.arange(len(component_counts)), component_counts)
@@ -99,21 +102,22 @@ class Models(NamedTuple):
 
     @classmethod
     def concatenate(cls, singles: Sequence["Models"]) -> "Models":
-        """Number models that come one by one."""
+        """Join single models into one set, numbered in their order."""
         counts = np.array([len(single.components) for single in singles])
-        return cls.join(
-            counts, *(b"".join(map(np.ndarray.tobytes, arrays)) for arrays in zip(*singles, strict=True))
-        )
+        buffers = (b"".join(map(np.ndarray.tobytes, arrays)) for arrays in zip(*singles, strict=True))
+        return cls.join(counts, *buffers)
 
     def singles(self) -> Iterator["Models"]:
-        """Each model as it would be on its own."""
+        """Yield each model as it would be on its own."""
         for rows in np.split(self.components, np.flatnonzero(np.diff(self.components["model"])) + 1):
-            parts, cells = (
-                slice(rows[0][first], rows[0][first] + rows[count].sum())
-                for first, count in (("first_part", "parts"), ("first_root_cell", "root_cells"))
-            )
-            own = rows, self.parts[parts], self.part_weights[parts], self.root_weights[cells]
-            yield self.join(np.array([len(rows)]), *map(np.ndarray.tobytes, own))
+            arrays = [np.concatenate(pieces) for pieces in zip(*map(self.arrays_of, rows), strict=True)]
+            yield self.join(np.array([len(rows)]), *map(np.ndarray.tobytes, [rows, *arrays]))
+
+    def arrays_of(self, component: np.void) -> tuple[Records, Int8s, Int8s]:
+        """Return one component's rows of `parts`, `part_weights` and `root_weights`."""
+        parts = slice(component["first_part"], component["first_part"] + component["parts"])
+        root = self.root_weights[component["first_root_cell"] :][: component["root_cells"]]
+        return self.parts[parts], self.part_weights[parts], root
 
     @property
     def size(self) -> int:

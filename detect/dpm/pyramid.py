@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import AnyDtype, Float32s, Pixels, Records, UInt8s, UInt32s
 from sightdb.detect.dpm import hog
 from sightdb.detect.dpm.cells import OVERHANG_CELLS, PADDING_CELLS, ROOT_CELL_PX
 from sightdb.detect.dpm.model import FEATURE_GAINS
-from sightdb.detect.dpm.resize import shrink
+from sightdb.detect.dpm.resize import as_planes, shrink
 from sightdb.detect.kernels.channels import CHANNELS, FEATURE_MAX, QUADS
 from sightdb.detect.kernels.jit import kernel
 from sightdb.detect.kernels.products import aligned_bytes
@@ -23,33 +23,37 @@ SMALLEST_SIDE_CELLS = 5
 
 
 class Pyramid(NamedTuple):
-    """Roots lie on `levels[per_octave:]`, and the parts of a root on level i on level `i - per_octave`."""
+    """The cells of all levels, and a LEVEL record for each.
 
-    cells: Array
+    Roots lie on `levels[per_octave:]`, and the parts of a root on level i on level `i - per_octave`.
+    """
+
+    cells: UInt8s
     """uint8 (n, CHANNELS)"""
-    levels: Array
+    levels: Records
     per_octave: int
     height: int
     width: int
 
 
 def feature_levels(
-    picture: Array, per_octave: int, only: Container[int] | None = None, phase: float = 0
-) -> Iterator[tuple[int, float, Array]]:
-    """Yield (level, cell_px, float features) of a uint8 (height, width, 3) picture, in no fixed order.
+    picture: Pixels, per_octave: int, only: Container[int] | None = None, phase: float = 0
+) -> Iterator[tuple[int, float, Float32s]]:
+    """Yield (level, cell_px, features shaped (CHANNELS, rows, cols)) of a picture, in no fixed order.
 
     Training asks for `only` some levels, and for a `phase`: a fraction of a level by which all are coarser.
     """
-    planes = np.ascontiguousarray(picture.transpose(2, 0, 1), np.float32)
+    planes = as_planes(picture)
     octaves = np.log2(min(picture.shape[:2]) / (SMALLEST_SIDE_CELLS * ROOT_CELL_PX))
     root_levels = int(np.floor(octaves * per_octave - phase)) + 1
     wanted = [level for level in range(root_levels + per_octave) if only is None or level in only]
     for step in sorted({level % per_octave for level in wanted if level % per_octave < root_levels}):
-        own, scaled = [level for level in wanted if level % per_octave == step], planes
-        for level in range(step, max(own[-1], step + 1), per_octave):
+        octave_levels, scaled = [level for level in wanted if level % per_octave == step], planes
+        for level in range(step, max(octave_levels[-1], step + 1), per_octave):
             scaled = shrink(scaled, 2 ** (-(step + phase) / per_octave) if level == step else 0.5)
             cell_px = ROOT_CELL_PX * 2 ** ((level + phase) / per_octave)
-            finest, ordinary = level == step and level in own, level + per_octave in own
+            finest = level == step and level in octave_levels
+            ordinary = level + per_octave in octave_levels
             if finest or ordinary:
                 slopes = hog.gradients(scaled)
             if finest:
@@ -58,16 +62,16 @@ def feature_levels(
                 yield level + per_octave, cell_px, hog.features(slopes, ROOT_CELL_PX)
 
 
-def build_pyramid(picture: Array, per_octave: int) -> Pyramid:
-    """Take a uint8 (height, width, 3) picture. One too small for any root gives no levels."""
+def build_pyramid(picture: Pixels, per_octave: int) -> Pyramid:
+    """Return a picture's pyramid. A picture too small for any root gives no levels."""
     return lay_out(feature_levels(picture, per_octave), per_octave, picture.shape[:2], FEATURE_GAINS)
 
 
 def lay_out(
-    features_by_level: Iterable[tuple[int, float, Array]],
+    features_by_level: Iterable[tuple[int, float, AnyDtype]],
     per_octave: int,
     shape_px: tuple[int, ...],
-    gains: Array,
+    gains: Float32s,
 ) -> Pyramid:
     """Multiply features by their channels' float32 `gains`, round and pad them. Absent levels are empty."""
     computed = list(features_by_level)
@@ -88,12 +92,12 @@ def lay_out(
 
 @kernel
 def cell_at(level: Any, y: int, x: int) -> int:
-    """The index of a level's cell in `cells`."""
+    """Return the index in `Pyramid.cells` of a level's cell (y, x)."""
     return int(level.origin + y * level.stride + x)
 
 
 @kernel
-def _quantise(features: Array, gains: Array, level: Any, quads: Array) -> None:
+def _quantise(features: AnyDtype, gains: Float32s, level: Any, quads: UInt32s) -> None:
     row = np.empty(level.cols, np.uint32)
     for y in range(level.rows):
         target = quads[cell_at(level, y + 1, 1) :]
@@ -110,7 +114,7 @@ def _quantise(features: Array, gains: Array, level: Any, quads: Array) -> None:
 
 @kernel
 def root_places(level: Any, component: Any) -> tuple[int, int]:
-    """How many rows and columns of places a root has on a level, counting from FIRST_PLACE."""
+    """Return how many (rows, cols) of places a root has on a level, counting from FIRST_PLACE."""
     rows = level.rows + 2 * OVERHANG_CELLS - component.rows + 1
     cols = level.cols + 2 * OVERHANG_CELLS - component.cols + 1
     return (rows, cols) if rows > 0 and cols > 0 else (0, 0)
@@ -118,12 +122,12 @@ def root_places(level: Any, component: Any) -> tuple[int, int]:
 
 @kernel
 def bias(component: Any, level: int, per_octave: int) -> Any:
-    """A component's bias for a root on `level`."""
+    """Return a component's bias for a root on `level`."""
     return component.bias[0 if level < 2 * per_octave else 1]
 
 
-def crop(pyramid: Pyramid, index: int, margin_cells: int, spare_cells: int) -> Array:
-    """A copy of a level with only `margin_cells` of padding, shared between rows: (lines, stride, CHANNELS).
+def crop(pyramid: Pyramid, index: int, margin_cells: int, spare_cells: int) -> UInt8s:
+    """Copy a level with only `margin_cells` of padding, shared between rows: (lines, stride, CHANNELS).
 
     It starts at cell (1, 1) less the margin, and ends with at least `spare_cells` more of padding.
     """

@@ -19,7 +19,7 @@ from sightdb.detect.kernels.rounding import SUM_LIMIT, heaviest_sums, round_filt
 
 
 def quantise(models: Sequence[Sequence[Component]]) -> Models:
-    """Raises ValueError for a model that the kernels could not search safely."""
+    """Round float models to integers. Raise ValueError for one that the kernels could not search safely."""
     components = [component for model in models for component in model]
     table = np.zeros(len(components), COMPONENT)
     parts, part_weights, root_weights = [], [], []
@@ -34,26 +34,24 @@ def quantise(models: Sequence[Sequence[Component]]) -> Models:
             weights, scales = round_filters(component.root[None] / FEATURE_GAINS)
             row["root_cells"], row["root_scale"] = row["rows"] * row["cols"], scales[0]
             root_weights.append(weights.tobytes())
-        own = np.zeros(len(component.parts), PART)
-        weights, own["scale"] = round_filters(component.parts / FEATURE_GAINS)
-        own["anchor"] = component.anchors_cells
-        own["deformation"] = component.deformations
-        own["pull"] = component.pulls
-        parts.append(own.tobytes())
+        records = np.zeros(len(component.parts), PART)
+        weights, records["scale"] = round_filters(component.parts / FEATURE_GAINS)
+        records["anchor"] = component.anchors_cells
+        records["deformation"] = component.deformations
+        records["pull"] = component.pulls
+        parts.append(records.tobytes())
         part_weights.append(weights.tobytes())
     counts = np.array([len(model) for model in models])
     return Models.join(counts, table.tobytes(), *map(b"".join, (parts, part_weights, root_weights)))
 
 
 def as_floats(models: Models) -> list[Component]:
-    """The components that the integers stand for."""
+    """Return the float components that quantised models stand for."""
     components = []
     for row in models.components:
         shape = int(row["rows"]), int(row["cols"])
-        own = np.s_[row["first_part"] : row["first_part"] + row["parts"]]
-        parts = models.parts[own]
-        weights = models.part_weights[own].reshape(-1, PART_CELLS, PART_CELLS, CHANNELS)
-        root = models.root_weights[row["first_root_cell"] :][: row["root_cells"]]
+        parts, weights, root = models.arrays_of(row)
+        weights = weights.reshape(-1, PART_CELLS, PART_CELLS, CHANNELS)
         components.append(
             Component(
                 shape,
@@ -80,14 +78,10 @@ def check_integers(models: Models) -> None:
         raise ValueError("a component is missing or has no side")
     for component, row in zip(as_floats(models), table, strict=True):
         check_component(component)
-        root = models.root_weights[row["first_root_cell"] :][: row["root_cells"]].reshape(
-            1, -1, row["cols"], CHANNELS
-        )
-        parts = models.part_weights[row["first_part"] :][: row["parts"]].reshape(component.parts.shape)
-        for filters in (root.astype(np.int32), parts.astype(np.int32)):
-            if filters.size and (
-                np.abs(filters).max() > WEIGHT_MAX or heaviest_sums(filters).max() > SUM_LIMIT
-            ):
+        _, parts, root = models.arrays_of(row)
+        for weights in (root.reshape(1, -1, row["cols"], CHANNELS), parts.reshape(component.parts.shape)):
+            wide = weights.astype(np.int32)
+            if wide.size and (np.abs(wide).max() > WEIGHT_MAX or heaviest_sums(wide).max() > SUM_LIMIT):
                 raise ValueError("some weights are out of range")
 
 

@@ -1,8 +1,8 @@
-"""Shrinking pictures by area averaging, as the reference models' pyramids were made."""
+"""Shrinks pictures by area averaging, as the reference models' pyramids were made."""
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Pixels, UInt32s
 from sightdb.detect.kernels.jit import kernel
 
 # Results are rounded to 1/256 of a grey level. HOG's normalisation would otherwise amplify
@@ -10,7 +10,12 @@ from sightdb.detect.kernels.jit import kernel
 _STEPS = np.float32(256)
 
 
-def shrink(planes: Array, factor: float) -> Array:
+def as_planes(pixels: Pixels) -> Float32s:
+    """Return a picture as contiguous colour planes, shaped (3, height, width)."""
+    return np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)
+
+
+def shrink(planes: Float32s, factor: float) -> Float32s:
     """Scale float32 (3, height, width) planes by a factor from 0.5 to 1; halves of a pixel round up."""
     if factor == 1:
         return planes
@@ -21,22 +26,23 @@ def shrink(planes: Array, factor: float) -> Array:
 
 
 @kernel
-def _taps(old: int, new: int) -> tuple[Array, Array]:
-    """The three source pixels under each new pixel, and their shares of it."""
+def _taps(old: int, new: int) -> tuple[UInt32s, Float32s]:
+    """Return the three source pixels under each new pixel, and their shares of it, both shaped (new, 3)."""
     sources, shares = np.empty((new, 3), np.uint32), np.empty((new, 3), np.float32)
     for i in range(new):
         begin, end = i * (old / new), (i + 1) * (old / new)
         for tap in range(3):
             source = int(begin) + tap
             sources[i, tap] = min(source, old - 1)
-            shares[i, tap] = max(min(source + 1, end) - max(source, begin), 0) / (
-                min(end, int(begin) + 3) - begin
-            )
+            covered = max(min(source + 1, end) - max(source, begin), 0)
+            shares[i, tap] = covered / (min(end, int(begin) + 3) - begin)
     return sources, shares
 
 
 @kernel
-def _average(planes: Array, ys: Array, y_shares: Array, xs: Array, x_shares: Array, out: Array) -> None:
+def _average(
+    planes: Float32s, ys: UInt32s, y_shares: Float32s, xs: UInt32s, x_shares: Float32s, out: Float32s
+) -> None:
     line = np.empty(planes.shape[2], np.float32)
     for colour in range(3):
         for y in range(out.shape[1]):
@@ -48,10 +54,7 @@ def _average(planes: Array, ys: Array, y_shares: Array, xs: Array, x_shares: Arr
                 line[x] = a * top[x] + b * middle[x] + c * bottom[x]
             row = out[colour, y]
             for x in range(len(row)):
-                row[x] = (
-                    x_shares[x, 0] * line[xs[x, 0]]
-                    + x_shares[x, 1] * line[xs[x, 1]]
-                    + x_shares[x, 2] * line[xs[x, 2]]
-                )
+                first_two = x_shares[x, 0] * line[xs[x, 0]] + x_shares[x, 1] * line[xs[x, 1]]
+                row[x] = first_two + x_shares[x, 2] * line[xs[x, 2]]
             for x in range(len(row)):
                 row[x] = np.rint(row[x] * _STEPS) / _STEPS

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import int64
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Int8s, Int32s, Records
 from sightdb.detect.dpm.cells import FIRST_PLACE, HYPOTHESIS, MOVES, PART_CELLS, SHIFT_CELLS
-from sightdb.detect.dpm.filters import part_filters, placement, root_filter
+from sightdb.detect.dpm.filters import anchor_and_costs, part_filters, root_filter
 from sightdb.detect.dpm.model import MAX_PARTS, Models
 from sightdb.detect.dpm.pyramid import Pyramid, bias, cell_at, root_places
 from sightdb.detect.kernels.channels import CHANNELS
@@ -20,8 +20,10 @@ ANY_SCORE = np.full(1, -np.inf, np.float32)
 """The thresholds of one model that let every place through."""
 
 
-def verify(pyramid: Pyramid, models: Models, hypotheses: Array, reach_cells: int, thresholds: Array) -> Array:
-    """Score every place within `reach_cells` of a hypothesis; those that reach their threshold are PLACED."""
+def verify(
+    pyramid: Pyramid, models: Models, hypotheses: Records, reach_cells: int, thresholds: Float32s
+) -> Records:
+    """Score every place within `reach_cells` of a HYPOTHESIS. Return those that pass, as PLACED records."""
     grouped = hypotheses[np.lexsort((hypotheses["side"], hypotheses["component"]))]
     passed = np.empty(len(grouped) * (2 * reach_cells + 1) ** 2, PLACED)  # Unwritten pages cost nothing.
     return passed[: _score(pyramid, models, grouped, reach_cells, thresholds, passed)]
@@ -29,12 +31,12 @@ def verify(pyramid: Pyramid, models: Models, hypotheses: Array, reach_cells: int
 
 @kernel
 def _score(
-    pyramid: Pyramid, models: Models, around: Array, reach: int, thresholds: Array, passed: Array
+    pyramid: Pyramid, models: Models, around: Records, reach: int, thresholds: Float32s, passed: Records
 ) -> int:
     span, count = 2 * reach + 1, 0
     moves = np.zeros((MAX_PARTS, span, span, 2), np.int8)
     lines, cells = MOVES + 4 * reach, pyramid.cells
-    out, costs = np.zeros(lines * LANES, np.int32), np.empty((2, MOVES), np.float32)
+    responses, costs = np.zeros(lines * LANES, np.int32), np.empty((2, MOVES), np.float32)
     scores = np.empty((span, span), np.float32)
     columns = np.empty(LANES, np.float32)
     root = parts = np.empty((0, 0), np.int8)
@@ -59,15 +61,14 @@ def _score(
         fine = pyramid.levels[around[i].level - pyramid.per_octave]
         for p in range(component.parts):
             part, weights = models.parts[component.first_part + p], parts[p]
-            anchor_y, anchor_x = placement(part, component, side, costs)
+            anchor_y, anchor_x = anchor_and_costs(part, component, side, costs)
             corner = cell_at(fine, 2 * y + anchor_y - SHIFT_CELLS, 2 * x + anchor_x - SHIFT_CELLS)
             for line in range(lines):
                 for lane in range(lines):
                     start = corner + line * fine.stride + lane
-                    out[line * LANES + lane] = window_product(
-                        cells, start, fine.stride, weights, PART_CELLS, PART_CELLS
-                    )
-            _add_best_moves(out, part.scale, costs, columns, scores, moves[p])
+                    response = window_product(cells, start, fine.stride, weights, PART_CELLS, PART_CELLS)
+                    responses[line * LANES + lane] = response
+            _add_best_moves(responses, part.scale, costs, columns, scores, moves[p])
 
         rows, cols = root_places(level, component)
         for dy in range(span):
@@ -85,7 +86,7 @@ def _score(
 
 @kernel
 def _add_best_moves(
-    responses: Array, scale: float, costs: Array, columns: Array, scores: Array, moves: Array
+    responses: Int32s, scale: float, costs: Float32s, columns: Float32s, scores: Float32s, moves: Int8s
 ) -> None:
     """Add a part's best score to each of a few neighbouring roots, whose parts rest two cells apart."""
     for dy in range(len(scores)):
@@ -105,8 +106,7 @@ def _add_best_moves(
             scores[dy, dx] += best
             best = scale * np.float32(responses[(2 * dy + down) * LANES + 2 * dx + right]) - costs[0, down]
             for move in range(MOVES):
-                value = (
-                    scale * np.float32(responses[(2 * dy + move) * LANES + 2 * dx + right]) - costs[0, move]
-                )
+                response = responses[(2 * dy + move) * LANES + 2 * dx + right]
+                value = scale * np.float32(response) - costs[0, move]
                 best, down = (value, move) if value > best else (best, down)
             moves[dy, dx, 0], moves[dy, dx, 1] = down - SHIFT_CELLS, right - SHIFT_CELLS

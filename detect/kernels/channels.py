@@ -1,4 +1,4 @@
-"""The cell that the integer kernels multiply: 32 bytes of features, or of weights."""
+"""The layout of a cell, which the integer kernels multiply: 32 bytes of features, or of weights."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""How kernels are compiled, and where the machine code is kept."""
+"""Compiles kernels with numba and caches their machine code. Only this module uses numba's private API."""
 
 import functools
 import hashlib
@@ -14,6 +14,7 @@ import numba
 import platformdirs
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,6 +23,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _CACHE_ROOT = numba.config.CACHE_DIR or platformdirs.user_cache_dir("sightdb")
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^\s*from sightdb\.detect(\S*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def cpu_features() -> list[str]:
+    """Return the LLVM features, such as "+avx2", that numba compiles for. NUMBA_CPU_FEATURES sets them."""
+    return str(cpu_target.target_context.codegen().magic_tuple()[2]).split(",")
 
 
 def _source_file(root: Path, module: str) -> Path | None:
@@ -49,7 +55,7 @@ def source_digest(root: Path, module: str) -> str:
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """numba's own imports the whole compiler before it loads anything: half a second in every process."""
+    """numba's cache imports the whole compiler before it loads anything: half a second in every process."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
@@ -63,13 +69,12 @@ def kernel(function: Function) -> Function:
     """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     # numba reads this setting once for each function, so other code in the process keeps its own.
-    folder = os.path.join(
-        _CACHE_ROOT, "kernels", source_digest(_ROOT, function.__module__.removeprefix("sightdb.detect"))
-    )
-    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+    digest = source_digest(_ROOT, function.__module__.removeprefix("sightdb.detect"))
+    folder = os.path.join(_CACHE_ROOT, "kernels", digest)
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     with suppress(RuntimeError):  # No folder is writable: every process compiles for itself.
         compiled._cache = _QuickCache(function)
-    numba.config.CACHE_DIR = others
+    numba.config.CACHE_DIR = previous
     return cast(Function, compiled)
 
 

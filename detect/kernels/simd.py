@@ -3,7 +3,7 @@
 A vector is 64 bytes: LANES lanes of four. Only a `Processor` differs between machines, and all give the
 same integers as long as callers keep one promise: within a run, the products of the first two bytes of a
 lane sum to an int16, and so do those of the last two. AVX2 relies on it to widen its sums
-once a run instead of once a step, which doubles its speed. `quantise.py` keeps it for `tile`, whose run is
+once a run instead of once a step, which doubles its speed. `rounding.py` keeps it for `tile`, whose run is
 one cell; the ranges of features and weights alone keep it for `dot`.
 """
 
@@ -14,21 +14,23 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from sightdb.detect.kernels.channels import CHANNELS, MIRRORED_CHANNEL, QUADS
+from sightdb.detect.kernels.jit import cpu_features
 
 LANES = 16
 VECTOR_BYTES = 4 * LANES
-NIBBLE_TERMS = 16
-"""Eight numbers of four bits, less eight others, still fit a signed byte."""
+NIBBLE_BATCH = 16
+"""The vectors that `add_nibbles` sums at once: eight nibbles, less eight others, fit a signed byte."""
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _BYTES, _SUMS = ir.VectorType(_I8, VECTOR_BYTES), ir.VectorType(_I32, LANES)
 
 
 class Processor(NamedTuple):
+    """How one instruction set multiplies bytes and sums the products."""
+
     name: str
     zero: Any
     """An empty partial sum."""
@@ -49,7 +51,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _pick(builder: Any, indices: range | list[int], vector: Any, second: Any = None) -> Any:
+def _shuffle(builder: Any, indices: range | list[int], vector: Any, second: Any = None) -> Any:
     mask = ir.Constant(ir.VectorType(_I32, len(indices)), list(indices))
     return builder.shuffle_vector(vector, vector if second is None else second, mask)
 
@@ -58,10 +60,10 @@ def _by_halves(builder: Any, name: str, result: Any, left: Any, right: Any) -> A
     """Apply a 256-bit instruction to 512-bit operands."""
     half = left.type.count // 2
     low, high = (
-        _call(builder, name, result, _pick(builder, span, left), _pick(builder, span, right))
+        _call(builder, name, result, _shuffle(builder, span, left), _shuffle(builder, span, right))
         for span in (range(half), range(half, 2 * half))
     )
-    return _pick(builder, range(2 * result.count), low, high)
+    return _shuffle(builder, range(2 * result.count), low, high)
 
 
 def _vnni_step(builder: Any, total: Any, features: Any, weights: Any) -> Any:
@@ -93,7 +95,9 @@ def _portable_step(builder: Any, total: Any, features: Any, weights: Any) -> Any
 
 
 def _portable_widen(builder: Any, total: Any) -> Any:
-    even, odd = (builder.sext(_pick(builder, range(first, 2 * LANES, 2), total), _SUMS) for first in (0, 1))
+    even, odd = (
+        builder.sext(_shuffle(builder, range(first, 2 * LANES, 2), total), _SUMS) for first in (0, 1)
+    )
     return builder.add(even, odd)
 
 
@@ -103,13 +107,11 @@ AVX2 = Processor("AVX2", _NO_PAIRS, _avx2_step, _avx2_widen, (1, 4), (4, 1))
 PORTABLE = Processor("portable", _NO_PAIRS, _portable_step, _portable_widen, (1, 2), (2, 1))
 
 
-def _target() -> Processor:
-    """Choose from what numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can override."""
-    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    return VNNI if "+avx512vnni" in features else AVX2 if "+avx2" in features else PORTABLE
+PROCESSOR = VNNI if "+avx512vnni" in cpu_features() else AVX2 if "+avx2" in cpu_features() else PORTABLE
 
 
-PROCESSOR = _target()
+def _new_sums(builder: Any, count: int) -> list[Any]:
+    return [cgutils.alloca_once_value(builder, ir.Constant(_SUMS, None)) for _ in range(count)]
 
 
 def _accumulate(builder: Any, processor: Processor, slots: list[Any], steps: Any) -> None:
@@ -157,23 +159,19 @@ def make_tile(strips: int, filters: int, processor: Processor = PROCESSOR) -> An
         filter_ids = [builder.add(first, _I64(i)) for i in range(filters)]
         windows = [builder.gep(quads.data, [_load(builder, starts.data, i, _I64)]) for i in strip_ids]
         rows = [_row(builder, weights, i) for i in filter_ids]
-        slots = [
-            cgutils.alloca_once_value(builder, ir.Constant(_SUMS, None)) for _ in range(strips * filters)
-        ]
+        slots = _new_sums(builder, strips * filters)
 
         def steps(cell: Any) -> Any:
             offset = _load(builder, offsets.data, cell, _I64)
-            own = [builder.gep(row, [builder.mul(cell, _I64(4 * QUADS))]) for row in rows]
+            cell_weights = [builder.gep(row, [builder.mul(cell, _I64(4 * QUADS))]) for row in rows]
             for quad in range(QUADS):
                 features = [_load(builder, window, offset, _BYTES) for window in windows]
-                spread = [
-                    builder.bitcast(_pick(builder, [0] * LANES, _load(builder, row, 4 * quad, one)), _BYTES)
-                    for row in own
-                ]
-                yield [(lanes, weight) for weight in spread for lanes in features]
+                weight_quads = (_load(builder, row, 4 * quad, one_lane) for row in cell_weights)
+                broadcast = [builder.bitcast(_shuffle(builder, [0] * LANES, q), _BYTES) for q in weight_quads]
+                yield [(lanes, weight) for weight in broadcast for lanes in features]
                 offset = builder.add(offset, builder.extract_value(quads.shape, 1))
 
-        one = ir.VectorType(_I32, 1)
+        one_lane = ir.VectorType(_I32, 1)
         with cgutils.for_range(builder, offsets.nitems) as loop:
             _accumulate(builder, processor, slots, steps(loop.index))
         for slot, (f, s) in zip(slots, ((f, s) for f in filter_ids for s in strip_ids), strict=True):
@@ -197,9 +195,7 @@ def make_dot(processor: Processor = PROCESSOR) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         cells, start, stride, weights, rows, cols = _arrays(context, builder, signature, arguments)
-        slots = [
-            cgutils.alloca_once_value(builder, ir.Constant(_SUMS, None)) for _ in range(processor.chains)
-        ]
+        slots = _new_sums(builder, processor.chains)
         size, cell = _BYTES.count, ir.VectorType(_I8, _BYTES.count // 2)
         length = builder.mul(cols, _I64(cell.count))
         long, whole = (builder.sub(length, builder.urem(length, _I64(run))) for run in (3 * size, size))
@@ -215,7 +211,7 @@ def make_dot(processor: Processor = PROCESSOR) -> Any:
                     _accumulate(builder, processor, used, steps)
             with builder.if_then(builder.icmp_unsigned("<", whole, length)):
                 halves = (_load(builder, side, whole, cell) for side in (window, row))
-                last = [_pick(builder, range(size), half, ir.Constant(cell, None)) for half in halves]
+                last = [_shuffle(builder, range(size), half, ir.Constant(cell, None)) for half in halves]
                 _accumulate(builder, processor, slots[-1:], [[last]])
         total = functools.reduce(builder.add, map(builder.load, slots))
         return _call(builder, "llvm.vector.reduce.add.v16i32", _I32, total)
@@ -228,46 +224,43 @@ def make_dot(processor: Processor = PROCESSOR) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def count_ones(_: Any, word: Any) -> Any:
-    """The number of bits set in a uint64."""
-    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(
-        arguments[0]
-    )
+    """Count the bits that are set in a uint64."""
+    return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def lowest_bit(_: Any, word: Any) -> Any:
-    """The position of the lowest bit that is set in a uint64."""
-    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.cttz(
-        arguments[0], cgutils.true_bit
-    )
+    """Return the position of the lowest bit that is set in a uint64."""
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
 
 
-def _spread(builder: Any, byte: Any) -> Any:
-    return _pick(builder, [0] * VECTOR_BYTES, builder.bitcast(byte, ir.VectorType(_I8, 1)))
+def _broadcast(builder: Any, byte: Any) -> Any:
+    return _shuffle(builder, [0] * VECTOR_BYTES, builder.bitcast(byte, ir.VectorType(_I8, 1)))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def at_least(_: Any, values: Any, first: Any, least: Any) -> Any:
-    """A uint64 whose bit i says whether the int8 `values[first + i]` is at least `least`."""
+def at_least(_: Any, values: Any, first: Any, floor: Any) -> Any:
+    """Return a uint64 whose bit i says whether the int8 `values[first + i]` is at least `floor`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, first, least = _arrays(context, builder, signature, arguments)
-        flags = builder.icmp_signed(">=", _load(builder, values.data, first, _BYTES), _spread(builder, least))
+        values, first, floor = _arrays(context, builder, signature, arguments)
+        vector = _load(builder, values.data, first, _BYTES)
+        flags = builder.icmp_signed(">=", vector, _broadcast(builder, floor))
         return builder.bitcast(flags, _I64)
 
     return types.uint64(values, types.intp, types.int8), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_nibbles(_: Any, pairs: Any, starts: Any, term: Any, first: Any, totals: Any) -> Any:
-    """Sum NIBBLE_TERMS vectors of `pairs`, the bytes at `starts[term + t] + first`, with odd t negated.
+def add_nibbles(_: Any, pairs: Any, starts: Any, batch: Any, first: Any, totals: Any) -> Any:
+    """Sum NIBBLE_BATCH vectors of `pairs`, the bytes at `starts[batch + t] + first`, with odd t negated.
 
     The sums of their low and high four bits are added to a vector of the int8 `totals[0, first:]` and of
     `totals[1, first:]`, which saturate.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pairs, starts, term, first, totals = _arrays(context, builder, signature, arguments)
+        pairs, starts, batch, first, totals = _arrays(context, builder, signature, arguments)
         base, words = builder.gep(pairs.data, [first]), ir.VectorType(_I16, 2 * LANES)
 
         def shift(operation: Any, vector: Any, bits: int) -> Any:
@@ -276,16 +269,16 @@ def add_nibbles(_: Any, pairs: Any, starts: Any, term: Any, first: Any, totals: 
 
         # Bytes are shifted in pairs, which is quicker. What that lets into the first is taken out at the end.
         whole = high = ir.Constant(_BYTES, None)
-        for t in range(NIBBLE_TERMS):
-            start = _load(builder, starts.data, builder.add(term, _I64(t)), _I64)
+        for t in range(NIBBLE_BATCH):
+            start = _load(builder, starts.data, builder.add(batch, _I64(t)), _I64)
             both = _load(builder, base, start, _BYTES)
             combine = builder.sub if t % 2 else builder.add
             whole, high = combine(whole, both), combine(high, shift(builder.lshr, both, 4))
-        four = _spread(builder, _I8(4))
+        four = _broadcast(builder, _I8(4))
         high = builder.sub(high, builder.shl(shift(builder.lshr, whole, 8), four))
-        for row, own in enumerate((builder.sub(whole, builder.shl(high, four)), high)):
+        for row, sums in enumerate((builder.sub(whole, builder.shl(high, four)), high)):
             target = _at(builder, _row(builder, totals, _I64(row)), first, _BYTES)
-            total = _call(builder, "llvm.sadd.sat.v64i8", _BYTES, builder.load(target, align=1), own)
+            total = _call(builder, "llvm.sadd.sat.v64i8", _BYTES, builder.load(target, align=1), sums)
             builder.store(total, target, align=1)
 
     return types.void(pairs, starts, types.intp, types.intp, totals), generate
@@ -298,9 +291,8 @@ def copy_mirrored(_: Any, cells: Any, source: Any, out: Any, target: Any) -> Any
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         cells, source, out, target = _arrays(context, builder, signature, arguments)
         kind = ir.VectorType(_I8, CHANNELS)
-        cell = _pick(
-            builder, MIRRORED_CHANNEL.tolist(), _load(builder, _row(builder, cells, source), 0, kind)
-        )
+        stored = _load(builder, _row(builder, cells, source), 0, kind)
+        cell = _shuffle(builder, MIRRORED_CHANNEL.tolist(), stored)
         builder.store(cell, _at(builder, _row(builder, out, target), 0, kind), align=1)
 
     return types.void(cells, types.intp, out, types.intp), generate

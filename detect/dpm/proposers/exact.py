@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba import int64
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Int32s, Ints, Records
 from sightdb.detect.dpm.cells import FIRST_PLACE, HYPOTHESIS, MOVES, OVERHANG_CELLS, PART_CELLS, SHIFT_CELLS
-from sightdb.detect.dpm.filters import part_filters, placement, root_filter
+from sightdb.detect.dpm.filters import anchor_and_costs, part_filters, root_filter
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.proposers.fold import Folded, fold_level, folded_products, unfold
 from sightdb.detect.dpm.proposers.interface import Scene
@@ -26,17 +26,17 @@ _INSET = 1 - _PART_MARGIN - (2 * FIRST_PLACE - SHIFT_CELLS)
 
 @dataclass(frozen=True)
 class ExactProposer:
-    """Its estimates are the true scores, so it proposes only what survives suppression."""
+    """Scores densely. Its estimates are the true scores, so it proposes only what survives suppression."""
 
     models: Models
     reach_cells: int = 0
 
-    def propose(self, scene: Scene, thresholds: Array) -> Array:
-        pyramid, owners = scene.pyramid, self.models.components["model"]
-        wanted = np.flatnonzero(thresholds < np.inf)
+    def propose(self, scene: Scene, thresholds: Float32s) -> Records:
+        pyramid, model_ids = scene.pyramid, self.models.components["model"]
+        enabled = np.flatnonzero(thresholds < np.inf)
         survivors = [np.empty(0, HYPOTHESIS)]
-        for first in range(0, len(wanted), _MODELS_AT_ONCE):
-            components = np.flatnonzero(np.isin(owners, wanted[first : first + _MODELS_AT_ONCE]))
+        for first in range(0, len(enabled), _MODELS_AT_ONCE):
+            components = np.flatnonzero(np.isin(model_ids, enabled[first : first + _MODELS_AT_ONCE]))
             passed = [np.empty(0, HYPOTHESIS)]
             widths = self.models.components["cols"][components]
             for level in range(pyramid.per_octave, len(pyramid.levels)):
@@ -53,10 +53,10 @@ def _scan(
     index: int,
     folded: tuple[Folded, Folded],
     models: Models,
-    chosen: Array,
-    thresholds: Array,
-) -> Array:
-    """Every place on one root level where a chosen component reaches its threshold."""
+    chosen: Ints,
+    thresholds: Float32s,
+) -> Records:
+    """Return a HYPOTHESIS for each place on one root level where a chosen component reaches its threshold."""
     level, fine = pyramid.levels[index], pyramid.levels[index - pyramid.per_octave]
     # Score maps share one row length, so that moving a part is arithmetic on flat arrays.
     stride = _extent(level.cols, fine.cols)
@@ -82,7 +82,7 @@ def _scan(
                 part = models.parts[component.first_part + p]
                 phases[:] = part.scale * np.float32(uniform_product(parts[p, CHANNELS - 1 :: CHANNELS]))
                 _part_scores(part_halves, p, side, part.scale, fine, stride, phases)
-                anchor_y, anchor_x = placement(part, component, side, costs)
+                anchor_y, anchor_x = anchor_and_costs(part, component, side, costs)
                 _add_best_moves(phases, anchor_y, anchor_x, costs, stride, columns, scores[: rows * stride])
             if count + rows * cols > len(passed):
                 passed = np.concatenate((passed[:count], np.empty(count + 2 * rows * cols, HYPOTHESIS)))
@@ -105,7 +105,9 @@ def _extent(coarse_cells: int, fine_cells: int) -> int:
 
 
 @kernel
-def _root_scores(halves: Array, side: int, component: Any, level: Any, stride: int, scores: Array) -> None:
+def _root_scores(
+    halves: Int32s, side: int, component: Any, level: Any, stride: int, scores: Float32s
+) -> None:
     """Add one side's root responses to a score map."""
     rows, cols = root_places(level, component)
     line = np.empty(cols, np.float32)
@@ -118,7 +120,7 @@ def _root_scores(halves: Array, side: int, component: Any, level: Any, stride: i
 
 @kernel
 def _part_scores(
-    halves: Array, part: int, side: int, scale: float, fine: Any, stride: int, phases: Array
+    halves: Int32s, part: int, side: int, scale: float, fine: Any, stride: int, phases: Float32s
 ) -> None:
     """Write one side's responses to `phases[row parity, column parity]`, each at the roots' resolution."""
     line = np.empty(fine.cols + _PART_MARGIN, np.float32)
@@ -134,7 +136,13 @@ def _part_scores(
 
 @kernel
 def _add_best_moves(
-    phases: Array, anchor_y: int, anchor_x: int, costs: Array, stride: int, columns: Array, scores: Array
+    phases: Float32s,
+    anchor_y: int,
+    anchor_x: int,
+    costs: Float32s,
+    stride: int,
+    columns: Float32s,
+    scores: Float32s,
 ) -> None:
     """The bounded distance transform, down the columns and then along the rows, only where roots need it."""
     size, even, odd = len(scores), anchor_y % 2, 1 - anchor_y % 2
@@ -149,7 +157,7 @@ def _add_best_moves(
 
 
 @kernel
-def _add_best(even: Array, odd: Array, step: int, costs: Array, out: Array) -> None:
+def _add_best(even: Float32s, odd: Float32s, step: int, costs: Float32s, out: Float32s) -> None:
     """Add the best of nine moves, whose responses alternate between two arrays, `step` apart in each."""
     m0 = even
     m2 = even[step:]

@@ -1,4 +1,4 @@
-"""One product for a filter and its mirror image together.
+"""Scores a filter and its mirror image for the price of one, by folding both down the middle.
 
 Cut a window x and a filter w down the middle, and lay the mirrored right half over the left. With
 s = (w + w') . (x + x') and d = (w - w') . (x - x') over those halves, the filter's product is (s + d) / 2
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from sightdb.detect.arrays import Array
-from sightdb.detect.dpm.filters import as_seen
+from sightdb.detect.arrays import Float32s, Int8s, Int32s, Ints, UInt32s
+from sightdb.detect.dpm.filters import oriented
 from sightdb.detect.dpm.model import MAX_ROOT_CELLS
 from sightdb.detect.dpm.pyramid import Pyramid, crop
 from sightdb.detect.kernels.channels import CHANNELS, FEATURE_MAX, MIRRORED_CHANNEL, QUADS
@@ -25,19 +25,18 @@ _LIFT = np.uint32(FEATURE_MAX * 0x01010101)  # Added to differences, which the k
 class Folded(NamedTuple):
     """The cells of `pyramid.crop`, each combined with mirrored cells to its right."""
 
-    planes: Array
+    planes: UInt32s
     """uint32 (sums or differences, distance to the mirrored cell * quad, cell)"""
     stride: int
 
 
-def fold_level(pyramid: Pyramid, level: int, margin_cells: int, widths: Array) -> Folded:
+def fold_level(pyramid: Pyramid, level: int, margin_cells: int, widths: Ints) -> Folded:
     """Prepare a level for filters of the given widths that reach up to `margin_cells` into the padding."""
     cells = crop(pyramid, level, margin_cells, spare_cells=2 * (LANES + MAX_ROOT_CELLS))
     stride = cells.shape[1]
     cells = cells.reshape(-1, CHANNELS)
-    plain, mirrored = (
-        side.view(np.uint32).T.copy() for side in (cells, cells.take(MIRRORED_CHANNEL, axis=1))
-    )
+    plain = cells.view(np.uint32).T.copy()
+    mirrored = cells.take(MIRRORED_CHANNEL, axis=1).view(np.uint32).T.copy()
     count, lifted = len(cells) - MAX_ROOT_CELLS, plain + _LIFT
     planes = np.empty((2, widths.max(), QUADS, count), np.uint32)
     for distance in {distance for width in np.unique(widths) for distance in range(width - 1, -1, -2)}:
@@ -48,11 +47,11 @@ def fold_level(pyramid: Pyramid, level: int, margin_cells: int, widths: Array) -
 
 
 @kernel
-def folded_products(folded: Folded, filters: Array, cols: int, lines: int) -> Array:
-    """s and d, int32 (2, filter, window), of flat int8 filters `cols` wide, for `lines` rows of windows."""
+def folded_products(folded: Folded, filters: Int8s, cols: int, lines: int) -> Int32s:
+    """Return s and d, shaped (2, filters, windows), of flat filters `cols` wide on `lines` rows."""
     count, size, half = len(filters), filters.shape[1], (cols + 1) // 2
     rows = size // (cols * CHANNELS)
-    mirrored = as_seen(filters.reshape(count * rows * cols, CHANNELS), cols, int64(1)).reshape(count, size)
+    mirrored = oriented(filters.reshape(count * rows * cols, CHANNELS), cols, int64(1)).reshape(count, size)
     weights = np.empty((2, count, rows * half * CHANNELS), np.int8)
     for f in range(count):
         for y in range(rows):
@@ -81,7 +80,7 @@ def folded_products(folded: Folded, filters: Array, cols: int, lines: int) -> Ar
 
 
 @kernel
-def unfold(halves: Array, index: int, side: int, first: int, scale: float, out: Array) -> None:
+def unfold(halves: Int32s, index: int, side: int, first: int, scale: float, out: Float32s) -> None:
     """Fill `out` with the scores of filter `index`, or of its mirror image, from window `first` on."""
     s, d = halves[0, index, first:], halves[1, index, first:]
     sign, half = np.float32(1 - 2 * side), np.float32(0.5) * scale

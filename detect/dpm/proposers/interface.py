@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Pixels, Records
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.pyramid import Pyramid
 
@@ -14,17 +14,17 @@ Derived = TypeVar("Derived")
 class Scene:
     """A picture's pyramid, and what proposers derive from it. All segments and threads share one."""
 
-    def __init__(self, pyramid: Pyramid, pixels: Array | None = None) -> None:
+    def __init__(self, pyramid: Pyramid, pixels: Pixels | None = None) -> None:
         self.pyramid, self.pixels = pyramid, pixels
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
-    def once(self, derive: Callable[..., Derived], *choices: Hashable) -> Derived:
-        """`derive(scene, *choices)`, computed at the first call."""
+    def once(self, derive: Callable[..., Derived], *arguments: Hashable) -> Derived:
+        """Return `derive(scene, *arguments)`, which is computed at the first call and then cached."""
         with self._lock:
-            if (derive, choices) not in self._derived:
-                self._derived[derive, choices] = derive(self, *choices)
-            derived: Derived = self._derived[derive, choices]
+            if (derive, arguments) not in self._derived:
+                self._derived[derive, arguments] = derive(self, *arguments)
+            derived: Derived = self._derived[derive, arguments]
         return derived
 
 
@@ -38,5 +38,5 @@ class Proposer(Protocol):
     def reach_cells(self) -> int:
         """How far from a hypothesis the verifier should look: 0 or 1."""
 
-    def propose(self, scene: Scene, thresholds: Array) -> Array:
-        """Hypotheses that may reach their model's float32 threshold. An infinite one turns a model off."""
+    def propose(self, scene: Scene, thresholds: Float32s) -> Records:
+        """Return HYPOTHESIS records that may reach their model's threshold. Infinity turns a model off."""

@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import AnyDtype, Bools, Float32s, Float64s, Int8s, Ints
 from sightdb.detect.dpm.model import FEATURE_GAINS
-from sightdb.detect.dpm.training.patches import SLOTS, Patches, Shape, load_sample
+from sightdb.detect.dpm.training.patches import SLOTS, Patches, PatchLayout, load_sample
 from sightdb.detect.kernels.jit import kernel
 
 UNIT = float(FEATURE_GAINS[0])
 """The integer for a feature of 1."""
-BIAS_FEATURE, FINEST_FEATURE, BEND_FEATURE, LEAN_FEATURE = 3 * UNIT, UNIT, 0.3 * UNIT, 0.03 * UNIT
+BIAS_FEATURE, FINEST_FEATURE, QUADRATIC_FEATURE, LINEAR_FEATURE = 3 * UNIT, UNIT, 0.3 * UNIT, 0.03 * UNIT
 """The features after the cells: a constant, the finest octave, and -d^2 and -d for each move.
 
 The last is small, or parts would come to rest far from their anchors, where no proposer looks for them.
 """
 
-OPEN = 1e-30
+UNTRIED = 1e-30
 """The dual of a placement that has yet to be tried. One of 0 is not looked at."""
 
 _LANES = 256
@@ -27,60 +27,62 @@ class Problem(NamedTuple):
     """Minimise |w|^2 / 2 + the sum of costs * max(0, 1 - signs * score), at each patch's worst placement."""
 
     patches: Patches
-    shape: Shape
-    centre: Array
+    shape: PatchLayout
+    centre: Int8s
     """int8: what is taken from every sample."""
-    signs: Array
-    costs: Array
-    lowest: Array
+    signs: Float64s
+    costs: Float64s
+    lower_bounds: Float64s
     """Bounds on the weights that follow those of the cells."""
 
 
 class Solution(NamedTuple):
-    weights: Array
-    extra_weights: Array
+    """The weights of the cells, and those of the bias and deformation features."""
+
+    weights: Float32s
+    extra_weights: Float64s
 
 
 def solve(problem: Problem, passes: int, rng: np.random.Generator) -> Solution:
-    """Improve the patches' duals in place, and leave their scores there too."""
+    """Improve the patches' duals in place, leave their scores there too, and return the weights."""
     duals, scores = problem.patches.duals, problem.patches.scores
     duals /= np.maximum(1, duals.sum(axis=1) / problem.costs)[:, None]
     weights = np.zeros(problem.shape.weights, np.float32)
-    unbounded = np.zeros(len(problem.lowest))
+    unbounded = np.zeros(len(problem.lower_bounds))
     _start(problem, weights, unbounded)
     order = np.flatnonzero(duals.any(axis=1))
     for _ in range(passes):
         settled = _pass(problem, rng.permutation(order), weights, unbounded)
         order = order[~settled[order] | (np.abs(problem.signs * scores - 1)[order] < 0.1)]
-    return Solution(weights, np.maximum(unbounded, problem.lowest))
+    return Solution(weights, np.maximum(unbounded, problem.lower_bounds))
 
 
 @kernel
-def _load(problem: Problem, i: int, slot: int, cells: Array, extra: Array) -> None:
+def _load(problem: Problem, i: int, slot: int, cells: Int8s, extra: Float64s) -> None:
     moves = problem.patches.moves[i, slot]
     load_sample(problem.patches.cells[i], moves, problem.shape, problem.centre, cells)
     extra[0], extra[1] = BIAS_FEATURE, FINEST_FEATURE * problem.patches.finest[i]
     for j, move in enumerate(moves.ravel()):
-        extra[2 + 2 * j] = -BEND_FEATURE * move * move
-        extra[3 + 2 * j] = -LEAN_FEATURE * move
+        extra[2 + 2 * j] = -QUADRATIC_FEATURE * move * move
+        extra[3 + 2 * j] = -LINEAR_FEATURE * move
 
 
 @kernel
-def _start(problem: Problem, weights: Array, unbounded: Array) -> None:
-    """The weights that the duals stand for."""
+def _start(problem: Problem, weights: Float32s, unbounded: Float64s) -> None:
+    """Add up the weights that the duals stand for."""
     cells = np.empty(len(weights), np.int8)
     extra = np.empty(len(unbounded))
     duals = problem.patches.duals
     for i in range(len(duals)):
         for slot in range(SLOTS):
-            if duals[i, slot] > OPEN:
+            if duals[i, slot] > UNTRIED:
                 _load(problem, i, slot, cells, extra)
                 _add(cells, extra, duals[i, slot] * problem.signs[i], weights, unbounded)
 
 
 @kernel
-def _pass(problem: Problem, order: Array, weights: Array, unbounded: Array) -> Array:
-    """Move each patch's weight from its least violated placement to its most. Flags those with none to move.
+def _pass(problem: Problem, order: Ints, weights: Float32s, unbounded: Float64s) -> Bools:
+    """Move each patch's weight from its least violated placement to its most. Flag those with none to move.
 
     What is left of a patch's cost lies in one more slot, of no features and no violation.
     """
@@ -91,20 +93,20 @@ def _pass(problem: Problem, order: Array, weights: Array, unbounded: Array) -> A
     losses = np.zeros(SLOTS + 1)
     settled = np.ones(len(problem.signs), np.bool_)
     for i in order:
-        duals, left = problem.patches.duals[i], problem.costs[i]
+        duals, unspent = problem.patches.duals[i], problem.costs[i]
         up = down = worst = -1
         for slot in range(SLOTS):
             if duals[slot] > 0:
                 _load(problem, i, slot, cells[slot], extra[slot])
                 score = _product(cells[slot], weights, lanes)
                 for e in range(len(unbounded)):
-                    score += extra[slot, e] * max(unbounded[e], problem.lowest[e])
-                losses[slot], left = 1 - problem.signs[i] * score, left - duals[slot]
+                    score += extra[slot, e] * max(unbounded[e], problem.lower_bounds[e])
+                losses[slot], unspent = 1 - problem.signs[i] * score, unspent - duals[slot]
                 worst = slot if worst < 0 or losses[slot] > losses[worst] else worst
-                down = slot if duals[slot] > OPEN and (down < 0 or losses[slot] < losses[down]) else down
+                down = slot if duals[slot] > UNTRIED and (down < 0 or losses[slot] < losses[down]) else down
         problem.patches.scores[i] = problem.signs[i] * (1 - losses[worst])
         up = worst if losses[worst] > 0 else SLOTS
-        if down < 0 or (left > 1e-6 * problem.costs[i] and losses[down] > 0):
+        if down < 0 or (unspent > 1e-6 * problem.costs[i] and losses[down] > 0):
             down = SLOTS
         if up == down:
             continue
@@ -115,27 +117,27 @@ def _pass(problem: Problem, order: Array, weights: Array, unbounded: Array) -> A
         for e in range(len(unbounded)):
             extra_change[e] = extra[up, e] - extra[down, e]
             square += extra_change[e] ** 2
-        step = min((losses[up] - losses[down]) / square, left if down == SLOTS else duals[down])
+        step = min((losses[up] - losses[down]) / square, unspent if down == SLOTS else duals[down])
         _add(change, extra_change, step * problem.signs[i], weights, unbounded)
         if up < SLOTS:
             duals[up] += step
         if down < SLOTS:
-            duals[down] = max(duals[down] - step, OPEN)
+            duals[down] = max(duals[down] - step, UNTRIED)
     return settled
 
 
 @kernel
-def _add(cells: Array, extra: Array, step: float, weights: Array, unbounded: Array) -> None:
-    single = np.float32(step)
+def _add(cells: Int8s, extra: Float64s, step: float, weights: Float32s, unbounded: Float64s) -> None:
+    step32 = np.float32(step)
     for d in range(len(cells)):
-        weights[d] += single * np.float32(cells[d])
+        weights[d] += step32 * np.float32(cells[d])
     for e in range(len(extra)):
         unbounded[e] += step * extra[e]
 
 
 @kernel
-def _product(cells: Array, weights: Array, lanes: Array) -> float:
-    """Summing in lanes lets the loop be vectorised without reordering any float."""
+def _product(cells: Int8s, weights: AnyDtype, lanes: Float32s) -> float:
+    """Return a dot product. Summing in lanes lets the loop be vectorised without reordering any float."""
     lanes[:] = 0
     for first in range(0, len(cells), _LANES):
         left, right = cells[first:], weights[first:]

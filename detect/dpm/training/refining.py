@@ -1,4 +1,4 @@
-"""Moves a model toward examples that were marked right, and away from those marked wrong."""
+"""Refines a model: moves it toward examples that were marked right, and away from those marked wrong."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from sightdb.detect.dpm.model import Component
 from sightdb.detect.dpm.training import lda
 from sightdb.detect.dpm.training.examples import View
 from sightdb.detect.dpm.training.latent import align
-from sightdb.detect.dpm.training.patches import Shape, as_filters, mean_sample
+from sightdb.detect.dpm.training.patches import PatchLayout, as_filters, mean_sample
 from sightdb.detect.dpm.training.quick import TAIL_SCALE, from_means
 from sightdb.detect.kernels.channels import CHANNELS
 
@@ -23,29 +23,28 @@ def refine_model(
     right: Sequence[View],
     wrong: Sequence[View],
 ) -> list[Component]:
-    """As in a running mean, the model counts as so many `examples`, and each right view as one more."""
+    """Blend the model with marked views. As in a running mean, it counts as `examples` right views."""
     components, unit = [], tail_scale / TAIL_SCALE
-    for old, toward, away in zip(
-        model, *(align(model, own, free=True).components for own in (right, wrong)), strict=True
-    ):
-        counts = [len(own.patches.cells) for own in (toward, away)]
-        shape = Shape.of(old)
-        if not counts[0]:
+    positives, negatives = (align(model, views, free=True).components for views in (right, wrong))
+    for old, toward, away in zip(model, positives, negatives, strict=True):
+        right_count, wrong_count = len(toward.patches.cells), len(away.patches.cells)
+        shape = PatchLayout.of(old)
+        if not right_count:
             components.append(old)
             continue
         mean = lda.centred(mean_sample(toward.patches, shape).reshape(-1, CHANNELS))
-        if counts[1]:
-            weight = _WRONG_WEIGHT * counts[1] / (counts[1] + _FEW_WRONG)
+        if wrong_count:
+            weight = _WRONG_WEIGHT * wrong_count / (wrong_count + _FEW_WRONG)
             mean -= weight * lda.centred(mean_sample(away.patches, shape).reshape(-1, CHANNELS))
         root, parts = as_filters(mean.ravel(), old)
         new = from_means(old, root, parts)
-        share = counts[0] / (counts[0] + examples / len(model))
+        share = right_count / (right_count + examples / len(model))
         mixed = {
             name: (1 - share) * np.asarray(getattr(old, name)) + share * unit * np.asarray(getattr(new, name))
             for name in ("root", "parts", "bias")
             if getattr(old, name) is not None
         }
-        # The new filters know nothing of the finest octave's handicap, so that stays as it was.
+        # The new filters know nothing of the finest octave's lower bias, so that stays as it was.
         bias = float(mixed.pop("bias")[1])
         components.append(replace(old, **mixed, bias=(bias + old.bias[0] - old.bias[1], bias)))
     return components

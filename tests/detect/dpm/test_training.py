@@ -20,7 +20,7 @@ from sightdb.detect.dpm.training.bootstrap import bootstrap, first_guess
 from sightdb.detect.dpm.training.examples import crop_example, make_view
 from sightdb.detect.dpm.training.fit_statistics import fit_statistics
 from sightdb.detect.dpm.training.latent import align
-from sightdb.detect.dpm.training.patches import Patches, Shape, as_pyramid, cut_patches, mean_sample
+from sightdb.detect.dpm.training.patches import Patches, PatchLayout, as_pyramid, cut_patches, mean_sample
 from sightdb.detect.dpm.training.quick import initial_model
 from sightdb.detect.dpm.verify import verify
 from sightdb.detect.geometry import iou
@@ -52,11 +52,12 @@ def test_a_patch_holds_all_that_its_score_needs(seed, root, side):
     placed = verify(pyramid, models, np.array([(0, side, 1, *rng.integers(-4, 6, 2), 0)], HYPOTHESIS), 1, ANY)
     patches = cut_patches(pyramid, models, placed)
     weights = np.concatenate(
-        [own.reshape(-1, 32) for own in (component.root, component.parts) if own is not None]
+        [array.reshape(-1, 32) for array in (component.root, component.parts) if array is not None]
     )
     for i, moves in enumerate(patches.moves[:, 0].astype(float)):
         sample = (
-            mean_sample(patches.pick(np.s_[i : i + 1]), Shape.of(component)).reshape(-1, 32) / FEATURE_GAINS
+            mean_sample(patches.pick(np.s_[i : i + 1]), PatchLayout.of(component)).reshape(-1, 32)
+            / FEATURE_GAINS
         )
         bending = (component.deformations[..., 0] * moves**2 + component.deformations[..., 1] * moves).sum()
         assert (weights * sample).sum() - bending == pytest.approx(placed["score"][i], abs=1e-4)
@@ -71,10 +72,10 @@ def test_a_patch_holds_all_that_its_score_needs(seed, root, side):
 def test_the_svm_reaches_the_optimum_with_shared_slack(seed):
     rng, count, cost = np.random.default_rng(seed), 8, 2e-6
     component = made.random_component(rng, (3, 3), 1)
-    patches, shape = Patches.blank(count, (3, 3), 1), Shape.of(component)
+    patches, shape = Patches.blank(count, (3, 3), 1), PatchLayout.of(component)
     patches.cells[:] = rng.integers(0, 64, patches.cells.shape)
     patches.moves[:] = rng.integers(-2, 3, patches.moves.shape)
-    patches.duals[:, :2], signs = dual.OPEN, np.resize([1.0, -1.0], count)
+    patches.duals[:, :2], signs = dual.UNTRIED, np.resize([1.0, -1.0], count)
     centre, free = np.full(shape.weights, 31, np.int8), np.full(6, -np.inf)
     weights = np.concatenate(
         dual.solve(dual.Problem(patches, shape, centre, signs, np.full(count, cost), free), 1, rng)
@@ -87,7 +88,7 @@ def test_the_svm_reaches_the_optimum_with_shared_slack(seed):
     def vector(i, slot):
         one = patches.pick(np.s_[i : i + 1])._replace(moves=patches.moves[i : i + 1, slot:].copy())
         moves = patches.moves[i, slot, 0].astype(float)
-        bends = np.column_stack([-dual.BEND_FEATURE * moves**2, -dual.LEAN_FEATURE * moves]).ravel()
+        bends = np.column_stack([-dual.QUADRATIC_FEATURE * moves**2, -dual.LINEAR_FEATURE * moves]).ravel()
         return signs[i] * np.concatenate([mean_sample(one, shape) - centre, [dual.BIAS_FEATURE, 0], bends])
 
     vectors = np.array([vector(i, slot) for i in range(count) for slot in range(2)])
@@ -125,19 +126,19 @@ def test_a_survey_gives_the_moments_of_its_pictures(monkeypatch):
             window(pyramid, i, 1, 1, *level[["rows", "cols"]].item())
             for i, level in enumerate(pyramid.levels[:-1])
         ]
-    tiles = [own / FEATURE_GAINS for tile in tiles for own in (tile, mirror(tile))]
+    tiles = [array / FEATURE_GAINS for tile in tiles for array in (tile, mirror(tile))]
     cells = np.concatenate([tile.reshape(-1, 32) for tile in tiles])
     np.testing.assert_allclose(fitted.cell_mean, cells.mean(axis=0), atol=1e-4)
     pairs = sum(
-        np.einsum("yxa,yxb->ab", own[:-1, 2:], own[1:, :-2])
-        for own in (tile - fitted.cell_mean for tile in tiles)
+        np.einsum("yxa,yxb->ab", array[:-1, 2:], array[1:, :-2])
+        for array in (tile - fitted.cell_mean for tile in tiles)
     )
     np.testing.assert_allclose(fitted.cell_covariance[1, REACH_CELLS - 3], pairs / len(cells), atol=1e-5)
     flat = fitted.atoms.reshape(len(fitted.atoms), -1)
     assert (flat @ block_covariance(fitted.sketch_covariance, 0, 0) * flat).sum(axis=1) == pytest.approx(
         1, abs=0.01
     )
-    assert [own.shape for own in fitted] == [own.shape for own in statistics()]
+    assert [array.shape for array in fitted] == [array.shape for array in statistics()]
 
 
 def test_a_plain_background_is_cropped():

@@ -1,8 +1,8 @@
-"""What a forest sees: sixteen smoothed channels for each cell of 2x2 pixels. A patch is 8x8 cells."""
+"""The forest's features: sixteen smoothed channels for each cell of 2x2 pixels. A patch is 8x8 cells."""
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, UInt8s
 from sightdb.detect.dpm import hog
 from sightdb.detect.dpm.resize import shrink
 from sightdb.detect.kernels.jit import kernel
@@ -15,12 +15,8 @@ PATCH_BYTES = PATCH_CELLS * PATCH_CELLS * PLANES
 _ALONG = np.abs([np.cos(np.radians(20 * np.arange(9))), np.sin(np.radians(20 * np.arange(9)))]).astype("f4")
 
 
-def as_planes(pixels: Array) -> Array:
-    return np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)
-
-
-def rescaled(planes: Array, factor: float) -> Array:
-    """Float32 (3, height, width) planes, by any factor."""
+def rescaled(planes: Float32s, factor: float) -> Float32s:
+    """Scale (3, height, width) planes by any factor."""
     while factor > 1:
         planes, factor = _doubled(planes), factor / 2
     while factor < 0.5:
@@ -28,13 +24,13 @@ def rescaled(planes: Array, factor: float) -> Array:
     return shrink(planes, factor)
 
 
-def channels(planes: Array) -> Array:
-    """uint8 (rows, cols, PLANES). Cell (y, x) starts at pixel 1 + 2 * (y, x)."""
+def channels(planes: Float32s) -> UInt8s:
+    """Return a picture's features, (rows, cols, PLANES). Cell (y, x) starts at pixel 1 + 2 (y, x)."""
     return _smoothed(_pooled(planes, *hog.gradients(planes), _ALONG))
 
 
 @kernel
-def _doubled(planes: Array) -> Array:
+def _doubled(planes: Float32s) -> Float32s:
     _, height, width = planes.shape
     out = np.empty((3, 2 * height, 2 * width), np.float32)
     line = np.empty(width + 2, np.float32)
@@ -52,8 +48,8 @@ def _doubled(planes: Array) -> Array:
 
 
 @kernel
-def _pooled(planes: Array, magnitude: Array, direction: Array, along: Array) -> Array:
-    """The square root of a gradient tells faint edges apart, and makes less of contrast."""
+def _pooled(planes: Float32s, magnitude: Float32s, direction: UInt8s, along: Float32s) -> Float32s:
+    """Sum pixels into cells. A gradient's square root tells faint edges apart, and makes less of contrast."""
     rows, cols = magnitude.shape[0] // CELL_PX, magnitude.shape[1] // CELL_PX
     cells = np.zeros((rows, cols, PLANES), np.float32)
     for y in range(rows * CELL_PX):
@@ -77,8 +73,8 @@ def _pooled(planes: Array, magnitude: Array, direction: Array, along: Array) -> 
 
 
 @kernel
-def _smoothed(cells: Array) -> Array:
-    """By 1, 2, 1 on each axis."""
+def _smoothed(cells: Float32s) -> UInt8s:
+    """Blur with the kernel 1, 2, 1 on each axis, and clip to bytes."""
     rows, cols, _ = cells.shape
     lines = cells.reshape(rows, cols * PLANES)
     out = np.empty((rows, cols * PLANES), np.uint8)
@@ -93,8 +89,6 @@ def _smoothed(cells: Array) -> Array:
         for i in range(PLANES):
             line[i], line[len(line) - 1 - i] = line[PLANES + i], line[len(line) - 1 - PLANES - i]
         for i in range(len(here)):
-            total = (line[i] + line[PLANES + i] + line[PLANES + i] + line[2 * PLANES + i]) * np.float32(
-                1 / 16
-            )
-            target[i] = np.int32(min(total, np.float32(255)))
+            total = line[i] + line[PLANES + i] + line[PLANES + i] + line[2 * PLANES + i]
+            target[i] = np.int32(min(total * np.float32(1 / 16), np.float32(255)))
     return out.reshape(rows, cols, PLANES)

@@ -1,17 +1,17 @@
-"""The `hough` proposer: each hypothesis is searched for its own class only, near its box."""
+"""The `hough` proposer: the forest's peaks say where, and for which class, the cascade should search."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Int8s, Ints, Pixels, Records
 from sightdb.detect.dpm.cells import FIRST_PLACE, HYPOTHESIS
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.proposers.hough.forest import Forest
 from sightdb.detect.dpm.proposers.hough.voting import vote
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, best_of, narrow
+from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, run_cascade, top_k_per_group
 from sightdb.detect.dpm.proposers.sketch.proposer import SketchProposer
 from sightdb.detect.dpm.proposers.sketch.shortlist import NO_VOTE, start_vote_map
 from sightdb.detect.dpm.pyramid import root_places
@@ -34,46 +34,45 @@ class ForestVoter:
     prune: bool
     budget: float
 
-    def best_peaks(self, pixels: Array) -> Array:
-        """The hypotheses: PEAK records, by class and best first."""
+    def best_peaks(self, pixels: Pixels) -> Records:
+        """Return the strongest peaks of each class as PEAK records, sorted by class and best first."""
         peaks = vote(self.forest, pixels, self.prune).peaks
-        best: Array = peaks[best_of(peaks["vote"], peaks["label"], max(1, int(_HYPOTHESES * self.budget)))]
-        return best
+        return peaks[top_k_per_group(peaks["vote"], peaks["label"], max(1, int(_HYPOTHESES * self.budget)))]
 
 
-def _hypotheses(scene: Scene, voter: ForestVoter) -> Array:
+def _hypotheses(scene: Scene, voter: ForestVoter) -> Records:
     assert scene.pixels is not None
     return voter.best_peaks(scene.pixels)
 
 
 @dataclass(frozen=True)
 class HoughProposer:
+    """Proposes places near the forest's peaks, each for its peak's class only."""
+
     voter: ForestVoter
-    labels: Array
+    labels: Ints
     """Each model's class in the forest, or -1."""
-    others: SketchProposer
-    """Searches for those that the forest does not know."""
+    fallback: SketchProposer
+    """Searches for the models that the forest does not know."""
     reach_cells: int = 1
 
     @property
     def models(self) -> Models:
-        return self.others.models
+        return self.fallback.models
 
-    def propose(self, scene: Scene, thresholds: Array) -> Array:
-        known, unknown = (
-            np.where(own, thresholds, np.float32(np.inf)) for own in (self.labels >= 0, self.labels < 0)
-        )
+    def propose(self, scene: Scene, thresholds: Float32s) -> Records:
+        known = np.where(self.labels >= 0, thresholds, np.float32(np.inf))
+        unknown = np.where(self.labels < 0, thresholds, np.float32(np.inf))
         found = [np.empty(0, HYPOTHESIS)]
         if (unknown < np.inf).any():
-            found.append(self.others.propose(scene, unknown))
+            found.append(self.fallback.propose(scene, unknown))
         if (known < np.inf).any():
-            search = Search.of(
-                scene, self.models, self.others.templates, known, CascadeBudget.of(self.voter.budget, _PLACES)
-            )
+            budget = CascadeBudget.of(self.voter.budget, _PLACES)
+            search = Search.of(scene, self.models, self.fallback.templates, known, budget)
             found.append(search.run(_propose, scene.once(_hypotheses, self.voter), self.labels))
         return np.concatenate(found)
 
-    def unverified(self, scene: Scene) -> Array:
+    def unverified(self, scene: Scene) -> Records:
         """Return the forest's own boxes as DETECTION records. A score of 1 is its class's usual best vote."""
         peaks = scene.once(_hypotheses, self.voter)
         peaks = peaks[nms(peaks["label"].copy(), peaks["box"].copy(), BY_COVERAGE)]
@@ -85,7 +84,7 @@ class HoughProposer:
 
 
 @kernel
-def _propose(search: Search, peaks: Array, labels: Array, found: Array) -> int:
+def _propose(search: Search, peaks: Records, labels: Ints, found: Records) -> int:
     sketch, count = search.sketch, 0
     votes = np.empty((2, sketch.cells.shape[1] // 2 + len(sketch.grids) * VECTOR_BYTES), np.int8)
     for c in search.chosen:
@@ -96,21 +95,15 @@ def _propose(search: Search, peaks: Array, labels: Array, found: Array) -> int:
             if peak.label == labels[component.model]:
                 for index in range(len(spans)):
                     cell_px = search.pyramid.levels[index + sketch.per_octave].cell_px
-                    _mark(
-                        sketch.grids[index],
-                        component,
-                        peak.box,
-                        cell_px,
-                        strength,
-                        votes[:, spans[index].begin :],
-                    )
+                    level_votes = votes[:, spans[index].begin :]
+                    _mark(sketch.grids[index], component, peak.box, cell_px, strength, level_votes)
                 strength = max(strength - 1, 0)
-        count += narrow(search, c, spans, votes, found[count:])
+        count += run_cascade(search, c, spans, votes, found[count:])
     return count
 
 
 @kernel
-def _mark(grid: Any, component: Any, box: Array, cell_px: float, strength: int, votes: Array) -> None:
+def _mark(grid: Any, component: Any, box: Float32s, cell_px: float, strength: int, votes: Int8s) -> None:
     """Give the places of one level that are near a box at least that vote."""
     height, width = (box[3] - box[1]) / cell_px, (box[2] - box[0]) / cell_px
     if not _SIZE_RATIO**-2 <= height * width / (component.rows * component.cols) <= _SIZE_RATIO**2:

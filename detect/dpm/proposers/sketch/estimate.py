@@ -1,11 +1,11 @@
-"""A lower bound of a place's score: its exact root, and each part at the best of more and more moves."""
+"""The cascade's stages: lower bounds on a score, from the exact root and more and more moves of the parts."""
 
 from typing import Any
 
 import numpy as np
 from numba import int64
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Int8s, Records, UInt8s
 from sightdb.detect.dpm.cells import FIRST_PLACE, PART_CELLS, SHIFT_CELLS
 from sightdb.detect.dpm.filters import anchor, move_cost
 from sightdb.detect.dpm.pyramid import cell_at, root_places
@@ -27,25 +27,32 @@ PART_PLACE = np.dtype([("score", "f4"), ("y", "i4"), ("x", "i4")], align=True)
 
 
 @kernel
-def root_score(cells: Array, level: Any, component: Any, root: Array, y: int, x: int) -> Any:
+def root_score(cells: UInt8s, level: Any, component: Any, root: Int8s, y: int, x: int) -> Any:
+    """Return the root filter's exact score at (y, x), or 0 for a component with no root."""
     rows = component.rows if component.root_cells else 0
-    return component.root_scale * window_product(
-        cells, cell_at(level, y, x), level.stride, root, rows, component.cols
-    )
+    product = window_product(cells, cell_at(level, y, x), level.stride, root, rows, component.cols)
+    return component.root_scale * product
 
 
 @kernel
 def place_parts(
-    cells: Array, fine: Any, component: Any, parts: Array, filters: Array, peak: Any, stage: int, found: Array
+    cells: UInt8s,
+    fine: Any,
+    component: Any,
+    parts: Records,
+    filters: Int8s,
+    peak: Any,
+    stage: int,
+    found: Records,
 ) -> Any:
-    """Try one stage's moves, keep each part's best in `found`, and return their sum."""
+    """Try one stage's moves, keep each part's best as a PART_PLACE in `found`, and return their sum."""
     total, side, stride = np.float32(0), int64(peak.side), fine.stride
     for p in range(len(parts)):
-        part, weights, own = parts[p], filters[p], found[p]
+        part, weights, move = parts[p], filters[p], found[p]
         anchor_y, anchor_x = anchor(part, component, side)
         rest = cell_at(fine, 2 * peak.y + anchor_y, 2 * peak.x + anchor_x)
-        best, chosen = own.score if stage else np.float32(-np.inf), -1
-        from_y, from_x = (own.y, own.x) if stage == len(_STAGES) - 2 else (0, 0)
+        best, chosen = move.score if stage else np.float32(-np.inf), -1
+        from_y, from_x = (move.y, move.x) if stage == len(_STAGES) - 2 else (0, 0)
         for m in range(_STAGES[stage], _STAGES[stage + 1]):
             y, x = from_y + _MOVES[m, 0], from_x + _MOVES[m, 1]
             product = window_product(cells, rest + y * stride + x, stride, weights, PART_CELLS, PART_CELLS)
@@ -53,18 +60,18 @@ def place_parts(
             chosen += (m - chosen) * (value > best)
             best = max(best, value)
         if chosen >= 0:
-            own.score = best
-            own.y = from_y + _MOVES[chosen, 0]
-            own.x = from_x + _MOVES[chosen, 1]
+            move.score = best
+            move.y = from_y + _MOVES[chosen, 0]
+            move.x = from_x + _MOVES[chosen, 1]
         total += best
     return total
 
 
 @kernel
 def settle_root(
-    cells: Array, level: Any, component: Any, parts: Array, root: Array, peak: Any, found: Array
+    cells: UInt8s, level: Any, component: Any, parts: Records, root: Int8s, peak: Any, found: Records
 ) -> Any:
-    """Move the peak up to a cell, to where its root best suits the parts. Returns the score less the bias."""
+    """Move the peak up to a cell, to where its root best suits the parts. Return the score less the bias."""
     rows, cols = root_places(level, component)
     side = int64(peak.side)
     y = peak.y
@@ -76,11 +83,8 @@ def settle_root(
             for p in range(len(parts)):
                 down, right = found[p].y - 2 * (new_y - y), found[p].x - 2 * (new_x - x)
                 score += found[p].score + move_cost(parts[p], side, int64(found[p].y), int64(found[p].x))
-                score -= (
-                    move_cost(parts[p], side, down, right)
-                    if max(abs(down), abs(right)) <= SHIFT_CELLS
-                    else np.inf
-                )
+                in_reach = max(abs(down), abs(right)) <= SHIFT_CELLS
+                score -= move_cost(parts[p], side, down, right) if in_reach else np.inf
             if score > best:
                 best, peak.y, peak.x = score, new_y, new_x
     return best

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Floats, Int8s, Ints, Records, UInt8s, UInt32s
 from sightdb.detect.dpm.cells import OVERHANG_CELLS
 from sightdb.detect.dpm.model import MAX_ROOT_CELLS
 from sightdb.detect.dpm.proposers.interface import Scene
@@ -28,61 +28,63 @@ _SPARE_CELLS = 2 * VECTOR_BYTES + 2 * MAX_ROOT_CELLS  # Kernels read whole vecto
 
 
 class Sketch(NamedTuple):
-    cells: Array
+    """A picture's pyramid, reduced to one cell for each root cell."""
+
+    cells: UInt8s
     """uint8 (2 sides, n, CHANNELS), from 0 to FEATURE_MAX."""
-    grids: Array
+    grids: Records
     """A GRID record for each level of roots."""
     per_octave: int
 
 
-class Probes(NamedTuple):
+class ByteFilters(NamedTuple):
     """Filters whose response is a byte: `gains` times the integer product, plus `offsets`, up to `top`."""
 
-    weights: Array
-    gains: Array
-    offsets: Array
+    weights: Int8s
+    gains: Float32s
+    offsets: Float32s
     top: int
 
     @classmethod
-    def of(cls, filters: Array, offsets: Array, top: int) -> "Probes":
-        """From float (n, rows, cols, CHANNELS) filters."""
+    def of(cls, filters: Floats, offsets: Floats, top: int) -> "ByteFilters":
+        """Round float (n, rows, cols, CHANNELS) filters."""
         weights, scales = round_filters(filters)
         return cls(weights.reshape(len(weights), -1), scales.astype("f4"), (offsets + 0.5).astype("f4"), top)
 
     @classmethod
-    def for_sketches(cls, filters: Array, top: int) -> "Probes":
-        """From filters in the unit of the statistics. The mean sketch gives half of `top`."""
-        probes = cls.of(filters / statistics().sketch_steps, np.full(len(filters), top / 2), top)
-        middle = _MIDDLE * probes.gains * probes.weights.sum(axis=1)
-        return probes._replace(offsets=(probes.offsets - middle).astype("f4"))
+    def for_sketches(cls, filters: Floats, top: int) -> "ByteFilters":
+        """Round filters that are in the unit of the statistics. The mean sketch gives half of `top`."""
+        rounded = cls.of(filters / statistics().sketch_steps, np.full(len(filters), top / 2), top)
+        middle = _MIDDLE * rounded.gains * rounded.weights.sum(axis=1)
+        return rounded._replace(offsets=(rounded.offsets - middle).astype("f4"))
 
 
 def sketch_picture(scene: Scene) -> Sketch:
+    """Project a scene's pyramid onto the sketch basis."""
     grids, stacked = stack_cells(scene.pyramid)
-    known, size = statistics(), stacked.shape[2] // 2
-    filters = (known.sketch_basis * known.sketch_steps[:, None, None])[:, None]
-    offsets = _MIDDLE - known.sketch_mean * known.sketch_steps
+    stats, size = statistics(), stacked.shape[2] // 2
+    filters = (stats.sketch_basis * stats.sketch_steps[:, None, None])[:, None]
+    offsets = _MIDDLE - stats.sketch_mean * stats.sketch_steps
     cells = aligned_bytes(2 * size * CHANNELS).view(np.uint8).reshape(2, size, CHANNELS)
-    for side, seen in enumerate((filters, filters[..., MIRRORED_CHANNEL])):
+    for side, side_filters in enumerate((filters, filters[..., MIRRORED_CHANNEL])):
         planes = np.empty((CHANNELS, size), np.uint8)
-        _respond(
-            stacked[side], grids, np.array([[0, 0], [0, size]]), Probes.of(seen, offsets, FEATURE_MAX), planes
-        )
+        window = np.array([[0, 0], [0, size]])  # A root cell, and its pooled finer cells.
+        _respond(stacked[side], grids, window, ByteFilters.of(side_filters, offsets, FEATURE_MAX), planes)
         cells[side] = planes.T
     return Sketch(cells, grids, scene.pyramid.per_octave)
 
 
-def responses(sketch: Sketch, probes: Probes, side_cells: int) -> Array:
-    """Of square filters at every cell: uint8 (2 sides, filters, n)."""
-    out = np.empty((2, len(probes.weights), sketch.cells.shape[1]), np.uint8)
+def responses(sketch: Sketch, filters: ByteFilters, side_cells: int) -> UInt8s:
+    """Return the responses of square filters at every cell of a sketch, shaped (2 sides, filters, n)."""
+    out = np.empty((2, len(filters.weights), sketch.cells.shape[1]), np.uint8)
     window = np.argwhere(np.ones((side_cells, side_cells))).copy()
     for cells, planes in zip(sketch.cells, out, strict=True):
-        _respond(np.ascontiguousarray(cells.view(np.uint32).T), sketch.grids, window, probes, planes)
+        _respond(np.ascontiguousarray(cells.view(np.uint32).T), sketch.grids, window, filters, planes)
     return out
 
 
-def stack_cells(pyramid: Pyramid) -> tuple[Array, Array]:
-    """The grids, and uint32 (2 sides, QUADS, 2n): the root cells, then half the sums of the finer ones.
+def stack_cells(pyramid: Pyramid) -> tuple[Records, UInt32s]:
+    """Return GRID records, and (2 sides, QUADS, 2n) cells: the root cells, then half the finer ones' sums.
 
     On side 1 the cells have changed places, but their channels have not.
     """
@@ -99,41 +101,40 @@ def stack_cells(pyramid: Pyramid) -> tuple[Array, Array]:
 
 
 @kernel
-def _stack(pyramid: Pyramid, quads: Array, grids: Array, stacked: Array) -> None:
+def _stack(pyramid: Pyramid, quads: UInt32s, grids: Records, stacked: UInt32s) -> None:
     for index, grid in enumerate(grids):
         coarse, fine = pyramid.levels[index + pyramid.per_octave], pyramid.levels[index]
         for quad in range(QUADS):
             plane, out = quads[:, quad], stacked[:, quad]
             for y in range(1, grid.rows + 1):
-                own = cell_at(coarse, y, 1)
-                start = grid.first + (y + OVERHANG_CELLS - 1) * grid.stride
+                source = cell_at(coarse, y, 1)
+                start = grid.first + (y + OVERHANG_CELLS - 1) * grid.stride + OVERHANG_CELLS
                 upper = cell_at(fine, 2 * y, 2)
                 lower = cell_at(fine, 2 * y + 1, 2)
-                start = start + OVERHANG_CELLS
                 for x in range(grid.cols):
                     above, below, flipped = upper + 2 * x, lower + 2 * x, start + grid.cols - 1 - x
                     total = np.uint32(plane[above] + plane[above + 1] + plane[below] + plane[below + 1])
-                    out[0, 0, start + x] = out[1, 0, flipped] = plane[own + x]
+                    out[0, 0, start + x] = out[1, 0, flipped] = plane[source + x]
                     out[0, 1, start + x] = out[1, 1, flipped] = total >> np.uint32(1) & np.uint32(0x7F7F7F7F)
 
 
 @kernel
-def _respond(quads: Array, grids: Array, window: Array, probes: Probes, planes: Array) -> None:
-    """`window` has the (y, x) of each cell of a filter. Places that see only padding are not multiplied."""
-    run, top, height = 16 * LANES, np.float32(probes.top), window[-1, 0] + 1
+def _respond(quads: UInt32s, grids: Records, window: Ints, filters: ByteFilters, planes: UInt8s) -> None:
+    """Fill `planes`, skipping places that see only padding. `window` has the (y, x) of a filter's cells."""
+    run, top, height = 16 * LANES, np.float32(filters.top), window[-1, 0] + 1
     sums = np.empty((len(planes), run), np.int32)
-    products(quads, np.zeros(1, np.int64), np.ascontiguousarray(window[:, 1]), probes.weights, sums)
+    products(quads, np.zeros(1, np.int64), np.ascontiguousarray(window[:, 1]), filters.weights, sums)
     for f in range(len(planes)):
-        planes[f] = min(max(probes.gains[f] * np.float32(sums[f, 0]) + probes.offsets[f], 0), top)
+        planes[f] = min(max(filters.gains[f] * np.float32(sums[f, 0]) + filters.offsets[f], 0), top)
     for grid in grids:
         offsets = window[:, 0] * grid.stride + window[:, 1]
         end = grid.first + (OVERHANG_CELLS + grid.rows) * grid.stride + OVERHANG_CELLS
         for first in range(grid.first + (OVERHANG_CELLS + 1 - height) * grid.stride, end, run):
             count = min(run, end - first)
-            products(quads, spaced(first, 1, 0, -(-count // LANES), LANES), offsets, probes.weights, sums)
+            products(quads, spaced(first, 1, 0, -(-count // LANES), LANES), offsets, filters.weights, sums)
             for f in range(len(planes)):
-                gain = probes.gains[f]
-                offset = probes.offsets[f]
+                gain = filters.gains[f]
+                offset = filters.offsets[f]
                 source = sums[f]
                 target = planes[f, first:]
                 for i in range(count):

@@ -4,13 +4,13 @@ import functools
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Ints, UInt8s, UInt32s
 from sightdb.detect.kernels.jit import kernel
 
 
 @functools.cache
-def contestants(coordinates: int, k: int, w: int, m: int) -> Array:
-    """The first k places of each permutation of so many coordinates: (m, w, k)."""
+def permutation_heads(coordinates: int, k: int, w: int, m: int) -> Ints:
+    """Return the first k indices of m * w fixed permutations of the coordinates, shaped (m, w, k)."""
     # NumPy keeps this generator's stream fixed for ever, which stored buckets rely on.
     rng, rounds = np.random.RandomState(2013), -(-m * w // (coordinates // k))
     drawn = [rng.permutation(coordinates)[: coordinates // k * k] for _ in range(rounds)]
@@ -18,10 +18,10 @@ def contestants(coordinates: int, k: int, w: int, m: int) -> Array:
 
 
 @kernel
-def hash_band(values: Array, offsets: Array, keys: Array, strengths: Array) -> None:
+def hash_band(values: UInt8s, offsets: Ints, keys: UInt32s, strengths: UInt32s) -> None:
     """Fill uint32 `keys` with one band of neighbouring vectors, and `strengths` with their winners' sums.
 
-    Vector i has the byte `values[offsets[j, c] + i]` as contestant c of hash j. A key is its w winners as
+    Vector i has the byte `values[offsets[j, c] + i]` as coordinate c of hash j. A key is its w winners as
     digits in base k; the first of equals wins. The loops run across vectors and have no branch.
     """
     count, k = len(keys), np.uint32(offsets.shape[1])

@@ -14,17 +14,17 @@ import numpy as np
 from numba import int64
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Int8s, Int32s, Ints, Records, UInt16s, UInt32s
 from sightdb.detect.dpm.cells import HYPOTHESIS, OVERHANG_CELLS, PART_CELLS
 from sightdb.detect.dpm.model import MAX_ROOT_CELLS, Models
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, narrow
-from sightdb.detect.dpm.proposers.sketch.features import Probes, responses, sketch_picture
+from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, run_cascade
+from sightdb.detect.dpm.proposers.sketch.features import ByteFilters, responses, sketch_picture
 from sightdb.detect.dpm.proposers.sketch.shortlist import start_vote_map
 from sightdb.detect.dpm.proposers.sketch.sparse_code import correlations
 from sightdb.detect.dpm.proposers.sketch.templates import Templates, whitened_template
 from sightdb.detect.dpm.proposers.wta.buckets import LEFT_OUT, Buckets, join
-from sightdb.detect.dpm.proposers.wta.hashing import contestants, hash_band
+from sightdb.detect.dpm.proposers.wta.hashing import hash_band, permutation_heads
 from sightdb.detect.dpm.pyramid import root_places
 from sightdb.detect.dpm.statistics import ATOM_CELLS, statistics
 from sightdb.detect.kernels.jit import kernel
@@ -33,62 +33,66 @@ from sightdb.detect.settings import WtaSettings
 from sightdb.errors import SightdbError
 
 PLACES = 300
-"""That the template scores at a budget of 1: these votes are rougher than those of `sketch`."""
+"""How many places the template scores at a budget of 1: these votes are rougher than those of `sketch`."""
 
 _WINDOW_CELLS = PART_CELLS // 2
 _SHIFTS = _WINDOW_CELLS + 1 - ATOM_CELLS
 _STEPS, _CORRELATION_STEPS = 24, 300
-_MOST_CROWDED = 4.0  # As a multiple of a bucket's fair share of the windows.
-_MOST_KEYS = 1 << 28  # Each takes 8 bytes, and a window's coordinates as many as 128 do.
-_VOTES_A_DEVIATION = 8.0
+_MAX_LOAD = 4.0  # As a multiple of a bucket's fair share of the windows.
+_MAX_KEYS = 1 << 28  # Each takes 8 bytes, and a window's coordinates as many as 128 do.
+_VOTES_PER_STD = 8.0
 
 
-class Hashed(NamedTuple):
-    """A picture's windows."""
+class HashedWindows(NamedTuple):
+    """A picture's windows, in hash tables."""
 
     buckets: Buckets
-    """Of entries of the tally."""
-    first_rows: Array
+    """Their members are indices into the tally."""
+    first_rows: Ints
     """(2 sides, levels), and then where the tally ends."""
     stride: int
-    most_windows: int
+    max_windows: int
 
 
 @dataclass(frozen=True)
 class WtaProposer:
+    """Proposes places by the hash collisions of parts and windows, and then by the cascade."""
+
     models: Models
     templates: Templates
     buckets: Buckets
-    """Of parts, as from `hash_parts`."""
+    """Their members are parts, as from `hash_parts`."""
     settings: WtaSettings
     budget: CascadeBudget
     reach_cells: int = 1
 
-    def propose(self, scene: Scene, thresholds: Array) -> Array:
+    def propose(self, scene: Scene, thresholds: Float32s) -> Records:
         search = Search.of(scene, self.models, self.templates, thresholds, self.budget)
         if not (len(search.chosen) and len(search.sketch.grids)):
             return np.empty(0, HYPOTHESIS)
         hashed = scene.once(hash_windows, self.settings)
-        firsts, corners = voters(self.models)
+        firsts, corners = voter_layout(self.models)
         spans = np.empty((len(corners), min(self.settings.entries, self.settings.m), 2), np.uint32)
         counts = np.empty(len(corners), np.int32)
-        join(self.buckets, hashed.buckets, hashed.most_windows, spans, counts)
+        join(self.buckets, hashed.buckets, hashed.max_windows, spans, counts)
         return search.run(_propose, hashed, Voters(firsts, corners, spans, counts))
 
 
 class Voters(NamedTuple):
-    firsts: Array
-    corners: Array
-    """As from `voters`."""
-    spans: Array
-    counts: Array
+    """The parts that vote, and the buckets of windows that each collides with."""
+
+    firsts: Ints
+    corners: Ints
+    """As from `voter_layout`."""
+    spans: UInt32s
+    counts: Int32s
     """As from `join`."""
 
 
-def voters(models: Models) -> tuple[Array, Array]:
-    """Where each component's voters begin and the last end, and the root cell (y, x) at which each lies.
+def voter_layout(models: Models) -> tuple[Ints, Ints]:
+    """Return the (components + 1,) bounds of each component's voters, and their (n, 2) root cells (y, x).
 
-    They are its parts. A component with none has one at its middle.
+    Voters are a component's parts. A component with none has one at its middle.
     """
     table = models.components
     bare = table[table["parts"] == 0]
@@ -98,15 +102,17 @@ def voters(models: Models) -> tuple[Array, Array]:
 
 
 def hash_parts(models: Models, settings: WtaSettings) -> Buckets:
-    (firsts, corners), atoms = voters(models), statistics().atoms
+    """Enter each voter in the buckets of the `settings.entries` bands where its winners are highest."""
+    (firsts, corners), atoms = voter_layout(models), statistics().atoms
     values = np.empty((len(corners), _SHIFTS, _SHIFTS, len(atoms)), np.uint8)
     for component, first, end in zip(models.components, firsts, firsts[1:], strict=False):
-        own = correlations(whitened_template(models, component).covariances, atoms)
-        windows = sliding_window_view(own, values.shape[1:])[corners[first:end, 0], corners[first:end, 1], 0]
+        by_atom = correlations(whitened_template(models, component).covariances, atoms)
+        ys, xs = corners[first:end].T
+        windows = sliding_window_view(by_atom, values.shape[1:])[ys, xs, 0]
         values[first:end] = (128 + _CORRELATION_STEPS * windows).clip(0, 255)
     keys, strengths = np.empty((2, settings.m, len(corners)), np.uint32)
     columns = values.reshape(len(corners), -1).T.ravel()
-    for band, places in enumerate(contestants(values[0].size, settings.k, settings.w, settings.m)):
+    for band, places in enumerate(permutation_heads(values[0].size, settings.k, settings.w, settings.m)):
         hash_band(columns, places * len(corners), keys[band], strengths[band])
     keys = 2 * keys + (corners.sum(axis=1) % 2).astype(np.uint32)
     strongest_first = np.argsort(~strengths.T.astype(np.uint16), axis=1, kind="stable")
@@ -114,59 +120,57 @@ def hash_parts(models: Models, settings: WtaSettings) -> Buckets:
     return Buckets.of(keys, 2 * settings.k**settings.w, np.arange(len(corners)))
 
 
-def hash_windows(scene: Scene, settings: WtaSettings) -> Hashed:
-    """Every window that holds a feature."""
+def hash_windows(scene: Scene, settings: WtaSettings) -> HashedWindows:
+    """Hash every window of a scene that holds a feature."""
     sketch, atoms = scene.once(sketch_picture), statistics().atoms
-    if 2 * (sketch.grids["rows"] * sketch.grids["cols"]).sum() * (settings.m + 128) > _MOST_KEYS:
+    if 2 * (sketch.grids["rows"] * sketch.grids["cols"]).sum() * (settings.m + 128) > _MAX_KEYS:
         raise SightdbError(
             "that picture would take over 2 GB to hash; lower --max-pixels, --levels or wta's m"
         )
-    planes = responses(sketch, Probes.for_sketches(atoms * _STEPS, 255), ATOM_CELLS)
+    planes = responses(sketch, ByteFilters.for_sketches(atoms * _STEPS, 255), ATOM_CELLS)
     heights = np.tile((sketch.grids["rows"] + OVERHANG_CELLS + 1) // 2 * 2, 2)
     first_rows = MAX_ROOT_CELLS + np.append(0, np.cumsum(heights))
     stride = int(sketch.grids["stride"][0])
     values, cells = [], []
     for first_row, (side, level) in zip(first_rows, np.ndindex(2, len(sketch.grids)), strict=False):
-        first, own_stride, rows, cols = sketch.grids[level].item()
-        y, x = np.ogrid[
-            OVERHANG_CELLS - 1 : OVERHANG_CELLS + rows - 1, OVERHANG_CELLS - 1 : OVERHANG_CELLS + cols - 1
-        ]
+        first, level_stride, rows, cols = sketch.grids[level].item()
+        inset = OVERHANG_CELLS - 1
+        y, x = np.ogrid[inset : inset + rows, inset : inset + cols]
         cells.append(((first_row + y) * stride + x).ravel())
-        grid = planes[side, :, first : first + (rows + 2 * OVERHANG_CELLS) * own_stride].reshape(
-            len(atoms), -1, own_stride
-        )
-        shifted = sliding_window_view(
-            grid[:, OVERHANG_CELLS - 1 :, OVERHANG_CELLS - 1 :], (rows, cols), axis=(1, 2)
-        )
+        flat = planes[side, :, first : first + (rows + 2 * OVERHANG_CELLS) * level_stride]
+        grid = flat.reshape(len(atoms), -1, level_stride)[:, inset:, inset:]
+        shifted = sliding_window_view(grid, (rows, cols), axis=(1, 2))
         values.append(shifted[:, :_SHIFTS, :_SHIFTS].transpose(1, 2, 0, 3, 4).reshape(-1, rows * cols))
-    where, columns = np.concatenate(cells), np.concatenate(values, axis=1)
-    keys = np.empty((settings.m, len(where)), np.uint32)
-    strengths = np.empty(len(where), np.uint32)
-    for own, places in zip(keys, contestants(len(columns), settings.k, settings.w, settings.m), strict=True):
-        hash_band(columns.ravel(), places * len(where), own, strengths)
+    tally_cells, columns = np.concatenate(cells), np.concatenate(values, axis=1)
+    keys = np.empty((settings.m, len(tally_cells)), np.uint32)
+    strengths = np.empty(len(tally_cells), np.uint32)
+    for band_keys, places in zip(
+        keys, permutation_heads(len(columns), settings.k, settings.w, settings.m), strict=True
+    ):
+        hash_band(columns.ravel(), places * len(tally_cells), band_keys, strengths)
     keys *= 2
-    keys += (where % 2).astype(np.uint32)
+    keys += (tally_cells % 2).astype(np.uint32)
     key_count = 2 * settings.k**settings.w
-    most_windows = int(_MOST_CROWDED * (len(where) / key_count + 8))
-    return Hashed(Buckets.of(keys, key_count, where // 2), first_rows, stride, most_windows)
+    max_windows = int(_MAX_LOAD * (len(tally_cells) / key_count + 8))
+    return HashedWindows(Buckets.of(keys, key_count, tally_cells // 2), first_rows, stride, max_windows)
 
 
 @kernel
-def _propose(search: Search, hashed: Hashed, voters: Voters, found: Array) -> int:
+def _propose(search: Search, hashed: HashedWindows, voters: Voters, found: Records) -> int:
     sketch, count = search.sketch, 0
     votes = np.empty((2, sketch.cells.shape[1] // 2 + len(sketch.grids) * VECTOR_BYTES), np.int8)
     tally = np.empty((hashed.first_rows[-1] + 2 * OVERHANG_CELLS) * hashed.stride // 2, np.uint16)
     for c in search.chosen:
         component = search.models.components[c]
-        spans = start_vote_map(sketch, component, search.templates.table[c], _VOTES_A_DEVIATION, votes)
+        spans = start_vote_map(sketch, component, search.templates.table[c], _VOTES_PER_STD, votes)
         mean = count_matches(hashed, voters, c, tally) / (sketch.cells.shape[1] / 2)
-        _enter(sketch.grids, component, hashed, tally, mean, spans, votes)
-        count += narrow(search, c, spans, votes, found[count:])
+        _add_tally(sketch.grids, component, hashed, tally, mean, spans, votes)
+        count += run_cascade(search, c, spans, votes, found[count:])
     return count
 
 
 @kernel
-def count_matches(hashed: Hashed, voters: Voters, c: int, tally: Array) -> int:
+def count_matches(hashed: HashedWindows, voters: Voters, c: int, tally: UInt16s) -> int:
     """Fill the tally for component c, and return the number of matches."""
     members, total = hashed.buckets.members, 0
     tally[:] = 0
@@ -183,20 +187,26 @@ def count_matches(hashed: Hashed, voters: Voters, c: int, tally: Array) -> int:
 
 
 @kernel
-def _enter(
-    grids: Array, component: Any, hashed: Hashed, tally: Array, mean: float, spans: Array, votes: Array
+def _add_tally(
+    grids: Records,
+    component: Any,
+    hashed: HashedWindows,
+    tally: UInt16s,
+    mean: float,
+    spans: Records,
+    votes: Int8s,
 ) -> None:
-    """Add the tally to a ballot, on a scale that does not depend on the hash's settings."""
-    gain = np.int32(256 * 1.5 * _VOTES_A_DEVIATION / (1.5 * np.sqrt(mean) + 0.1 * mean + 0.2))
+    """Add the tally to a vote map, on a scale that does not depend on the hash's settings."""
+    gain = np.int32(256 * 1.5 * _VOTES_PER_STD / (1.5 * np.sqrt(mean) + 0.1 * mean + 0.2))
     floor = np.int32(mean * gain + 256 * 40)
     for side in range(component.sides):
-        own = votes[side]
+        side_votes = votes[side]
         for index, grid in enumerate(grids):
             first_row = hashed.first_rows[side * len(grids) + index]
-            handicap = np.int32(own[spans[index].begin])
+            penalty = np.int32(side_votes[spans[index].begin])
             for y in range(root_places(grid, component)[0]):
                 source = np.uint64(((first_row + y) * hashed.stride + 1) // 2)
                 target = np.uint64(spans[index].begin + (y * grid.stride + 1) // 2)
                 for i in range(np.uint64((grid.stride + 1 - y % 2) // 2)):
-                    vote = np.int32(np.int32(np.int32(tally[source + i] * gain) - floor) >> 8) + handicap
-                    own[target + i] = min(max(np.int32(vote), np.int32(-127)), np.int32(127))
+                    vote = np.int32(np.int32(np.int32(tally[source + i] * gain) - floor) >> 8) + penalty
+                    side_votes[target + i] = min(max(np.int32(vote), np.int32(-127)), np.int32(127))

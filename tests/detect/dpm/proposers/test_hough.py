@@ -14,6 +14,7 @@ from sightdb import ForestRecipe, HoughSettings, Settings, SightdbError, SweepRe
 from sightdb.detect.dpm.proposers.hough import channels, taxonomy
 from sightdb.detect.dpm.proposers.hough.forest import VOTE, descend
 from sightdb.detect.dpm.proposers.hough.growing import Measures, grow
+from sightdb.detect.dpm.resize import as_planes
 from sightdb.detect.geometry import iou
 from tests import made
 from tests.cli.test_cli import invoke
@@ -52,7 +53,7 @@ def votes_of(tree, run):
 def test_every_patch_s_vote_lies_in_the_leaf_that_it_reaches(seed):
     tree, patches, labels, votes = random_tree(seed)
     for patch, label, vote in zip(patches[labels < 3], labels, votes, strict=False):
-        (run,) = (own for own in runs_of(tree, leaf_of(tree, patch)) if own["label"] == label)
+        (run,) = (entry for entry in runs_of(tree, leaf_of(tree, patch)) if entry["label"] == label)
         assert vote in votes_of(tree, run)
     cells = np.random.default_rng(seed).integers(0, 130, (15, 17, 16), "u1")
     places, leaves = [*itertools.product(range(8), range(10))], np.empty(80, "i4")
@@ -70,13 +71,14 @@ def test_a_split_is_the_best_by_the_paper_s_measures(weights, by_class):
     def class_cost(labels, _):
         counts = np.bincount(labels, minlength=4)
         between, among = (
-            own.sum() * entropy(own + 1e-12) for own in (np.array([counts[:3].sum(), counts[3]]), counts[:3])
+            group.sum() * entropy(group + 1e-12)
+            for group in (np.array([counts[:3].sum(), counts[3]]), counts[:3])
         )
         return weights[0] * among + weights[1] * between
 
     def location_cost(labels, places):
-        groups = [places[labels == own] for own in range(3)] if by_class else [places[labels < 3]]
-        return sum(np.var(own, axis=0).sum() * len(own) for own in groups if len(own))
+        groups = [places[labels == group] for group in range(3)] if by_class else [places[labels < 3]]
+        return sum(np.var(group, axis=0).sum() * len(group) for group in groups if len(group))
 
     kinds = set()
     for seed in range(16):
@@ -92,7 +94,7 @@ def test_a_split_is_the_best_by_the_paper_s_measures(weights, by_class):
         best = set()
         for cost in (class_cost, location_cost):
             totals = [
-                sum(cost(labels[own], places[own]) for own in (left, ~left))
+                sum(cost(labels[group], places[group]) for group in (left, ~left))
                 for left in (chosen, *(levels < n for n in range(1, 5)))
             ]
             best |= {cost} if totals[0] <= min(totals) + 1e-3 else set()
@@ -104,10 +106,10 @@ def test_a_split_is_the_best_by_the_paper_s_measures(weights, by_class):
 def test_sharing_follows_its_equations():
     tree, expected = random_tree(0)[0], np.zeros((2, 3, 3))
     for leaf in tree.nodes[tree.nodes["next"] < 0]:
-        for own, other in itertools.product(runs_of(tree, leaf), repeat=2):
-            for g, h in itertools.product(votes_of(tree, own).tolist(), votes_of(tree, other).tolist()):
+        for run, other in itertools.product(runs_of(tree, leaf), repeat=2):
+            for g, h in itertools.product(votes_of(tree, run).tolist(), votes_of(tree, other).tolist()):
                 near = 2 * np.hypot(g[0] - h[0], g[1] - h[1]) < 10
-                expected[:, own["label"], other["label"]] += (
+                expected[:, run["label"], other["label"]] += (
                     np.array([1, near]) * other["weight"] / other["count"]
                 )
     assert taxonomy.sharing_sums(tree, 3) == pytest.approx(expected, rel=1e-5)
@@ -130,7 +132,7 @@ def test_pruning_keeps_what_a_walk_down_the_taxonomy_does(seed, classes):
         return (
             [node]
             if node < classes
-            else [own for child in np.flatnonzero(tree.parents == node) for own in under(child)]
+            else [label for child in np.flatnonzero(tree.parents == node) for label in under(child)]
         )
 
     def walk(node, linkage):
@@ -140,7 +142,7 @@ def test_pruning_keeps_what_a_walk_down_the_taxonomy_does(seed, classes):
         return (
             [node]
             if node < classes
-            else [own for child in np.flatnonzero(tree.parents == node) for own in walk(child, cost)]
+            else [label for child in np.flatnonzero(tree.parents == node) for label in walk(child, cost)]
         )
 
     assert np.flatnonzero(taxonomy.retained_classes(tree, weights.astype("f4"))).tolist() == sorted(
@@ -151,12 +153,12 @@ def test_pruning_keeps_what_a_walk_down_the_taxonomy_does(seed, classes):
 def test_channels_see_an_edge_and_a_colour():
     pixels = np.zeros((40, 40, 3), np.uint8)
     pixels[:, 20:] = 200, 0, 0
-    planes = channels.as_planes(pixels)
+    planes = as_planes(pixels)
     cells = channels.channels(planes)
     assert (cells[9, 9, :9].argmax(), cells[9, 9, 11], cells[9, 0, :12].max()) == (0, 0, 0)
     assert cells[9, [0, -1], 12:15].tolist() == [[0, 128, 128], [50, 228, 178]]
     enlarged = np.asarray(Image.fromarray(pixels).resize((80, 80), Image.Resampling.BILINEAR))
-    assert channels.rescaled(planes, 2) == pytest.approx(channels.as_planes(enlarged), abs=1)
+    assert channels.rescaled(planes, 2) == pytest.approx(as_planes(enlarged), abs=1)
 
 
 def test_a_forest_is_grown_shown_and_searched_with(shapes, database, photos, tmp_path, caplog):

@@ -1,4 +1,4 @@
-"""Sketches, templates, terms and the shortlist, each beside a plain version."""
+"""Sketches, templates, sparse codes and the shortlist, each beside a plain version."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from sightdb.detect.dpm.cells import HYPOTHESIS
 from sightdb.detect.dpm.clutter import clutter
 from sightdb.detect.dpm.detector import search
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, best_of
+from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, top_k_per_group
 from sightdb.detect.dpm.proposers.sketch.features import GRID, Sketch, sketch_picture
 from sightdb.detect.dpm.proposers.sketch.proposer import (
     SketchProposer,
@@ -34,14 +34,14 @@ def scene_of(seed, height=70, width=90, per_octave=2):
     return Scene(build_pyramid(clutter(seed % 8)[:height, :width], per_octave))
 
 
-def ballot(scene, models, terms=None):
+def vote_map(scene, models, code=None):
     """The spans and votes of the first component, with no handicaps."""
-    templates, own = sketch_models(models)
+    templates, codes = sketch_models(models)
     sketch, planes = scene.once(sketch_picture), scene.once(atom_planes)
     votes = np.zeros((2, planes.shape[2] + 64 * len(sketch.grids)), np.int8)
     spans = start_vote_map(sketch, models.components[0], templates.table[0], 0.0, votes)
     accumulate_votes(
-        sketch.grids, spans[None], planes, own if terms is None else terms[None], np.arange(1), votes[None]
+        sketch.grids, spans[None], planes, codes if code is None else code[None], np.arange(1), votes[None]
     )
     return spans, votes
 
@@ -62,8 +62,8 @@ def test_a_sketch_cell_is_the_basis_times_its_cells(side):
             expected = (known.sketch_basis * [cell(index + 2, y, source), finer]).sum(
                 axis=(1, 2)
             ) - known.sketch_mean
-            own = sketch.cells[side, first + (y + 5) * stride + x + 5]
-            np.testing.assert_allclose(own, (32 + expected * known.sketch_steps).clip(0, 63), atol=2)
+            actual = sketch.cells[side, first + (y + 5) * stride + x + 5]
+            np.testing.assert_allclose(actual, (32 + expected * known.sketch_steps).clip(0, 63), atol=2)
 
 
 def test_atom_planes_hold_both_sides_in_four_bits_each():
@@ -81,24 +81,24 @@ def test_atom_planes_hold_both_sides_in_four_bits_each():
 
 @settings(max_examples=8)
 @given(SEEDS, st.booleans())
-def test_votes_are_the_sums_of_the_terms(seed, saturating):
+def test_votes_are_the_sums_of_the_atoms(seed, saturating):
     rng, scene = np.random.default_rng(seed), scene_of(seed)
     models = quantise([[made.random_component(rng, (4, 7))]])
-    terms = rng.integers(0, [[128], [3], [6]], (3, 64)).astype(np.uint8)
-    terms = np.tile(terms[:, :2], 32) if saturating else terms
-    (spans, votes), planes = ballot(scene, models, terms), scene.once(atom_planes)
+    code = rng.integers(0, [[128], [3], [6]], (3, 64)).astype(np.uint8)
+    code = np.tile(code[:, :2], 32) if saturating else code
+    (spans, votes), planes = vote_map(scene, models, code), scene.once(atom_planes)
     for span, (first, stride, *_) in zip(spans, scene.once(sketch_picture).grids.tolist(), strict=True):
         cells = (
             first
             + 2 * np.arange(span["end"] - span["begin"])[:, None]
-            + terms[1].astype(int) * stride
-            + terms[2]
+            + code[1].astype(int) * stride
+            + code[2]
         )
         for side in (0, 1):
-            signed = (planes[terms[0], cells % 2, cells // 2] >> 4 * side & 15) * np.tile([1, -1], 32)
+            signed = (planes[code[0], cells % 2, cells // 2] >> 4 * side & 15) * np.tile([1, -1], 32)
             total = 0
-            for some in np.split(signed, 4, axis=1):
-                total = (total + some.sum(axis=1)).clip(-128, 127)
+            for batch in np.split(signed, 4, axis=1):
+                total = (total + batch.sum(axis=1)).clip(-128, 127)
             assert np.array_equal(votes[side, span["begin"] : span["end"]], total)
 
 
@@ -121,7 +121,7 @@ def test_the_shortlist_has_the_places_with_most_votes(seed, wanted, spread, mirr
 
 def test_votes_follow_the_template():
     scene, models = scene_of(3, 200, 260), quantise([[made.template("ring")]])
-    (spans, votes), sketch = ballot(scene, models), scene.once(sketch_picture)
+    (spans, votes), sketch = vote_map(scene, models), scene.once(sketch_picture)
     places = shortlist(sketch, models.components[0], spans, votes, 10**5)
     scores = template_scores(sketch, models.components[0], sketch_models(models)[0].weights.ravel(), places)
     at = spans["begin"][places["grid"]] + (places["cell"] - sketch.grids["first"][places["grid"]]) // 2
@@ -155,7 +155,7 @@ def test_a_crowd_is_found_whole_on_the_lowest_default_budget():
 def test_the_best_of_each_owner():
     hypotheses = np.zeros(5, HYPOTHESIS)
     hypotheses["score"] = 1, 5, 3, 2, 4
-    assert best_of(hypotheses["score"], np.array([7, 7, 7, 0, 7]), 2).tolist() == [
+    assert top_k_per_group(hypotheses["score"], np.array([7, 7, 7, 0, 7]), 2).tolist() == [
         False,
         True,
         False,

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sightdb import SightdbError, WtaSettings
 from sightdb.detect.dpm.clutter import clutter
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.features import Probes, responses, sketch_picture
+from sightdb.detect.dpm.proposers.sketch.features import ByteFilters, responses, sketch_picture
 from sightdb.detect.dpm.proposers.wta import proposer as wta
 from sightdb.detect.dpm.proposers.wta.buckets import LEFT_OUT, Buckets, join
-from sightdb.detect.dpm.proposers.wta.hashing import contestants, hash_band
+from sightdb.detect.dpm.proposers.wta.hashing import hash_band, permutation_heads
 from sightdb.detect.dpm.pyramid import build_pyramid
 from sightdb.detect.dpm.quantise import quantise
 from sightdb.detect.dpm.statistics import statistics
@@ -29,7 +29,7 @@ def test_the_example_in_the_paper():
 
 def test_permutations_never_change():
     """Stored buckets were built with them; a change needs a new `bank.FORMAT`."""
-    drawn = contestants(512, 16, 3, 160)
+    drawn = permutation_heads(512, 16, 3, 160)
     assert all(len(set(places)) == 16 for places in drawn.reshape(-1, 16))
     assert hashlib.sha256(drawn.astype("<i8").tobytes()).hexdigest()[:16] == "87a7c6a761f2a823"
 
@@ -46,7 +46,7 @@ def keys_of(buckets, bands, members):
 @given(seeds, st.sampled_from([(2, 1), (4, 4), (16, 2), (64, 1)]), st.integers(1, 150))
 def test_keys_are_the_first_winners(seed, k_and_w, count):
     vectors = np.random.default_rng(seed).integers(0, 6, (count, 128), np.uint8)  # With many ties.
-    (places,) = contestants(128, *k_and_w, 1)
+    (places,) = permutation_heads(128, *k_and_w, 1)
     keys, strengths = np.empty((2, count), np.uint32)
     hash_band(vectors.T.ravel(), places * count, keys, strengths)
     digits = naive.wta_keys(vectors, places[None])[:, 0]
@@ -77,7 +77,7 @@ def test_each_match_is_a_vote_for_the_part_s_root(entries):
     scene = Scene(build_pyramid(clutter(1)[:90, :110], 1))
     buckets = wta.hash_parts(models, settings)
     hashed = wta.hash_windows(scene, settings)
-    firsts, corners = wta.voters(models)
+    firsts, corners = wta.voter_layout(models)
     voters = wta.Voters(firsts, corners, np.empty((3, 12, 2), np.uint32), np.empty(3, np.int32))
     join(buckets, hashed.buckets, 10**6, voters.spans, voters.counts)
     tally = np.empty(hashed.first_rows[-1] * hashed.stride, np.uint16)
@@ -85,7 +85,7 @@ def test_each_match_is_a_vote_for_the_part_s_root(entries):
 
     part_keys, sketch = keys_of(buckets, 12, 3), scene.once(sketch_picture)
     assert (part_keys != LEFT_OUT).sum(axis=0).tolist() == [min(entries, 12)] * 3
-    planes = responses(sketch, Probes.for_sketches(24 * statistics().atoms, 255), 2)
+    planes = responses(sketch, ByteFilters.for_sketches(24 * statistics().atoms, 255), 2)
     expected = np.zeros_like(tally)
     for first_row, (side, level) in zip(hashed.first_rows, np.ndindex(2, len(sketch.grids)), strict=False):
         first, stride, rows, cols = sketch.grids[level].item()
@@ -93,9 +93,11 @@ def test_each_match_is_a_vote_for_the_part_s_root(entries):
             window = planes[side][:, first + y * stride + x + np.array([0, 1, stride, stride + 1])].T.reshape(
                 1, -1
             )
-            keys = 2 * naive.wta_keys(window, contestants(512, 4, 2, 12))[0] @ [4, 1] + (y + x) % 2
-            for (top, left), own in zip(corners, part_keys.T, strict=True):
-                expected[((first_row + y - top) * hashed.stride + x - left) // 2] += (keys == own).sum()
+            keys = 2 * naive.wta_keys(window, permutation_heads(512, 4, 2, 12))[0] @ [4, 1] + (y + x) % 2
+            for (top, left), expected_keys in zip(corners, part_keys.T, strict=True):
+                expected[((first_row + y - top) * hashed.stride + x - left) // 2] += (
+                    keys == expected_keys
+                ).sum()
     assert expected.any()
     assert np.array_equal(tally, expected)
 
