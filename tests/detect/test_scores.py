@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,10 +18,13 @@ from sightdb.detect.calibration import (
     score_at_confidence,
     score_at_rate,
 )
+from sightdb.detect.dpm import background
 from sightdb.detect.dpm.background import calibrate
 from sightdb.detect.dpm.clutter import clutter
 from sightdb.detect.dpm.detector import detect
 from sightdb.detect.dpm.proposers.exact import ExactProposer
+from sightdb.detect.dpm.proposers.interface import Scene
+from sightdb.detect.dpm.pyramid import build_pyramid
 from sightdb.detect.dpm.quantise import quantise
 from sightdb.detect.metrics import (
     CROWD,
@@ -33,7 +37,8 @@ from sightdb.detect.metrics import (
     match_voc,
     precision_curve,
 )
-from tests import made
+from tests import made, naive
+from tests.detect.dpm.test_detection import plain_levels
 
 
 def test_duplicates_are_wrong_and_difficult_objects_are_ignored():
@@ -75,9 +80,9 @@ def test_a_worked_example():
 
 
 @given(st.lists(st.sampled_from([TRUE_POSITIVE, FALSE_POSITIVE, IGNORED]), max_size=30), st.integers(1, 10))
-def test_average_precision_follows_its_definition(verdicts, missed):
-    objects = verdicts.count(TRUE_POSITIVE) + missed
-    counted = [v for v in verdicts if v != IGNORED]
+def test_average_precision_follows_its_definition(outcomes, missed):
+    objects = outcomes.count(TRUE_POSITIVE) + missed
+    counted = [v for v in outcomes if v != IGNORED]
     points = [
         (counted[:n].count(TRUE_POSITIVE), counted[:n].count(TRUE_POSITIVE) / n)
         for n in range(1, len(counted) + 1)
@@ -90,7 +95,7 @@ def test_average_precision_follows_its_definition(verdicts, missed):
         np.mean([best(t * objects / 10) for t in range(11)]),
         np.mean([best(n + 1) for n in range(objects)]),
     )
-    assert average_precision(-np.arange(len(verdicts)), np.array(verdicts), objects) == pytest.approx(
+    assert average_precision(-np.arange(len(outcomes)), np.array(outcomes), objects) == pytest.approx(
         expected
     )
 
@@ -112,16 +117,45 @@ def test_the_ends_of_confidence():
     assert confidence(calibration, np.array([-1e9, 1e9])) == pytest.approx([0, 1])
 
 
-def test_the_fit_predicts_false_alarms_on_other_background():
-    floats = [[made.template("ring")], [made.template("cross")]]
-    models = quantise(floats)
+RING_AND_CROSS = [[made.template("ring")], [made.template("cross")]]
+
+
+def false_alarm_rates(pictures, models, thresholds):
+    """Each model's mean number of detections in a picture, by exhaustive search."""
+    found = np.concatenate([detect(picture, [ExactProposer(models)], thresholds, 5) for picture in pictures])
+    return np.bincount(found["model"], minlength=models.size) / len(pictures)
+
+
+def test_the_tail_is_the_twin_s_and_predicts_false_alarms_on_other_background(monkeypatch):
+    """Small pictures of noise are quick for the twin, and alike enough for eight to stand for the rest."""
+    pictures = np.random.default_rng(0).integers(0, 256, (72, 96, 96, 3), np.uint8)
+    scenes = [Scene(build_pyramid(picture, 5)) for picture in pictures[:8]]
+    monkeypatch.setattr(background, "_backgrounds", lambda: scenes)
+    models = quantise(RING_AND_CROSS)
     calibration = calibrate(models, 0.05)
-    assert calibration[1] == calibrate(quantise(floats[1:]), 0.05)[0]
-    three_a_frame = score_at_rate(calibration, 3)
-    counts = [
-        len(detect(clutter(seed), [ExactProposer(models)], three_a_frame, 5)) for seed in range(100, 108)
+    once_a_frame = score_at_rate(calibration, 1)
+
+    low = score_at_rate(calibration, 6)
+    by_scene = [
+        naive.detect(plain_levels(scene.pyramid), (96, 96), RING_AND_CROSS, low, 5) for scene in scenes
     ]
-    assert 3 <= np.median(counts) <= 12
+    for model, threshold in enumerate(once_a_frame):
+        tail = np.sort(np.concatenate([found[model][0] for found in by_scene]))[-21:]
+        fitted = scipy.stats.expon(*scipy.stats.expon.fit(tail))
+        # Calibration searches with `sketch`, which can miss a false alarm but never adds one.
+        assert 0.95 < len(tail) / 8 * fitted.sf(threshold) < 1.5
+
+    # A fit to 21 scores has a standard error of 22%, on top of those misses.
+    rates = false_alarm_rates(pictures[8:], models, once_a_frame)
+    assert ((rates > 0.75) & (rates < 1.75)).all(), rates
+
+
+def test_each_model_is_calibrated_on_its_own_to_the_shipped_background():
+    models = quantise(RING_AND_CROSS)
+    calibration = calibrate(models, 0.05)
+    assert calibration[1] == calibrate(quantise(RING_AND_CROSS[1:]), 0.05)[0]
+    rates = false_alarm_rates([*map(clutter, range(8))], models, score_at_rate(calibration, 1))
+    assert ((rates >= 0.75) & (rates <= 1.5)).all(), rates
 
 
 def test_a_model_is_flagged_if_background_scores_as_its_examples_do():

@@ -1,10 +1,11 @@
 import csv
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sightdb.detect.dpm.boxes import refined_boxes
@@ -30,8 +31,8 @@ BUDGET = CascadeBudget.of(5)
 
 
 def wta(models, **choices):
-    settings = WtaSettings(**choices)
-    return WtaProposer(models, sketch_models(models)[0], hash_parts(models, settings), settings, BUDGET)
+    hashing = WtaSettings(**choices)
+    return WtaProposer(models, sketch_models(models)[0], hash_parts(models, hashing), hashing, BUDGET)
 
 
 def sketch(models):
@@ -76,25 +77,55 @@ def test_scores_and_boxes_match_the_twin(seed, height, width, per_octave):
     rounded = [[as_quantised(component) for component in model] for model in floats]
     expected = naive.detect(plain_levels(pyramid), (width, height), rounded, everything, per_octave)
     for model, (scores, boxes) in enumerate(expected):
-        own = found[found["model"] == model]
-        np.testing.assert_allclose(own["score"][:50], scores[:50], atol=1e-4)
-        np.testing.assert_allclose(own["box"][:50], boxes[:50], atol=1e-3)
+        detections = found[found["model"] == model]
+        np.testing.assert_allclose(detections["score"][:50], scores[:50], atol=1e-4)
+        np.testing.assert_allclose(detections["box"][:50], boxes[:50], atol=1e-3)
 
 
+def twin_score_maps(pyramid, floats):
+    """The twin's scores, by (component, side, level)."""
+    sides = {
+        (index, side): as_quantised(component).mirror_image() if side else as_quantised(component)
+        for index, component in enumerate(itertools.chain(*floats))
+        for side in range(1 + component.mirrored)
+    }
+    features, octave, maps = [features for _, features in plain_levels(pyramid)], pyramid.per_octave, {}
+    for level in range(octave, len(features)):
+        scores = naive.score_maps(
+            features[level], features[level - octave], sides.values(), level < 2 * octave
+        )
+        maps |= {(*key, level): score_map for key, score_map in zip(sides, scores, strict=True)}
+    return maps
+
+
+@settings(max_examples=10)
 @given(st.integers(0, 2**32 - 1))
-def test_every_proposer_reports_the_same_score_for_a_place(seed):
+def test_the_places_around_any_proposal_get_the_twin_s_scores(seed):
     rng = np.random.default_rng(seed)
-    models, everything = quantise(odd_models(rng)), np.full(3, -np.inf, np.float32)
-    pyramid = build_pyramid(rng.integers(0, 256, (90, 70, 3), np.uint8), 2)
-    dense = np.sort(ExactProposer(models).propose(Scene(pyramid), everything))
-    assert (
-        sorted(verify(pyramid, models, dense, 0, everything)[[*dense.dtype.names]].tolist()) == dense.tolist()
-    )
-    for proposer in (wta(models, m=20), sketch(models)):
-        around = verify(pyramid, models, proposer.propose(Scene(pyramid), everything), 1, everything)
-        assert len(around)
-        places = around[[*dense.dtype.names]].astype(dense.dtype)
-        assert np.array_equal(verify(pyramid, models, places, 0, everything), around)
+    floats, everything = odd_models(rng), np.full(3, -np.inf, np.float32)
+    models, pyramid = quantise(floats), build_pyramid(rng.integers(0, 256, (90, 70, 3), np.uint8), 2)
+    maps, first = twin_score_maps(pyramid, floats), 1 - naive.OVERHANG
+
+    def twin_scores(hypotheses, reach):
+        expected = {}
+        for component, side, level, y, x, _ in hypotheses.tolist():
+            scores = maps[component, side, level]
+            for dy, dx in itertools.product(range(-reach, reach + 1), repeat=2):
+                row, col = y + dy - first, x + dx - first
+                if 0 <= row < scores.shape[0] and 0 <= col < scores.shape[1]:
+                    expected[component, side, level, y + dy, x + dx] = scores[row, col]
+        return pytest.approx(expected, abs=1e-4)
+
+    def by_place(records):
+        return {record[:5]: record[5] for record in records[[*HYPOTHESIS.names]].tolist()}
+
+    for proposer in (ExactProposer(models), wta(models, m=20), sketch(models)):
+        hypotheses, reach = proposer.propose(Scene(pyramid), everything), proposer.reach_cells
+        verified = by_place(verify(pyramid, models, hypotheses, reach, everything))
+        assert verified
+        assert verified == twin_scores(hypotheses, reach)
+        if isinstance(proposer, ExactProposer):
+            assert by_place(hypotheses) == verified
 
 
 def test_boxes_follow_the_parts_and_mirror_with_them():
@@ -194,11 +225,11 @@ def test_the_reference_detections_are_found(shared):
         found[photo] = detect(pixels, [ExactProposer(models)], np.full(3, -0.6), 10)
     assert len(rows) == 20
     for row in rows:
-        own = found[row["image"]][found[row["image"]]["model"] == names.index(row["class"])]
+        detections = found[row["image"]][found[row["image"]]["model"] == names.index(row["class"])]
         box = np.array([[float(row[edge]) for edge in ("x1", "y1", "x2", "y2")]]) - [1, 1, 0, 0]
-        overlap = iou(box, own["box"])[0]
+        overlap = iou(box, detections["box"])[0]
         assert overlap.max() >= 0.8
-        assert own["score"][overlap.argmax()] == pytest.approx(float(row["score"]), abs=0.1)
+        assert detections["score"][overlap.argmax()] == pytest.approx(float(row["score"]), abs=0.1)
 
 
 def test_each_rule_of_suppression():

@@ -1,7 +1,8 @@
-"""The key under which compiled kernels are cached."""
+"""The cache of compiled kernels, and numba's private API on which it rests."""
 
 import pytest
 
+from sightdb.detect.kernels import jit
 from sightdb.detect.kernels.jit import source_digest
 
 SOURCES = {
@@ -24,3 +25,14 @@ def test_an_edit_to_any_imported_file_changes_the_digest(tmp_path, edited):
             (root / name).write_text(source + "# edited" * (root.name == "after" and name == edited))
         digests.append(source_digest(root, "top"))
     assert (digests[0] == digests[1]) == (edited == "unused.py")
+
+
+def test_a_kernel_is_compiled_once_into_our_folder_and_then_loaded(tmp_path, monkeypatch):
+    def double(x):
+        return 2 * x
+
+    monkeypatch.setattr(jit, "_CACHE_ROOT", str(tmp_path))
+    first, second = jit.kernel(double), jit.kernel(double)
+    assert (first(2), second(3)) == (4, 6)
+    assert [len(compiled.stats.cache_hits) for compiled in (first, second)] == [0, 1]
+    assert len([*(tmp_path / "kernels").rglob("*.nbc")]) == 1
