@@ -143,7 +143,7 @@ def _with_truths(
     indices = {label: index for index, label in enumerate(labels)}
     for entry in chunk:
         if isinstance(entry, int):
-            yield clutter(entry), (np.empty(0), np.empty((0, 4)), np.empty(0))
+            yield clutter(entry), (np.empty(0, int), np.empty((0, 4)), np.empty(0, int))
             continue
         with suppress(UnreadableFileError):  # Reported with the examples, if it has any.
             picture = read_picture(entry.path, recipe.max_pixels)
