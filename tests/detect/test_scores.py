@@ -120,42 +120,59 @@ def test_the_ends_of_confidence():
 RING_AND_CROSS = [[made.template("ring")], [made.template("cross")]]
 
 
-def false_alarm_rates(pictures, models, thresholds):
-    """Each model's mean number of detections in a picture, by exhaustive search."""
+@pytest.fixture
+def calibrate_on(monkeypatch):
+    """Calibrates on other pictures than the shipped background, such as ones that are quick for the twin."""
+
+    def calibrated(models, pictures):
+        scenes = [Scene(build_pyramid(picture, 5)) for picture in pictures]
+        monkeypatch.setattr(background, "_backgrounds", lambda: scenes)
+        return calibrate(models, 0.05)
+
+    return calibrated
+
+
+def noise(*counts):
+    return np.random.default_rng(0).integers(0, 256, (*counts, 96, 96, 3), np.uint8)
+
+
+def false_alarm_rates(pictures, models, calibration):
+    """What exhaustive search finds in a picture, for each model, where one false alarm is promised."""
+    thresholds = score_at_rate(calibration, 1)
     found = np.concatenate([detect(picture, [ExactProposer(models)], thresholds, 5) for picture in pictures])
     return np.bincount(found["model"], minlength=models.size) / len(pictures)
 
 
-def test_the_tail_is_the_twin_s_and_predicts_false_alarms_on_other_background(monkeypatch):
-    """Small pictures of noise are quick for the twin, and alike enough for eight to stand for the rest."""
-    pictures = np.random.default_rng(0).integers(0, 256, (72, 96, 96, 3), np.uint8)
-    scenes = [Scene(build_pyramid(picture, 5)) for picture in pictures[:8]]
-    monkeypatch.setattr(background, "_backgrounds", lambda: scenes)
-    models = quantise(RING_AND_CROSS)
-    calibration = calibrate(models, 0.05)
-    once_a_frame = score_at_rate(calibration, 1)
-
-    low = score_at_rate(calibration, 6)
-    by_scene = [
-        naive.detect(plain_levels(scene.pyramid), (96, 96), RING_AND_CROSS, low, 5) for scene in scenes
-    ]
-    for model, threshold in enumerate(once_a_frame):
-        tail = np.sort(np.concatenate([found[model][0] for found in by_scene]))[-21:]
+def test_the_tail_is_the_one_that_fits_the_twin_s_false_alarms(calibrate_on):
+    pictures = noise(8)
+    calibration = calibrate_on(quantise(RING_AND_CROSS), pictures)
+    levels, low = (
+        [plain_levels(build_pyramid(picture, 5)) for picture in pictures],
+        score_at_rate(calibration, 6),
+    )
+    by_picture = [naive.detect(features, (96, 96), RING_AND_CROSS, low, 5) for features in levels]
+    for model, once_a_frame in enumerate(score_at_rate(calibration, 1)):
+        tail = np.sort(np.concatenate([found[model][0] for found in by_picture]))[-21:]
         fitted = scipy.stats.expon(*scipy.stats.expon.fit(tail))
         # Calibration searches with `sketch`, which can miss a false alarm but never adds one.
-        assert 0.95 < len(tail) / 8 * fitted.sf(threshold) < 1.5
+        assert 0.95 < len(tail) / 8 * fitted.sf(once_a_frame) < 1.5
 
-    # A fit to 21 scores has a standard error of 22%, on top of those misses.
-    rates = false_alarm_rates(pictures[8:], models, once_a_frame)
-    assert ((rates > 0.75) & (rates < 1.75)).all(), rates
+
+def test_the_fit_predicts_false_alarms_on_other_background(calibrate_on):
+    """One fit to 21 scores has a standard error of 22%, so several are averaged."""
+    models = quantise(RING_AND_CROSS)
+    rates = [
+        false_alarm_rates(held_out, models, calibrate_on(models, fitted))
+        for fitted, held_out in noise(8, 2, 8)
+    ]
+    assert all(0.9 < rate < 1.6 for rate in np.mean(rates, axis=0))
 
 
 def test_each_model_is_calibrated_on_its_own_to_the_shipped_background():
     models = quantise(RING_AND_CROSS)
     calibration = calibrate(models, 0.05)
     assert calibration[1] == calibrate(quantise(RING_AND_CROSS[1:]), 0.05)[0]
-    rates = false_alarm_rates([*map(clutter, range(8))], models, score_at_rate(calibration, 1))
-    assert ((rates >= 0.75) & (rates <= 1.5)).all(), rates
+    assert all(0.9 < rate < 1.6 for rate in false_alarm_rates([*map(clutter, range(8))], models, calibration))
 
 
 def test_a_model_is_flagged_if_background_scores_as_its_examples_do():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sightdb.detect.dpm.boxes import refined_boxes
 from sightdb.detect.dpm.cells import HYPOTHESIS
-from sightdb.detect.dpm.detector import detect
+from sightdb.detect.dpm.detector import detect, detect_in
 from sightdb.detect.dpm.model import FEATURE_GAINS
 from sightdb.detect.dpm.proposers.exact import ExactProposer
 from sightdb.detect.dpm.proposers.interface import Scene
@@ -79,7 +79,9 @@ def test_scores_and_boxes_match_the_twin(seed, height, width, per_octave):
     for model, (scores, boxes) in enumerate(expected):
         detections = found[found["model"] == model]
         np.testing.assert_allclose(detections["score"][:50], scores[:50], atol=1e-4)
-        np.testing.assert_allclose(detections["box"][:50], boxes[:50], atol=1e-3)
+        for score, box in zip(scores[:50], boxes, strict=False):
+            tied = detections[np.abs(detections["score"] - score) < 1e-4]  # These may come in any order.
+            assert np.abs(tied["box"] - box).max(axis=1).min() < 1e-3
 
 
 def twin_score_maps(pyramid, floats):
@@ -177,7 +179,7 @@ def test_threads_share_a_picture_and_change_nothing(propose):
     segments = [propose(quantise([model])) for model in odd_models(rng)]
     thresholds = np.zeros(3)
     with ThreadPoolExecutor(3) as threads:
-        found = detect(picture, segments, thresholds, 5, threads.map)
+        found = detect_in(Scene(build_pyramid(picture, 5)), segments, thresholds, threads.map)
     assert {*found["model"].tolist()} == {0, 1, 2}
     assert np.array_equal(found, detect(picture, segments, thresholds, 5))
 
