@@ -113,7 +113,8 @@ class DpmEngine(Engine):
     def unpack(self, read: Callable[[str], bytes]) -> Models:
         buffers = [*map(read, Models._fields)]
         model = Models.join(np.array([Models.from_buffers(*buffers).component_count]), *buffers)
-        check_integers(model)
+        with np.errstate(all="ignore"):  # The check itself reports numbers that are not finite.
+            check_integers(model)
         return model
 
     def draw(self, model: FlatModel) -> list["Image.Image"]:
