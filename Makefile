@@ -11,8 +11,10 @@ QUERY ?= person
 
 .PHONY: test lint demo migration
 
+# The tests start many processes, each of which would otherwise compile the sources again.
+test: export PYTHONDONTWRITEBYTECODE :=
 test: .venv/has-$(EXTRAS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

@@ -1,7 +1,10 @@
 import os
+import threading
 import uuid
+from collections import defaultdict
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -9,6 +12,9 @@ from hypothesis import settings
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import sightdb
+from sightdb.indexer.admin import check
+from sightdb.indexer.media.isolated import Isolated
+from sightdb.indexer.sweep import tasks
 from sightdb.store.postgres.database import Database
 from tests import made, skips
 
@@ -19,6 +25,8 @@ settings.load_profile("seeded")
 SERVER_URL = os.environ.pop("SIGHTDB_DATABASE_URL", None)
 # Tests of what is stored need not wait for Dask to start. Those of Dask itself use the fixture `dask`.
 os.environ["SIGHTDB_SCHEDULER"] = "threads"
+# As in the `sightdb` program. Idle BLAS threads spin, which takes a core from the other tests.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
@@ -109,10 +117,41 @@ def blank_database_url(server_url):
         yield url
 
 
+@pytest.fixture(scope="session", autouse=True)
+def reused_processes():
+    """Keep the processes that decode files and check the bank, as Dask's workers keep their decoders.
+
+    Starting one takes longer than most tests' own work. A test that changes the environment gets new ones.
+    """
+    by_environment, lock = defaultdict(dict), threading.Lock()
+
+    def borrow():
+        thread = threading.current_thread()
+        environment = (item for item in os.environ.items() if not item[0].startswith(("SIGHTDB", "PYTEST")))
+        with lock:
+            borrowers = by_environment[frozenset(environment)]
+            held = (decoder for decoder, borrower in borrowers.items() if borrower is thread)
+            idle = (decoder for decoder, borrower in borrowers.items() if not borrower.is_alive())
+            decoder = next(held, None) or next(idle, None) or Isolated()
+            borrowers[decoder] = thread
+        return decoder
+
+    def borrow_for_check():
+        process = borrow()  # In place of ending, it lets go of the filter bank.
+        return SimpleNamespace(make=process.make, call=process.call, close=lambda: process.make(0, object))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tasks, "Isolated", borrow)
+        patch.setattr(check, "Isolated", borrow_for_check)
+        yield
+
+
 @pytest.fixture
 def dask(monkeypatch):
-    """Commands and libraries that are started from now on choose their workers as they do for a user."""
+    """From now on, commands and libraries start their processes as they do for a user."""
     monkeypatch.delenv("SIGHTDB_SCHEDULER")
+    for module in (tasks, check):
+        monkeypatch.setattr(module, "Isolated", Isolated)
 
 
 @pytest.fixture

@@ -182,9 +182,8 @@ def video(path, timed, codec="libx264", gop=10, rotation=0, aspect=None, matrix=
     with av.open(str(path), "w", **options) as container:
         if title:
             container.metadata["title"] = title
-        stream = container.add_stream(
-            codec, rate=25, options={"crf": "12", "g": str(gop), "sc_threshold": "0"}
-        )
+        quality = {} if codec == "mpeg4" else {"crf": "12"}
+        stream = container.add_stream(codec, rate=25, options={"g": str(gop), "sc_threshold": "0", **quality})
         stream.codec_context.width, stream.codec_context.height = timed[0][1].size
         tick = stream.codec_context.time_base = Fraction(1, 25 if codec != "libx264" else 1000)
         stream.codec_context.thread_count = 1

@@ -111,20 +111,19 @@ class Cluster:
             rest = [re.sub("|".join(swaps), lambda old: swaps[old[0]], word) for word in rest]
             return [*prefix, made.PROGRAM.with_name(program), *rest]
 
-        own = {name: value for name, value in os.environ.items() if not name.startswith("SIGHTDB")}
-        own |= {
-            "SIGHTDB_HOME": str(home),
-            "OPENBLAS_NUM_THREADS": "1",
-            "DASK_TEMPORARY_DIRECTORY": f"{home}-dask",
-        }
-        with open(f"{home}.log", "w") as log:
+        variables = {name: value for name, value in os.environ.items() if not name.startswith("SIGHTDB")}
+        variables |= {"SIGHTDB_HOME": str(home), "DASK_TEMPORARY_DIRECTORY": f"{home}-dask"}
+        with (log := Path(f"{home}.log")).open("w") as output:
             process = subprocess.Popen(
-                here(SERVICES[service]["command"]), env=own | self.environment | environment,
-                stdout=log, stderr=log, start_new_session=True,
+                here(SERVICES[service]["command"]), env=variables | self.environment | environment,
+                stdout=output, stderr=output, start_new_session=True,
             )  # fmt: skip
         self.started.append(process)
-        healthcheck = here(SERVICES[service]["healthcheck"]["test"][1:])
-        wait_until(lambda: not wait or not subprocess.run(healthcheck, capture_output=True).returncode)
+        if wait:
+            # Each health check is a Python process, so polling with them would slow the start.
+            wait_until(lambda: re.search(rb"Scheduler at|Start worker at", log.read_bytes()))
+            healthcheck = here(SERVICES[service]["healthcheck"]["test"][1:])
+            wait_until(lambda: not subprocess.run(healthcheck, capture_output=True).returncode)
         return process
 
 

@@ -157,8 +157,8 @@ def test_light_commands_import_nothing_heavy(shapes, arguments, unwanted):
 
 def test_only_the_first_run_says_that_it_is_compiling(tmp_path):
     script = (
-        "import logging; logging.basicConfig(level='INFO'); from sightdb.detect.products import spaced;"
-        "spaced(0, 1, 1, 1, 1)"
+        "import logging; logging.basicConfig(level='INFO');"
+        "from sightdb.detect.kernels.products import spaced; spaced(0, 1, 1, 1, 1)"
     )
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
     runs = [

@@ -32,12 +32,11 @@ def media(photos):
 
 
 @pytest.fixture
-def local_rows(media, tmp_path, monkeypatch):
-    with Library(tmp_path / "local", "") as local:
+def local_rows(media, tmp_path, new_database_url):
+    with Library(tmp_path / "local", new_database_url(), "threads") as local:
         made.register(local._database, "ring", "cross")
         local.index(media)
         rows = local.sql(ROWS).rows
-    monkeypatch.undo()
     assert len(rows) == 35
     return rows
 

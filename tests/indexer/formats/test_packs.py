@@ -98,4 +98,5 @@ def test_the_starter_pack_goes_only_into_a_store_that_never_had_a_class(library,
 
 def test_the_starter_pack_finds_real_objects(library, shared, tmp_path):
     result = library.evaluate(shared / "voc2007", split="test", classes=["bicycle", "car", "person"])
-    assert (result.map > 0.35, min(score.ap for score in result.classes.values()) > 0.2) == (True, True)
+    assert result.map > 0.35
+    assert [name for name, score in result.classes.items() if score.ap > 0.3] == ["bicycle", "car", "person"]

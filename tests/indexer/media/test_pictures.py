@@ -61,6 +61,7 @@ def test_a_dark_object_on_transparency_lies_on_white(tmp_path):
     assert read_picture(tmp_path / "a.png", 100).pixels[0, :, 0].tolist() == [255, 0, 255, 255]
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF data")
 def test_junk_in_metadata_is_passed_over(tmp_path):
     UPRIGHT.save(tmp_path / "a.jpg", exif=b"Exif\0\0MM\0*\xff\xff\xff\xff\0\0junk", quality=95)
     assert difference(tmp_path / "a.jpg") < 4
@@ -95,6 +96,7 @@ def claiming(side):
     ],
     ids=range(6),
 )
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_bad_files_are_refused_by_name_and_cause(tmp_path, content, cause):
     (tmp_path / "bad.jpg").write_bytes(content)
     with pytest.raises(UnreadableFileError, match=rf"bad\.jpg: .*{cause}"):

@@ -15,7 +15,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from sightdb import Library, Settings
+from sightdb import Library, NewClass, Recipe, Settings
 from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.scoring.scorer import Scorer
 from tests import made, servers
@@ -114,7 +114,7 @@ def _runs(process):
 
 
 @pytest.mark.parametrize("kind", [Embedded, Served])
-def test_killed_work_resumes_to_the_same_rows(kind, photos, tmp_path, monkeypatch):
+def test_killed_work_resumes_to_the_same_rows(kind, photos, database_url, tmp_path, monkeypatch):
     rng = random.Random(kind.__name__)
     examples = made.box_table(tmp_path / "rings", {"ring": 4})
     with ExitStack() as stack:
@@ -154,13 +154,11 @@ def test_killed_work_resumes_to_the_same_rows(kind, photos, tmp_path, monkeypatc
         rows, findings = library.sql(ROWS).rows, library.check()
         assert library.sql("select distinct status, complete from files").rows == [("indexed", True)]
 
-    monkeypatch.delenv("SIGHTDB_SCHEDULER", raising=False)
-    for name, value in Embedded(tmp_path / "undisturbed", None).environment.items():
-        monkeypatch.setenv(name, value)
-    with Library() as calm:
+    with Library(tmp_path / "undisturbed", database_url, "threads") as calm:
         made.register(calm._database, "ring", "cross")
-        for command in (*(add(number, examples) for number in range(ROUNDS)), index(photos)):
-            subprocess.run(command, check=True, **QUIET)
+        for number in range(ROUNDS):
+            calm.add_classes(NewClass(f"ring {number}", examples), recipe=Recipe(seed=number))
+        calm.index(photos, min_confidence=0.2)
         assert (rows, findings) == (calm.sql(ROWS).rows, [])
         assert len({row[3] for row in rows} - {None}) == ROUNDS + 2
 

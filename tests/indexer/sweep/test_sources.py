@@ -92,8 +92,6 @@ def bucket(monkeypatch):
     from moto.s3.models import s3_backends
     from moto.server import ThreadedMotoServer
 
-    from sightdb.indexer.sweep import tasks
-
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
@@ -106,7 +104,6 @@ def bucket(monkeypatch):
         "no_proxy": "127.0.0.1",
     }.items():
         monkeypatch.setenv(name, value)
-    vars(tasks._threads).clear()  # A decoder that is running has the old environment.
     filesystem = fsspec.filesystem("s3", skip_instance_cache=True)
     filesystem.mkdir("media")
     yield filesystem

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from sightdb import NewClass, Recipe, Settings, SightdbError, UnreadableFileError
+from sightdb import Library, NewClass, Recipe, Settings, SightdbError, UnreadableFileError
 from sightdb.detect.dpm.clutter import clutter
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.geometry import iou
@@ -217,5 +217,6 @@ def test_a_killed_run_resumes_to_the_same_model(dask, library, dataset):
     assert library.sql(outcomes).rows == [("interrupted",), ("done",)]
     assert [*library.home.glob("training/*")] == []
     resumed = stored(library, "ring")
-    assert made.run(*command[1:], "--replace").returncode == 0
+    with Library(scheduler="threads") as undisturbed:
+        undisturbed.train(dataset, recipe=SMALL, replace=True)
     assert all(map(np.array_equal, stored(library, "ring").model, resumed.model))
