@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from threadpoolctl import threadpool_info
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Pixels
 from sightdb.detect.dpm.pyramid import feature_levels
 from sightdb.detect.kernels.simd import PROCESSOR
 
@@ -26,7 +26,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     return time.thread_time() - start, result
 
 
-def baseline_seconds(pixels: Array, filters: int) -> float:
+def baseline_seconds(pixels: Pixels, filters: int) -> float:
     """Call it with BLAS limited to one thread."""
     levels = (features for _, _, features in feature_levels(pixels, 5) if min(features.shape[1:]) >= 6)
     windows = np.concatenate([sliding_window_view(level, (32, 6, 6)).reshape(-1, 1152) for level in levels])

@@ -22,11 +22,11 @@ def main() -> None:
     pictures = photos(arguments.dataset, arguments.split)
     print(f"{'':14}mean IoU        share with IoU >= 0.5")
     for name in labels_in(pictures).values():
-        own = [entry for entry in pictures if name in entry.names][: arguments.pictures]
-        read = [read_picture(entry.path, UNBOXED_PIXELS) for entry in own]
+        entries = [entry for entry in pictures if name in entry.names][: arguments.pictures]
+        read = [read_picture(entry.path, UNBOXED_PIXELS) for entry in entries]
         truths = [
             entry.boxes(picture.size)[np.array(entry.names) == name] / picture.to_original
-            for entry, picture in zip(own, read, strict=True)
+            for entry, picture in zip(entries, read, strict=True)
         ]
         pixels = [picture.pixels for picture in read]
         stages = [*map(first_guess, pixels)], bootstrap(pixels, len(pixels), np.random.default_rng(0))

@@ -49,8 +49,8 @@ def main() -> None:
     large = itertools.islice(((path, box) for path, box in boxes if areas(box) > 4000), arguments.classes)
     rows = [f'crop {n},"{path}",{",".join(map(str, box))}' for n, (path, box) in enumerate(large)]
     with scratch_home() as home:
-        for name, own in (("first", rows[:2]), ("all", rows)):
-            (home / f"{name}.csv").write_text("\n".join(["name,images,x0,y0,x1,y1", *own]))
+        for name, lines in (("first", rows[:2]), ("all", rows)):
+            (home / f"{name}.csv").write_text("\n".join(["name,images,x0,y0,x1,y1", *lines]))
         timed_command("class", "add", "--manifest", home / "first.csv")  # Compiles, and creates the store.
         spent = measure(
             [PROGRAM, "class", "add", "--manifest", str(home / "all.csv"), "--replace"], quiet=True

@@ -15,8 +15,7 @@ from benchmarks import inputs
 from sightdb import STARTER_PACK, Library, NewClass, contact_sheet
 from sightdb.starter.__main__ import MIDS
 
-_RUNS, _LONG_SECONDS = 3, 4
-_FIRST_PHOTO = 2500
+_LONG_SECONDS = 4
 
 
 class Job(NamedTuple):
@@ -26,9 +25,12 @@ class Job(NamedTuple):
     page: str | None = None
 
 
-def jobs(library: Library, dataset: Path, entities: Path, scratch: Path, is_large: bool) -> Iterator[Job]:
+def jobs(
+    library: Library, dataset: Path, entities: Path, scratch: Path, is_large: bool, batch: int
+) -> Iterator[Job]:
     """A job that changes the store takes new inputs each time."""
-    photos = (entry.path for entry in inputs.photos(dataset)[_FIRST_PHOTO:])
+    entries = inputs.photos(dataset)
+    photos = (entry.path for entry in entries[len(entries) // 2 :])
     names, (common, other) = (
         map("new {}".format, itertools.count()),
         ("c3", "c40") if is_large else ("person", "car"),
@@ -36,7 +38,7 @@ def jobs(library: Library, dataset: Path, entities: Path, scratch: Path, is_larg
     starter, pack, sheet = [*MIDS], scratch / "a.pack", scratch / "a.png"
     only = ["--classes", ",".join(starter)]
 
-    def some(count: int) -> list[Path]:
+    def new_photos(count: int) -> list[Path]:
         return [*itertools.islice(photos, count)]
 
     def simple(label: str, command: list[Any], call: Callable[[], object], page: str | None = None) -> Job:
@@ -47,20 +49,20 @@ def jobs(library: Library, dataset: Path, entities: Path, scratch: Path, is_larg
         ["class", "import", "--starter", "--replace"],
         lambda: library.import_classes(STARTER_PACK, replace=True),
     )
-    library.index(first := some(100), classes=starter)
+    library.index(first := new_photos(batch), classes=starter)
     yield Job(
         "detect, a photo",
-        lambda: ["detect", *some(1), *only],
-        lambda: library.detect(some(1), classes=starter),
+        lambda: ["detect", *new_photos(1), *only],
+        lambda: library.detect(new_photos(1), classes=starter),
     )
-    for count in (1, 100):
+    for count in (1, batch):
         yield Job(
             f"index, {count} new",
-            lambda n=count: ["index", *some(n), *only],
-            lambda n=count: library.index(some(n), classes=starter),
+            lambda n=count: ["index", *new_photos(n), *only],
+            lambda n=count: library.index(new_photos(n), classes=starter),
         )
     yield simple(
-        "index, 100 unchanged", ["index", *first, *only], lambda: library.index(first, classes=starter)
+        f"index, {batch} unchanged", ["index", *first, *only], lambda: library.index(first, classes=starter)
     )
     for query in (common, f"{common} near {other}"):
         yield simple(
@@ -115,8 +117,8 @@ def jobs(library: Library, dataset: Path, entities: Path, scratch: Path, is_larg
     )
     yield Job(
         "class add, a picture",
-        lambda: ["class", "add", next(names), "--images", *some(1)],
-        lambda: library.add_classes(NewClass(next(names), *some(1))),
+        lambda: ["class", "add", next(names), "--images", *new_photos(1)],
+        lambda: library.add_classes(NewClass(next(names), *new_photos(1))),
     )
     added = map("new {}".format, itertools.count())
     yield Job(
@@ -142,10 +144,10 @@ def restore(backup: Path) -> None:
         library.restore(backup)
 
 
-def median_seconds(work: Callable[[], object]) -> str:
+def median_seconds(work: Callable[[], object], runs: int) -> str:
     """A long job runs once."""
     spent = list[float]()
-    while len(spent) < _RUNS and sum(spent) < _LONG_SECONDS:
+    while len(spent) < runs and sum(spent) < _LONG_SECONDS:
         start = time.perf_counter()
         work()
         spent.append(time.perf_counter() - start)
@@ -159,19 +161,28 @@ def main() -> None:
         "--large", type=Path, help="a store that benchmarks.made_up_store built; it is changed"
     )
     options.add_argument("--skip", nargs="*", default=[], metavar="LABEL")
+    options.add_argument("--photos", type=int, default=100, help="in the store at first, and in a sweep")
+    options.add_argument("--runs", type=int, default=3, help="of each job, at most")
     arguments = options.parse_args()
     with inputs.scratch_home() as scratch:
         os.environ["SIGHTDB_HOME"] = str(arguments.large or scratch)
         print(f"{'seconds':28}{'command':>10}{'call':>10}{'page':>10}")
         with Library() as library, inputs.served() as client:
-            for job in jobs(library, arguments.dataset, arguments.entities, scratch, bool(arguments.large)):
+            for job in jobs(
+                library,
+                arguments.dataset,
+                arguments.entities,
+                scratch,
+                bool(arguments.large),
+                arguments.photos,
+            ):
                 ways = (
                     job.command and (lambda job=job: inputs.timed_command(*job.command())),
                     job.call,
                     job.page and (lambda job=job: client.get(f"/api{job.page}").raise_for_status()),
                 )
                 if job.label not in arguments.skip:
-                    cells = (f"{median_seconds(way) if way else '':>10}" for way in ways)
+                    cells = (f"{median_seconds(way, arguments.runs) if way else '':>10}" for way in ways)
                     print(f"{job.label:28}", *cells, sep="", flush=True)
 
 

@@ -31,11 +31,11 @@ def main() -> None:
     print(", ".join(f"{name} {ap:.3f}" for name, ap in zip(keys, aps, strict=True)))
     fewest = min(len(ranking.matches) for ranking in rankings)
     print(f"{report.detections / len(pictures):.0f} rows a photo, {fewest}+ a class; mAP {np.mean(aps):.4f}")
-    judged = np.concatenate([own.matches for own in rankings])
-    objects = sum(own.objects for own in rankings)
-    judged = judged[judged["outcome"] != IGNORED]
+    matches = np.concatenate([ranking.matches for ranking in rankings])
+    objects = sum(ranking.objects for ranking in rankings)
+    matches = matches[matches["outcome"] != IGNORED]
     for low, high in itertools.pairwise(BANDS):
-        above = judged[judged["score"] >= low]
+        above = matches[matches["score"] >= low]
         right = above["outcome"][above["score"] <= high] == TRUE_POSITIVE
         recall = (above["outcome"] == TRUE_POSITIVE).sum() / objects
         print(f"{low} to {high}: {len(right):5} found, {right.mean():.0%} right; recall {recall:.1%}")

@@ -39,5 +39,9 @@ def measure(command: list[str], every_seconds: float = 0.5, quiet: bool = False)
     return Footprint(time.perf_counter() - start, sum(cpu.values()), peak)
 
 
-if __name__ == "__main__":
+def main() -> None:
     print(measure(sys.argv[1:], every_seconds=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,9 +1,8 @@
 """`hough` beside `exact` and `sketch` in a store that has a forest; and how forests grow with classes."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,18 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.baseline import baseline_seconds, timed
 from benchmarks.inputs import parser, photos
+from benchmarks.searches import mean_ap, open_scorer, read_photo, timed_score
 from sightdb import ForestRecipe, HoughSettings, Library, Recipe, Settings
-from sightdb.detect.dpm.proposers.hough import proposer
 from sightdb.detect.dpm.proposers.hough.voting import vote
 from sightdb.indexer.datasets import read_dataset
 from sightdb.indexer.engines.dpm import forest_training
-from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections, rank
-from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scoring.job import Job, create_job
-from sightdb.indexer.scoring.scorer import Scorer
-from sightdb.indexer.training_runs.training_set import make_training_set
-from sightdb.starter.__main__ import MIDS
-from sightdb.store.catalog import classes as catalog
+from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections
+from sightdb.indexer.training_runs.training_set import labels_in, make_training_set
 
 SEARCHES = {
     **{mode: Settings(mode) for mode in ("exact", "sketch", "wta", "hough")},
@@ -34,59 +28,46 @@ SEARCHES = {
 _FILTERS, _TIMED_EVERY = 960, 25
 
 
+class PhotoResult(NamedTuple):
+    baseline_seconds: float
+    """NaN where it was not measured."""
+    counts: list[int]
+    """Votes with the taxonomy and without, and hypotheses."""
+    seconds: dict[str, float]
+    found: dict[str, PictureDetections]
+
+
 def accuracy(dataset: Path, home: Path, count: int) -> None:
-    """The five `hough` searches of a photo share two votes, whose time is added to each."""
-    entries, voted = photos(dataset)[:count], threading.local()
+    entries = photos(dataset)[:count]
     with Library(home, "") as library, threadpool_limits(1), ThreadPoolExecutor(2) as threads:
-        jobs = {name: create_job(library._database, own, None, None) for name, own in SEARCHES.items()}
         scorers = {
-            name: Scorer(
-                library._database, Job.of(job.settings, job.versions, false_alarms=EVALUATED_FALSE_ALARMS)
-            )
-            for name, job in jobs.items()
+            name: open_scorer(library, settings, None, EVALUATED_FALSE_ALARMS)
+            for name, settings in SEARCHES.items()
         }
-        ballots = scorers["hough"]._groups[0].classes.proposers[0].voter
-        proposer.vote = lambda _, pixels, prune: voted.by_prune[prune][1]
+        voter = timed_score(scorers["hough"], read_photo(entries[0].path)).segments[0].proposer.voter
 
-        def one(number: int) -> dict[str, Any]:
-            picture = read_picture(entries[number].path, Settings().max_pixels).at_least(
-                Settings().min_pixels
-            )
-            votes = voted.by_prune = {
-                own: timed(vote, ballots.forest, picture.pixels, own) for own in (True, False)
-            }
-            own: dict[str, Any] = {
-                "B": baseline_seconds(picture.pixels, _FILTERS) if number % _TIMED_EVERY == 0 else np.nan
-            }
-            own["counts"] = votes[True][1].cast, votes[False][1].cast, len(ballots.best_peaks(picture.pixels))
+        def measure(number: int) -> PhotoResult:
+            picture = read_photo(entries[number].path)
+            pixels = picture.at_least(Settings().min_pixels).pixels
+            baseline = baseline_seconds(pixels, _FILTERS) if number % _TIMED_EVERY == 0 else np.nan
+            votes = [vote(voter.forest, pixels, prune).cast for prune in (True, False)]
+            result = PhotoResult(baseline, [*votes, len(voter.best_peaks(pixels))], {}, {})
             for name, scorer in scorers.items():
-                settings = scorer.job.settings
-                spent, found = timed(scorer.score, picture)
-                spent += votes[settings.hough.prune][0] * (settings.search == "hough")
-                own[name] = (
-                    spent,
-                    PictureDetections(picture.size, found["class_id"], found["score"], found["box"]),
-                )
-            return own
+                result.seconds[name], detections = timed(scorer.score, picture)
+                result.found[name] = PictureDetections.of(picture.size, detections)
+            return result
 
-        one(0)
-        results = [*threads.map(one, range(len(entries)))]
-        with library._database.transaction() as connection:
-            names = catalog.class_names(connection, jobs["exact"].versions["class_id"])
-    baseline, points = np.nanmean([own["B"] for own in results]), {}
-    for name in SEARCHES:
-        rankings = rank(entries, [own[name][1] for own in results], names, True).values()
-        points[name] = (
-            np.mean([own[name][0] for own in results]),
-            np.mean([own.score(own.matches["score"]).ap for own in rankings]),
-        )
-        print(
-            f"{name:28} mAP {points[name][1]:.3f}, {(own := points[name][0]):.3f} s, {own / baseline:.2f} B"
-        )
-    print(
-        "Votes with the taxonomy and without, and hypotheses:",
-        np.mean([own["counts"] for own in results], axis=0),
-    )
+        for scorer in scorers.values():
+            scorer.warm_up()
+        results = [*threads.map(measure, range(len(entries)))]
+        baseline, points = np.nanmean([result.baseline_seconds for result in results]), {}
+        for name, scorer in scorers.items():
+            seconds = np.mean([result.seconds[name] for result in results])
+            ap = mean_ap(library, scorer, entries, [result.found[name] for result in results])
+            points[name] = seconds, ap
+            print(f"{name:28} mAP {ap:.3f}, {seconds:.3f} s, {seconds / baseline:.2f} B")
+    counts = np.mean([result.counts for result in results], axis=0)
+    print("Votes with the taxonomy and without, and hypotheses:", counts)
     draw(points, home / "proposers.png")
 
 
@@ -102,25 +83,26 @@ def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
 
 def growth(dataset: Path, home: Path, count: int) -> None:
     """Forests of one tree, for the first classes in a seeded order. Votes are a photo's."""
-    order = np.random.default_rng(0).permutation([*MIDS]).tolist()
-    course = make_training_set(
-        "", read_dataset(dataset, "trainval", ()), [(name, None, name) for name in order], Recipe()
-    )
-    pictures = [read_picture(entry.path, Settings().max_pixels).pixels for entry in photos(dataset)[:count]]
-    ranges = forest_training.scale_ranges(course)
+    trainval = read_dataset(dataset, "trainval", ())
+    order = np.random.default_rng(0).permutation(sorted(labels_in(trainval.pictures))).tolist()
+    training_set = make_training_set("", trainval, [(name, None, name) for name in order], Recipe())
+    pictures = [read_photo(entry.path).pixels for entry in photos(dataset)[:count]]
+    ranges = forest_training.scale_ranges(training_set)
 
     def measure(classes: slice) -> list[float]:
-        material = forest_training.ForestExamples.of(course._replace(classes=course.classes[classes]))
-        forest, _ = forest_training.assemble(
-            [forest_training.grow_tree(material, ForestRecipe(), 0)], ranges[classes]
+        examples = forest_training.ForestExamples.of(
+            training_set._replace(classes=training_set.classes[classes])
         )
-        cast = [np.mean([vote(forest, own, prune).cast for own in pictures]) for prune in (False, True)]
+        forest, _ = forest_training.assemble(
+            [forest_training.grow_tree(examples, ForestRecipe(), 0)], ranges[classes]
+        )
+        cast = [np.mean([vote(forest, pixels, prune).cast for pixels in pictures]) for prune in (False, True)]
         return [(forest.trees[0].nodes["next"] < 0).sum(), *cast]
 
     with ThreadPoolExecutor(2) as threads:
-        sizes = 2, 5, 10, 20
+        sizes = [size for size in (2, 5, 10, 20) if size <= len(order)]
         together = threads.map(measure, map(slice, sizes))
-        apart = np.cumsum([*threads.map(measure, (slice(n, n + 1) for n in range(20)))], axis=0)
+        apart = np.cumsum([*threads.map(measure, (slice(n, n + 1) for n in range(sizes[-1])))], axis=0)
     for size, (leaves, votes, pruned) in zip(sizes, together, strict=True):
         print(f"{size:2} classes: leaves and votes apart {apart[size - 1, :2].round()}; ", end="")
         print(f"shared {leaves:,} leaves, {votes:,.0f} votes, {pruned:,.0f} with the taxonomy")

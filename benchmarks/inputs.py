@@ -45,10 +45,20 @@ def scratch_library() -> Iterator[Library]:
         yield library
 
 
+def wait_until_stopped(home: Path) -> None:
+    """Wait for a store's embedded server to stop, which it does a few seconds after its last use."""
+    while (home / "postgres" / "data" / "postmaster.pid").exists():
+        time.sleep(0.1)
+
+
+def run_command(*command: str | Path) -> None:
+    subprocess.run([PROGRAM, *command], check=True, capture_output=True)
+
+
 def timed_command(*command: str | Path) -> float:
     """Seconds by the clock for a whole `sightdb` process."""
     start = time.perf_counter()
-    subprocess.run([PROGRAM, *command], check=True, capture_output=True)
+    run_command(*command)
     return time.perf_counter() - start
 
 

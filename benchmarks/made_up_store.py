@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from sightdb import Library
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Ints, Records
 from sightdb.detect.dpm.model import Models
 from sightdb.store.admin.backup import bulk_load
 from sightdb.store.admin.vacuum import vacuum_after_writes
@@ -49,17 +49,18 @@ _ROWS = """
     INSERT INTO frame (id, content_id, chunk, time_s, end_s, width, height)
     SELECT n, (n - 1) / {length} + 1, 0, time_s, time_s + 1, {width}, {height}
     FROM generate_series(1, {frames}) n,
-         LATERAL (SELECT CASE WHEN {length} > 1 THEN (n - 1) % {length} END) own(time_s);
+         LATERAL (SELECT CASE WHEN {length} > 1 THEN (n - 1) % {length} END) times(time_s);
     INSERT INTO file_frame SELECT id, content_id, id FROM frame;
 """
 
 
-def zipf(rng: np.random.Generator, count: int) -> Array:
+def zipf(rng: np.random.Generator, count: int) -> Ints:
+    """Draw class ids, each as often as it occurs."""
     return np.searchsorted(_CHANCES, rng.random(count) * _CHANCES[-1]) + 1
 
 
-def made_up(rng: np.random.Generator, count: int) -> Array:
-    """STORED_DETECTION records."""
+def made_up(rng: np.random.Generator, count: int) -> Records:
+    """Return random STORED_DETECTION records."""
     found = np.ones(count, detections.STORED_DETECTION)
     found["class_id"] = found["version_id"] = zipf(rng, count)
     found["score"] = found["confidence"] = rng.uniform(0.01, 1, count) ** 3

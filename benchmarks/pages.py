@@ -17,8 +17,10 @@ _QUERIES = ("c{}", "c{} and c{}", "c{} or c{}", "c{} and not c{}", "c{} >= 2", "
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("home", type=Path, help="a store that benchmarks.made_up_store built")
-    os.environ.update(SIGHTDB_HOME=str(options.parse_args().home), SIGHTDB_DATABASE_URL="")
-    pairs = zipf(np.random.default_rng(2), 1200).reshape(-1, 2)
+    options.add_argument("--searches", type=int, default=200, help="for one client; twenty make 3 times that")
+    arguments = options.parse_args()
+    os.environ.update(SIGHTDB_HOME=str(arguments.home), SIGHTDB_DATABASE_URL="")
+    pairs = zipf(np.random.default_rng(2), 6 * arguments.searches).reshape(-1, 2)
     searches = [f"/api/search?q={_QUERIES[n % len(_QUERIES)].format(*pair)}" for n, pair in enumerate(pairs)]
     with served() as client:
 
@@ -27,8 +29,8 @@ def main() -> None:
             return 1000 * (time.perf_counter() - start), failed
 
         for label, paths, clients in [
-            ("search, first time", searches[:200], 1),
-            ("search, warm", searches[:200], 1),
+            ("search, first time", searches[: arguments.searches], 1),
+            ("search, warm", searches[: arguments.searches], 1),
             ("search, 20 clients", searches, 20),
         ]:
             with ThreadPoolExecutor(clients) as threads:

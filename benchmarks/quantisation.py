@@ -1,4 +1,7 @@
-"""What int8 costs: the mAP of `exact` beside that of the tests' plain float detector on the same photos."""
+"""What int8 costs: the mAP of `exact` beside that of the tests' plain float detector on the same photos.
+
+Both stop before a `Scorer` would drop boxes that enclose better ones, which the float detector cannot do.
+"""
 
 import numpy as np
 
@@ -38,7 +41,7 @@ def main() -> None:
         scores, boxes = zip(
             *naive.detect(levels, picture.pixels.shape[1::-1], floats, thresholds, per_octave), strict=True
         )
-        owners = np.repeat(range(len(names)), [len(own) for own in scores])
+        owners = np.repeat(range(len(names)), [len(class_scores) for class_scores in scores])
         in_float.append(
             PictureDetections(
                 picture.size, owners, np.concatenate(scores), np.concatenate(boxes) * picture.to_original

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import psycopg
 
-from benchmarks.inputs import timed_command
+from benchmarks.inputs import timed_command, wait_until_stopped
 from benchmarks.made_up_store import CLASSES, FAMILIES, GROUPS, zipf
 from sightdb import Library
-from sightdb.store.postgres.supervisor import IDLE_SECONDS
 
 LIMIT = 50
 SURE = "confidence >= 0.3::real"
@@ -78,7 +77,8 @@ class Cases:
 
     def either(self, a: int, b: int) -> Case:
         scores = (
-            f"{self._best(own)} ^ {max(map(self._rarity, (a, b))) / self._rarity(own)}" for own in (a, b)
+            f"{self._best(class_id)} ^ {max(map(self._rarity, (a, b))) / self._rarity(class_id)}"
+            for class_id in (a, b)
         )
         return {"query": f"c{a} or c{b}"}, self._grouped(
             f"greatest({', '.join(scores)})", f"class_id IN ({a}, {b})"
@@ -109,11 +109,11 @@ class Cases:
         )
 
     def like(self, *_: int) -> Case:
-        own = f"SELECT class_id, rank, confidence FROM sightdb_store.detection WHERE {SURE} AND rank <= 3"
+        shown = f"SELECT class_id, rank, confidence FROM sightdb_store.detection WHERE {SURE} AND rank <= 3"
         objects: list[Any] = []
         while not objects:
             frame = int(self._rng.integers(1, self._frames))
-            objects = self._session.execute(f"{own} AND frame_id = {frame}", binary=True).fetchall()
+            objects = self._session.execute(f"{shown} AND frame_id = {frame}", binary=True).fetchall()
         weights = {(class_id, n): self._rarity(class_id) * sure / n for class_id, n, sure in objects}
         score = " + ".join(
             f"{weight / sum(weights.values())} * coalesce((array_agg(confidence ORDER BY confidence DESC)"
@@ -135,9 +135,7 @@ def timed(function: Callable[..., Any], *arguments: Any, **choices: Any) -> tupl
 
 
 def plain_answer(session: psycopg.Connection[Any], statement: str) -> list[tuple[int, float]]:
-    ranked = (
-        f"SELECT frame_id, score::real FROM ({statement}) own(frame_id, score) ORDER BY 2 DESC LIMIT {LIMIT}"
-    )
+    ranked = f"SELECT id, score::real FROM ({statement}) matches(id, score) ORDER BY 2 DESC LIMIT {LIMIT}"
     return session.execute(ranked, prepare=False, binary=True).fetchall()
 
 
@@ -167,16 +165,18 @@ def main() -> None:
                         choices
                     )
                     assert all(
-                        frame in {hit.frame_id for hit in hits} for frame, own in rows if own > rows[-1][1]
+                        frame in {hit.frame_id for hit in hits}
+                        for frame, score in rows
+                        if score > rows[-1][1]
                     )
             median, p95, most = np.percentile(ours, [50, 95, 100])
-            beside = (
-                f"; plain p95 {(own := np.percentile(theirs, 95)):.0f}, {own / p95:.1f}x" if theirs else ""
-            )
+            beside = ""
+            if theirs:
+                plain_p95 = np.percentile(theirs, 95)
+                beside = f"; plain p95 {plain_p95:.0f}, {plain_p95 / p95:.1f}x"
             print(f"{kind:22} p50 {median:.1f}, p95 {p95:.1f}, most {most:.1f} ms{beside}", flush=True)
     os.environ.update(SIGHTDB_HOME=str(arguments.home), SIGHTDB_DATABASE_URL="")
-    while (arguments.home / "postgres" / "data" / "postmaster.pid").exists():
-        time.sleep(IDLE_SECONDS)
+    wait_until_stopped(arguments.home)
     print(f"sightdb search, the server stopped at first: {timed_command('search', 'c1 and c2'):.2f} s")
 
 

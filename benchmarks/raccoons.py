@@ -21,11 +21,13 @@ def train_dlib(pictures: list[Labelled], c: float, max_pixels: int) -> dlib.simp
     boxes = [
         entry.boxes(picture.size) / picture.to_original for entry, picture in zip(pictures, read, strict=True)
     ]
-    aspect = np.median([(x1 - x0) / (y1 - y0) for own in boxes for x0, y0, x1, y1 in own])
+    aspect = np.median([(x1 - x0) / (y1 - y0) for corners in boxes for x0, y0, x1, y1 in corners])
     images, rectangles = [], []
-    for picture, own in zip(read, boxes, strict=True):
-        centres = (own[:, :2] + own[:, 2:]) / 2
-        halves = np.sqrt((own[:, 2:] - own[:, :2]).prod(axis=1, keepdims=True) * [aspect, 1 / aspect]) / 2
+    for picture, corners in zip(read, boxes, strict=True):
+        centres = (corners[:, :2] + corners[:, 2:]) / 2
+        halves = (
+            np.sqrt((corners[:, 2:] - corners[:, :2]).prod(axis=1, keepdims=True) * [aspect, 1 / aspect]) / 2
+        )
         if halves.min() > 36:  # It also refuses objects smaller than its window.
             images.append(picture.pixels)
             rectangles.append(
@@ -44,7 +46,7 @@ def ap_of_dlib(detector: dlib.simple_object_detector, pictures: list[Labelled], 
         picture = read_picture(entry.path, max_pixels)
         rectangles, scores, _ = loaded.run(picture.pixels, 0, -2)
         boxes = np.reshape(
-            [(own.left(), own.top(), own.right() + 1, own.bottom() + 1) for own in rectangles], (-1, 4)
+            [(box.left(), box.top(), box.right() + 1, box.bottom() + 1) for box in rectangles], (-1, 4)
         )
         boxes = (boxes * picture.to_original).clip(0, picture.size * 2)
         found.append(PictureDetections(picture.size, np.zeros(len(scores), int), np.array(scores), boxes))

@@ -9,24 +9,24 @@ from benchmarks.neural_accuracy import ANYTHING, five_boxes, stored_map
 from sightdb import STARTER_PACK, Library, Recipe
 from sightdb.detect.geometry import iou
 from sightdb.indexer.datasets.labelled import Labelled
-from sightdb.starter.__main__ import MIDS
+from sightdb.indexer.training_runs.training_set import labels_in
 
 _MARKS = 50
 
 
 def refine_all(library: Library, prefix: str, marked: list[Labelled]) -> None:
     truths = {str(entry.path.resolve()): entry for entry in marked}
-    for name in MIDS:
+    for name in labels_in(marked):
         hits = library.search(
             f'"{prefix}{name}"[only]', collection="marked", min_confidence=ANYTHING, limit=_MARKS
         )
-        verdicts = []
+        are_right = []
         for hit in hits:
             entry, box = truths[hit.path], hit.detections[0].box
-            own = entry.boxes(hit.size)[[other == name for other in entry.names]]
-            verdicts.append(iou(np.array([box]), own).max(initial=0) >= 0.5)
-            library.mark(hit.frame_id, prefix + name, box, right=verdicts[-1])
-        if any(verdicts):
+            true_boxes = entry.boxes(hit.size)[[other == name for other in entry.names]]
+            are_right.append(iou(np.array([box]), true_boxes).max(initial=0) >= 0.5)
+            library.mark(hit.frame_id, prefix + name, box, right=are_right[-1])
+        if any(are_right):
             library.refine(prefix + name)
 
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,58 +12,73 @@ from benchmarks.inputs import photos
 from benchmarks.searches import (
     RANKED_FALSE_ALARMS,
     REAL,
-    Segment,
-    look,
+    TimedScore,
+    open_scorer,
+    read_photo,
     record,
     scene_of,
-    segments,
     store_parser,
+    timed_score,
 )
-from benchmarks.stand_ins import PREFIX
+from benchmarks.stand_ins import first_stand_ins
 from sightdb import Library, Settings
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.indexer.media.pictures import read_picture
 
 _SAMPLED_STAND_INS = 500
 
 
-def firing(scene: Scene, own: list[Segment]) -> list[float]:
-    """For each filter: CPU seconds, peaks that were verified, and detections."""
-    seconds, found = look(scene, own)
-    peaks = sum(len(one.proposer.propose(scene, one.searched)) for one in own)
-    return [count / sum(one.filters for one in own) for count in (sum(seconds), peaks, len(found.keys))]
+class PhotoResult(NamedTuple):
+    baseline_seconds: float
+    every_class: TimedScore
+    rates: list[list[float]]
+    """The `rates_per_filter` of the real classes, and then of a sample of stand-ins."""
+
+
+def rates_per_filter(scene: Scene, scored: TimedScore) -> list[float]:
+    """Return the CPU seconds, verified peaks and detections, each divided by the number of filters."""
+    seconds = sum(segment.seconds for segment in scored.segments)
+    peaks = sum(len(segment.proposer.propose(scene, segment.thresholds)) for segment in scored.segments)
+    filters = sum(segment.filters for segment in scored.segments)
+    return [total / filters for total in (seconds, peaks, len(scored.detections))]
+
+
+def cumulative_seconds(scored: TimedScore) -> list[float]:
+    """Return what the photo would take with the first segment only, with the first two, and so on."""
+    seconds = np.cumsum([segment.seconds for segment in scored.segments])
+    return (seconds + scored.seconds - seconds[-1]).tolist()
 
 
 def measure(library: Library, mode: str, false_alarms: float, paths: list[Path]) -> dict[str, list[float]]:
-    every, real, some = (
-        segments(library, Settings(mode, budget=1), classes, false_alarms)
-        for classes in (None, REAL, [f"{PREFIX}{number}" for number in range(_SAMPLED_STAND_INS)])
+    """Print the figures of one search mode. Return the time of a photo against the number of classes."""
+    every_class, real_classes, stand_ins = (
+        open_scorer(library, Settings(mode, budget=1), classes, false_alarms)
+        for classes in (None, REAL, first_stand_ins(library, _SAMPLED_STAND_INS))
     )
-    filters = sum(one.filters for one in every)
-    look(scene_of(paths[0])[1], real)  # Loads the kernels.
+    real_classes.score(read_photo(paths[0]))  # Loads the kernels.
 
-    def one_photo(path: Path) -> tuple[float, list[float], int, list[list[float]]]:
-        pyramid_seconds, scene = scene_of(path)
-        (seconds, found), alone = look(scene, every), look(scene, real)[1]
-        among = np.isin(found.keys, np.concatenate([one.class_ids[one.thresholds < np.inf] for one in real]))
-        assert all(np.array_equal(all_[among], own) for all_, own in zip(found[1:], alone[1:], strict=True))
-        baseline = baseline_seconds(read_picture(path, Settings().max_pixels).pixels, filters)
-        return (
-            baseline,
-            pyramid_seconds + np.cumsum(seconds),
-            len(found.keys),
-            [firing(scene, real), firing(scene, some)],
+    def measure_photo(path: Path) -> PhotoResult:
+        picture = read_photo(path)
+        whole, real, sampled = (
+            timed_score(scorer, picture) for scorer in (every_class, real_classes, stand_ins)
         )
+        is_real = np.isin(whole.detections["class_id"], real_classes.job.versions["class_id"])
+        assert np.array_equal(whole.detections[is_real], real.detections)
+        baseline = baseline_seconds(picture.pixels, sum(segment.filters for segment in whole.segments))
+        scene = scene_of(picture)
+        return PhotoResult(baseline, whole, [rates_per_filter(scene, scored) for scored in (real, sampled)])
 
     with ThreadPoolExecutor(2) as threads:
-        baselines, seconds, rows, rates = map(np.array, zip(*threads.map(one_photo, paths), strict=True))
+        baselines, scores, rates = zip(*threads.map(measure_photo, paths), strict=True)
+    baselines, seconds = np.array(baselines), np.array([*map(cumulative_seconds, scores)])
     ratios = baselines / seconds[:, -1]
-    classes = np.cumsum([one.classes for one in every])
+    classes = np.cumsum([segment.classes for segment in scores[0].segments])
+    filters = sum(segment.filters for segment in scores[0].segments)
+    rows = np.mean([len(scored.detections) for scored in scores])
     print(f"{mode} at {false_alarms:g} false alarms a class: {classes[-1]:,} classes, {filters:,} filters")
-    print(f"  {seconds[:, -1].mean():.2f} CPU s and {rows.mean():,.0f} detections a photo")
+    print(f"  {seconds[:, -1].mean():.2f} CPU s and {rows:,.0f} detections a photo")
     print(f"  B/{baselines.sum() / seconds[:, -1].sum():.0f}, where B is {baselines.mean():,.0f} s;", end=" ")
     print(f"photos from B/{ratios.min():.0f} to B/{ratios.max():.0f}")
-    for name, (spent, peaks, found) in zip(("real", "stand-in"), rates.mean(axis=0), strict=True):
+    for name, (spent, peaks, found) in zip(("real", "stand-in"), np.mean(rates, axis=0), strict=True):
         counts = f"{peaks:.2g} peaks verified, {found:.2g} detections"
         print(f"  a {name} filter: {spent * 1e6:.1f} us; {counts}", flush=True)
     return {"classes": classes.tolist(), "seconds": seconds.mean(axis=0).tolist()}

@@ -1,8 +1,8 @@
-"""Searches of a large store's classes, taken apart so that each segment can be timed."""
+"""Scoring as the product does it, with the time of each segment of the filter bank."""
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,38 +11,48 @@ import numpy as np
 from benchmarks.baseline import timed
 from benchmarks.inputs import parser
 from sightdb import Library, Settings
-from sightdb.detect.arrays import Array
-from sightdb.detect.calibration import proposal_thresholds, score_at_rate
-from sightdb.detect.dpm.detector import search
+from sightdb.detect.arrays import Float32s, Records
 from sightdb.detect.dpm.proposers.interface import Proposer, Scene
-from sightdb.detect.dpm.pyramid import build_pyramid
-from sightdb.indexer.engines.dpm.proposers import load_proposers
-from sightdb.indexer.evaluation.matching import PictureDetections
-from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scoring.job import create_job
+from sightdb.indexer.datasets.labelled import Labelled
+from sightdb.indexer.engines.dpm.engine import DpmEngine
+from sightdb.indexer.evaluation.matching import PictureDetections, rank
+from sightdb.indexer.media.pictures import Picture, read_picture
+from sightdb.indexer.scoring.job import Job, create_job
+from sightdb.indexer.scoring.scorer import Scorer
 from sightdb.starter.__main__ import MIDS
+from sightdb.store.catalog.classes import class_names
 
 REAL = [*MIDS]
 RANKED_FALSE_ALARMS = 0.7
 """For each class and photo: deep enough for nearly all of a class's AP, and the same for every class."""
 
 
-class Segment(NamedTuple):
+class SegmentSearch(NamedTuple):
+    """One segment's search of one picture. An infinite threshold turns a class off."""
+
     proposer: Proposer
-    thresholds: Array
-    searched: Array
-    """The lower ones that a `Scorer` would search for."""
-    class_ids: Array
+    thresholds: Float32s
+    seconds: float
 
     @property
     def classes(self) -> int:
+        """Count the classes that were searched for."""
         return int((self.thresholds < np.inf).sum())
 
     @property
     def filters(self) -> int:
-        """Of the classes that are turned on, mirrors counted."""
+        """Count those classes' part filters, mirrors included."""
         table = self.proposer.models.components
         return int((table["parts"] * table["sides"])[self.thresholds[table["model"]] < np.inf].sum())
+
+
+class TimedScore(NamedTuple):
+    """What a `Scorer` found in one picture, as STORED_DETECTION records, and the CPU time that it took."""
+
+    detections: Records
+    seconds: float
+    segments: list[SegmentSearch]
+    """The first one's time includes the work that all share, except for the pyramid."""
 
 
 def store_parser(description: str | None) -> argparse.ArgumentParser:
@@ -51,45 +61,49 @@ def store_parser(description: str | None) -> argparse.ArgumentParser:
     return options
 
 
-def segments(
+def open_scorer(
     library: Library,
-    settings: Settings,
-    classes: Sequence[str] | None,
-    false_alarms: float | None = RANKED_FALSE_ALARMS,
-) -> list[Segment]:
-    """With no rate of false alarms, each class is searched down to its floor."""
+    settings: Settings = Settings(),
+    classes: Sequence[str] | None = None,
+    false_alarms: float | None = None,
+) -> Scorer:
+    """Load these classes, or all. With no rate of false alarms, each is searched down to its floor."""
     job = create_job(library._database, settings, classes, None)
-    proposers, pinned, _ = load_proposers(library._database, job.versions, job.settings)
-    thresholds = score_at_rate(job.versions, false_alarms) if false_alarms else job.thresholds
-    columns = [
-        np.append(own, np.float32(np.inf))
-        for own in (thresholds, proposal_thresholds(job.versions, thresholds))
-    ]
-    ends = np.cumsum([proposer.models.size for proposer in proposers])
-    return [
-        *map(
-            Segment, proposers, *(np.split(own[pinned], ends) for own in (*columns, job.versions["class_id"]))
-        )
-    ]
+    return Scorer.open(library._database, Job.of(job.settings, job.versions, false_alarms=false_alarms))
 
 
-def scene_of(path: Path) -> tuple[float, Scene]:
-    """With the CPU seconds of its pyramid. VOC's photos are not shrunk."""
-    seconds, pyramid = timed(build_pyramid, read_picture(path, Settings().max_pixels).pixels, 5)
-    return seconds, Scene(pyramid)
+def timed_score(scorer: Scorer, picture: Picture) -> TimedScore:
+    """Score a picture's part models on this thread."""
+    segments = []
+
+    def timed_map(search: Callable[..., Records], *arguments: Sequence[Any]) -> Iterator[Records]:
+        for proposer, thresholds in zip(*arguments, strict=False):
+            seconds, detections = timed(search, proposer, thresholds)
+            segments.append(SegmentSearch(proposer, thresholds, seconds))
+            yield detections
+
+    seconds, detections = timed(scorer.score, picture, None, timed_map)
+    return TimedScore(detections, seconds, segments)
 
 
-def look(scene: Scene, own: Sequence[Segment]) -> tuple[list[float], PictureDetections]:
-    """The CPU seconds of each segment, and the detections by class id. The first pays for what all share."""
-    seconds, found = zip(*(timed(search, scene, one.proposer, one.searched) for one in own), strict=True)
-    found = [
-        some[some["score"] >= one.thresholds[some["model"]]] for one, some in zip(own, found, strict=True)
-    ]
-    keys = np.concatenate([one.class_ids[some["model"]] for one, some in zip(own, found, strict=True)])
-    every = np.concatenate(found)
-    return [*seconds], PictureDetections(
-        (scene.pyramid.width, scene.pyramid.height), keys, every["score"], every["box"]
-    )
+def read_photo(path: Path) -> Picture:
+    """Decode a photo as a default sweep does."""
+    return read_picture(path, Settings().max_pixels)
+
+
+def scene_of(picture: Picture) -> Scene:
+    """Return the pyramid that a default sweep searches, for benchmarks of a proposer alone."""
+    return DpmEngine(None).describe([picture], Settings())[0].scene
+
+
+def mean_ap(
+    library: Library, scorer: Scorer, entries: Sequence[Labelled], found: Sequence[PictureDetections]
+) -> float:
+    """Return the mAP of what a scorer found in labelled photos, over its classes that occur in them."""
+    with library._database.transaction() as connection:
+        names = class_names(connection, scorer.job.versions["class_id"])
+    rankings = rank(entries, found, names, boxed=True).values()
+    return float(np.mean([ranking.score(ranking.matches["score"]).ap for ranking in rankings]))
 
 
 def record(home: Path, name: str, result: Any) -> None:

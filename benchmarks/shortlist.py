@@ -6,7 +6,7 @@ search alone, without reducing, encoding or indexing a photo's places. The vote'
 """
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 
 import faiss
 import numba
@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.baseline import timed
 from benchmarks.inputs import photos
-from benchmarks.searches import scene_of, segments, store_parser
-from benchmarks.stand_ins import PREFIX
+from benchmarks.searches import open_scorer, read_photo, scene_of, store_parser, timed_score
+from benchmarks.stand_ins import first_stand_ins
 from sightdb import Library, Settings
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Float32s, Floats, Ints, Records, UInt8s
 from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget
 from sightdb.detect.dpm.proposers.sketch.features import Sketch, sketch_picture
 from sightdb.detect.dpm.proposers.sketch.proposer import accumulate_votes, atom_planes
@@ -34,11 +34,10 @@ INDEXES = [
     (384, "PQ192x4fs", ""), (512, "PQ128x4fs", ""), (512, "PQ256x4fs", ""),
 ]  # fmt: skip
 """Dimensions, factory string and search parameters."""
-_QUERIES = 200
 
 
-def windows(sketch: Sketch, component: np.void) -> tuple[Array, Array]:
-    """The even places as `side * cells + cell`, and the centred cells under each."""
+def windows(sketch: Sketch, component: np.void) -> tuple[Ints, Float32s]:
+    """Return the even places as `side * cells + cell`, and the centred cells under each."""
     places, under, cells = [], [], sketch.cells.reshape(-1, CHANNELS)
     for side, grid in itertools.product(range(2), sketch.grids):
         even = (
@@ -53,19 +52,19 @@ def windows(sketch: Sketch, component: np.void) -> tuple[Array, Array]:
 
 
 @numba.njit
-def by_votes(sketch: Sketch, planes: Array, components: Array, templates: Array, terms: Array) -> Array:
+def by_votes(sketch: Sketch, planes: UInt8s, components: Records, templates: Records, codes: Ints) -> Ints:
     votes = np.empty((1, 2, 2 * planes.shape[2]), np.int8)
-    found = np.zeros((len(terms), KEPT), np.int64)
-    for c in range(len(terms)):
+    found = np.zeros((len(codes), KEPT), np.int64)
+    for c in range(len(codes)):
         spans = start_vote_map(sketch, components[c], templates[c], 0.0, votes[0])
-        accumulate_votes(sketch.grids, spans.reshape(1, -1), planes, terms, np.arange(c, c + 1), votes)
+        accumulate_votes(sketch.grids, spans.reshape(1, -1), planes, codes, np.arange(c, c + 1), votes)
         for i, place in enumerate(shortlist(sketch, components[c], spans, votes[0], KEPT)):
             found[c, i] = place.side * sketch.cells.shape[1] + place.cell
     return found
 
 
-def reduction(sample: Array, templates: Array) -> tuple[Array, Array]:
-    """Matrices for places and for templates, best axes first, that share the variance evenly."""
+def reduction(sample: Float32s, templates: Float32s) -> tuple[Floats, Floats]:
+    """Return matrices for places and for templates, best axes first, that share the variance evenly."""
     variances, axes = np.linalg.eigh(np.cov(sample.T, dtype=np.float32))
     root = np.sqrt(variances.clip(0) + 1)
     _, strengths, views = np.linalg.svd(templates @ axes * root, full_matrices=False)
@@ -76,42 +75,37 @@ def reduction(sample: Array, templates: Array) -> tuple[Array, Array]:
 def main() -> None:
     options = store_parser(__doc__)
     options.add_argument("--photos", type=int, default=5)
+    options.add_argument(
+        "--templates", type=int, default=200, help="to search for; the others choose the axes"
+    )
+    options.add_argument("--indexes", type=int, help="try only so many of the kinds of index")
     arguments = options.parse_args()
+    count, first_photo = arguments.templates, read_photo(photos(arguments.dataset)[0].path)
     with Library(arguments.home, "") as library:
-        held = [
-            own.proposer
-            for own in segments(library, Settings("sketch"), [f"{PREFIX}{n}" for n in range(16_000)])
-        ]
-    tables = [(own, c) for own in held for c in range(len(own.codes))]
-    shapes = [own.models.components[c][["rows", "cols"]].item() for own, c in tables]
-    ((shape, _),) = Counter(shapes).most_common(1)
-    tables = [*itertools.compress(tables, map(shape.__eq__, shapes))]
-    components, rows, terms = (
-        np.array(own)
-        for own in zip(
-            *(
-                (own.models.components[c], own.templates.table[c], own.codes[c])
-                for own, c in tables[:_QUERIES]
-            ),
-            strict=True,
-        )
+        scorer = open_scorer(library, Settings("sketch"), first_stand_ins(library, 16_000))
+        proposers = [segment.proposer for segment in timed_score(scorer, first_photo).segments]
+    by_shape = defaultdict(list)
+    for proposer in proposers:
+        for component, row, code in zip(
+            proposer.models.components, proposer.templates.table, proposer.codes, strict=True
+        ):
+            height, width = shape = component[["rows", "cols"]].item()
+            cells = proposer.templates.weights[row["first_cell"] :][: height * width]
+            by_shape[shape].append((component, row, code, cells.ravel() / row["unit"]))
+    shape = max(by_shape, key=lambda shape: len(by_shape[shape]))
+    components, rows, codes = (
+        np.array(column) for column in [*zip(*by_shape[shape][:count], strict=True)][:3]
     )
-    weights = np.array(
-        [
-            own.templates.weights[own.templates.table[c]["first_cell"] :][: shape[0] * shape[1]].ravel()
-            / own.templates.table[c]["unit"]
-            for own, c in tables
-        ],
-        np.float32,
-    )
+    weights = np.array([template for *_, template in by_shape[shape]], np.float32)
     training = [
-        sketch_picture(scene_of(entry.path)[1]) for entry in photos(arguments.dataset, "trainval")[:40]
+        sketch_picture(scene_of(read_photo(entry.path)))
+        for entry in photos(arguments.dataset, "trainval")[:40]
     ]
     sample = np.concatenate([windows(sketch, components[0])[1][::31] for sketch in training])
-    for_places, for_templates = reduction(sample, weights[_QUERIES:])
+    for_places, for_templates = reduction(sample, weights[count:])
 
     indexes, results = {}, Counter()
-    for size, kind, tuning in INDEXES:
+    for size, kind, tuning in INDEXES[: arguments.indexes]:
         turn = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size)))[0].astype(np.float32)
         index = faiss.index_factory(size, kind, faiss.METRIC_INNER_PRODUCT)
         index.train(sample[::2] @ (for_places[:, :size] @ turn))
@@ -119,14 +113,14 @@ def main() -> None:
         indexes[f"{size}-d {kind} {tuning}"] = index, turn
     with threadpool_limits(1):
         for entry in photos(arguments.dataset)[: arguments.photos]:
-            scene = scene_of(entry.path)[1]
+            scene = scene_of(read_photo(entry.path))
             sketch, planes = scene.once(sketch_picture), scene.once(atom_planes)
             places, under = windows(sketch, components[0])
-            best = places[np.argpartition(-weights[:_QUERIES] @ under.T, BEST)[:, :BEST]]
+            best = places[np.argpartition(-weights[:count] @ under.T, BEST)[:, :BEST]]
             reduced = under @ for_places[:, :512]
-            queries = weights[:_QUERIES] @ for_templates[:, :512]
-            by_votes(sketch, planes, components[:1], rows[:1], terms[:1])
-            found = {"votes": timed(by_votes, sketch, planes, components, rows, terms)}
+            queries = weights[:count] @ for_templates[:, :512]
+            by_votes(sketch, planes, components[:1], rows[:1], codes[:1])
+            found = {"votes": timed(by_votes, sketch, planes, components, rows, codes)}
             for name, (index, turn) in indexes.items():
                 index.reset()
                 index.add(reduced[:, : len(turn)] @ turn)
@@ -135,7 +129,7 @@ def main() -> None:
             for name, (seconds, kept) in found.items():
                 results.update(
                     {
-                        (name, "us"): 1e6 * seconds / _QUERIES,
+                        (name, "us"): 1e6 * seconds / count,
                         (name, "recall"): (best[..., None] == kept[:, None]).any(axis=2).mean(),
                     }
                 )

@@ -7,18 +7,16 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.baseline import baseline_seconds, instructions, timed
 from benchmarks.inputs import parser, photos, scratch_library
+from benchmarks.searches import open_scorer, read_photo
 from sightdb import STARTER_PACK, Settings
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Records
 from sightdb.detect.dpm.pyramid import build_pyramid
 from sightdb.detect.geometry import iou
-from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scoring.job import create_job
-from sightdb.indexer.scoring.scorer import Scorer
 
 SURE = 0.5
 
 
-def kept(sure: Array, found: Array) -> int:
+def kept(sure: Records, found: Records) -> int:
     """How many of these detections have one of the same class and box in `found`."""
     same = (iou(sure["box"], found["box"]) > 0.99) & (sure["class_id"][:, None] == found["class_id"])
     return int(same.any(axis=1).sum())
@@ -32,23 +30,19 @@ def main() -> None:
     sure_found = Counter()
     with scratch_library() as library, threadpool_limits(1):
         library.import_classes(STARTER_PACK)
-        database = library._database
         filters = 2 * sum(info.parts for info in library.classes())
-        scorers = {
-            mode: Scorer.open(database, create_job(database, Settings(mode), None, None))
-            for mode in ("exact", "sketch", "wta")
-        }
+        scorers = {mode: open_scorer(library, Settings(mode)) for mode in ("exact", "sketch", "wta")}
         for scorer in scorers.values():
             scorer.warm_up()
         for entry in photos(arguments.dataset)[: arguments.photos]:
-            picture, found = read_picture(entry.path, Settings().max_pixels), {}
+            picture, found = read_photo(entry.path), {}
             seconds["B"].append(baseline_seconds(picture.pixels, filters))
             seconds["pyramid"].append(timed(build_pyramid, picture.pixels, 5)[0])
             for mode, scorer in scorers.items():
                 spent, found[mode] = timed(scorer.score, picture)
                 seconds[mode].append(spent)
             sure = found["exact"][found["exact"]["confidence"] >= SURE]
-            sure_found.update({mode: kept(sure, own) for mode, own in found.items()})
+            sure_found.update({mode: kept(sure, records) for mode, records in found.items()})
 
     print(f"{len(seconds['B'])} photos, {filters} part filters; {instructions()}")
     for name, spent in seconds.items():

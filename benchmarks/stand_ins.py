@@ -7,11 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.inputs import photos
-from sightdb import NewClass
+from sightdb import Library, NewClass
 from sightdb.detect.geometry import areas
 
 PREFIX = "stand-in "
 _LEAST_AREA_PX, _MOST_ASPECT = 5000, 3
+
+
+def first_stand_ins(library: Library, most: int) -> list[str]:
+    """Return the names of a store's first stand-ins."""
+    ((count,),) = library.sql(f"select count(*) from classes where name like '{PREFIX}%'").rows
+    return [f"{PREFIX}{number}" for number in range(min(most, count))]
 
 
 def stand_ins(dataset: Path, examples: int = 1, first: int = 0) -> Iterator[list[NewClass]]:

@@ -16,27 +16,25 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command
-from sightdb import Library, Settings
-from sightdb.indexer.media.pictures import read_picture
-from sightdb.indexer.scoring.job import create_job
-from sightdb.indexer.scoring.scorer import Scorer
+from benchmarks.searches import open_scorer, read_photo
+from sightdb import Library
 
-_RATE, _LOOP_S, _FILM_S = 30, 60, 600
+_RATE, _LOOPS = 30, 10
 
 
 def bare_seconds(paths: list[Path]) -> float:
     """To decode and detect on one core, storing nothing."""
     with Library() as library, threadpool_limits(1):
-        scorer = Scorer.open(library._database, create_job(library._database, Settings(), None, None))
+        scorer = open_scorer(library)
         scorer.warm_up()
         start = time.perf_counter()
         for path in paths:
-            scorer.score(read_picture(path, Settings().max_pixels))
+            scorer.score(read_photo(path))
         return time.perf_counter() - start
 
 
-def photo_sweep(folder: Path, dataset: Path) -> None:
-    paths = [entry.path for entry in photos(dataset, "all")[:5000]]
+def photo_sweep(folder: Path, dataset: Path, count: int) -> None:
+    paths = [entry.path for entry in photos(dataset, "all")[:count]]
     (folder / "list.txt").write_text("\n".join(map(str, paths)))
     some = paths[::5]
     alone = len(some) / bare_seconds(some)
@@ -52,30 +50,31 @@ def photo_sweep(folder: Path, dataset: Path) -> None:
     print(f"A photo takes {rows / len(paths):.0f} rows and {size / len(paths):,.0f} bytes")
 
 
-def make_film(path: Path, clips: list[Path]) -> None:
-    """Ten minutes of 720p H.264: a minute of the clips in turn, ten times over."""
+def make_film(path: Path, clips: list[Path], film_s: float) -> None:
+    """Write 720p H.264: the clips in turn for a tenth of the time, ten times over."""
+    loop_frames = round(_RATE * film_s / _LOOPS)
     frames = (frame for clip in itertools.cycle(clips) for frame in av.open(clip).decode(video=0))
     with av.open(loop := path.with_suffix(".loop.mp4"), "w") as container:
         stream = container.add_stream(
             "libx264", _RATE, {"preset": "veryfast", "b": "3M"}, width=1280, height=720
         )
-        for frame in itertools.islice(frames, _RATE * _LOOP_S):
-            own = frame.reformat(1280, 720, "yuv420p").to_ndarray()
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(own, "yuv420p")))
+        for frame in itertools.islice(frames, loop_frames):
+            planes = frame.reformat(1280, 720, "yuv420p").to_ndarray()
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
         container.mux(stream.encode())
     with av.open(path, "w") as container:
         stream = container.add_stream_from_template(av.open(loop).streams.video[0])
-        for start_s in range(0, _FILM_S, _LOOP_S):
-            for packet in filter(lambda own: own.size, av.open(loop).demux()):
-                shift = int(start_s / packet.time_base)
+        for first_frame in range(0, _LOOPS * loop_frames, loop_frames):
+            for packet in filter(lambda packet: packet.size, av.open(loop).demux()):
+                shift = int(first_frame / packet.time_base / _RATE)
                 packet.pts = packet.pts + shift
                 packet.dts = packet.dts + shift
                 packet.stream = stream
                 container.mux(packet)
 
 
-def video_sweep(folder: Path, *clips: Path) -> None:
-    make_film(film := folder / "film.mp4", [*clips])
+def video_sweep(folder: Path, clips: list[Path], film_s: float) -> None:
+    make_film(film := folder / "film.mp4", clips, film_s)
     with av.open(film) as container:
         container.streams.video[0].thread_type, start = "AUTO", time.perf_counter()
         sum(1 for _ in container.decode(video=0))
@@ -83,7 +82,7 @@ def video_sweep(folder: Path, *clips: Path) -> None:
     with Library() as library:
         print(f"{film.stat().st_size / 1e6:.0f} MB, {library.status().frames} frames scored")
     print(
-        f"index {seconds:.1f} s, {_FILM_S / seconds:.0f}x real time; decoding on two threads {decoding:.1f} s"
+        f"index {seconds:.1f} s, {film_s / seconds:.0f}x real time; decoding on two threads {decoding:.1f} s"
     )
 
 
@@ -92,22 +91,23 @@ def client_footprint(folder: Path) -> str:
     start, peak = time.perf_counter(), 0
     with subprocess.Popen(
         [PROGRAM, "index", folder], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as own:
-        while own.poll() is None:
+    ) as sweep:
+        while sweep.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, psutil.Process(own.pid).memory_info().rss)
+                peak = max(peak, psutil.Process(sweep.pid).memory_info().rss)
             time.sleep(0.05)
-    assert not own.returncode
+    assert not sweep.returncode
     return f"{time.perf_counter() - start:.1f} s, {peak / 1e6:.0f} MB"
 
 
-def many_files(folder: Path) -> None:
+def many_files(folder: Path, most: int) -> None:
     """Distinct pictures of noise, too small to hold an object: only the handling of files is measured."""
     rng = np.random.default_rng(0)
-    for count in (10_000, 100_000):
+    for count in (most // 10, most):
         for number in range(count):
-            (own := folder / str(count) / str(number // 1000)).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(rng.integers(0, 256, (16, 16), np.uint8)).save(own / f"{number}.png")
+            album = folder / str(count) / str(number // 1000)
+            album.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(rng.integers(0, 256, (16, 16), np.uint8)).save(album / f"{number}.png")
         first, again = (client_footprint(folder / str(count)) for _ in range(2))
         print(f"{count:,} files: {first}; unchanged, {again}", flush=True)
     for command in (["status"], ["check"], ["backup", folder / "all.zip"]):
@@ -117,16 +117,23 @@ def many_files(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {"photos": photo_sweep, "video": video_sweep, "files": many_files}
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("part", choices=parts)
+    options.add_argument("part", choices=["photos", "video", "files"])
     options.add_argument("inputs", type=Path, nargs="*", help="a VOC folder for photos, and clips for video")
+    options.add_argument("--photos", type=int, default=5000)
+    options.add_argument("--seconds", type=float, default=600, help="of video")
+    options.add_argument("--files", type=int, default=100_000)
     arguments = options.parse_args()
     with scratch_home() as home:
         (folder := home / "inputs").mkdir()
         Image.new("RGB", (64, 64)).save(folder / "first.png")
         timed_command("detect", folder / "first.png")  # Installs the starter pack, and compiles.
-        parts[arguments.part](folder, *arguments.inputs)
+        if arguments.part == "photos":
+            photo_sweep(folder, *arguments.inputs, arguments.photos)
+        elif arguments.part == "video":
+            video_sweep(folder, arguments.inputs, arguments.seconds)
+        else:
+            many_files(folder, arguments.files)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,10 @@ import time
 from PIL import Image
 
 from benchmarks.inputs import parser, photos, scratch_library
+from benchmarks.searches import mean_ap, open_scorer
 from sightdb import Settings
-from sightdb.indexer.evaluation.matching import PictureDetections, rank
+from sightdb.indexer.evaluation.matching import PictureDetections
 from sightdb.indexer.media.pictures import Picture, decode_upright, read_picture
-from sightdb.indexer.scoring.job import create_job
-from sightdb.indexer.scoring.scorer import Scorer
-from sightdb.store.catalog import classes as catalog
 
 
 def thumbnail(picture: Picture) -> Picture:
@@ -29,19 +27,12 @@ def main() -> None:
     entries = photos(arguments.dataset, arguments.split)[: arguments.photos]
     small = [thumbnail(read_picture(entry.path, 320 * 180)) for entry in entries]
     with scratch_library() as library:
-        for least in arguments.min_pixels:
-            job = create_job(library._database, Settings(min_pixels=least), None, None)
-            scorer, start = Scorer.open(library._database, job), time.thread_time()
-            found = [
-                PictureDetections(picture.size, own["class_id"], own["score"], own["box"])
-                for picture in small
-                for own in [scorer.score(picture)]
-            ]
-            seconds = (time.thread_time() - start) / len(small)
-            with library._database.transaction() as connection:
-                names = catalog.class_names(connection, job.versions["class_id"])
-            aps = [own.score(own.matches["score"]).ap for own in rank(entries, found, names, True).values()]
-            print(f"--min-pixels {least}: mAP {sum(aps) / len(aps):.3f}, {seconds * 1000:.0f} CPU ms each")
+        for min_pixels in arguments.min_pixels:
+            scorer, start = open_scorer(library, Settings(min_pixels=min_pixels)), time.thread_time()
+            found = [PictureDetections.of(picture.size, scorer.score(picture)) for picture in small]
+            spent_ms = 1000 * (time.thread_time() - start) / len(small)
+            accuracy = mean_ap(library, scorer, entries, found)
+            print(f"--min-pixels {min_pixels}: mAP {accuracy:.3f}, {spent_ms:.0f} CPU ms each")
 
 
 if __name__ == "__main__":

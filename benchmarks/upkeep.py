@@ -10,13 +10,10 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.footprint import measure
-from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command
-from benchmarks.searches import look, scene_of, segments, store_parser
+from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command, wait_until_stopped
+from benchmarks.searches import open_scorer, read_photo, store_parser, timed_score
 from benchmarks.stand_ins import stand_ins
-from sightdb import Library, Settings
-from sightdb.indexer.scoring.job import create_job
-from sightdb.indexer.scoring.scorer import Scorer
-from sightdb.store.postgres.supervisor import IDLE_SECONDS
+from sightdb import Library
 
 _FIRST_ADDED = 10**6  # Past the number of any stand-in in the store.
 
@@ -24,7 +21,7 @@ _FIRST_ADDED = 10**6  # Past the number of any stand-in in the store.
 def open_for_search(home: Path) -> float:
     start = time.perf_counter()
     with Library(home, "") as library:
-        Scorer.open(library._database, create_job(library._database, Settings(), None, None))
+        open_scorer(library)
     return time.perf_counter() - start
 
 
@@ -38,7 +35,7 @@ def adding_seconds(dataset: Path) -> float:
 
 
 def commands(dataset: Path, home: Path) -> None:
-    time.sleep(IDLE_SECONDS + 2)
+    wait_until_stopped(home)
     print(f"Opening the store for a search, the server stopped at first: {open_for_search(home):.2f} s")
     photo = photos(dataset)[0].path
     for command in (
@@ -69,12 +66,13 @@ def sweep(dataset: Path, home: Path, count: int, mode: str) -> None:
 
 
 def state(library: Library, dataset: Path) -> str:
-    own = segments(library, Settings(), None, None)
-    seconds = [sum(look(scene_of(entry.path)[1], own)[0]) for entry in photos(dataset)[:2]][1:]
+    scorer = open_scorer(library)
+    scorer.warm_up()
+    scored = timed_score(scorer, read_photo(photos(dataset)[1].path))
     bank = sum(path.stat().st_blocks * 512 for path in library.home.glob("bank-*/data.mdb"))
     ((database,),) = library.sql("SELECT pg_database_size(current_database())").rows
     sizes = f"bank {bank / 1e9:.3f} GB, database {database / 1e9:.3f} GB"
-    return f"{len(own)} segments, {seconds[0]:.2f} CPU s a photo; {sizes}"
+    return f"{len(scored.segments)} segments, {scored.seconds:.2f} CPU s a photo; {sizes}"
 
 
 def additions(dataset: Path, home: Path, count: int) -> None:
@@ -85,7 +83,7 @@ def additions(dataset: Path, home: Path, count: int) -> None:
         start = time.perf_counter()
         for new in added:
             library.add_classes(new)
-            Scorer.open(library._database, create_job(library._database, Settings(), None, None))
+            open_scorer(library)
         print(
             f"After {count} additions of {(time.perf_counter() - start) / count:.2f} s:",
             state(library, dataset),

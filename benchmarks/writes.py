@@ -1,6 +1,7 @@
 """Adds to a made-up store as workers would, searching meanwhile; then exports, and removes classes."""
 
 import argparse
+import math
 import multiprocessing
 import os
 import time
@@ -19,25 +20,26 @@ from sightdb.store.results.coverage import Scope
 from sightdb.store.results.files import WalkedFile
 from sightdb.store.results.writing import ScoredChunk, ScoredFrame, write
 
-_PHOTOS_A_BATCH, _BATCHES = 64, 600
+_PHOTOS_A_BATCH = 64
 
 
-def add_photos(home: Path, a_frame: int) -> float:
-    """Returns the detections written a second."""
+def add_photos(home: Path, a_frame: int, detections: int) -> float:
+    """Return the detections written a second."""
     rng = np.random.default_rng()
     scope = Scope(1, f"{{[1,{CLASSES + 1})}}", None)
     written = 0
     with Library(home, "") as library:
         start = time.perf_counter()
-        for _ in range(_BATCHES * A_FRAME // a_frame):
+        for _ in range(math.ceil(detections / a_frame / _PHOTOS_A_BATCH)):
             folder = uuid.uuid4().hex
             found = made_up(rng, _PHOTOS_A_BATCH * a_frame).reshape(-1, a_frame)
             scored = [
-                ScoredChunk(Content(rng.bytes(32), None), 0, scope, [ScoredFrame(None, None, SIZE, own)])
-                for own in found
+                ScoredChunk(Content(rng.bytes(32), None), 0, scope, [ScoredFrame(None, None, SIZE, records)])
+                for records in found
             ]
             filed = [
-                (WalkedFile(f"/new/{folder}/{n}.jpg", "stamp"), own.content) for n, own in enumerate(scored)
+                (WalkedFile(f"/new/{folder}/{n}.jpg", "stamp"), chunk.content)
+                for n, chunk in enumerate(scored)
             ]
             with library._database.transaction() as connection:
                 written += write(connection, filed, scored, None)[1]
@@ -47,20 +49,22 @@ def add_photos(home: Path, a_frame: int) -> float:
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("home", type=Path, help="a store that benchmarks.made_up_store built; it is changed")
-    home, rng = options.parse_args().home, np.random.default_rng(0)
+    options.add_argument("--detections", type=int, default=384_000, help="for each writer to add")
+    arguments = options.parse_args()
+    home, rng = arguments.home, np.random.default_rng(0)
     with (
         Library(home, "") as library,
         ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes,
     ):
         for a_frame in (A_FRAME, 58):
-            writers = [processes.submit(add_photos, home, a_frame) for _ in range(2)]
+            writers = [processes.submit(add_photos, home, a_frame, arguments.detections) for _ in range(2)]
             spent = []
-            while not all(own.done() for own in writers):
+            while not spent or not all(writer.done() for writer in writers):
                 start = time.perf_counter()
                 library.search(f"c{zipf(rng, 1)[0]}", limit=50)
                 spent.append(1000 * (time.perf_counter() - start))
                 time.sleep(0.2)
-            rate, p95 = sum(own.result() for own in writers), np.percentile(spent, 95)
+            rate, p95 = sum(writer.result() for writer in writers), np.percentile(spent, 95)
             print(f"{a_frame} a frame: two writers {rate:,.0f}/s; searches meanwhile, p95 {p95:.0f} ms")
         for form in ("csv", "parquet", "coco"):
             with open(os.devnull, "wb") as nowhere:

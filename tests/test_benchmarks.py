@@ -1,0 +1,178 @@
+"""Each benchmark runs once on tiny input and prints its last figure, so that none rots."""
+
+import importlib
+import importlib.util
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import ImageDraw
+
+from benchmarks import inputs
+from sightdb import ForestRecipe, Library, SightdbError
+from sightdb.indexer.engines.neural import checkpoints
+from tests import made
+from tests.cli.test_cli import invoke
+from tests.skips import skip_even_in_ci
+
+PERSON, CAR = (22, 14, 78, 150), (110, 48, 190, 128)
+PEERS = {"raccoons": "dlib", "shortlist": "faiss"}
+FIGURE = r"\d[\d,.]*"
+RUNS = {
+    "bootstrap {voc} --pictures 2": rf"\(mean\) +{FIGURE} -> {FIGURE}",
+    "bulk {voc} --classes 3 --triples 100": rf"100 triples: {FIGURE} s",
+    "commands {voc} {names} --photos 2 --runs 1": rf"restore +{FIGURE}",
+    "confidence {voc}": rf"0.8 to 1.0: .* recall {FIGURE}%",
+    "footprint true": rf"{FIGURE} CPU s",
+    "hough {voc} {with_forest} accuracy --photos 1": rf"hough, neither +mAP {FIGURE}",
+    "hough {voc} {new} growth --photos 1": rf"2 classes: .* {FIGURE} with the taxonomy",
+    "neural_accuracy {voc} {names} {new} --photos 1": rf"{FIGURE} rows a photo",
+    "neural_runtime detector {voc} --photos 2": rf"float32: mAP {FIGURE}",
+    "neural_speed {voc} classes --photos 2": rf"25: {FIGURE} s",
+    "neural_speed {voc} kept --photos 2": rf"{FIGURE} bytes a frame",
+    "pages {made_up} --searches 6": r"20 clients .* 0 errors",
+    "quantisation {voc} {model}": rf"float +mAP {FIGURE}",
+    "queries {made_up} --queries 3 --plain": rf"stopped at first: {FIGURE} s",
+    "raccoons {raccoons} --c 1": rf"dlib .* AP {FIGURE}",
+    "refining {voc} dpm --photos 2": rf"The starter pack: mAP {FIGURE} before, {FIGURE} after",
+    "shortlist {voc} {large} --photos 1 --templates 1 --indexes 1": rf"Flat .* recall {FIGURE}",
+    "speed {voc} --photos 1": r"sure of: \{'exact': \d",
+    "standing_alone {voc} {large} --photos 1": r"[1-9]\d* rows are the same in all three: True",
+    "sweeps files --files 10": rf"restore: {FIGURE} s",
+    "sweeps photos {voc} --photos 2": rf"A photo takes {FIGURE} rows",
+    "sweeps video {clip} --seconds 1": rf"{FIGURE}x real time",
+    "thumbnails {voc} --photos 1": rf"--min-pixels 129600: mAP {FIGURE}",
+    "upkeep {voc} {large} additions --additions 1": rf"After 1 additions .* {FIGURE} CPU s",
+    "upkeep {voc} {large} commands": rf"{FIGURE} s in an empty store",
+    "upkeep {voc} {large} sweep --photos 1": rf"index, 1 photos: {FIGURE} s",
+    "writes {made_up} --detections 1": rf"remove {FIGURE} s",
+}
+"""For each command line, what it must print. A word in braces is the fixture so named."""
+
+
+def run(name, *arguments):
+    """Run a benchmark in this process, and with it the commands that it only times."""
+
+    def run_command(*command):
+        result = invoke(*command)
+        assert result.exit_code == 0, result.output
+
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in ("SIGHTDB_HOME", "SIGHTDB_DATABASE_URL", "OMP_NUM_THREADS"):
+            patch.setenv(variable, "")  # Benchmarks set these, and this undoes it.
+        patch.setattr(inputs, "run_command", run_command)
+        patch.setattr(sys, "argv", [name, *map(str, arguments)])
+        importlib.import_module(f"benchmarks.{name}").main()
+
+
+def prepare_neural(name, monkeypatch):
+    """Skip the test if the detector or its oracle is missing, and shrink the benchmark's fixed sizes."""
+    try:
+        checkpoints.locate(checkpoints.OWL_VIT)
+    except SightdbError as error:
+        pytest.skip(str(error))
+    if name != "neural_accuracy":
+        pytest.importorskip("transformers", reason="needs the oracle extra")
+    if name == "neural_speed":
+        for constant, value in {"CLASSES": 25, "FRAMES": 2, "_BATCH": 2}.items():
+            monkeypatch.setattr(f"benchmarks.neural_speed.{constant}", value)
+
+
+def street(seed):
+    """Draw a silhouette that the starter pack takes for a person, and a ring that stands for a car."""
+    picture = made.scene("ring", CAR, seed=seed)
+    pen = ImageDraw.Draw(picture)
+    pen.ellipse((41, 14, 59, 36), "black")
+    pen.rounded_rectangle((28, 37, 72, 92), 12, "black")
+    pen.polygon([(34, 88), (66, 88), (68, 150), (56, 150), (50, 105), (44, 150), (32, 150)], "black")
+    return picture
+
+
+@pytest.fixture(scope="module")
+def voc(tmp_path_factory):
+    labels = "nothing", [("person", PERSON, 0), ("car", CAR, 0)]
+    folder = made.voc_dataset(tmp_path_factory.mktemp("voc"), {f"{n:02}": labels for n in range(24)})
+    for number in range(24):
+        street(number).save(folder / "JPEGImages" / f"{number:02}.jpg")
+    (folder / "ImageSets/Main/trainval.txt").write_text("00\n01\n02")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def large(voc, tmp_path_factory):
+    run("large_store", voc, home := tmp_path_factory.mktemp("large"), "--classes", 26)
+    return home
+
+
+@pytest.fixture(scope="module")
+def made_up(tmp_path_factory):
+    run("made_up_store", home := tmp_path_factory.mktemp("made-up"), "--frames", 200)
+    return home
+
+
+@pytest.fixture
+def with_forest(large, voc):
+    with Library(large, "") as library:
+        library.train_forest(voc, recipe=ForestRecipe(trees=1))
+    return large
+
+
+@pytest.fixture
+def new(tmp_path):
+    return tmp_path / "new"
+
+
+@pytest.fixture
+def names(tmp_path):
+    (path := tmp_path / "names.csv").write_text("/m/0bt9lr,Dog\n/m/09ddx,Duck\n")
+    return path
+
+
+@pytest.fixture
+def model(tmp_path):
+    return made.save_model(tmp_path / "car.mat", "ring", **{"class": "car"})
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return made.film(tmp_path / "clip.mp4", ("ring", 1))
+
+
+@pytest.fixture
+def raccoons(tmp_path):
+    for name in ("images", "data"):
+        (tmp_path / "raccoons" / name).mkdir(parents=True)
+    for split, seeds in (("train", range(3)), ("test", [3])):
+        rows = ["filename,class,xmin,ymin,xmax,ymax"]
+        for seed in seeds:
+            made.scene("ring", (50, 30, 150, 130), seed=seed).save(tmp_path / f"raccoons/images/{seed}.png")
+            rows.append(f"{seed}.png,raccoon,50,30,150,130")
+        (tmp_path / f"raccoons/data/{split}_labels.csv").write_text("\n".join(rows))
+    return tmp_path / "raccoons"
+
+
+@pytest.mark.parametrize("command", RUNS)
+def test_a_benchmark_prints_its_figures(command, request, capsys, monkeypatch):
+    name, *words = command.split()
+    if name in PEERS and not importlib.util.find_spec(PEERS[name]):
+        skip_even_in_ci("needs the peers extra")
+    if name.startswith("neural"):
+        prepare_neural(name, monkeypatch)
+    run(name, *(request.getfixturevalue(word[1:-1]) if word[0] == "{" else word for word in words))
+    printed = capsys.readouterr().out
+    assert re.search(RUNS[command], printed), printed
+
+
+def test_the_records_of_a_large_store_are_plotted(voc, large, tmp_path):
+    run("scale", voc, large, "--photos", 1)
+    run("tradeoffs", voc, large, "--photos", 1)
+    run("plots", large, tmp_path)
+    assert sorted(path.name for path in tmp_path.glob("*.png")) == ["class-count.png", "hashes.png"]
+
+
+def test_no_benchmark_is_left_out():
+    folder = Path(inputs.__file__).parent
+    programs = {path.stem for path in folder.glob("*.py") if "def main()" in path.read_text()}
+    elsewhere = {"large_store", "made_up_store", "scale", "tradeoffs", "plots"}
+    assert programs == {command.split()[0] for command in RUNS} | elsewhere
