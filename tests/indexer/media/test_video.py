@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import threading
 from fractions import Fraction
 
 import av
@@ -12,6 +13,7 @@ from PIL import Image
 from sightdb import Sampling, SightdbError, SweepReport, UnreadableFileError, contact_sheet
 from sightdb.indexer.media import video
 from sightdb.indexer.media.files import Media, read_frame
+from sightdb.indexer.sweep import tasks
 from tests import made
 
 EVERY = Sampling(0.001)
@@ -276,18 +278,25 @@ def test_the_last_sample_reaches_the_end_though_later_chunks_have_none(tmp_path,
     assert all(sample.end_s <= last.time_s for sample in earlier)
 
 
-def test_a_long_video_is_resumed_copied_and_given_a_new_class(library, database, tmp_path):
+def test_a_long_video_is_resumed_copied_and_given_a_new_class(library, database, tmp_path, monkeypatch):
     folder = tmp_path / "films"
     folder.mkdir()
     made.register(database, "ring")
     path = made.film(folder / "a.mp4", ("ring", 20), ("cross", 30), ("ring", 20), rate=1)
 
-    def interrupt(done, total):
-        if done > 0:
-            raise KeyboardInterrupt
+    write, writers = tasks.write, []
 
+    def write_one_chunk(connection, files, scored, collection_id):
+        """Interrupt the first sweep's thread after one chunk. It would otherwise race the second sweep."""
+        if threading.current_thread() in writers:
+            raise KeyboardInterrupt
+        if scored and not writers:
+            writers.append(threading.current_thread())
+        return write(connection, files, scored, collection_id)
+
+    monkeypatch.setattr(tasks, "write", write_one_chunk)
     with pytest.raises(KeyboardInterrupt):
-        library.index(folder, progress=interrupt)
+        library.index(folder, workers=1)
     assert library.sql("select complete, outcome from files, sweeps").rows == [(False, "interrupted")]
     assert library.index(folder) == SweepReport(files=1, frames=3, detections=2)
     before = library.sql("select frame_id, time_s, end_s from frames order by 2").rows
