@@ -79,7 +79,7 @@ def test_the_guards(address, photos):
         for path, cause in {
             video: "has changed",
             video.replace("video", "picture"): "has changed",
-            f"/api/frames/{hits[str(photos / 'ring.png')]}/video": "no video",
+            f"/api/frames/{hits[str(photos / 'ring.png')]}/video": "not a video",
             "/api/frames/999/picture": "no frame 999",
             f"/api/frames/{2**70}": "frame_id",
             "/api/search?q=ring+and": "ends where",
