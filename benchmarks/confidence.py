@@ -25,10 +25,11 @@ def main() -> None:
     found = [
         PictureDetections((0, 0), table[:, 0].astype(int), table[:, 1], table[:, 2:]) for table in tables
     ]
-    rankings = rank(pictures, found, dict(enumerate(keys)), boxed=True).values()
+    by_key = rank(pictures, found, dict(enumerate(keys)), boxed=True)
+    names, rankings = [[*keys][key] for key in by_key], by_key.values()
 
     aps = [ranking.score(ranking.matches["score"]).ap for ranking in rankings]
-    print(", ".join(f"{name} {ap:.3f}" for name, ap in zip(keys, aps, strict=True)))
+    print(", ".join(f"{name} {ap:.3f}" for name, ap in zip(names, aps, strict=True)))
     fewest = min(len(ranking.matches) for ranking in rankings)
     print(f"{report.detections / len(pictures):.0f} rows a photo, {fewest}+ a class; mAP {np.mean(aps):.4f}")
     matches = np.concatenate([ranking.matches for ranking in rankings])
@@ -38,7 +39,8 @@ def main() -> None:
         above = matches[matches["score"] >= low]
         right = above["outcome"][above["score"] <= high] == TRUE_POSITIVE
         recall = (above["outcome"] == TRUE_POSITIVE).sum() / objects
-        print(f"{low} to {high}: {len(right):5} found, {right.mean():.0%} right; recall {recall:.1%}")
+        precision = right.sum() / max(len(right), 1)
+        print(f"{low} to {high}: {len(right):5} found, {precision:.0%} right; recall {recall:.1%}")
 
 
 if __name__ == "__main__":

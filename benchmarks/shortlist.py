@@ -78,7 +78,6 @@ def main() -> None:
     options.add_argument(
         "--templates", type=int, default=200, help="to search for; the others choose the axes"
     )
-    options.add_argument("--indexes", type=int, help="try only so many of the kinds of index")
     arguments = options.parse_args()
     count, first_photo = arguments.templates, read_photo(photos(arguments.dataset)[0].path)
     with Library(arguments.home, "") as library:
@@ -105,7 +104,7 @@ def main() -> None:
     for_places, for_templates = reduction(sample, weights[count:])
 
     indexes, results = {}, Counter()
-    for size, kind, tuning in INDEXES[: arguments.indexes]:
+    for size, kind, tuning in INDEXES:
         turn = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size)))[0].astype(np.float32)
         index = faiss.index_factory(size, kind, faiss.METRIC_INNER_PRODUCT)
         index.train(sample[::2] @ (for_places[:, :size] @ turn))

@@ -36,7 +36,7 @@ RUNS = {
     "queries {made_up} --queries 3 --plain": rf"stopped at first: {FIGURE} s",
     "raccoons {raccoons} --c 1": rf"dlib .* AP {FIGURE}",
     "refining {voc} dpm --photos 2": rf"The starter pack: mAP {FIGURE} before, {FIGURE} after",
-    "shortlist {voc} {large} --photos 1 --templates 1 --indexes 1": rf"Flat .* recall {FIGURE}",
+    "shortlist {voc} {large} --photos 1 --templates 1": rf"Flat .* recall {FIGURE}",
     "speed {voc} --photos 1": r"sure of: \{'exact': \d",
     "standing_alone {voc} {large} --photos 1": r"[1-9]\d* rows are the same in all three: True",
     "sweeps files --files 10": rf"restore: {FIGURE} s",
@@ -49,6 +49,11 @@ RUNS = {
     "writes {made_up} --detections 1": rf"remove {FIGURE} s",
 }
 """For each command line, what it must print. A word in braces is the fixture so named."""
+SMALLER = {
+    "neural_speed": {"CLASSES": 25, "FRAMES": 2, "_BATCH": 2},
+    "shortlist": {"INDEXES": [(2, "Flat", "")]},
+}
+"""Constants that no option sets."""
 
 
 def run(name, *arguments):
@@ -66,17 +71,13 @@ def run(name, *arguments):
         importlib.import_module(f"benchmarks.{name}").main()
 
 
-def prepare_neural(name, monkeypatch):
-    """Skip the test if the detector or its oracle is missing, and shrink the benchmark's fixed sizes."""
+def require_detector(with_oracle):
     try:
         checkpoints.locate(checkpoints.OWL_VIT)
     except SightdbError as error:
         pytest.skip(str(error))
-    if name != "neural_accuracy":
+    if with_oracle:
         pytest.importorskip("transformers", reason="needs the oracle extra")
-    if name == "neural_speed":
-        for constant, value in {"CLASSES": 25, "FRAMES": 2, "_BATCH": 2}.items():
-            monkeypatch.setattr(f"benchmarks.neural_speed.{constant}", value)
 
 
 def street(seed):
@@ -101,7 +102,7 @@ def voc(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def large(voc, tmp_path_factory):
-    run("large_store", voc, home := tmp_path_factory.mktemp("large"), "--classes", 26)
+    run("large_store", voc, home := tmp_path_factory.mktemp("large"), "--classes", 30)
     return home
 
 
@@ -158,7 +159,9 @@ def test_a_benchmark_prints_its_figures(command, request, capsys, monkeypatch):
     if name in PEERS and not importlib.util.find_spec(PEERS[name]):
         skip_even_in_ci("needs the peers extra")
     if name.startswith("neural"):
-        prepare_neural(name, monkeypatch)
+        require_detector(with_oracle=name != "neural_accuracy")
+    for constant, value in SMALLER.get(name, {}).items():
+        monkeypatch.setattr(f"benchmarks.{name}.{constant}", value)
     run(name, *(request.getfixturevalue(word[1:-1]) if word[0] == "{" else word for word in words))
     printed = capsys.readouterr().out
     assert re.search(RUNS[command], printed), printed
