@@ -22,7 +22,7 @@ FIGURE = r"\d[\d,.]*"
 RUNS = {
     "bootstrap {voc} --pictures 2": rf"\(mean\) +{FIGURE} -> {FIGURE}",
     "bulk {voc} --classes 3 --triples 100": rf"100 triples: {FIGURE} s",
-    "commands {voc} {names} --photos 2 --runs 1": rf"restore +{FIGURE}",
+    "commands {longer_voc} {names} --photos 2 --runs 1": rf"restore +{FIGURE}",
     "confidence {voc}": rf"0.8 to 1.0: .* recall {FIGURE}%",
     "footprint true": rf"{FIGURE} CPU s",
     "hough {voc} {with_forest} accuracy --photos 1": rf"hough, neither +mAP {FIGURE}",
@@ -90,14 +90,24 @@ def street(seed):
     return picture
 
 
-@pytest.fixture(scope="module")
-def voc(tmp_path_factory):
+def streets(folder, count):
+    """Write a VOC dataset, whose first three test photos are also its training photos."""
     labels = "nothing", [("person", PERSON, 0), ("car", CAR, 0)]
-    folder = made.voc_dataset(tmp_path_factory.mktemp("voc"), {f"{n:02}": labels for n in range(24)})
-    for number in range(24):
+    made.voc_dataset(folder, {f"{number:02}": labels for number in range(count)})
+    for number in range(count):
         street(number).save(folder / "JPEGImages" / f"{number:02}.jpg")
     (folder / "ImageSets/Main/trainval.txt").write_text("00\n01\n02")
     return folder
+
+
+@pytest.fixture(scope="module")
+def voc(tmp_path_factory):
+    return streets(tmp_path_factory.mktemp("voc"), 4)
+
+
+@pytest.fixture
+def longer_voc(tmp_path):
+    return streets(tmp_path / "voc", 24)
 
 
 @pytest.fixture(scope="module")

@@ -48,6 +48,11 @@ def add(number, examples):
     return [made.PROGRAM, "class", "add", f"ring {number}", "--images", examples, "--seed", str(number)]
 
 
+def add_here(library, number, examples):
+    """Do what the command `add` does, without starting a process."""
+    library.add_classes(NewClass(f"ring {number}", examples), recipe=Recipe(seed=number))
+
+
 class Embedded:
     """The scheduler is part of the client."""
 
@@ -149,15 +154,15 @@ def test_killed_work_resumes_to_the_same_rows(kind, photos, database_url, tmp_pa
             if spares := [info.name for info in library.find_classes("spare")]:
                 library.remove_classes(spares)
             if f"ring {number}" not in [info.name for info in library.classes()]:
-                subprocess.run(add(number, examples), check=True, **QUIET)
-        subprocess.run(index(photos), check=True, **QUIET)
+                add_here(library, number, examples)
+        library.index(photos, min_confidence=0.2)
         rows, findings = library.sql(ROWS).rows, library.check()
         assert library.sql("select distinct status, complete from files").rows == [("indexed", True)]
 
     with Library(tmp_path / "undisturbed", database_url, "threads") as calm:
         made.register(calm._database, "ring", "cross")
         for number in range(ROUNDS):
-            calm.add_classes(NewClass(f"ring {number}", examples), recipe=Recipe(seed=number))
+            add_here(calm, number, examples)
         calm.index(photos, min_confidence=0.2)
         assert (rows, findings) == (calm.sql(ROWS).rows, [])
         assert len({row[3] for row in rows} - {None}) == ROUNDS + 2
