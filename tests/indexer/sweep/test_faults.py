@@ -13,8 +13,6 @@ from sightdb.indexer.sweep import tasks
 from tests import made
 from tests.skips import skip_even_in_ci
 
-pytestmark = pytest.mark.usefixtures("dask")
-
 
 class Treacherous(Media):
     """Goes wrong in native code, holding the interpreter's lock, as a decoder would."""
