@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 from sightdb.cli import main
@@ -62,7 +61,8 @@ def test_the_manual_s_script_runs(library, tmp_path):
 
 
 def test_every_folder_of_source_goes_into_the_wheel():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    """Setuptools finds only the folders that are packages."""
     tops = (ROOT / "src" / "sightdb").iterdir()
-    folders = {path.parent.relative_to(ROOT / "src") for top in tops for path in top.rglob("*.py")}
-    assert {"sightdb", *(".".join(folder.parts) for folder in folders)} == set(listed)
+    folders = {path.parent for top in tops for path in top.rglob("*.py")}
+    assert ROOT / "src/sightdb/detect/dpm/proposers" in folders
+    assert [folder for folder in folders if not (folder / "__init__.py").is_file()] == []
