@@ -24,13 +24,13 @@ def five_boxes(dataset: Path) -> list[NewClass]:
         for name, box, kind in zip(entry.names, entry.corners.tolist(), entry.kinds, strict=True):
             if kind == PLAIN and len(entries[name]) < _BOXES:
                 entries[name].setdefault(entry.path, NewClass(f"five {name}", entry.path, box=tuple(box)))
-    return [new for own in entries.values() for new in own.values()]
+    return [new for boxes in entries.values() for new in boxes.values()]
 
 
 def mean_ap(entries: list[Labelled], seen: list[PictureDetections]) -> float:
     """Keys count VOC's classes in turn."""
     rankings = rank(entries, seen, dict(enumerate(MIDS)), True).values()
-    return float(np.mean([own.score(own.matches["score"]).ap for own in rankings]))
+    return float(np.mean([ranking.score(ranking.matches["score"]).ap for ranking in rankings]))
 
 
 def stored_map(library: Library, entries: list[Labelled], prefix: str) -> float:
@@ -47,9 +47,9 @@ def stored_map(library: Library, entries: list[Labelled], prefix: str) -> float:
         entries,
         [
             PictureDetections(
-                (*sizes[own],), tables[own][:, 0].astype(int), tables[own][:, 1], tables[own][:, 2:]
+                (*sizes[path],), tables[path][:, 0].astype(int), tables[path][:, 1], tables[path][:, 2:]
             )
-            for own in paths
+            for path in paths
         ],
     )
 
@@ -60,13 +60,13 @@ def picture_map(library: Library, entries: list[Labelled]) -> float:
     for name in MIDS:
         kinds = {
             str(one.path.resolve()): [
-                own for other, own in zip(one.names, one.kinds, strict=True) if other == name
+                kind for other, kind in zip(one.names, one.kinds, strict=True) if other == name
             ]
             for one in entries
         }
         hits = library.search(f'"{name}"[only]', min_confidence=ANYTHING, limit=len(entries))
         verdicts = np.array([1 if PLAIN in kinds[hit.path] else -1 if kinds[hit.path] else 0 for hit in hits])
-        showing = sum(PLAIN in own for own in kinds.values())
+        showing = sum(PLAIN in shown for shown in kinds.values())
         aps.append(average_precision(np.array([hit.score for hit in hits]), verdicts, showing)[1])
     return float(np.mean(aps))
 

@@ -60,7 +60,7 @@ def beside_the_model(library: Library, entries: list[Labelled]) -> None:
             picture.size * 2
         )
         keys, windows = np.nonzero(scores >= scorer.job.thresholds[:, None])
-        keys, windows = (own[np.lexsort((-scores[keys, windows], keys))] for own in (keys, windows))
+        keys, windows = (column[np.lexsort((-scores[keys, windows], keys))] for column in (keys, windows))
         kept = nms(keys, boxes[windows], BY_IOU)
         theirs.append(
             PictureDetections(picture.size, keys[kept], scores[keys, windows][kept], boxes[windows[kept]])
@@ -79,20 +79,20 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
     mixes = itertools.islice(enumerate(itertools.combinations(range(len(THINGS)), 3)), CLASSES - len(MIDS))
     while batch := [*itertools.islice(mixes, 10 * _BATCH)]:
         models = classifiers.Classifiers.of(
-            [learning.from_words(things[[*own]]) for _, own in batch]
+            [learning.from_words(things[[*mixed]]) for _, mixed in batch]
         ).singles()
-        facts = learning.USUAL, learning.METHOD, Recipe().prior, "stand-in"
+        facts = learning.DEFAULT_CALIBRATION, learning.METHOD, Recipe().prior, "stand-in"
         with database.transaction() as connection:
             new = (
-                registry.NewModel(f"mix {n}", own, *facts, checkpoint=checkpoint)
-                for (n, _), own in zip(batch, models, strict=True)
+                registry.NewModel(f"mix {n}", classifier, *facts, checkpoint=checkpoint)
+                for (n, _), classifier in zip(batch, models, strict=True)
             )
             registry.register(connection, [*new], False)
     many = Scorer.open(database, create_job(database, Settings(), None, None))
     pictures = [read_picture(entry.path, Settings().max_pixels) for entry in entries[:21]]
     runs = np.array(
         [
-            [(spent, len(found)) for spent, found in (timed(own.score, picture) for own in (few, many))]
+            [(spent, len(found)) for spent, found in (timed(scorer.score, picture) for scorer in (few, many))]
             for picture in pictures
         ]
     )
@@ -111,9 +111,9 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
             None,
             (500, 375),
             np.empty(0, STORED_DETECTION),
-            [CachedWindows(1, Settings().max_pixels, own.tobytes())],
+            [CachedWindows(1, Settings().max_pixels, windows.tobytes())],
         )
-        for own in real
+        for windows in real
     ]
     job, rng = create_job(database, Settings(), None, None), np.random.default_rng(0)
     for first in range(0, FRAMES, _BATCH):
@@ -128,7 +128,7 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
             write(
                 connection,
                 filed,
-                [ScoredChunk(own, 0, scope, [frames[n % 20]]) for n, (_, own) in enumerate(filed)],
+                [ScoredChunk(content, 0, scope, [frames[n % 20]]) for n, (_, content) in enumerate(filed)],
                 None,
             )
     adding = timed_command("class", "add", "jacket")

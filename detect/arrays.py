@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-
 Bools = NDArray[np.bool_]
 Int8s = NDArray[np.int8]
 UInt8s = NDArray[np.uint8]

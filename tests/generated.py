@@ -38,8 +38,8 @@ def register(database):
         (mids["car"], "alias", "Motor car")
     ]
     facts += [
-        (mids[own], "parent", mids[up])
-        for own, up in [("dog", "animal"), ("cat", "animal"), ("puppy", "dog")]
+        (mids[child], "parent", mids[up])
+        for child, up in [("dog", "animal"), ("cat", "animal"), ("puppy", "dog")]
     ]
     with database.transaction() as connection:
         entities.merge(connection, facts)
@@ -51,26 +51,29 @@ def store(database, frames, classes=CLASSES):
     """Class ids and version ids both count from 1, in the order of `classes`."""
     with database.transaction() as connection:
         settings_id = runs.settings_id(connection, {})
-        for path, own in itertools.groupby(frames, lambda frame: frame.path):
-            own = [*own]
-            is_video = own[0].time_s is not None
+        for path, of_file in itertools.groupby(frames, lambda frame: frame.path):
+            of_file = [*of_file]
+            is_video = of_file[0].time_s is not None
             content = Content(path.encode(), [0.0] if is_video else None, b"shown " + path.encode())
-            versions = as_ranges(np.array(sorted(classes.index(name) + 1 for name in own[0].scored)))
+            versions = as_ranges(np.array(sorted(classes.index(name) + 1 for name in of_file[0].scored)))
             rows = [
                 ScoredFrame(
                     one.time_s, one.time_s + 1 if is_video else None, SIZE, _records(one.objects, classes)
                 )
-                for one in own
+                for one in of_file
             ]
             scored = ScoredChunk(content, 0, Scope(settings_id, versions, "1" if is_video else None), rows)
-            label = intern(connection, schema.collection, name=own[0].collection)
+            label = intern(connection, schema.collection, name=of_file[0].collection)
             write(connection, [(WalkedFile(path, "stamp"), content)], [scored], label)
 
 
 def _records(objects, classes):
     ids = [classes.index(name) + 1 for name, _, _ in objects]
     return np.array(
-        [(own, own, 1, sure, sure, box) for own, (_, sure, box) in zip(ids, objects, strict=True)],
+        [
+            (class_id, class_id, 1, sure, sure, box)
+            for class_id, (_, sure, box) in zip(ids, objects, strict=True)
+        ],
         STORED_DETECTION,
     )
 
@@ -85,7 +88,7 @@ def random_frames(rng, files, folder="/media"):
         for time_s in range(rng.randint(1, 12)) if rng.random() < 0.2 else [None]:
             objects = []
             for name in rng.choices(
-                scored, [2 ** -CLASSES.index(own) for own in scored], k=rng.randint(0, 6)
+                scored, [2 ** -CLASSES.index(name) for name in scored], k=rng.randint(0, 6)
             ):
                 x = rng.randrange(0, 60, 10)
                 y = rng.randrange(0, 50, 10)
@@ -106,7 +109,7 @@ def random_query(rng, depth=2):
             for subject, values in (("confidence", [0.1, 0.5, 0.8]), ("size", [0.05, 0.1]))
             if rng.random() < 0.15
         ]
-        inner = ", ".join(" ".join(map(str, own)) for own in conditions)
+        inner = ", ".join(" ".join(map(str, condition)) for condition in conditions)
         return rng.choice([name, name.upper(), f'"{name}"']) + f"[{inner}]" * bool(inner), (name, conditions)
 
     kind = rng.choice(["term", "term", "count", "relation"] + ["and", "and", "or", "not"] * depth)
@@ -116,14 +119,14 @@ def random_query(rng, depth=2):
     if kind == "not":
         text, tree = random_query(rng, depth - 1)
         return f"NOT {text}", ("not", tree)
-    text, own = term()
+    text, operand = term()
     if kind == "relation":
         relation, (other_text, other) = rng.choice([*RELATIONS]), term()
-        return f"{text} {relation} {other_text}", ("relation", own, relation, other)
+        return f"{text} {relation} {other_text}", ("relation", operand, relation, other)
     sign, n = rng.choice([">=", ">", "=", "<", "<="]), rng.randint(1, 2)
     if kind == "term":
-        return text, ("count", own, 1)
-    at_least, over = ("count", own, n), ("count", own, n + 1)
+        return text, ("count", operand, 1)
+    at_least, over = ("count", operand, n), ("count", operand, n + 1)
     trees = {">=": at_least, ">": over, "<": ("not", at_least), "<=": ("not", over)}
     return f"{text} {sign} {n}", trees.get(sign, ("and", at_least, ("not", over)))
 
@@ -150,7 +153,7 @@ RELATIONS = {
     "left of": lambda a, b: a[0] < b[0] and a[2] < b[2],
     "right of": lambda a, b: RELATIONS["left of"](b, a),
     "inside": lambda a, b: 5 * _shared(a, b) >= 4 * _area(a) and _area(a) < _area(b),
-    "near": lambda a, b: max(_gaps(a, b)) <= min(max(own[2] - own[0], own[3] - own[1]) for own in (a, b)) / 2,
+    "near": lambda a, b: max(_gaps(a, b)) <= min(max(box[2] - box[0], box[3] - box[1]) for box in (a, b)) / 2,
 }
 SIGNS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
@@ -160,7 +163,7 @@ class Naive:
         self.frames = frames
         self.showing = {
             name: sum(
-                any(own[0] == name and own[1] >= np.float32(0.3) for own in one.objects) for one in frames
+                any(item[0] == name and item[1] >= np.float32(0.3) for item in one.objects) for one in frames
             )
             for name in CLASSES
         }
@@ -174,9 +177,9 @@ class Naive:
         if not any(subject == "confidence" for subject, _, _ in conditions):
             conditions = [*conditions, ("confidence", ">=", 0.3)]
         return [
-            (own, sure, box)
-            for own, sure, box in frame.objects
-            if own in MEANS[name]
+            (label, sure, box)
+            for label, sure, box in frame.objects
+            if label in MEANS[name]
             and all(
                 SIGNS[sign](_area(box) / 8000, value)
                 if subject == "size"
@@ -195,18 +198,18 @@ class Naive:
             ranked = [(score, rarity) for _, score, rarity in judged if rarity]
             if (kind == "and") != negated:
                 total = sum(rarity for _, rarity in ranked)
-                holds = all(own[0] for own in judged)
+                holds = all(result[0] for result in judged)
                 return (
                     holds,
-                    holds * math.prod(score ** (own / total) for score, own in ranked),
+                    holds * math.prod(score ** (rarity / total) for score, rarity in ranked),
                     total or None,
                 )
             if len(ranked) < len(judged):
-                return any(own[0] for own in judged), 1, None
+                return any(result[0] for result in judged), 1, None
             rarities = [rarity for _, rarity in ranked]
             return (
-                any(own[0] for own in judged),
-                max(s ** (max(rarities) / own) for s, own in ranked),
+                any(result[0] for result in judged),
+                max(s ** (max(rarities) / rarity) for s, rarity in ranked),
                 min(rarities),
             )
         names = [MEANS[term[0]] for term in parts[::2]]
@@ -236,13 +239,17 @@ class Naive:
         for path, frames in itertools.groupby(filter(wanted, self.frames), lambda frame: frame.path):
             scored = [(score_of(frame), frame.time_s) for frame in frames]
             runs = [
-                [*run] for holds, run in itertools.groupby(scored, lambda own: own[0] is not None) if holds
+                [*run]
+                for holds, run in itertools.groupby(scored, lambda entry: entry[0] is not None)
+                if holds
             ]
-            bests = [(max(run, key=lambda own: np.float32(own[0])), run) for run in runs]
-            for n, ((score, time_s), run) in enumerate(sorted(bests, key=lambda own: -np.float32(own[0][0]))):
+            bests = [(max(run, key=lambda entry: np.float32(entry[0])), run) for run in runs]
+            for n, ((score, time_s), run) in enumerate(
+                sorted(bests, key=lambda entry: -np.float32(entry[0][0]))
+            ):
                 span = (None, None) if time_s is None else (run[0][1], run[-1][1] + 1)
                 found.append((path, time_s, *span, float(np.float32(score)) * 2 / (2 + n)))
-        return sorted(found, key=lambda own: (-own[-1], own[0], own[1] or 0))
+        return sorted(found, key=lambda entry: (-entry[-1], entry[0], entry[1] or 0))
 
     def search(self, tree, wanted=lambda frame: True):
         def score_of(frame):

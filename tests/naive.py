@@ -75,14 +75,14 @@ def score_maps(coarse, fine, components, finest_octave):
     parts = iter(part_responses(fine, np.concatenate([component.parts for component in components])))
     padded = pad(coarse, OVERHANG)
     for component in components:
-        own = [next(parts) for _ in component.parts]
+        weights = [next(parts) for _ in component.parts]
         if (np.array(coarse.shape[:2]) + 2 * OVERHANG < component.shape_cells).any():
             yield np.empty((0, 0))
             continue
         root = np.zeros((*component.shape_cells, 32)) if component.root is None else component.root
         scores = root_responses(padded, root) + component.bias[0 if finest_octave else 1]
         for response, anchor, deformation in zip(
-            own, component.anchors_cells, component.deformations, strict=True
+            weights, component.anchors_cells, component.deformations, strict=True
         ):
             down = best_moves(response, scores.shape[0], anchor[0], *deformation[0])
             scores += best_moves(down.T.copy(), scores.shape[1], anchor[1], *deformation[1]).T
@@ -106,8 +106,8 @@ def detect(levels, size, models, thresholds, per_octave):
                 top, left = y + 1 - OVERHANG, x + 1 - OVERHANG
                 entry = (scores[y, x], left * cell, top * cell, (left + cols) * cell, (top + rows) * cell)
                 best[owner][level, y, x] = max(entry, best[owner].get((level, y, x), entry))
-    entries = (np.array(list(own.values())).reshape(-1, 5) for own in best)
-    return [suppress(own[:, 0], own[:, 1:].clip(0, size * 2)) for own in entries]
+    entries = (np.array(list(places.values())).reshape(-1, 5) for places in best)
+    return [suppress(places[:, 0], places[:, 1:].clip(0, size * 2)) for places in entries]
 
 
 def suppress(scores, boxes):

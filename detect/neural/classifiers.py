@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import AnyDtype, Float32s, Floats, Int8s, Records, UInt8s, UInt32s
 from sightdb.detect.interface import DETECTION
 from sightdb.detect.kernels.channels import CHANNELS, QUADS
 from sightdb.detect.kernels.jit import kernel
@@ -16,8 +16,8 @@ from sightdb.detect.neural.windows import BOX_UNITS, MIDDLE, rotation
 from sightdb.detect.nms import BY_IOU, nms
 
 _HIT = np.dtype([("model", "i4"), ("window", "i4"), ("score", "f4")])
-_LANES_A_TILE = LANES * PROCESSOR.wide_tile[0]
-_FILTERS_AT_ONCE = 64
+_LANES_PER_TILE = LANES * PROCESSOR.wide_tile[0]
+_CLASSES_PER_BLOCK = 64
 
 
 CLASSIFIER = np.dtype([("scale", "<f4"), ("bias", "<f4"), ("shift_weight", "<f4")])
@@ -27,7 +27,7 @@ CLASSIFIER = np.dtype([("scale", "<f4"), ("bias", "<f4"), ("shift_weight", "<f4"
 class Classifier(NamedTuple):
     """One class in floats, as it is learned."""
 
-    weights: Array
+    weights: Floats
     shift_weight: float = 1
     bias: float = 0
 
@@ -35,21 +35,25 @@ class Classifier(NamedTuple):
 class Classifiers(NamedTuple):
     """Any number of classes in integers, as they are stored and searched."""
 
-    table: Array
+    table: Records
     """A CLASSIFIER record for each."""
-    weights: Array
+    weights: Int8s
     """int8 (classes, dimensions), turned by the same rotation as the kept windows."""
 
     @classmethod
     def of(cls, classifiers: Sequence[Classifier]) -> "Classifiers":
-        weights = np.array([one.weights for one in classifiers], np.float32)
+        """Rotate and round classifiers."""
+        weights = np.array([classifier.weights for classifier in classifiers], np.float32)
         rotated = weights @ rotation(weights.shape[1])
         rounded, scales = round_filters(rotated.reshape(len(weights), 1, -1, CHANNELS))
-        rows = [(scale, one.bias, one.shift_weight) for scale, one in zip(scales, classifiers, strict=True)]
+        rows = [
+            (scale, classifier.bias, classifier.shift_weight)
+            for scale, classifier in zip(scales, classifiers, strict=True)
+        ]
         return cls.from_buffers(np.array(rows, CLASSIFIER).tobytes(), rounded.tobytes())
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | Array) -> "Classifiers":
+    def from_buffers(cls, *buffers: bytes | AnyDtype) -> "Classifiers":
         table = np.frombuffer(buffers[0], CLASSIFIER)
         return cls(table, np.frombuffer(buffers[1], np.int8).reshape(len(table), -1))
 
@@ -80,15 +84,19 @@ class Classifiers(NamedTuple):
         return 0
 
 
-def search(kept: Array, size: tuple[int, int], segments: Sequence[tuple[int, Classifiers, Array]]) -> Array:
-    """DETECTION records in a picture of that (width, height), by model and best first.
+def search(
+    kept: Records, size: tuple[int, int], segments: Sequence[tuple[int, Classifiers, Float32s]]
+) -> Records:
+    """Return DETECTION records in a picture of that (width, height), by model and best first.
 
     Each segment comes with the number of its first model, and its models' float32 thresholds.
     """
     gains = kept["gain"].astype(np.float32)
     shifts = kept["shift"].astype(np.float32)
     quads = _lay_out(np.ascontiguousarray(kept["cells"]))
-    hits = np.concatenate([_hits(quads, gains, shifts, *own) for own in segments] or [np.empty(0, _HIT)])
+    hits = np.concatenate(
+        [_hits(quads, gains, shifts, *segment) for segment in segments] or [np.empty(0, _HIT)]
+    )
     hits = hits[np.lexsort((-hits["score"], hits["model"]))]
     boxes = (kept["box"][hits["window"]] * np.array(size * 2) / BOX_UNITS).astype(np.float32)
     chosen = nms(np.ascontiguousarray(hits["model"]), boxes, BY_IOU)
@@ -100,10 +108,10 @@ def search(kept: Array, size: tuple[int, int], segments: Sequence[tuple[int, Cla
 
 
 @kernel
-def _lay_out(cells: Array) -> Array:
-    """As `products` reads them. The windows are followed by at least one whose features are all 0."""
+def _lay_out(cells: UInt8s) -> UInt32s:
+    """Unpack the windows' cells as `products` reads them, followed by at least one window of zeros."""
     quarter = cells.shape[2]
-    count = -(-(len(cells) + 1) // _LANES_A_TILE) * _LANES_A_TILE
+    count = -(-(len(cells) + 1) // _LANES_PER_TILE) * _LANES_PER_TILE
     flat, length = aligned_bytes(count * 4 * quarter), 4 * quarter // CHANNELS
     flat[:] = MIDDLE
     quads = flat.view(np.uint32).reshape(QUADS, length * count)
@@ -122,35 +130,35 @@ def _lay_out(cells: Array) -> Array:
 
 @kernel
 def _hits(
-    quads: Array, gains: Array, shifts: Array, first: int, models: Classifiers, thresholds: Array
-) -> Array:
+    quads: UInt32s, gains: Float32s, shifts: Float32s, first: int, models: Classifiers, thresholds: Float32s
+) -> Records:
     length = models.weights.shape[1] // CHANNELS
     lanes = quads.shape[1] // length
     weights = models.weights
     starts = spaced(0, 1, 0, lanes // LANES, LANES)
     offsets = spaced(0, 1, 0, length, lanes)
-    sums = np.empty((_FILTERS_AT_ONCE, lanes), np.int32)
+    sums = np.empty((_CLASSES_PER_BLOCK, lanes), np.int32)
     scores = np.empty(len(gains), np.float32)
     hits, count, begin = np.empty(len(thresholds) * len(gains), _HIT), 0, 0  # Unwritten pages cost nothing.
     while begin < len(thresholds):
         end = begin
-        while end < min(begin + _FILTERS_AT_ONCE, len(thresholds)) and thresholds[end] < np.inf:
+        while end < min(begin + _CLASSES_PER_BLOCK, len(thresholds)) and thresholds[end] < np.inf:
             end += 1
         products(quads, starts, offsets, weights[begin:end], sums)
         for model in range(begin, end):
-            own = models.table[model]
+            classifier = models.table[model]
             row = sums[model - begin]
-            least = thresholds[model]
+            threshold = thresholds[model]
             passed = 0
-            scale = own.scale
-            bias = own.bias
-            shift_weight = own.shift_weight
+            scale = classifier.scale
+            bias = classifier.bias
+            shift_weight = classifier.shift_weight
             zero = row[len(gains)]
             for w in range(len(gains)):
                 scores[w] = scale * gains[w] * np.float32(row[w] - zero) + shift_weight * shifts[w] + bias
-                passed += scores[w] >= least
+                passed += scores[w] >= threshold
             for w in range(len(gains) if passed else 0):
-                if scores[w] >= least:
+                if scores[w] >= threshold:
                     hit, count = hits[count], count + 1
                     hit.model, hit.window, hit.score = first + model, w, scores[w]
         begin = max(end, begin + 1)

@@ -1,4 +1,4 @@
-"""What is said to the text encoder."""
+"""The text encoder's prompt, and the words by which windows are ranked as objects."""
 
 PROMPT = "a photo of a {}"
 

@@ -15,7 +15,9 @@ ROOT = Path(__file__).parents[2]
 def test_the_manual_names_every_command_and_option():
     manual = (ROOT / "docs" / "commands.md").read_text()
     inner = [
-        own for group in ("class", "entities", "forest") for own in main.commands[group].commands.values()
+        command
+        for group in ("class", "entities", "forest")
+        for command in main.commands[group].commands.values()
     ]
     for command in (*main.commands.values(), *inner):
         assert re.search(rf"sightdb (class |entities |forest )?{command.name}\b", manual)

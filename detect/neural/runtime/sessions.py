@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from sightdb.cores import available_cores
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import AnyDtype
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read once, as the library loads.
 
@@ -21,7 +21,7 @@ onnxruntime.disable_telemetry_events()  # In case the program had loaded it alre
 log = logging.getLogger(__name__)
 
 Session: TypeAlias = onnxruntime.InferenceSession
-Inputs = dict[str, Array]
+Inputs = dict[str, AnyDtype]
 VERSION: str = onnxruntime.__version__
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.interface import FlatModel
 from sightdb.detect.kernels.channels import CHANNELS, WEIGHT_MAX
 from sightdb.detect.kernels.rounding import SUM_LIMIT, heaviest_sums
@@ -29,7 +29,7 @@ from sightdb.store.postgres.database import Database
 if TYPE_CHECKING:
     from sightdb.indexer.training_runs.training_set import TrainingSet
 
-# Pack format 1 has a classifier's record within that of a part model's component, with a root of one row.
+# Pack format 1 has a classifier's record within that of a part model's component, with a root of segment row.
 _HEAD_BYTES, _TAIL_BYTES = 32, 16
 
 
@@ -59,22 +59,22 @@ class NeuralEngine(Engine):
         return checkpoints.load(self.checkpoint)
 
     def describe(self, pictures: Sequence[Picture], settings: Settings) -> list[bytes]:
-        with self._lock:  # The runtime spreads one batch over the cores by itself.
+        with self._lock:  # The runtime spreads segment batch over the cores by itself.
             self.frames_at_once = self.backbone.batch_size
             return [kept.tobytes() for kept in self.backbone.kept([picture.pixels for picture in pictures])]
 
-    def load(self, database: Database, versions: Array, settings: Settings) -> list[Segment]:
+    def load(self, database: Database, versions: Records, settings: Settings) -> list[Segment]:
         segments = load_segments(database, versions, Classifiers)
         if any(segment.models.weights.shape[1] != self.checkpoint.dimensions for segment in segments):
             raise SightdbError(f"a class does not fit its checkpoint, {self.checkpoint.name}; remove it")
         return segments
 
-    def hold(self, models: Classifiers, versions: Array, settings: Settings) -> list[Segment]:
+    def hold(self, models: Classifiers, versions: Records, settings: Settings) -> list[Segment]:
         return [Segment(models, np.arange(models.size), [])]
 
     def score(
-        self, classes: list[Segment], description: bytes, size: tuple[int, int], thresholds: Array, each: Map
-    ) -> Array:
+        self, classes: list[Segment], description: bytes, size: tuple[int, int], thresholds: Floats, each: Map
+    ) -> Records:
         thresholds = np.append(thresholds, np.inf).astype(np.float32)
         turned_on, indices, first = [], [np.empty(0, np.int64)], 0
         for models, version_indices, _ in classes:
@@ -89,7 +89,11 @@ class NeuralEngine(Engine):
     def warm_up(self, classes: list[Segment]) -> None:
         checkpoints.locate(self.checkpoint)
         blank = np.zeros(1, kept_type(self.checkpoint.dimensions))
-        search(blank, (1, 1), [(0, one.models, np.zeros(one.models.size, np.float32)) for one in classes[:1]])
+        search(
+            blank,
+            (1, 1),
+            [(0, segment.models, np.zeros(segment.models.size, np.float32)) for segment in classes[:1]],
+        )
 
     def train(
         self,
@@ -116,10 +120,8 @@ class NeuralEngine(Engine):
     def unpack(self, read: Callable[[str], bytes]) -> Classifiers:
         component = read("components")
         model = Classifiers.from_buffers(component[_HEAD_BYTES:-_TAIL_BYTES], read("root_weights"))
-        if not component.startswith(self._component_head()) or model.weights.shape != (
-            1,
-            self.checkpoint.dimensions,
-        ):
+        expected_shape = 1, self.checkpoint.dimensions
+        if model.weights.shape != expected_shape or not component.startswith(self._component_head()):
             raise ValueError("a filter does not fit its checkpoint")
         cells = model.weights.reshape(1, 1, -1, CHANNELS).astype(float)
         is_finite = np.isfinite(model.table.tolist()).all()

@@ -1,15 +1,15 @@
 """Refines a neural classifier on marks."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.geometry import iou
 from sightdb.detect.neural import learning
+from sightdb.detect.neural.backbone import Backbone
 from sightdb.detect.neural.classifiers import Classifiers
-from sightdb.detect.neural.windows import fitting, most_object_like
+from sightdb.detect.neural.windows import match_windows, most_object_like
 from sightdb.indexer.media.pictures import from_jpeg
 from sightdb.store.catalog.registry import Checkpoint, NewModel
 from sightdb.store.results.snapshots import MarkedFrame
@@ -19,29 +19,31 @@ _EXAMPLES_IN_WORDS = 10
 
 
 class NeuralRefiner:
-    def __init__(self, first: NewModel, backbone: Any, checkpoint: Checkpoint) -> None:
-        self._first, self._backbone = first, backbone
+    """Learns from the vector of the window that fits each marked box."""
+
+    def __init__(self, unrefined: NewModel, backbone: Backbone, checkpoint: Checkpoint) -> None:
+        self._unrefined, self._backbone = unrefined, backbone
         self._background = learning.Background.shipped(checkpoint.digest)
-        self._every = list[Array]()
+        self._all_vectors = list[Floats]()  # They stand in for a background that is not shipped.
 
-    def features(self, frame: MarkedFrame) -> list[Any]:
+    def features(self, frame: MarkedFrame) -> list[Floats | None]:
         (windows,) = self._backbone.windows([from_jpeg(frame.jpeg)])
-        shares = iou(np.array(frame.boxes), windows.boxes * (frame.size * 2))
         vectors = learning.vectors(windows)
-        self._every += [] if self._background else [vectors]
-        best = fitting(shares, most_object_like(windows, self._backbone.things)).argmax(axis=1)
-        return [vectors[own] if shares[row, own] >= 0.3 else None for row, own in enumerate(best)]
+        if not self._background:
+            self._all_vectors.append(vectors)
+        ious = iou(np.array(frame.boxes), windows.boxes * (frame.size * 2))
+        indices = match_windows(ious, most_object_like(windows, self._backbone.things))
+        return [vectors[index] if index >= 0 else None for index in indices]
 
-    def scores(self, model: Classifiers, seen: Sequence[Any]) -> Array:
-        own = model.in_floats()
-        scores: Array = np.array(seen) @ np.append(own.weights, own.shift_weight)
-        return scores
+    def scores(self, model: Classifiers, features: Sequence[Floats]) -> Floats:
+        classifier = model.in_floats()
+        return np.asarray(np.array(features) @ np.append(classifier.weights, classifier.shift_weight))
 
-    def learn(self, right: Sequence[Any], wrong: Sequence[Any]) -> Classifiers:
-        general = self._background or learning.Background.of(np.concatenate(self._every))
-        share = len(right) / (len(right) + (len(self._first.examples) or _EXAMPLES_IN_WORDS))
-        old = Classifiers.from_buffers(*self._first.model).in_floats()
-        return Classifiers.of([learning.refined(old, share, np.array(right), np.array(wrong), general)])
+    def learn(self, right: Sequence[Floats], wrong: Sequence[Floats]) -> Classifiers:
+        background = self._background or learning.Background.of(np.concatenate(self._all_vectors))
+        share = len(right) / (len(right) + (len(self._unrefined.examples) or _EXAMPLES_IN_WORDS))
+        old = Classifiers.from_buffers(*self._unrefined.model).in_floats()
+        return Classifiers.of([learning.refined(old, share, np.array(right), np.array(wrong), background)])
 
-    def calibration(self, model: Classifiers) -> Array:
-        return self._first.calibration
+    def calibration(self, model: Classifiers) -> Records:
+        return self._unrefined.calibration

@@ -1,17 +1,19 @@
 """Makes neural classes: from words by the thousand, and from pictures one by one."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import Array
+from sightdb.detect.arrays import Floats, Ints
 from sightdb.detect.geometry import iou
 from sightdb.detect.neural import learning
 from sightdb.detect.neural.classifiers import Classifier, Classifiers
 from sightdb.detect.neural.learning import Background
-from sightdb.detect.neural.windows import Windows, compact, fitting, most_object_like
+from sightdb.detect.neural.windows import Windows, compact, match_windows, most_object_like
 from sightdb.detect.neural.words import PROMPT
 from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import Settings
@@ -27,173 +29,174 @@ from sightdb.indexer.training_runs.training_set import ClassExamples, TrainingSe
 from sightdb.results import Crop, Progress
 from sightdb.store.catalog.registry import NewModel
 
-_NAMES_A_BATCH = 1000
-_MOST_TAUGHT, _MOST_HELD_OUT, _MOST_OTHERS = 40, 20, 20
-"""Pictures. Each costs a pass of the backbone, and a filter gains little after the first dozen."""
-_MOST_REMEMBERED = 400  # Classes of one dataset share pictures, whose windows take a megabyte each.
-_LEAST_OVERLAP, _BACKGROUND_OVERLAP = 0.3, 0.2
+_NAMES_PER_BATCH = 1000
+_MAX_TRAINING, _MAX_HELD_OUT, _MAX_NEGATIVES = 40, 20, 20
+"""Pictures. Each costs a pass of the detector, and a classifier gains little after the first dozen."""
+_MAX_CACHED = 400  # Classes of one dataset share pictures, whose windows take a megabyte each.
+_BACKGROUND_IOU = 0.2
 _CROP_PX, _CROP_MARGIN = 160, 0.2
 
 
-class _Looked(NamedTuple):
+class _Described(NamedTuple):
+    """A labelled picture, with all of the detector's windows."""
+
+    labelled: Labelled
     size: tuple[int, int]
     windows: Windows
-    order: Array
-    """Those that a sweep keeps."""
+    kept: Ints
+    """The indices of the windows that a sweep keeps."""
+
+    def ious(self) -> Floats:
+        """Return the overlap of each labelled box with each window, shaped (boxes, windows)."""
+        return iou(self.labelled.boxes(self.size), self.windows.boxes * (self.size * 2))
 
 
 def train(
-    engine: NeuralEngine, courses: Sequence[TrainingSet], recipe: Recipe, progress: Progress
+    engine: NeuralEngine, sets: Sequence[TrainingSet], recipe: Recipe, progress: Progress
 ) -> Iterator[TrainedBatch]:
-    total = sum(len(course.classes) for course in courses)
-    progress(done := 0, total)
-    teacher = _Teacher(engine, recipe)
-    named = iter([course for course in courses if not course.training])
+    """Yield the classes that have only words in large batches, and then each of the others on its own."""
+    done, total = 0, sum(len(training_set.classes) for training_set in sets)
+    progress(done, total)
+    trainer = _Trainer(engine, recipe)
+    named = [training_set for training_set in sets if not training_set.training]
     for batch in itertools.chain(
-        map(teacher.by_words, iter(lambda: [*itertools.islice(named, _NAMES_A_BATCH)], [])),
-        (batch for course in courses if course.training for batch in teacher.by_pictures(course)),
+        (trainer.from_words(named[i : i + _NAMES_PER_BATCH]) for i in range(0, len(named), _NAMES_PER_BATCH)),
+        *(trainer.from_pictures(training_set) for training_set in sets if training_set.training),
     ):
         yield batch
-        progress(done := done + len(batch.models) + len(batch.failed), total)
+        done += len(batch.models) + len(batch.failed)
+        progress(done, total)
 
 
-class _Teacher:
+class _Trainer:
     def __init__(self, engine: NeuralEngine, recipe: Recipe) -> None:
         self._engine, self._backbone, self._recipe = engine, engine.backbone, recipe
         self._shipped, self._notes = Background.shipped(engine.checkpoint.digest), list[str]()
-        self._looked: dict[object, _Looked | None] = {}
-
-    def by_words(self, courses: Sequence[TrainingSet]) -> TrainedBatch:
-        """Each course has one class."""
-        models = Classifiers.of(self._said([course.classes[0].words for course in courses])).singles()
-        pairs = zip(courses, models, strict=True)
-        return TrainedBatch(
-            [self._new(one, one.classes[0], model, np.empty(0), []) for one, model in pairs], {}, []
+        self._detect = functools.lru_cache(_MAX_CACHED)(self._run_detector)
+        self._new_model = functools.partial(
+            new_model, calibration=learning.DEFAULT_CALIBRATION, recipe=recipe, method=learning.METHOD
         )
 
-    def by_pictures(self, course: TrainingSet) -> Iterator[TrainedBatch]:
-        """A batch for each class."""
-        for subject in course.classes:
+    def from_words(self, sets: Sequence[TrainingSet]) -> TrainedBatch:
+        """Each training set has one class."""
+        classifiers = Classifiers.of(self._embed([training_set.classes[0].words for training_set in sets]))
+        models = [
+            self._new_model(
+                training_set, training_set.classes[0], model, example_scores=np.empty(0), crops=[]
+            )
+            for training_set, model in zip(sets, classifiers.singles(), strict=True)
+        ]
+        return TrainedBatch(models, {}, [])
+
+    def from_pictures(self, training_set: TrainingSet) -> Iterator[TrainedBatch]:
+        for examples in training_set.classes:
             self._notes = []
-            new = self._teach(course, subject)
-            cause = f"it has no usable example; {''.join(self._notes[:1])}"
-            yield TrainedBatch([new] if new else [], {} if new else {subject.name: cause}, self._notes)
+            if model := self._train_class(training_set, examples):
+                yield TrainedBatch([model], {}, self._notes)
+            else:
+                cause = f"it has no usable example; {''.join(self._notes[:1])}"
+                yield TrainedBatch([], {examples.name: cause}, self._notes)
 
-    def _said(self, words: Sequence[Sequence[str]]) -> list[Classifier]:
-        queries = self._backbone.queries([PROMPT.format(text) for own in words for text in own])
-        return [*map(learning.from_words, np.split(queries, np.cumsum([*map(len, words)])[:-1]))]
+    def _embed(self, names: Sequence[Sequence[str]]) -> list[Classifier]:
+        """Return a classifier for each list of synonyms."""
+        queries = self._backbone.queries([PROMPT.format(text) for synonyms in names for text in synonyms])
+        return [*map(learning.from_words, np.split(queries, np.cumsum([*map(len, names)])[:-1]))]
 
-    def _new(
-        self,
-        course: TrainingSet,
-        subject: ClassExamples,
-        model: Classifiers,
-        scores: Array,
-        crops: list[Crop],
-    ) -> NewModel:
-        return new_model(course, subject, model, learning.USUAL, self._recipe, learning.METHOD, scores, crops)
-
-    def _teach(self, course: TrainingSet, subject: ClassExamples) -> NewModel | None:
-        taught, held_out = (
-            [(entry, looked) for entry in entries if (looked := self._look(entry))]
-            for entries in (subject.training[:_MOST_TAUGHT], subject.held_out[:_MOST_HELD_OUT])
-        )
-        if not (pictures := taught + held_out):
+    def _train_class(self, training_set: TrainingSet, examples: ClassExamples) -> NewModel | None:
+        training = self._describe(examples.training[:_MAX_TRAINING])
+        held_out = self._describe(examples.held_out[:_MAX_HELD_OUT])
+        if not (pictures := training + held_out):
             return None
-        words = self._said([subject.words])[0] if subject.words else None
-        background = self._background(pictures, course.boxed)
+        words = self._embed([examples.words])[0] if examples.words else None
+        background = self._background(pictures, training_set.boxed)
         chosen = (
-            [self._boxed(*own) for own in pictures]
-            if course.boxed
-            else self._unboxed(pictures, background, words)
+            [*map(self._windows_of_boxes, pictures)]
+            if training_set.boxed
+            else _common_windows(pictures, background, words)
         )
-        examples = [
-            learning.vectors(looked.windows)[own] for (_, looked), own in zip(pictures, chosen, strict=True)
-        ]
-        if not len(every := np.concatenate(examples)):
+        pairs = [*zip(pictures, chosen, strict=True)]
+        vectors = np.concatenate([learning.vectors(picture.windows)[indices] for picture, indices in pairs])
+        if not len(vectors):
             return None
-        final = learning.from_examples(every, background, words)
-        scores = every @ np.append(final.weights, final.shift_weight) + final.bias
-        crops = [
-            crop
-            for (entry, looked), own in zip(pictures, chosen, strict=True)
-            for crop in self._crops(entry, looked, own)
-        ]
-        new = self._new(
-            course, subject, Classifiers.of([final]), scores, [crops[i] for i in np.argsort(-scores)]
-        )
-        if not (held_out and len(early := every[: sum(map(len, chosen[: len(taught)]))])):
-            return new
-        trial = Classifiers.of([learning.from_examples(early, self._background(taught, course.boxed), words)])
-        return self._measured(new, course, subject, trial)
 
-    def _look(self, entry: Labelled) -> _Looked | None:
-        if entry.path not in self._looked:
+        final = learning.from_examples(vectors, background, words)
+        scores = vectors @ np.append(final.weights, final.shift_weight) + final.bias
+        crops = [crop for picture, indices in pairs for crop in self._crops(picture, indices)]
+        best_first = [crops[i] for i in np.argsort(-scores)]
+        model = self._new_model(
+            training_set, examples, Classifiers.of([final]), example_scores=scores, crops=best_first
+        )
+        training_vectors = vectors[: sum(map(len, chosen[: len(training)]))]
+        if not (held_out and len(training_vectors)):
+            return model
+        trial = learning.from_examples(
+            training_vectors, self._background(training, training_set.boxed), words
+        )
+        return self._fit_to_held_out(model, training_set, examples, Classifiers.of([trial]))
+
+    def _run_detector(self, path: Path) -> tuple[tuple[int, int], Windows, Ints]:
+        picture = read_picture(path, self._recipe.max_pixels)
+        (windows,) = self._backbone.windows([picture.pixels])
+        return picture.size, windows, most_object_like(windows, self._backbone.things)
+
+    def _describe(self, pictures: Sequence[Labelled]) -> list[_Described]:
+        described = []
+        for labelled in pictures:
             try:
-                picture = read_picture(entry.path, self._recipe.max_pixels)
+                described.append(_Described(labelled, *self._detect(labelled.path)))
             except UnreadableFileError as error:
                 self._notes.append(f"skipped {error}")
-                return None
-            (windows,) = self._backbone.windows([picture.pixels])
-            self._looked[entry.path] = _Looked(
-                picture.size, windows, most_object_like(windows, self._backbone.things)
-            )
-        looked = self._looked[entry.path] = self._looked.pop(entry.path)
-        if len(self._looked) > _MOST_REMEMBERED:
-            del self._looked[next(iter(self._looked))]
-        return looked
+        return described
 
-    def _overlaps(self, entry: Labelled, looked: _Looked) -> Array:
-        return iou(entry.boxes(looked.size), looked.windows.boxes * (looked.size * 2))
+    def _background(self, pictures: list[_Described], boxed: bool) -> Background:
+        """With boxes, it includes the other objects in the class's pictures."""
+        vectors = [learning.vectors(picture.windows) for picture in pictures]
+        general = self._shipped or Background.of(np.concatenate(vectors))
+        negatives = np.concatenate(
+            [
+                rows[picture.kept][picture.ious().max(axis=0)[picture.kept] < _BACKGROUND_IOU]
+                for rows, picture in zip(vectors, pictures, strict=True)
+            ]
+        )
+        return general.mixed_with(negatives, len(pictures)) if boxed and len(negatives) > 1 else general
 
-    def _background(self, pictures: list[tuple[Labelled, _Looked]], boxed: bool) -> Background:
-        every = [learning.vectors(looked.windows) for _, looked in pictures]
-        general = self._shipped or Background.of(np.concatenate(every))
-        apart = [
-            own[looked.order][self._overlaps(entry, looked).max(axis=0)[looked.order] < _BACKGROUND_OVERLAP]
-            for own, (entry, looked) in zip(every, pictures, strict=True)
-        ]
-        others = np.concatenate(apart)
-        return general.with_own(others, len(pictures)) if boxed and len(others) > 1 else general
+    def _windows_of_boxes(self, picture: _Described) -> list[int]:
+        indices = match_windows(picture.ious(), picture.kept)
+        for box in picture.labelled.boxes(picture.size)[indices < 0]:
+            edges = box.round().astype(int).tolist()
+            self._notes.append(f"skipped the box {edges} in {picture.labelled.path}: no window fits it")
+        return [*indices[indices >= 0].tolist()]
 
-    def _boxed(self, entry: Labelled, looked: _Looked) -> list[int]:
-        """For each box, the window that fits it best."""
-        shares = fitting(self._overlaps(entry, looked), looked.order)
-        for box in entry.boxes(looked.size)[shares.max(axis=1) < _LEAST_OVERLAP]:
-            self._notes.append(
-                f"skipped the box {box.round().astype(int).tolist()} in {entry.path}: no window fits it"
-            )
-        return [int(own.argmax()) for own in shares if own.max() >= _LEAST_OVERLAP]
-
-    def _unboxed(
-        self, pictures: list[tuple[Labelled, _Looked]], background: Background, words: Classifier | None
-    ) -> list[list[int]]:
-        kept = [Windows(*(own[looked.order] for own in looked.windows)) for _, looked in pictures]
-        found = learning.common_object(kept, background, words)
-        return [[int(looked.order[index])] for (_, looked), index in zip(pictures, found, strict=True)]
-
-    def _crops(self, entry: Labelled, looked: _Looked, chosen: list[int]) -> Iterator[Crop]:
-        pixels = read_picture(entry.path, self._recipe.max_pixels).pixels
-        for box in looked.windows.boxes[chosen] * np.tile(pixels.shape[1::-1], 2):
+    def _crops(self, picture: _Described, indices: list[int]) -> Iterator[Crop]:
+        pixels = read_picture(picture.labelled.path, self._recipe.max_pixels).pixels
+        for box in picture.windows.boxes[indices] * np.tile(pixels.shape[1::-1], 2):
             side = max(1.0, *(box[2:] - box[:2]))
             yield as_crop(pixels, box, _CROP_MARGIN * side, _CROP_PX / side)
 
-    def _measured(
-        self, new: NewModel, course: TrainingSet, subject: ClassExamples, trial: Classifiers
+    def _fit_to_held_out(
+        self, model: NewModel, training_set: TrainingSet, examples: ClassExamples, trial: Classifiers
     ) -> NewModel:
-        own, showing = (
-            {entry.path for entry in some} for some in (subject.held_out[:_MOST_HELD_OUT], subject.held_out)
-        )
-        others = [entry for entry in course.held_out if entry.path not in showing][:_MOST_OTHERS]
+        showing = [labelled.path for labelled in examples.held_out]
+        used_paths, all_paths = {*showing[:_MAX_HELD_OUT]}, {*showing}
+        positives = [labelled for labelled in training_set.held_out if labelled.path in used_paths]
+        negatives = [labelled for labelled in training_set.held_out if labelled.path not in all_paths]
+        pictures, detections = self._describe(positives + negatives[:_MAX_NEGATIVES]), []
         scorer = Scorer.of_models(
-            self._engine, {0: (trial, learning.USUAL)}, Settings(), EVALUATED_FALSE_ALARMS
+            self._engine, {0: (trial, learning.DEFAULT_CALIBRATION)}, Settings(), EVALUATED_FALSE_ALARMS
         )
-        entries, seen = [], []
-        for entry in (*(entry for entry in course.held_out if entry.path in own), *others):
-            if looked := self._look(entry):
-                frame = FrameInput(looked.size, kept={0: compact(looked.windows, looked.order).tobytes()})
-                entries.append(entry)
-                seen.append(PictureDetections.of(looked.size, scorer.score_all([frame])[0]))
-        for ranking in rank(entries, seen, {0: subject.label}, course.boxed).values():
-            return fit_to_held_out(new, course, learning.USUAL, ranking, self._recipe)
-        return new
+        for picture in pictures:
+            frame = FrameInput(picture.size, kept={0: compact(picture.windows, picture.kept).tobytes()})
+            detections.append(PictureDetections.of(picture.size, scorer.score_all([frame])[0]))
+        truths = [picture.labelled for picture in pictures]
+        for ranking in rank(truths, detections, {0: examples.label}, training_set.boxed).values():
+            return fit_to_held_out(model, training_set, learning.DEFAULT_CALIBRATION, ranking, self._recipe)
+        return model
+
+
+def _common_windows(
+    pictures: list[_Described], background: Background, words: Classifier | None
+) -> list[list[int]]:
+    """For pictures with no boxes, return each one's window of the object that they share."""
+    kept = [Windows(*(array[picture.kept] for array in picture.windows)) for picture in pictures]
+    found = learning.common_object(kept, background, words)
+    return [[int(picture.kept[index])] for picture, index in zip(pictures, found, strict=True)]

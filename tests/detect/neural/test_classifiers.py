@@ -43,11 +43,14 @@ def test_the_kernel_agrees_with_plain_sums(seed, count, classes, dimensions):
     last = rows[:, 0] // 64 + rows[:, 1] // 64 * 4 + rows[:, 2] // 64 * 16
     features = (np.hstack([*(rows % 64).swapaxes(0, 1), last]) - MIDDLE) * kept["gain"][:, None].astype(float)
     boxes, expected = kept["box"] / 65535 * [300, 200, 300, 200], []
-    for number, (own, row) in enumerate(zip(wanted, models.table, strict=True)):
+    for number, (classifier, row) in enumerate(zip(wanted, models.table, strict=True)):
         weights = models.weights[number] * float(row["scale"])
-        scores = features @ weights + kept["shift"].astype(float) * own.shift_weight + own.bias
+        scores = features @ weights + kept["shift"].astype(float) * classifier.shift_weight + classifier.bias
         assert scores == pytest.approx(
-            windows.features @ own.weights + windows.shifts * own.shift_weight + own.bias, abs=0.25
+            windows.features @ classifier.weights
+            + windows.shifts * classifier.shift_weight
+            + classifier.bias,
+            abs=0.25,
         )
         survivors = []
         for index in np.argsort(-scores):
@@ -83,9 +86,10 @@ class Pretend:
 
     def kept(self, pictures):
         self.looks += len(pictures)
-        features = (np.eye(DIMENSIONS, dtype="f4")[:1] * own.mean() / 100 for own in pictures)
+        features = (np.eye(DIMENSIONS, dtype="f4")[:1] * pixels.mean() / 100 for pixels in pictures)
         return [
-            compact(Windows(own, np.zeros(1), np.array([[0, 0, 0.5, 0.5]])), np.arange(1)) for own in features
+            compact(Windows(feature, np.zeros(1), np.array([[0, 0, 0.5, 0.5]])), np.arange(1))
+            for feature in features
         ]
 
 
@@ -104,7 +108,14 @@ def register(database, name, sign=1, digest="one", replace=False):
     checkpoint = registry.Checkpoint(f"/models/{digest}", None, digest, DIMENSIONS)
     with database.transaction() as connection:
         new = registry.NewModel(
-            name, model, learning.USUAL, "chosen", 0.05, "tests", checkpoint=checkpoint, engine="neural"
+            name,
+            model,
+            learning.DEFAULT_CALIBRATION,
+            "chosen",
+            0.05,
+            "tests",
+            checkpoint=checkpoint,
+            engine="neural",
         )
         registry.register(connection, [new], replace)
 
@@ -167,7 +178,7 @@ def test_a_class_keeps_its_checkpoint_through_a_pack_and_may_change_engine(
     assert info.engine == "neural"
     assert info.checkpoint == "/models/one"
     assert shapes.detect(photos / "cross.png") == before
-    assert sorted(own.class_name for own in before) == ["cross", "ring"]
+    assert sorted(detection.class_name for detection in before) == ["cross", "ring"]
     assert shapes.draw_class("ring").height > 20
 
 

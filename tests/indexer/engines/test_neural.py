@@ -130,7 +130,7 @@ def test_examples_with_and_without_boxes(library, default, tmp_path):
     assert [(info.name, info.ap) for info in report.classes] == [("plain", None), ("ring", 1), ("told", 1)]
     made.scene("ring", seed=99).save(tmp_path / "new.png")
     found = library.detect(tmp_path / "new.png")
-    assert {own.class_name for own in found if iou(np.array([own.box]), np.array([made.BOX])) > 0.5} == {
+    assert {hit.class_name for hit in found if iou(np.array([hit.box]), np.array([made.BOX])) > 0.5} == {
         "plain",
         "ring",
         "told",
@@ -151,13 +151,13 @@ def test_entities_in_bulk_by_branch_type_and_list(library, database, default, ow
 
     def added(*options):
         printed = invoke("class", "add", *options, "--checkpoint", owlv2, "--format", "json").stdout
-        return [own["name"] for own in json.loads(printed)]
+        return [row["name"] for row in json.loads(printed)]
 
     assert added("--entities", "--under", "animal") == ["Animal", "Dog (/m/02)", "Jaguar"]
     assert added("--entities", "--type", "/kitchen/thing") == ["Cup"]
     assert added("--manifest", tmp_path / "list.csv") == ["Hat"]
     assert (added("--entities"), added("--entities")) == (["Jaguar (/m/04)"], [])
-    names = [own.name for own in library.add_entities(under="/m/02").classes]
+    names = [info.name for info in library.add_entities(under="/m/02").classes]
     assert names == [f"Dog (/m/02, {default.digest[:6]})"]
 
 
@@ -171,7 +171,7 @@ def test_a_class_is_never_scored_with_other_weights(library, owlv2, photos):
     with pytest.raises(SightdbError, match="tiny is not there"):
         library.detect(photos / "ring.png")
     library.add_classes(NewClass("other"), recipe=Recipe(checkpoint=str(moved)))
-    assert {own.class_name for own in library.detect(photos / "ring.png", min_confidence=0)} == {
+    assert {hit.class_name for hit in library.detect(photos / "ring.png", min_confidence=0)} == {
         "thing",
         "other",
     }
