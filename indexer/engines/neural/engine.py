@@ -29,7 +29,7 @@ from sightdb.store.postgres.database import Database
 if TYPE_CHECKING:
     from sightdb.indexer.training_runs.training_set import TrainingSet
 
-# Pack format 1 has a classifier's record within that of a part model's component, with a root of segment row.
+# Pack format 1 has a classifier's record within that of a part model's component, with a root of one row.
 _HEAD_BYTES, _TAIL_BYTES = 32, 16
 
 
@@ -59,7 +59,7 @@ class NeuralEngine(Engine):
         return checkpoints.load(self.checkpoint)
 
     def describe(self, pictures: Sequence[Picture], settings: Settings) -> list[bytes]:
-        with self._lock:  # The runtime spreads segment batch over the cores by itself.
+        with self._lock:  # The runtime spreads one batch over the cores by itself.
             self.frames_at_once = self.backbone.batch_size
             return [kept.tobytes() for kept in self.backbone.kept([picture.pixels for picture in pictures])]
 
