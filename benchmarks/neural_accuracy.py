@@ -67,7 +67,8 @@ def picture_map(library: Library, entries: list[Labelled]) -> float:
         hits = library.search(f'"{name}"[only]', min_confidence=ANYTHING, limit=len(entries))
         verdicts = np.array([1 if PLAIN in kinds[hit.path] else -1 if kinds[hit.path] else 0 for hit in hits])
         showing = sum(PLAIN in shown for shown in kinds.values())
-        aps.append(average_precision(np.array([hit.score for hit in hits]), verdicts, showing)[1])
+        if showing:
+            aps.append(average_precision(np.array([hit.score for hit in hits]), verdicts, showing)[1])
     return float(np.mean(aps))
 
 

@@ -15,6 +15,7 @@ from sightdb import Library, NewClass, Recipe, Settings
 from sightdb.detect.neural import classifiers, learning
 from sightdb.detect.neural.words import PROMPT, THINGS
 from sightdb.detect.nms import BY_IOU, nms
+from sightdb.detect.recipe import PRIOR
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.evaluation.matching import PictureDetections
@@ -81,7 +82,7 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
         models = classifiers.Classifiers.of(
             [learning.from_words(things[[*mixed]]) for _, mixed in batch]
         ).singles()
-        facts = learning.DEFAULT_CALIBRATION, learning.METHOD, Recipe().prior, "stand-in"
+        facts = learning.DEFAULT_CALIBRATION, learning.METHOD, PRIOR, "stand-in"
         with database.transaction() as connection:
             new = (
                 registry.NewModel(f"mix {n}", classifier, *facts, checkpoint=checkpoint)

@@ -76,7 +76,7 @@ def make_film(path: Path, clips: list[Path], film_s: float) -> None:
 def video_sweep(folder: Path, clips: list[Path], film_s: float) -> None:
     make_film(film := folder / "film.mp4", clips, film_s)
     with av.open(film) as container:
-        container.streams.video[0].thread_type, start = "AUTO", time.perf_counter()
+        container.streams.video[0].codec_context.thread_type, start = "AUTO", time.perf_counter()
         sum(1 for _ in container.decode(video=0))
     decoding, seconds = time.perf_counter() - start, timed_command("index", film)
     with Library() as library:

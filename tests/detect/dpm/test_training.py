@@ -119,7 +119,7 @@ def test_a_discriminant_undoes_the_covariance():
 
 def test_a_survey_gives_the_moments_of_its_pictures(monkeypatch):
     monkeypatch.setattr(atoms, "_ROUNDS", 1)
-    monkeypatch.setattr(atoms, "_TEMPLATES_A_ROUND", 20)
+    monkeypatch.setattr(atoms, "_TEMPLATES_PER_ROUND", 20)
     pictures = [clutter(seed)[:200, :200] for seed in range(8)]
     fitted, tiles = fit_statistics(pictures), []
     for pyramid in (build_pyramid(picture, 1) for picture in pictures):
