@@ -85,7 +85,7 @@ def many_classes(library: Library, entries: list[Labelled]) -> None:
         facts = learning.DEFAULT_CALIBRATION, learning.METHOD, PRIOR, "stand-in"
         with database.transaction() as connection:
             new = (
-                registry.NewModel(f"mix {n}", classifier, *facts, checkpoint=checkpoint)
+                registry.NewModel(f"mix {n}", classifier, *facts, checkpoint=checkpoint, engine="neural")
                 for (n, _), classifier in zip(batch, models, strict=True)
             )
             registry.register(connection, [*new], False)
