@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class ClassExamples(NamedTuple):
     held_out: list[Labelled]
     words: Sequence[str] = ()
     """Text prompts, for an engine that learns from words."""
+    withheld: Literal["never", "not on people"] | None = None
+    """Set for a name from a bulk vocabulary that must never fire, or only where no person is seen."""
 
     @property
     def objects(self) -> int:

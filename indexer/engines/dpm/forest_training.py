@@ -94,7 +94,7 @@ def assemble(trees: list[Tree], ranges: Ints) -> tuple[Forest, Floats]:
 def scale_ranges(training_set: TrainingSet) -> Ints:
     """Return (classes, 2) first and last indices of SCALES, from held-out objects, or all if few."""
     ranges = []
-    for name, _, _, training, held_out, _ in training_set.classes:
+    for name, _, _, training, held_out, *_ in training_set.classes:
         entries = held_out if len(held_out) >= _MIN_HELD_OUT else held_out + training
         boxes = [_boxes(entry, picture) for entry, picture in _read(entries[:_MAX_SIZED])]
         if not boxes:
