@@ -8,7 +8,8 @@ from sqlalchemy import Connection
 
 from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
 from sightdb.store.postgres.schema import SCHEMA
-from sightdb.store.search.statements import FileFilter, Query, array_literal
+from sightdb.store.search.filters import FileFilter
+from sightdb.store.search.statements import Query, array_literal
 from sightdb.text import as_cell, as_csv
 
 _BATCH = 50_000

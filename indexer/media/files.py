@@ -92,6 +92,15 @@ class Media:
         with pictures.opened(self._file) as image:
             return [0.0] if animation.is_animated(image) else None
 
+    def dates(self) -> list[object]:
+        """Return what its metadata says of when it was taken, the most trusted first. Any may be junk."""
+        if not self._is_video():
+            return pictures.exif_dates(self._file)
+        from sightdb.indexer.media import video
+
+        with video.opened(self._file) as opened:
+            return opened.dates()
+
     def shortfall(self) -> str | None:
         """Say how much could be read of a video that is cut short. Return None for a whole file."""
         return self._scanned().shortfall if self._is_video() else None

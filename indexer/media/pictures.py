@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pillow_heif
-from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from sightdb.detect.arrays import Float64s, Floats, Pixels
 from sightdb.errors import UnreadableFileError
@@ -119,6 +119,16 @@ def stored_orientation(file: BufferedReader) -> int:
         decoded_pixels = image.width * image.height if image.format == "PNG" else 0
         with reserved(decoded_pixels), closing(image):
             return _stored_orientation(image, _applied_by_decoder(image))
+
+
+def exif_dates(file: BufferedReader) -> list[object]:
+    """Return EXIF's dates of when a picture was taken and when it was digitised, without decoding it."""
+    with opened(file) as image:
+        try:  # PNG's own `getexif` would decode the pixels, to look behind them.
+            tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
+        except Exception:  # Junk in the metadata does not spoil the pixels.
+            return []
+        return [tags.get(ExifTags.Base.DateTimeOriginal), tags.get(ExifTags.Base.DateTimeDigitized)]
 
 
 @contextmanager

@@ -44,6 +44,9 @@ _STILLS = Disposition.timed_thumbnails | Disposition.still_image
 _MISSING_S = 0.5
 """Headers round, and a last frame may state no duration, so a video may be this much shorter than stated."""
 _UNKNOWN_AVI_FRAMES = 1 << 30
+_DATE_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
+_UNSET_DATES = ("1904-01-01", "1970-01-01")
+"""Where the clocks of QuickTime and of Unix start."""
 
 
 class PacketScan(NamedTuple):
@@ -94,6 +97,13 @@ class Video:
     def close(self) -> None:
         """Free the decoder, and leave the file open."""
         self._container.close()
+
+    def dates(self) -> list[object]:
+        """Return the container's dates of recording. Apple's is local time, and `creation_time` is UTC."""
+        tags = {name.lower(): value for name, value in self._container.metadata.items()}
+        # FFmpeg joins the values of a tag that occurs twice.
+        dates = (date for name in _DATE_TAGS for date in tags.get(name, "").split(";"))
+        return [date for date in dates if not date.startswith(_UNSET_DATES)]
 
     def scan(self) -> PacketScan:
         """Read every packet, decoding only the first frame."""

@@ -12,6 +12,8 @@ from sightdb.errors import UnreadableFileError
 from sightdb.indexer.formats import tables
 from sightdb.indexer.media.files import extension, has_media_name
 from sightdb.indexer.media.sources import canonical, is_url
+from sightdb.store.catalog.names import column_name
+from sightdb.store.results.dates import date_cells, first_date
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ def is_manifest(path: str) -> bool:
 
 def read_manifest(path: Path) -> Iterator[tuple[str, str | None]]:
     """Yield each file or folder, with its other columns as JSON. Paths start from the list's folder."""
-    empty = True
+    empty, odd_dates = True, 0
     for entry, columns in _entries(path):
         if "\0" in entry:
             raise UnreadableFileError(path, "it is not UTF-8 text; save it as that")
@@ -37,6 +39,8 @@ def read_manifest(path: Path) -> Iterator[tuple[str, str | None]]:
             entry = os.path.join(path.parent, os.path.expanduser(os.fsdecode(entry.encode())))
             entry = entry.replace("\\", "/") if "\\" in entry and not os.path.lexists(entry) else entry
         empty = False
+        if (cells := date_cells(columns)) and not first_date(cells) and (odd_dates := odd_dates + 1) == 1:
+            log.warning("%s: dates like %r are not read; write them like 2021-06-14.", path, cells[0][:50])
         yield canonical(entry), json.dumps(columns).replace("\\u0000", "") if columns else None
     if empty:
         raise UnreadableFileError(path, "it lists no files")
@@ -53,9 +57,7 @@ def _entries(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
             raise UnreadableFileError(path, "it has several columns, and no header like path,title")
         yield from ((line, {}) for line in _lines(path, first[start - 1][0] if start else 0))
         return
-    names = [
-        re.sub(r"\W+", "_", cell.casefold()).strip("_") or f"column_{n}" for n, cell in enumerate(header, 1)
-    ]
+    names = [column_name(cell) or f"column_{n}" for n, cell in enumerate(header, 1)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UnreadableFileError(path, f"two columns are named {twice[0]!r}")
     for line, cells in itertools.chain(first[start:], rows):

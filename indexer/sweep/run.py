@@ -15,6 +15,7 @@ from sightdb.indexer.media.sources import is_absent
 from sightdb.indexer.scoring.job import Job
 from sightdb.indexer.sweep import departures, snapshots
 from sightdb.indexer.sweep.backlog import Backlog
+from sightdb.indexer.sweep.dating import date_older_files
 from sightdb.indexer.sweep.manifest import is_manifest
 from sightdb.indexer.sweep.planning import Planner
 from sightdb.indexer.sweep.presence import is_in_an_empty_folder
@@ -93,6 +94,7 @@ def sweep(
                 message = "Indexed files that are no longer listed or are excluded, and leave the results: %d"
                 log.warning(message, count)
             departures.note_departures(database, walk, survey, collection_id)
+            date_older_files(database, survey, request.timeout_s)
 
         if not pending:
             finish()

@@ -18,6 +18,7 @@ from sightdb.requests import Sampling
 from sightdb.store.postgres.database import Database
 from sightdb.store.results import contents
 from sightdb.store.results.contents import Content, PrunedError, StoredContent
+from sightdb.store.results.dates import first_date
 from sightdb.store.results.files import WalkedFile
 from sightdb.store.results.kept_windows import CachedWindows
 from sightdb.store.results.plans import PlanChange
@@ -167,7 +168,7 @@ class _Batch:
         if not due and media.call("has_changed"):
             return Failure(_CHANGED, False)
         if chunk is None:
-            self._files.append((file, content))
+            self._files.append((file._replace(recorded_at=first_date(media.call("dates"))), content))
             if content.shortfall:
                 self.result.shortfalls[file.path] = content.shortfall
         return further

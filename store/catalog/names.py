@@ -1,4 +1,4 @@
-"""Validates and normalises the names of classes, entities and collections."""
+"""Validates and normalises the names of classes, entities, collections and manifest columns."""
 
 import re
 import unicodedata
@@ -35,6 +35,11 @@ def checked(name: str, of: str) -> str:
             f"{name[:MAX_NAME_LENGTH]!r} cannot name a {of}; use 1 to {MAX_NAME_LENGTH} printable characters"
         )
     return name
+
+
+def column_name(heading: str) -> str:
+    """Return the name under which a manifest's column is stored: in lower case, with `_` between words."""
+    return re.sub(r"\W+", "_", heading.casefold()).strip("_")
 
 
 def folded(name: str) -> str:

@@ -29,7 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
 
 SCHEMA = "sightdb_store"
-REVISION = "3"
+REVISION = "4"
 """The newest migration, which is the format version of the database."""
 
 metadata = MetaData(SCHEMA)
@@ -241,11 +241,14 @@ content = Table(
     Column("picture", LargeBinary),
     Column("shortfall", Text),
     Column("plan_id", ForeignKey("plan.id")),
+    Index("videos", "id", postgresql_where=text("chunk_starts IS NOT NULL")),
     Index("contents_by_picture", "picture", postgresql_where=text("picture IS NOT NULL")),
 )
 
 # A missing file is `dropped` if it may still be there, but no source holds it. One that `may_inherit` takes
 # the labels of a file that it turns out to have been moved from. `plan_id` outlasts a failure to read it.
+# `listed_at` is a manifest's date for it, and `recorded_at` its own. It is `undated` until those are read.
+_TAKEN_AT = "COALESCE(listed_at, recorded_at)"
 file = Table(
     "file",
     metadata,
@@ -261,6 +264,13 @@ file = Table(
     Column("metadata", JSONB),
     *(_required(name, Boolean, server_default=text("false")) for name in ("dropped", "may_inherit")),
     Column("plan_id", ForeignKey("plan.id")),
+    *(Column(name, DateTime) for name in ("listed_at", "recorded_at")),
+    _required("undated", Boolean, server_default=text("false")),
+    Index("undated_files", "id", postgresql_where=text("undated")),
+    Index("files_by_date", text(_TAKEN_AT), postgresql_where=text(f"{_TAKEN_AT} IS NOT NULL")),
+    Index(
+        "files_by_column", "metadata", postgresql_using="gin", postgresql_where=text("metadata IS NOT NULL")
+    ),
     Index("arrivals", "id", postgresql_where=text("may_inherit")),
     Index("files_by_path", "path", postgresql_ops={"path": "text_pattern_ops"}),
     Index("files_by_collection", "collection_id", "raw_path"),

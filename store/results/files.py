@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -9,6 +10,7 @@ from sqlalchemy import Connection, select
 from sightdb.store.postgres.database import Database
 from sightdb.store.postgres.expressions import intern, raw, transposed
 from sightdb.store.postgres.schema import SCHEMA, collection, file
+from sightdb.store.results.dates import listed_date
 from sightdb.text import as_text, escape_undecodable
 
 DEFAULT_COLLECTION = "default"
@@ -31,6 +33,8 @@ class WalkedFile(NamedTuple):
     """The plan with which its path was last swept."""
     manifest_id: int | None = None
     """The manifest that lists it, if any."""
+    recorded_at: datetime | None = None
+    """When it was taken, by its own metadata. It is set once the file has been read."""
 
 
 class StoredFile(NamedTuple):
@@ -47,19 +51,23 @@ class StoredFile(NamedTuple):
 # A new file may have been moved here if another shows the same picture, or if it failed and so shows none.
 _RECORD = f"""
     INSERT INTO {SCHEMA}.file AS f
-        (raw_path, path, stamp, metadata, content_id, error, plan_id, collection_id, may_inherit)
-    SELECT raw_path, path, stamp, metadata::jsonb, content_id, error, plan_id, %b,
+        (raw_path, path, stamp, metadata, listed_at, recorded_at, content_id, error, plan_id, collection_id,
+         may_inherit)
+    SELECT raw_path, path, stamp, metadata::jsonb, listed_at, recorded_at, content_id, error, plan_id, %b,
            content_id IS NULL OR EXISTS (SELECT FROM {SCHEMA}.file WHERE content_id = new.content_id)
                OR EXISTS (
                SELECT FROM {SCHEMA}.content c JOIN {SCHEMA}.content other USING (picture)
                WHERE c.id = new.content_id AND other.id <> c.id)
-    FROM unnest(%b::bytea[], %b::text[], %b::text[], %b::text[], %b::int8[], %b::text[], %b::int[])
-        AS new(raw_path, path, stamp, metadata, content_id, error, plan_id)
+    FROM unnest(%b::bytea[], %b::text[], %b::text[], %b::text[], %b::timestamp[], %b::timestamp[],
+                %b::int8[], %b::text[], %b::int[])
+        AS new(raw_path, path, stamp, metadata, listed_at, recorded_at, content_id, error, plan_id)
     ORDER BY 1
     ON CONFLICT (raw_path) DO UPDATE SET
         stamp = excluded.stamp, content_id = excluded.content_id, error = excluded.error,
         plan_id = excluded.plan_id, missing = false, dropped = false,
         metadata = coalesce(f.metadata || excluded.metadata, f.metadata, excluded.metadata),
+        listed_at = coalesce(excluded.listed_at, f.listed_at), recorded_at = excluded.recorded_at,
+        undated = f.undated AND f.metadata IS NOT NULL,  -- Its stored columns may still hold a date.
         collection_id = coalesce(%b, f.collection_id), indexed_at = now()
     RETURNING id
 """
@@ -90,10 +98,13 @@ def record(
     rows = list[tuple[object, ...]]()
     for walked, outcome in outcomes:
         columns = os.fsencode(walked.path), as_text(walked.path), walked.stamp, walked.metadata
+        dates = listed_date(walked.metadata), walked.recorded_at
         if isinstance(outcome, str):
-            rows.append((*columns, None, escape_undecodable(outcome).replace("\0", ""), walked.plan_id))
+            rows.append(
+                (*columns, *dates, None, escape_undecodable(outcome).replace("\0", ""), walked.plan_id)
+            )
         else:
-            rows.append((*columns, outcome, None, None))
+            rows.append((*columns, *dates, outcome, None, None))
     if rows:
         for_new_files = collection_id or intern(connection, collection, name=DEFAULT_COLLECTION)
         ids = raw(connection).execute(_RECORD, [for_new_files, *transposed(rows), collection_id])

@@ -61,7 +61,9 @@ _INHERIT = f"""
         metadata = coalesce(
             CASE WHEN f.id > former.id THEN former.metadata || f.metadata
                 ELSE f.metadata || former.metadata END,
-            f.metadata, former.metadata)
+            f.metadata, former.metadata),
+        listed_at = coalesce(CASE WHEN f.id > former.id THEN f.listed_at END, former.listed_at, f.listed_at),
+        undated = f.undated OR coalesce(former.undated, false)
     FROM pairs LEFT JOIN {SCHEMA}.file former ON former.id = pairs.former_id WHERE f.id = pairs.id
 """
 

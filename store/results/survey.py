@@ -14,17 +14,21 @@ from sightdb.store.postgres.expressions import below
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import sources
 from sightdb.store.results.coverage import Scope
+from sightdb.store.results.dates import listed_date
 from sightdb.store.results.files import ABSENT, WalkedFile
 
 _BATCH = 2000
 
 _STAGE = """
-    CREATE TEMP TABLE walked (raw_path bytea, stamp text, metadata jsonb, manifest_id int, line bigserial);
+    CREATE TEMP TABLE walked (
+        raw_path bytea, stamp text, metadata jsonb, listed_at timestamp, manifest_id int, line bigserial
+    );
     CREATE TEMP TABLE listed (raw_path bytea, manifest_id int);
     CREATE TEMP TABLE wanted (
         plan_id int, is_video bool, shares int, settings_id int, sampling text, model_set_ids int[]
     )
 """
+_COPY = "COPY walked (raw_path, stamp, metadata, listed_at, manifest_id) FROM STDIN"
 _LIST = """
     INSERT INTO listed SELECT raw_path, manifest_id FROM walked WHERE manifest_id IS NOT NULL
     UNION ALL SELECT * FROM unnest(%b::bytea[], %b::int[])
@@ -55,7 +59,7 @@ _COMPARE = f"""
            f.missing <> (m.stamp = '{ABSENT}') OR f.collection_id <> %(label)s
                OR NOT coalesce(f.metadata, '{{}}') @> m.metadata AS is_stale
     FROM (
-        SELECT DISTINCT ON (raw_path) raw_path, stamp, metadata FROM walked
+        SELECT DISTINCT ON (raw_path) raw_path, stamp, metadata, listed_at FROM walked
         ORDER BY raw_path, metadata IS NULL, line DESC
     ) m
     LEFT JOIN {SCHEMA}.file f USING (raw_path) LEFT JOIN {SCHEMA}.content c ON c.id = f.content_id
@@ -63,12 +67,17 @@ _COMPARE = f"""
 _COUNT = "SELECT state, count(*), bool_or(is_stale) FROM surveyed GROUP BY 1"
 _REFRESH = f"""
     UPDATE {SCHEMA}.file f SET missing = s.state = 'absent', dropped = false,
+        listed_at = coalesce(s.listed_at, f.listed_at),
         collection_id = coalesce(%s, f.collection_id),
         metadata = coalesce(f.metadata || s.metadata, f.metadata, s.metadata)
     FROM surveyed s WHERE f.id = s.file_id AND s.is_stale
 """
 _PENDING = """
     SELECT raw_path, stamp, metadata::text, sha256, plan_id FROM surveyed WHERE state = 'pending' ORDER BY 1
+"""
+_UNDATED = f"""
+    SELECT raw_path, f.stamp, f.metadata::text FROM {SCHEMA}.file f JOIN surveyed USING (raw_path)
+    WHERE f.undated AND f.content_id IS NOT NULL AND NOT f.missing ORDER BY 1
 """
 _OLD_CONTENTS = "SELECT DISTINCT content_id FROM surveyed WHERE state = 'pending' AND content_id IS NOT NULL"
 _UNVISITED = f"""
@@ -84,9 +93,10 @@ class Survey:
         self._session = session
         session.execute("SET jit = off")
         session.execute(_STAGE)
-        with session.cursor().copy("COPY walked (raw_path, stamp, metadata, manifest_id) FROM STDIN") as copy:
+        with session.cursor().copy(_COPY) as copy:
             for file in walked:
-                copy.write_row((os.fsencode(file.path), file.stamp, file.metadata, file.manifest_id))
+                path, listed_at = os.fsencode(file.path), listed_date(file.metadata)
+                copy.write_row((path, file.stamp, file.metadata, listed_at, file.manifest_id))
         session.execute("ANALYZE walked")
 
     def path_with_conflicting_columns(self) -> str | None:
@@ -138,6 +148,11 @@ class Survey:
         """Yield the files that must be read or scored, in order of their paths."""
         for rows in self._batches("pending", _PENDING):
             yield from (WalkedFile(os.fsdecode(path), *rest) for path, *rest in rows)
+
+    def undated(self) -> Iterator[list[WalkedFile]]:
+        """Yield, in batches, the files whose dates have not been read, with their stored columns."""
+        for rows in self._batches("undated", _UNDATED):
+            yield [WalkedFile(os.fsdecode(path), *rest) for path, *rest in rows]
 
     def previous_contents(self) -> Iterator[list[int]]:
         """Yield, in batches, the ids of the contents that pending files had."""

@@ -8,9 +8,10 @@ from sqlalchemy import Connection
 
 from sightdb.store.postgres.expressions import JOIN_FILES, raw
 from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.search.filters import FileFilter
 from sightdb.store.search.language import requires_detection
 from sightdb.store.search.postings import MAX_BATCH, Candidates
-from sightdb.store.search.statements import FileFilter, Query, array_literal
+from sightdb.store.search.statements import Query, array_literal
 
 SortKey = tuple[float, bytes, float]
 """Orders results: the negated score, the path, and the time."""

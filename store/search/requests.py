@@ -8,19 +8,19 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
 from sightdb.results import SHOWN_CONFIDENCE, Hit, Hits
-from sightdb.store.catalog.names import checked
 from sightdb.store.postgres.expressions import raw
-from sightdb.store.postgres.schema import SCHEMA, collection
+from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results.detections import TALLIED
+from sightdb.store.search.filters import FileFilter
 from sightdb.store.search.language import Absent, And, Count, Like, Node, Term, leaves, terms
 from sightdb.store.search.matches import score_frames
 from sightdb.store.search.pages import FIRST, as_hits, page
 from sightdb.store.search.resolving import parse_or_name, resolve
-from sightdb.store.search.statements import FileFilter, Query
+from sightdb.store.search.statements import Query
 
 log = logging.getLogger(__name__)
 
@@ -46,16 +46,6 @@ _OBJECTS = f"""
     LEFT JOIN {SCHEMA}.detection d USING (frame_id) LEFT JOIN {SCHEMA}.class c ON c.id = d.class_id
     WHERE ff.id = %s ORDER BY 3 DESC, 2
 """
-
-
-def file_filter(connection: Connection, name: str | None, path: str | None) -> FileFilter:
-    """Return the filter for a collection's name and a path, either of which may be None."""
-    if name is None:
-        return FileFilter(None, path)
-    found = connection.scalar(select(collection.c.id).filter_by(name=checked(name, "collection")))
-    if found is None:
-        raise SightdbError(f"there is no collection {name!r}; `sightdb status` lists them")
-    return FileFilter(found, path)
 
 
 def frame_at(connection: Connection, path: str, stamp: str | None, time_s: float) -> int | None:

@@ -4,14 +4,14 @@ A score is a logarithm, or NULL where the frame does not match. `and` takes the 
 weighted by their rarity. `or` takes its best part, each raised to the power by which the rarest is rarer.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sightdb.store.postgres.boxes import box_area, box_gap, longer_side, same_object, shared_area
-from sightdb.store.postgres.expressions import JOIN_FILES, below, real
+from sightdb.store.postgres.expressions import JOIN_FILES, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search import language
+from sightdb.store.search.filters import FileFilter
 from sightdb.store.search.language import Absent, And, Count, Like, Node, Or, Related, Term
 from sightdb.store.search.resolving import ResolvedTerm
 
@@ -44,27 +44,6 @@ def _parts(node: And | Or | Like | Related) -> list[Node]:
     if isinstance(node, Like):
         return [count for count, _ in node.objects]
     return [*filter(language.requires_detection, node.children)]
-
-
-class FileFilter(NamedTuple):
-    """Which files are searched."""
-
-    collection_id: int | None = None
-    path: str | None = None
-    """A file, or a folder."""
-
-    @property
-    def condition(self) -> str:
-        """Return the filter as a SQL condition on the file `f`."""
-        parts = ["NOT f.missing"]
-        if self.collection_id:
-            parts.append(f"f.collection_id = {self.collection_id}")
-        if self.path:
-            paths = os.fsencode(self.path), *below(self.path)
-            exact, first, beyond = (f"'\\x{path.hex()}'" for path in paths)
-            parts += [f"f.raw_path >= {exact}", f"f.raw_path < {beyond}"]
-            parts.append(f"(f.raw_path = {exact} OR f.raw_path > {first})")
-        return " AND ".join(parts)
 
 
 class Query(NamedTuple):

@@ -72,6 +72,10 @@ def test_the_guards(address, photos):
         assert client.post("/api/marks", content=bytes(2 << 20)).status_code == 413
 
         hits = {hit["path"]: hit["frame_id"] for hit in client.get("/api/search?q=ring").json()["hits"]}
+        filters = {"q": "ring", "media": "video", "path": str(photos), "limit": 0}
+        assert [hit["path"] for hit in client.get("/api/search", params=filters).json()["hits"]] == [
+            str(photos / "film.mp4")
+        ]
         video = f"/api/frames/{hits[str(photos / 'film.mp4')]}/video"
         assert client.get(video, headers={"range": "bytes=4-7"}).content == b"ftyp"
         (photos / "film.mp4").unlink()
@@ -83,6 +87,8 @@ def test_the_guards(address, photos):
             "/api/frames/999/picture": "no frame 999",
             f"/api/frames/{2**70}": "frame_id",
             "/api/search?q=ring+and": "ends where",
+            "/api/search?q=ring&since=2022&until=2021": "swap them",
+            "/api/search?q=ring&where=city%3DParis": "no file has a column 'city'",
             "/api/class?name=%00": "cannot name",
         }.items():
             assert cause in client.get(path).json()["error"]

@@ -111,6 +111,28 @@ def picture_file(name: str, help: str) -> Decorator:
     return decorate
 
 
+def file_filters(command: Command) -> Command:
+    """Add the options that narrow a search or an export to some files."""
+    filters = [
+        click.option("--collection", metavar="NAME", help="Only files in this collection."),
+        click.option("--path", metavar="PATH", help="Only this file, or those under this folder or URL."),
+        click.option(
+            "--since", metavar="DATE", help="Only files taken from this year, month, day or time on."
+        ),
+        click.option("--until", metavar="DATE", help="Only files taken up to the end of this one."),
+        click.option(
+            "--where",
+            metavar="KEY=VALUE",
+            multiple=True,
+            help="Only files with this in a manifest's column. Repeat it for more.",
+        ),
+        click.option("--media", type=choice(["photo", "video"]), help="Only photos, or only videos."),
+    ]
+    for option in reversed(filters):
+        command = option(command)
+    return command
+
+
 def precision(help: str) -> Decorator:
     """Return the option --precision with this help."""
     return click.option("--precision", type=_PROBABILITY, metavar="P", help=help)

@@ -13,9 +13,6 @@ from sightdb.cli import options
 from sightdb.cli.output import detection_json, print_json, print_rows, printable
 from sightdb.text import as_text
 
-_collection = click.option("--collection", metavar="NAME", help="Only files in this collection.")
-_path = click.option("--path", metavar="PATH", help="Only this file, or those under this folder or URL.")
-
 
 @click.command()
 @click.argument("query", nargs=-1)
@@ -23,11 +20,12 @@ _path = click.option("--path", metavar="PATH", help="Only this file, or those un
 @click.option(
     "--at", "at_s", type=click.FloatRange(0), default=0, metavar="SECONDS", help="The time in that video."
 )
-@_collection
-@_path
+@options.file_filters
 @options.min_confidence("Only detections with at least this confidence.  [default: 0.3]")
 @options.precision("Use the threshold at which the class last reached this precision.")
-@click.option("--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="Show at most N hits.")
+@click.option(
+    "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="Show at most N hits; 0 for all."
+)
 @click.option("--after", metavar="TOKEN", help="The next page, by the token that the last one gave.")
 @options.picture_file("--sheet", "Draw the hits.")
 @options.format_option(
@@ -42,6 +40,7 @@ def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str,
       sightdb search "(cat or dog) and not car"
       sightdb search "person >= 3 and car[size > 10%]"
       sightdb search "person above horse" --format paths
+      sightdb search dog --since 2021-06 --until 2021 --where city=Paris --limit 0
       sightdb search --like beach.jpg
     """
     if not (query or choices["like"]):
@@ -88,8 +87,7 @@ def _print_paths(paths: list[str], end: bytes) -> None:
 @options.format_option(["coco", "csv", "parquet"], "[default: as FILE ends, or csv]", default=None)
 @click.option("--query", metavar="QUERY", help="Only the frames that match this search.")
 @options.classes
-@_collection
-@_path
+@options.file_filters
 @options.min_confidence("Only detections with at least this confidence.", default=0.3)
 @options.replace_file
 def export(file: str, **choices: Any) -> None:

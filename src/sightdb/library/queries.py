@@ -26,12 +26,14 @@ from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
+from sightdb.store.search.filters import Date, Where, file_filter
 from sightdb.store.search.floor_warnings import floor_warnings
-from sightdb.store.search.requests import answer, file_filter, prepare
+from sightdb.store.search.requests import answer, prepare
 from sightdb.store.search.statements import Query
 
 log = logging.getLogger(__name__)
 
+_MAX_HITS = 10**9
 _FORMATS = {".json": "coco", ".csv": "csv", ".parquet": "parquet"}
 
 
@@ -55,19 +57,26 @@ class Queries(LibraryBase):
         at_s: float = 0,
         collection: str | None = None,
         path: PathLike | None = None,
+        since: Date | None = None,
+        until: Date | None = None,
+        where: Where | None = None,
+        media: str | None = None,
         min_confidence: float | None = None,
         precision: float | None = None,
         limit: int = 20,
         after: str | None = None,
     ) -> Hits:
-        """Return a page of the frames that match a query, best first, within `collection` and `path`.
+        """Return a page of the frames that match a query, best first. A `limit` of 0 gives all.
 
+        `collection`, `path`, `since`, `until`, `where` and `media`, which is `photo` or `video`, narrow the
+        files. `where` maps manifest columns to a value or a list of values.
         `like` asks for objects like those of an example: a `frame_id`, a picture, or a video at `at_s`.
         `precision` sets each class's threshold to where its last evaluation reached that precision.
         `after` is the `next` of the page before.
         """
         limit = int(limit)
-        require("the limit", limit, 1, 10**9)
+        require("the limit", limit, 0, _MAX_HITS)
+        limit = limit or _MAX_HITS
         like = like if like is None or isinstance(like, str | os.PathLike) else int(like)
         default = SHOWN_CONFIDENCE if precision is None else 0
         threshold = default if min_confidence is None else probability(min_confidence)
@@ -76,7 +85,8 @@ class Queries(LibraryBase):
             left_out, example = example_objects(self._database, like, at_s, threshold)
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
-            files = file_filter(connection, collection, None if path is None else canonical(path))
+            within = None if path is None else canonical(path)
+            files = file_filter(connection, collection, within, since, until, where, media)
             prepared = prepare(connection, query, example, files, threshold)._replace(left_out=left_out)
             if precision is not None:
                 prepared = query_at_precision(self._database, prepared, probability(precision, "precision"))
@@ -92,13 +102,18 @@ class Queries(LibraryBase):
         classes: str | Sequence[str] | None = None,
         collection: str | None = None,
         path: PathLike | None = None,
+        since: Date | None = None,
+        until: Date | None = None,
+        where: Where | None = None,
+        media: str | None = None,
         min_confidence: float = SHOWN_CONFIDENCE,
         replace: bool = False,
     ) -> int:
         """Stream detections as `coco`, `csv` or `parquet`, by default as the name ends, and count them.
 
-        `query` picks frames, and `classes` which of their objects are written. An earlier export at
-        `target` is replaced, unless it has been edited. Any other file is refused, unless `replace` is set.
+        `query` picks frames, and `classes` which of their objects are written. Files are narrowed as they
+        are for `search`. An earlier export at `target` is replaced, unless it has been edited. Any other
+        file is refused, unless `replace` is set.
         """
         target_path = Path(target) if isinstance(target, str | os.PathLike) else None
         form = form or _FORMATS.get(target_path.suffix.lower() if target_path else ".csv")
@@ -111,7 +126,8 @@ class Queries(LibraryBase):
             else nullcontext(target)
         )
         with output as file, self._database.read_snapshot() as connection:
-            files = file_filter(connection, collection, None if path is None else canonical(path))
+            within = None if path is None else canonical(path)
+            files = file_filter(connection, collection, within, since, until, where, media)
             frames = None if query is None else prepare(connection, query, None, files, min_confidence)
             ids = None if names is None else catalog.class_ids(connection, names)
             for notice in floor_warnings(connection, ids or [], probability(min_confidence)):

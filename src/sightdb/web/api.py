@@ -6,7 +6,7 @@ import json
 import logging
 import threading
 from dataclasses import is_dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field, FiniteFloat
@@ -74,13 +74,28 @@ def routes(library: Library) -> APIRouter:
         q: str = "",
         like: Annotated[int | None, Query(ge=1, lt=2**63)] = None,
         collection: str | None = None,
+        path: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        where: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
+        media: Literal["photo", "video"] | None = None,
         min_confidence: Probability = None,
-        limit: Annotated[int, Query(ge=1, le=500)] = 50,
+        limit: Annotated[int, Query(ge=0, le=500, description="0 gives all")] = 50,
         after: str | None = None,
     ) -> Response:
         """Return a page of hits for a query, or like a frame, and the `after` token of the next page."""
         hits = library.search(
-            q, like=like, collection=collection, min_confidence=min_confidence, limit=limit, after=after
+            q,
+            like=like,
+            collection=collection,
+            path=path,
+            since=since,
+            until=until,
+            where=where,
+            media=media,
+            min_confidence=min_confidence,
+            limit=limit,
+            after=after,
         )
         return json_response({"hits": hits, "next": hits.next})
 
