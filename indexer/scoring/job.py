@@ -14,8 +14,8 @@ from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
 from sightdb.starter import STARTER_PACK
 from sightdb.store.catalog import classes as catalog
-from sightdb.store.catalog import registry
-from sightdb.store.catalog.versions import active_versions
+from sightdb.store.catalog import history, registry
+from sightdb.store.catalog.versions import active_versions, versions_in
 from sightdb.store.postgres.database import Database
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,18 @@ def create_job(
     if not len(versions):
         raise SightdbError("the list of classes is empty; name at least one, or leave it out for all")
     return Job.of(settings, versions, min_confidence)
+
+
+def job_for_version(
+    database: Database, settings: Settings, classes: Sequence[str] | None, number: int
+) -> Job:
+    """Return a job for one version of one class, whether or not it is the active one."""
+    if classes is None or len(classes) != 1:
+        raise SightdbError("a version belongs to one class; name that class, and no other, with --classes")
+    with database.transaction() as connection:
+        version_id = history.version_id(connection, classes[0], number)
+        versions = versions_in(connection, f"{{[{version_id},{version_id}]}}")
+        return Job.of(with_current_forest(connection, settings), versions)
 
 
 def with_current_forest(connection: Connection, settings: Settings) -> Settings:

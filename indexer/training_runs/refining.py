@@ -83,7 +83,8 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
             registry.register(connection, [new], True)
             (info,) = catalog.describe(connection, [class_id])
         run.note("done")
-    return Refinement(info, right, len(samples) - right, len(held_out) if can_measure else 0, before, after)
+    measured = [sample.is_right for sample in held_out if can_measure]
+    return Refinement(info, right, len(samples) - right, len(measured), before, after, sum(measured))
 
 
 def _check_marks_without_pixels(

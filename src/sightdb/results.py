@@ -90,6 +90,28 @@ class ClassInfo:
     """Multiplies the number of candidate locations that are tried for it."""
     floor: float
     """The lowest confidence that a sweep stores."""
+    ap_objects: int | None
+    """The number of labelled objects that `ap` was measured on."""
+
+
+@dataclass(frozen=True)
+class ClassVersion:
+    """One version of a class. `ap` is from its latest evaluation, on `ap_objects` objects of `dataset`."""
+
+    version: int
+    active: bool
+    ap: float | None
+    ap_objects: int | None
+    dataset: str | None
+    split: str | None
+    engine: str
+    budget: float
+    prior: float
+    floor: float
+    refined_from: int | None
+    """The version that it was refined from."""
+    created_at: datetime
+    source: str
 
 
 @dataclass(frozen=True)
@@ -165,6 +187,11 @@ class Evaluation:
     level: str
     """`boxes`, or `pictures` for a dataset that says only which pictures show a class."""
     classes: dict[str, ClassScore]
+
+    @property
+    def objects(self) -> int:
+        """Return the number of labelled objects behind those means."""
+        return sum(score.objects for score in self.classes.values())
 
     @property
     def map(self) -> float:
@@ -358,3 +385,5 @@ class Refinement:
     held_out: int
     ap_before: float | None
     ap_after: float | None
+    ap_objects: int
+    """The held-out marks that are right."""

@@ -1,4 +1,4 @@
-"""Finds, describes, links and removes classes."""
+"""Finds, describes, links, renames and removes classes."""
 
 import difflib
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from sightdb.results import ClassInfo
 from sightdb.store.catalog.names import as_mid, checked, folded
 from sightdb.store.postgres.expressions import is_in
 from sightdb.store.postgres.locks import stop_writers
-from sightdb.store.postgres.schema import class_, detection, file_frame
+from sightdb.store.postgres.schema import class_, detection, file_frame, forest_node
 
 _LETTERS_COMPARED, _NAMES_COMPARED = 16, 300
 
@@ -82,6 +82,19 @@ def mids(connection: Connection, ids: Sequence[int] | Ints) -> dict[int, str | N
 def link(connection: Connection, class_id: int, mid: str | None) -> None:
     """Set or clear a class's MID."""
     connection.execute(update(class_).where(class_.c.id == class_id).values(mid=mid))
+
+
+def rename(connection: Connection, class_id: int, name: str) -> None:
+    """Give a class a name that no other has. The forest, which knows its classes by name, follows."""
+    name = checked(name, "class")
+    stop_writers(connection)
+    if ids_by_key(connection, [folded(name)]).get(folded(name), class_id) != class_id:
+        raise SightdbError(f"the class {name!r} already exists; pick another name, or rename that one first")
+    old_key = folded(class_names(connection, [class_id])[class_id])
+    leaves = {folded(leaf): leaf for leaf in connection.scalars(select(forest_node.c.name)) if leaf}
+    if old_key in leaves and (folded(name) == old_key or folded(name) not in leaves):
+        connection.execute(update(forest_node).filter_by(name=leaves[old_key]).values(name=name))
+    connection.execute(update(class_).filter_by(id=class_id).values(name=name, folded_name=folded(name)))
 
 
 def count_detections(connection: Connection, ids: Sequence[int]) -> int:

@@ -1,4 +1,4 @@
-"""Makes new versions of classes from weights that are already stored: a new depth or prior, or an undo."""
+"""Makes new versions of classes from stored weights: with a new depth or prior, or as they once were."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
-from sightdb.store.catalog import registry, stored
+from sightdb.store.catalog import classes, history, registry, stored
 from sightdb.store.catalog.depth import Depth
 from sightdb.store.catalog.registry import NewModel
 from sightdb.store.postgres.locks import stop_writers
@@ -39,6 +39,15 @@ def unrefined(connection: Connection, class_id: int, version_id: int) -> NewMode
     (earlier,) = stored.stored_models(connection, [class_id], True, version_id)
     earlier = earlier if earlier.prior == active.prior else earlier.with_prior(active.prior)
     return earlier._replace(depth=active.depth)
+
+
+def restore(connection: Connection, name: str, number: int) -> None:
+    """Copy an earlier version, with its prior, depth, examples and evaluations, as the class's newest."""
+    stop_writers(connection)
+    (class_id,) = classes.class_ids(connection, [name])
+    version_id = history.version_id(connection, name, number)
+    if version_id != stored.lineage(connection, class_id)[0]:
+        registry.register(connection, [*stored.stored_models(connection, [class_id], True, version_id)], True)
 
 
 def undo_refinement(connection: Connection, class_id: int, name: str) -> None:

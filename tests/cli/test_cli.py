@@ -57,7 +57,11 @@ def test_the_main_job(dask, library, tmp_path, monkeypatch):
     assert np.ptp(np.asarray(Image.open(sheet)), axis=2).max() > 100  # The photo is grey; its box is not.
 
     assert answer("sql", "select count(*) from detections") == [{"count": report["detections"]}]
-    assert answer("eval", dataset, "--split", "test") == {"map": 1, "classes": {"cross": 1, "ring": 1}}
+    assert answer("eval", dataset, "--split", "test") == {
+        "map": 1,
+        "classes": {"cross": 1, "ring": 1},
+        "objects": {"cross": 1, "ring": 1},
+    }
     assert answer("status")["collections"] == [{"name": "default", "indexed": 2, "failed": 1, "missing": 0}]
 
 
@@ -124,7 +128,7 @@ def test_remove_counts_and_asks(shapes, photos):
     assert (refused.exit_code, len(shapes.classes())) == (1, 2)
     assert "Remove ring and 1 detections?" in refused.stderr
     invoke("class", "remove", "ring", input="y\n")
-    assert invoke("class", "list").stdout.split()[9:] == ["cross", "dpm", "1", "1", "4"]
+    assert invoke("class", "list").stdout.split()[10:] == ["cross", "dpm", "1", "1", "4"]
 
 
 def test_text_stays_text(library):

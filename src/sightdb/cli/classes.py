@@ -14,15 +14,17 @@ from sightdb.cli.output import print_facts, print_rows, printable
 from sightdb.cli.progress import progress_bar
 
 _LOW_RECALL, _MAX_PRINTED = 0.2, 100
-_LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "recall", "flag")
+_LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "ap_objects", "recall", "flag")
 
 
 @click.group("class")
 def group() -> None:
-    """Add, import, export, list, show, set, link, refine and remove classes."""
+    """Add, import, export, list, show, set, link, rename, refine, restore and remove classes."""
 
 
 def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo], columns: Sequence[str] = _LISTED) -> None:
+    if form == "csv":  # Programs may read the older columns by their position.
+        columns = sorted(columns, key=lambda column: column == "ap_objects")
     print_rows(form, columns, [[getattr(info, column) for column in columns] for info in classes])
 
 
@@ -216,6 +218,49 @@ def link(name: str, entity: str | None, none: bool, form: str) -> None:
     with sightdb.Library() as library:
         library.link_class(name, None if none else entity or name)
         _print_classes(form, library.classes(name))
+
+
+@group.command()
+@click.argument("old")
+@click.argument("new")
+@options.output_format
+def rename(old: str, new: str, form: str) -> None:
+    """Rename a class. It keeps its versions, detections, marks and entity.
+
+    \b
+      sightdb class rename tvmonitor screen
+    """
+    with sightdb.Library() as library:
+        _print_classes(form, [library.rename_class(old, new)])
+
+
+@group.command()
+@click.argument("name")
+@options.output_format
+def versions(name: str, form: str) -> None:
+    """List a class's versions, each with its latest AP. `sightdb eval --version` measures an old one.
+
+    \b
+      sightdb class versions raccoon
+    """
+    with sightdb.Library() as library:
+        rows = [vars(version) for version in library.class_versions(name)]
+    print_rows(form, [*rows[0]], [[*row.values()] for row in rows])
+
+
+@group.command()
+@click.argument("name")
+@click.argument("version", type=int)
+@options.output_format
+def restore(name: str, version: int, form: str) -> None:
+    """Bring back an earlier version of a class, as its newest.
+
+    \b
+      sightdb class restore raccoon 1
+    """
+    with sightdb.Library() as library:
+        _print_classes(form, [library.restore_class(name, version)])
+    click.echo("`sightdb index` will score what has changed.", err=True)
 
 
 @group.command()

@@ -105,6 +105,7 @@ def index(paths: tuple[str, ...], exclude: tuple[str, ...], form: str, **choices
 @click.option("--split", metavar="NAME", help="A split of the dataset, or all.  [default: test, val or all]")
 @options.images
 @options.classes
+@click.option("--version", type=int, metavar="N", help="Measure this version of the one class in --classes.")
 @click.option("--coco", is_flag=True, help="Also give AP by COCO's rules.")
 @options.precision("Also give the confidence and the recall at this precision.")
 @options.picture_file("--curves", "Draw the precision-recall curves.")
@@ -133,7 +134,9 @@ def evaluate(
         extra["recall"] = {name: recall for name, (_, recall) in points.items()}
     if form == "json":
         means = {"map": result.map} | ({} if result.coco_map is None else {"coco_map": result.coco_map})
-        return print_json(means | {"classes": {name: score.ap for name, score in scores.items()}} | extra)
+        aps = {name: score.ap for name, score in scores.items()}
+        objects = {name: score.objects for name, score in scores.items()}
+        return print_json(means | {"classes": aps, "objects": objects} | extra)
     columns = ["class", "ap", "ap_all_points", "objects", *extra]
     rows: list[list[Any]] = [
         [name, score.ap, score.ap_all_points, score.objects, *(column[name] for column in extra.values())]
@@ -141,5 +144,5 @@ def evaluate(
     ]
     if form == "table":
         mean = {"ap": result.map, "ap_all_points": result.map_all_points, "coco_ap": result.coco_map}
-        rows.append(["(mean)", *map(mean.get, columns[1:])])
+        rows.append(["(mean)", *map((mean | {"objects": result.objects}).get, columns[1:])])
     return print_rows(form, columns, rows)

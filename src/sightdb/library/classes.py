@@ -17,9 +17,9 @@ from sightdb.library.arguments import class_filter, listed_names, listed_paths, 
 from sightdb.library.base import LibraryBase
 from sightdb.outputs import require_absent
 from sightdb.requests import NewClass, PathLike
-from sightdb.results import ClassInfo, Progress, TrainingReport
+from sightdb.results import ClassInfo, ClassVersion, Progress, TrainingReport
 from sightdb.store.catalog import classes as catalog
-from sightdb.store.catalog import depth, entities
+from sightdb.store.catalog import depth, entities, history
 from sightdb.store.catalog.names import checked
 from sightdb.store.results import marks
 from sightdb.store.search.requests import extremes
@@ -159,6 +159,26 @@ class Classes(LibraryBase):
             ids = [*dict.fromkeys(catalog.class_ids(connection, class_filter(names) or []))]
             revise(connection, ids, wanted, prior)
             return catalog.describe(connection, ids)
+
+    def rename_class(self, name: str, new_name: str) -> ClassInfo:
+        """Rename a class. It keeps its versions, detections, marks and entity, and needs no sweep."""
+        with self._database.transaction() as connection:
+            (class_id,) = catalog.class_ids(connection, [name])
+            catalog.rename(connection, class_id, new_name)
+            return catalog.describe(connection, [class_id])[0]
+
+    def class_versions(self, name: str) -> list[ClassVersion]:
+        """Return a class's versions, oldest first, each with its latest AP."""
+        with self._database.transaction() as connection:
+            return history.versions_of(connection, name)
+
+    def restore_class(self, name: str, version: int) -> ClassInfo:
+        """Bring back an earlier version as a new one, which the next sweep scores. No version is lost."""
+        from sightdb.store.catalog.revising import restore
+
+        with self._database.transaction() as connection:
+            restore(connection, name, version)
+            return catalog.describe(connection, catalog.class_ids(connection, [name]))[0]
 
     def link_class(self, name: str, entity: str | None) -> None:
         """Link a class to a MID, or to the only entity of that name. None removes its link."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from sightdb.detect.settings import Settings, require
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.scoring.job import create_job
+from sightdb.indexer.scoring.job import create_job, job_for_version
 from sightdb.indexer.scoring.thresholds import raise_thresholds
 from sightdb.library import arguments
 from sightdb.library.arguments import as_settings, class_filter, no_progress, probability
@@ -105,15 +105,22 @@ class Scoring(LibraryBase):
         split: str | None = None,
         images: PathLike | None = None,
         classes: str | Sequence[str] | None = None,
+        version: int | None = None,
         settings: Settings | Mapping[str, Any] | None = None,
         coco: bool = False,
         workers: int | None = None,
         progress: Progress = no_progress,
     ) -> Evaluation:
-        """Measure and store each class's AP on a dataset, and with `coco` its AP by COCO's rules too."""
+        """Measure and store each class's AP on a dataset, and with `coco` its AP by COCO's rules too.
+
+        With `version`, `classes` names one class, and that version of it is measured.
+        """
         from sightdb.indexer.datasets import TO_EVALUATE, read_dataset
         from sightdb.indexer.evaluation.run import evaluate
 
         labelled = read_dataset(Path(dataset), split, TO_EVALUATE, None if images is None else Path(images))
-        job = create_job(self._database, as_settings(settings), class_filter(classes), None)
+        if version is None:
+            job = create_job(self._database, as_settings(settings), class_filter(classes), None)
+        else:
+            job = job_for_version(self._database, as_settings(settings), class_filter(classes), version)
         return evaluate(self._database, job, Path(dataset), labelled, coco, self._workers(workers), progress)

@@ -33,10 +33,12 @@ def plot_curves(evaluation: Evaluation) -> Figure:
         precisions = [*(score.precisions[:1] or [0]), *score.precisions]
         panel.step(recalls, precisions)
         panel.fill_between(recalls, precisions, step="pre", alpha=0.15)
-        panel.set_title(f"{name[:24]}: AP {score.ap:.3f}", fontsize=10, parse_math=False)
+        heading = f"{name[:24]}\nAP {score.ap:.3f} on {score.objects:,} objects"
+        panel.set_title(heading, fontsize=10, parse_math=False)
         panel.set(xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
         panel.grid(alpha=0.3)
-    title = f"{evaluation.split}: mAP {evaluation.map:.3f} on {evaluation.pictures:,} pictures"
+    measured_on = f"{evaluation.objects:,} objects in {evaluation.pictures:,} pictures"
+    title = f"{evaluation.split}: mAP {evaluation.map:.3f} on {measured_on}"
     figure.suptitle(title, parse_math=False)
     figure.supxlabel("recall")
     figure.supylabel("precision")

@@ -3,6 +3,8 @@ import { address, api, button, classLink, h, dateTime, quoted, report, fixed, ta
 
 const LISTED = 200;
 
+const measuredAp = (info) => (info.ap === null ? "" : `${fixed(info.ap)} on ${info.ap_objects} objects`);
+
 export async function classList(main, params) {
   const input = h("input", { type: "search", value: params.get("words") ?? "", placeholder: "Find classes", "aria-label": "Find classes" });
   const found = h("div");
@@ -10,7 +12,7 @@ export async function classList(main, params) {
     const words = input.value, classes = await api(address("/classes", { words, limit: LISTED }));
     if (words !== input.value) return;
     history.replaceState(null, "", address("/classes", { words }));
-    const rows = classes.map((info) => [classLink(info.name), info.mid, info.engine, info.version, fixed(info.ap), info.flag]);
+    const rows = classes.map((info) => [classLink(info.name), info.mid, info.engine, info.version, measuredAp(info), info.flag]);
     const more = classes.length === LISTED ? `These are the first ${LISTED}; type to find others.` : "";
     found.replaceChildren(table(["Class", "Entity", "Engine", "Version", "AP", "Flag"], rows), h("p", { className: "hint" }, more));
   }
@@ -29,13 +31,13 @@ export async function classPage(main, params) {
     report("Refining…");
     const result = await api("/class/refine", { name });
     const measured = result.held_out
-      ? `AP on ${result.held_out} held-out marks: ${fixed(result.ap_before)} unrefined, ${fixed(result.ap_after)} refined.`
+      ? `AP on ${result.held_out} held-out marks, ${result.ap_objects} of them right: ${fixed(result.ap_before)} unrefined, ${fixed(result.ap_after)} refined.`
       : "Too few marks of both kinds to hold any out.";
     await reload(`Refined. ${measured} Sweep again to apply it.`);
   }
   const facts = {
     Entity: entity ? `${entity.name} (${entity.mid})` : info.mid, Description: entity?.description, Engine: info.engine,
-    Checkpoint: info.checkpoint, Version: info.version, AP: fixed(info.ap), Flag: info.flag,
+    Checkpoint: info.checkpoint, Version: info.version, AP: measuredAp(info), Flag: info.flag,
     Marks: `${details.right_marks} right, ${details.wrong_marks} wrong`,
   };
   const actions = h("p", { className: "bar" },
