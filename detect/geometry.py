@@ -8,6 +8,8 @@ import numpy as np
 
 from sightdb.detect.arrays import Floats
 
+_SAME_OBJECT_IOU = 0.7
+
 
 def areas(boxes: Floats) -> Floats:
     """Return the areas of (..., 4) boxes, shaped (...)."""
@@ -26,3 +28,12 @@ def iou(boxes: Floats, others: Floats) -> Floats:
     """Return the intersection over union of (n, 4) and (m, 4) boxes, shaped (n, m)."""
     shared = intersections(boxes, others)
     return shared / np.maximum(areas(boxes)[:, None] + areas(others)[None] - shared, 1e-9)
+
+
+def best_labels(boxes: Floats, most: int) -> list[int]:
+    """Return the indices of (n, 4) boxes, most confident first, that leave at most `most` on an object."""
+    kept = list[int]()
+    for index, box in enumerate(boxes):
+        if not kept or (iou(box[None], boxes[kept]) > _SAME_OBJECT_IOU).sum() < most:
+            kept.append(index)
+    return kept

@@ -5,48 +5,42 @@ from typing import Any
 
 import numpy as np
 
-from sightdb.detect.arrays import Floats, Records
-from sightdb.detect.geometry import iou
+from sightdb.detect.arrays import Records
+from sightdb.detect.geometry import best_labels
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.execution.executor import Threads
-from sightdb.indexer.media.pictures import read_picture
+from sightdb.indexer.media.inputs import as_picture, picture_name
 from sightdb.indexer.scoring.job import Job
 from sightdb.indexer.scoring.scorer import Scorer
+from sightdb.requests import PictureLike
+from sightdb.result_lists import Results
 from sightdb.results import Detection
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.database import Database
-
-_SAME_OBJECT_IOU = 0.7
-
-
-def _best_labels(boxes: Floats, most: int) -> list[int]:
-    """Return the indices of boxes, given most confident first, that leave at most `most` on an object."""
-    kept = list[int]()
-    for index, box in enumerate(boxes):
-        if (iou(box[None], boxes[kept]) > _SAME_OBJECT_IOU).sum() < most:
-            kept.append(index)
-    return kept
 
 
 def detect_pictures(
     database: Database,
     job: Job,
-    paths: Sequence[str],
+    sources: Sequence[PictureLike],
     labels: int | None,
     on_error: Callable[[UnreadableFileError], None] | None,
-) -> list[Detection]:
+) -> Results[Detection]:
     """Return each picture's detections in turn, most confident first, up to `labels` an object."""
     scorer = Scorer.open(database, job)
     found: list[tuple[Any, ...]] = []
 
-    def score(path: str) -> Records:
-        records = scorer.score(read_picture(path, job.settings.max_pixels), each=cores.map)
+    def score(position: int) -> Records:
+        picture = as_picture(sources[position], job.settings.max_pixels, position=position)
+        records = scorer.score(picture, each=cores.map)
         records = records[np.lexsort((-records["score"], -records["confidence"]))]
-        return records[_best_labels(records["box"], labels)] if labels else records
+        return records[best_labels(records["box"], labels)] if labels else records
 
     # One executor takes pictures, and waits for the other to search their segments.
     with Threads() as cores, Threads() as threads:
-        for path, future in [(path, threads.submit(score, path)) for path in paths]:
+        futures = [threads.submit(score, position) for position in range(len(sources))]
+        for position, future in enumerate(futures):
+            path = picture_name(sources[position], position)
             try:
                 found += [(path, *record) for record in future.result().tolist()]
             except UnreadableFileError as error:
@@ -55,8 +49,9 @@ def detect_pictures(
                 on_error(error)
     with database.transaction() as connection:
         names = catalog.class_names(connection, [*{class_id for _, _, class_id, *_ in found}])
-    return [
+    detections = (
         Detection(path, names[class_id], value, confidence, tuple(box.tolist()))
         for path, _, class_id, _, value, confidence, box in found
         if class_id in names
-    ]
+    )
+    return Results(detections, Detection)

@@ -8,6 +8,7 @@ from sightdb.errors import SightdbError
 from sightdb.indexer.formats import packs
 from sightdb.indexer.formats.voc5 import read_class
 from sightdb.indexer.training_runs.links import link_by_name
+from sightdb.result_lists import Results
 from sightdb.results import ClassInfo
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import registry
@@ -20,7 +21,7 @@ _MAX_WARNINGS = 10
 
 def import_models(
     database: Database, paths: Sequence[Path], name: str | None, replace: bool
-) -> list[ClassInfo]:
+) -> Results[ClassInfo]:
     """Register the classes of all the files, or none if one fails, and return them."""
     models = []
     for path in paths:

@@ -7,6 +7,7 @@ from sightdb.detect.recipe import ForestRecipe, Recipe
 from sightdb.detect.settings import HoughSettings, Settings, WtaSettings
 from sightdb.errors import QueryError, SightdbError, UnreadableFileError
 from sightdb.requests import NewClass, Sampling
+from sightdb.result_lists import Results
 from sightdb.results import (
     ClassDetails,
     ClassInfo,
@@ -59,6 +60,7 @@ __all__ = [
     "QueryError",
     "Recipe",
     "Refinement",
+    "Results",
     "Rows",
     "Sampling",
     "Settings",

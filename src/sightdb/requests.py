@@ -3,12 +3,19 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from sightdb.detect.settings import require
 from sightdb.errors import SightdbError
 from sightdb.results import Box
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from PIL import Image
+
 PathLike = str | os.PathLike[str]
+PictureLike: TypeAlias = "PathLike | Image.Image | NDArray[Any] | bytes | bytearray | memoryview | IO[bytes]"
+"""A picture's path or URL, a Pillow image, an array in RGB order, a file's bytes, or an open binary file."""
 
 
 @dataclass(frozen=True)

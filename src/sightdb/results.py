@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sightdb.result_lists import Results, data_frame
 
 if TYPE_CHECKING:
     import pandas
@@ -36,7 +38,7 @@ class Hit:
     path: str
     time_s: float | None
     score: float
-    detections: list[Detection]
+    detections: Results[Detection]
     """The detections that the query asks for."""
     start_s: float | None
     end_s: float | None
@@ -44,14 +46,19 @@ class Hit:
     size: tuple[int, int]
     """(width, height)"""
 
+    def _repr_html_(self) -> str | None:
+        return Hits([self])._repr_html_()
 
-class Hits(list[Hit]):
+
+class Hits(Results[Hit]):
     """A page of hits, best first."""
 
     next: str | None = None
     """The token to pass as `after` for the next page, or None on the last page."""
     sql: str = ""
     """A SQL statement that selects every matching frame."""
+    to_html: ClassVar[Callable[["Hits"], str] | None] = None
+    """Draws hits. `sightdb.library` supplies it, since the layers that import this module may not draw."""
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Return a row for each detection, and one for a hit that has none. `score` is the hit's."""
@@ -61,7 +68,11 @@ class Hits(list[Hit]):
             shared = [getattr(hit, name) for name in hit_columns]
             objects: list[Any] = [(item.class_name, item.confidence, *item.box) for item in hit.detections]
             rows += [(*shared, *values) for values in objects or [(None,) * 6]]
-        return Rows([*hit_columns, "class", "confidence", "x0", "y0", "x1", "y1"], rows).to_pandas()
+        return data_frame([*hit_columns, "class", "confidence", "x0", "y0", "x1", "y1"], rows)
+
+    def _repr_html_(self) -> str | None:
+        """Notebooks call this to show the hits."""
+        return Hits.to_html(self) if Hits.to_html else None
 
 
 @dataclass(frozen=True)
@@ -127,7 +138,7 @@ class TrainingReport:
     """The classes that a run trained, and in `failed`, the cause for each one that it could not."""
 
     run_id: int | None
-    classes: list[ClassInfo]
+    classes: Results[ClassInfo]
     failed: dict[str, str]
 
 
@@ -206,6 +217,12 @@ class Evaluation:
         aps = [score.coco_ap for score in self.classes.values() if score.coco_ap is not None]
         return sum(aps) / len(aps) if aps else None
 
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Return a row for each class."""
+        table = Results(self.classes.values(), ClassScore).to_pandas()
+        table.insert(0, "class", [*self.classes])
+        return table
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -216,9 +233,7 @@ class Rows:
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Return the rows as a DataFrame."""
-        import pandas
-
-        return pandas.DataFrame(self.rows, columns=self.columns)
+        return data_frame(self.columns, self.rows)
 
 
 @dataclass(frozen=True)
@@ -275,9 +290,9 @@ class Status:
     is_estimate: bool
     """Whether `frames` and `detections` are Postgres's estimates, as they are above a million."""
     kept_windows: KeptWindows
-    collections: list[CollectionStatus]
-    latest_sweeps: list[SweepStatus]
-    latest_failures: list[Failure]
+    collections: Results[CollectionStatus]
+    latest_sweeps: Results[SweepStatus]
+    latest_failures: Results[Failure]
 
 
 @dataclass(frozen=True)
@@ -353,9 +368,9 @@ class FrameInfo:
     time_s: float | None
     end_s: float | None
     size: tuple[int, int]
-    detections: list[Detection]
-    marks: list[Mark]
-    timeline: list[Appearance]
+    detections: Results[Detection]
+    marks: Results[Mark]
+    timeline: Results[Appearance]
     """What appears when in its whole video, for the twelve classes that appear most."""
 
 

@@ -1,9 +1,11 @@
 """Summarises what the database holds, for `sightdb status`."""
 
 from dataclasses import fields
+from itertools import starmap
 
 from sqlalchemy import Connection, text
 
+from sightdb.result_lists import Results
 from sightdb.results import CollectionStatus, Failure, Status, SweepStatus
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import kept_windows
@@ -44,7 +46,7 @@ def summarise(connection: Connection, home: str, database: str, latest: int) -> 
         detections,
         is_estimate,
         kept_windows.usage(connection),
-        [CollectionStatus(*row) for row in connection.execute(_COLLECTIONS)],
-        [SweepStatus(*row) for row in connection.execute(_SWEEPS, {"limit": latest})],
-        [Failure(*row) for row in connection.execute(_FAILURES, {"limit": latest})],
+        Results(starmap(CollectionStatus, connection.execute(_COLLECTIONS)), CollectionStatus),
+        Results(starmap(SweepStatus, connection.execute(_SWEEPS, {"limit": latest})), SweepStatus),
+        Results(starmap(Failure, connection.execute(_FAILURES, {"limit": latest})), Failure),
     )

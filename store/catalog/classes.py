@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Integer, cast, column, delete, func, literal,
 
 from sightdb.detect.arrays import Ints
 from sightdb.errors import SightdbError
+from sightdb.result_lists import Results
 from sightdb.results import ClassInfo
 from sightdb.store.catalog.names import as_mid, checked, folded
 from sightdb.store.postgres.expressions import is_in
@@ -65,13 +66,13 @@ def class_names(connection: Connection, ids: Sequence[int] | Ints) -> dict[int, 
     return dict(found.all())
 
 
-def describe(connection: Connection, ids: Sequence[int] | None = None) -> list[ClassInfo]:
+def describe(connection: Connection, ids: Sequence[int] | None = None) -> Results[ClassInfo]:
     """Return the classes with these ids, or all, sorted by name."""
     view = table("classes", *(column(field.name) for field in fields(ClassInfo)), schema="public")
     query = select(view).join(class_, class_.c.name == view.c.name).order_by(class_.c.folded_name)
     if ids is not None:
         query = query.where(is_in(class_.c.id, ids))
-    return [ClassInfo(*row) for row in connection.execute(query)]
+    return Results((ClassInfo(*row) for row in connection.execute(query)), ClassInfo)
 
 
 def mids(connection: Connection, ids: Sequence[int] | Ints) -> dict[int, str | None]:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from sqlalchemy import Connection, func, select, text
 
+from sightdb.result_lists import Results
 from sightdb.results import Entity
 from sightdb.store.catalog.names import MAX_NAME_LENGTH, as_mid, folded
 from sightdb.store.postgres.database import ENTITY_LOCK
@@ -102,10 +103,10 @@ def _columns(facts: list[Fact]) -> tuple[object, ...]:
     return (*scalars, sorted(types), [*names.values()], [*names], [*parents])
 
 
-def describe(connection: Connection, mids: Sequence[str]) -> list[Entity]:
+def describe(connection: Connection, mids: Sequence[str]) -> Results[Entity]:
     """Return the entities of those MIDs that have been loaded, in the order given."""
     found = {row[0]: Entity(*row) for row in connection.execute(_DESCRIBE, {"mids": [*mids]})}
-    return [found[mid] for mid in mids if mid in found]
+    return Results((found[mid] for mid in mids if mid in found), Entity)
 
 
 def names_of(connection: Connection, mids: Sequence[str]) -> dict[str, str]:
@@ -134,7 +135,7 @@ def mids_by_name(connection: Connection, names: Sequence[str]) -> dict[str, list
     return {name: by_name[folded(name)] or by_alias[folded(name)] for name in names}
 
 
-def find(connection: Connection, words: str, limit: int) -> list[Entity]:
+def find(connection: Connection, words: str, limit: int) -> Results[Entity]:
     """Return the entity with this MID, then those with this exact name, then those with all its words."""
     partial_matches = connection.scalars(_WITH_WORDS, {"words": folded(words), "limit": limit})
     exact_matches = mids_by_name(connection, [words])[words][:limit]

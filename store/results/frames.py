@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
-from sightdb.results import Appearance, Detection, FrameInfo
+from sightdb.result_lists import Results
+from sightdb.results import Appearance, Detection, FrameInfo, Mark
 from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import marks
@@ -48,7 +49,7 @@ def describe(connection: Connection, frame_id: int, min_confidence: float) -> Fr
     path, execute = os.fsdecode(raw_path), raw(connection).execute
     rows = execute(_DETECTIONS.format(real(min_confidence)), [frame], binary=True)
     found = [Detection(path, name, score, confidence, (*box,)) for name, score, confidence, *box in rows]
-    timeline = list[Appearance]()
+    timeline = Results(of=Appearance)
     for row in execute(_TIMELINE.format(real(min_confidence)), [file_id]):
         current, last = Appearance(*row), timeline[-1] if timeline else None
         if last and last.class_name == current.class_name and last.end_s >= current.start_s:
@@ -56,8 +57,10 @@ def describe(connection: Connection, frame_id: int, min_confidence: float) -> Fr
             timeline[-1] = replace(best, start_s=last.start_s, end_s=current.end_s)
         else:
             timeline.append(current)
-    frame_marks = marks.of_frame(connection, frame)
-    return FrameInfo(frame_id, path, time_s, end_s, (width, height), found, frame_marks, timeline)
+    frame_marks = Results(marks.of_frame(connection, frame), Mark)
+    return FrameInfo(
+        frame_id, path, time_s, end_s, (width, height), Results(found, Detection), frame_marks, timeline
+    )
 
 
 def _row(connection: Connection, frame_id: int) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
+from sightdb.result_lists import Results
 from sightdb.results import Detection, Hit
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
@@ -57,10 +58,9 @@ def as_hits(
     for match in found:
         path = os.fsdecode(match.raw_path)
         start_s, _, end_s = (runs and runs.of(match)) or (None,) * 3
-        detections = [
-            Detection(path, name, score, confidence, (*box,))
-            for name, score, confidence, *box in evidence[match.frame]
-        ]
+        detections = Results(of=Detection)
+        for name, score, confidence, *box in evidence[match.frame]:
+            detections.append(Detection(path, name, score, confidence, (*box,)))
         size = match.width, match.height
         hits.append(Hit(path, match.time_s, match.score, detections, start_s, end_s, match.frame_id, size))
     return hits

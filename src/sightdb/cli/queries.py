@@ -103,8 +103,9 @@ def export(file: str, **choices: Any) -> None:
 
 @click.command()
 @click.argument("statement")
+@click.option("--param", "values", multiple=True, metavar="VALUE", help="The value of the next %s.")
 @options.output_format
-def sql(statement: str, form: str) -> None:
+def sql(statement: str, values: tuple[str, ...], form: str) -> None:
     """Run a read-only query.
 
     The views are detections, frames, frame_classes, files, sweeps, classes, class_ap, entities,
@@ -112,9 +113,10 @@ def sql(statement: str, form: str) -> None:
 
     \b
       sightdb sql "select class, count(*) from detections group by 1 order by 2 desc"
+      sightdb sql "select path from detections where class = %s" --param "jack-o'-lantern"
     """
     with sightdb.Library() as library:
-        answer = library.sql(statement)
+        answer = library.sql(statement, values or None)
     print_rows(form, answer.columns, answer.rows)
 
 

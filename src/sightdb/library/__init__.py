@@ -7,6 +7,10 @@ from sightdb.library.queries import Queries
 from sightdb.library.review import Review
 from sightdb.library.scoring import Scoring
 from sightdb.library.upkeep import Upkeep
+from sightdb.plotting.notebook import hits_html
+from sightdb.results import Hits
+
+Hits.to_html = hits_html
 
 
 class Library(Classes, Entities, Forests, Queries, Review, Scoring, Upkeep):

@@ -17,6 +17,7 @@ from sightdb.library.arguments import class_filter, listed_names, listed_paths, 
 from sightdb.library.base import LibraryBase
 from sightdb.outputs import require_absent
 from sightdb.requests import NewClass, PathLike
+from sightdb.result_lists import Results
 from sightdb.results import ClassInfo, ClassVersion, Progress, TrainingReport
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import depth, entities, history
@@ -35,7 +36,7 @@ class Classes(LibraryBase):
 
     def import_classes(
         self, paths: PathLike | Sequence[PathLike], *, name: str | None = None, replace: bool = False
-    ) -> list[ClassInfo]:
+    ) -> Results[ClassInfo]:
         """Register packs and voc-release5 models, all or none. `replace` makes new versions of classes."""
         from sightdb.indexer.training_runs.importer import import_models
 
@@ -109,7 +110,7 @@ class Classes(LibraryBase):
                 )
             classes = requests.for_entities(connection, mids, digest)
         if not classes:
-            return TrainingReport(None, [], {})
+            return TrainingReport(None, Results(of=ClassInfo), {})
         # A run that is resumed must give the rest of its classes the same defaults as the first.
         recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
         recipe = engine_class(recipe.engine).bulk_defaults.apply_to(recipe, len(mids))
@@ -145,7 +146,7 @@ class Classes(LibraryBase):
         prior: float | None = None,
         floor: float | None = None,
         thorough: bool = False,
-    ) -> list[ClassInfo]:
+    ) -> Results[ClassInfo]:
         """Change how deeply classes are searched and stored, or how common they are taken to be.
 
         `thorough` gives them the budget and floor of a class that is added on its own. Each class that
@@ -167,10 +168,10 @@ class Classes(LibraryBase):
             catalog.rename(connection, class_id, new_name)
             return catalog.describe(connection, [class_id])[0]
 
-    def class_versions(self, name: str) -> list[ClassVersion]:
+    def class_versions(self, name: str) -> Results[ClassVersion]:
         """Return a class's versions, oldest first, each with its latest AP."""
         with self._database.transaction() as connection:
-            return history.versions_of(connection, name)
+            return Results(history.versions_of(connection, name), ClassVersion)
 
     def restore_class(self, name: str, version: int) -> ClassInfo:
         """Bring back an earlier version as a new one, which the next sweep scores. No version is lost."""
@@ -197,13 +198,13 @@ class Classes(LibraryBase):
             hits = extremes(connection, name, 8)
         return class_sheet(stored, *hits)
 
-    def classes(self, names: str | Sequence[str] | None = None) -> list[ClassInfo]:
+    def classes(self, names: str | Sequence[str] | None = None) -> Results[ClassInfo]:
         """Return the named classes, or all, in alphabetical order."""
         with self._database.transaction() as connection:
             ids = None if names is None else catalog.class_ids(connection, listed_names(names))
             return catalog.describe(connection, ids)
 
-    def find_classes(self, words: str = "", *, limit: int | None = None) -> list[ClassInfo]:
+    def find_classes(self, words: str = "", *, limit: int | None = None) -> Results[ClassInfo]:
         """Return the classes with this MID, or with all of the words in their name, in alphabetical order."""
         require("the limit", 1 if limit is None else limit, 1, 2**31)
         words = words.strip() and checked(words, "class")

@@ -7,6 +7,7 @@ from sightdb.indexer.training_runs.links import resolve_entity
 from sightdb.library.arguments import no_progress
 from sightdb.library.base import LibraryBase
 from sightdb.requests import PathLike
+from sightdb.result_lists import Results
 from sightdb.results import Entity, Progress
 from sightdb.store.catalog import entities
 from sightdb.store.catalog.names import checked
@@ -21,7 +22,7 @@ class Entities(LibraryBase):
 
         return load(self._database, Path(path), language, progress)
 
-    def find_entities(self, words: str, *, limit: int = 20) -> list[Entity]:
+    def find_entities(self, words: str, *, limit: int = 20) -> Results[Entity]:
         """Return the entities with this MID, name or alias, followed by those that have all of the words."""
         with self._database.transaction() as connection:
             return entities.find(connection, checked(words, "entity"), limit)

@@ -4,10 +4,11 @@ import logging
 import os
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from numbers import Real
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from sqlalchemy import Connection
 
@@ -20,7 +21,7 @@ from sightdb.indexer.scoring.thresholds import query_at_precision
 from sightdb.library.arguments import class_filter, probability
 from sightdb.library.base import LibraryBase
 from sightdb.outputs import saving_output
-from sightdb.requests import PathLike
+from sightdb.requests import PathLike, PictureLike
 from sightdb.results import SHOWN_CONFIDENCE, Hits, Rows
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
@@ -53,7 +54,7 @@ class Queries(LibraryBase):
         self,
         query: str = "",
         *,
-        like: PathLike | int | None = None,
+        like: "PictureLike | int | None" = None,
         at_s: float = 0,
         collection: str | None = None,
         path: PathLike | None = None,
@@ -70,14 +71,15 @@ class Queries(LibraryBase):
 
         `collection`, `path`, `since`, `until`, `where` and `media`, which is `photo` or `video`, narrow the
         files. `where` maps manifest columns to a value or a list of values.
-        `like` asks for objects like those of an example: a `frame_id`, a picture, or a video at `at_s`.
+        `like` asks for objects like those of an example: a `frame_id`, a video at `at_s`, or a picture in
+        any form that `detect` takes.
         `precision` sets each class's threshold to where its last evaluation reached that precision.
         `after` is the `next` of the page before.
         """
         limit = int(limit)
         require("the limit", limit, 0, _MAX_HITS)
         limit = limit or _MAX_HITS
-        like = like if like is None or isinstance(like, str | os.PathLike) else int(like)
+        like = int(like) if isinstance(like, Real) else like  # pandas gives a `frame_id` as a NumPy number.
         default = SHOWN_CONFIDENCE if precision is None else 0
         threshold = default if min_confidence is None else probability(min_confidence)
         left_out, example = 0, None
@@ -136,9 +138,13 @@ class Queries(LibraryBase):
                 _warn_below_floor(connection, frames)
             return WRITERS[form](connection, Selection(files, frames, ids, probability(min_confidence)), file)
 
-    def sql(self, statement: str) -> Rows:
-        """Run one read-only query on the documented views."""
-        return run_query(self._database, statement)
+    def sql(self, statement: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> Rows:
+        """Run one read-only query on the documented views.
+
+        `parameters` is a list of values for `%s`, or a dictionary for `%(name)s`. With them, write `%%` for
+        a percent sign.
+        """
+        return run_query(self._database, statement, parameters)
 
     def psql(self, arguments: Sequence[str] = ()) -> int:
         """Run the embedded Postgres's own psql, with an account that only reads. Returns its exit status."""

@@ -1,7 +1,6 @@
 """The methods of `Library` that run the detectors: `detect`, `index` and `evaluate`."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,8 @@ from sightdb.indexer.scoring.thresholds import raise_thresholds
 from sightdb.library import arguments
 from sightdb.library.arguments import as_settings, class_filter, no_progress, probability
 from sightdb.library.base import LibraryBase
-from sightdb.requests import PathLike, Sampling
+from sightdb.requests import PathLike, PictureLike, Sampling
+from sightdb.result_lists import Results
 from sightdb.results import SHOWN_CONFIDENCE, Detection, Evaluation, Progress, SweepReport
 from sightdb.store.catalog.names import checked
 from sightdb.store.results.plans import PlanChange
@@ -23,7 +23,7 @@ class Scoring(LibraryBase):
 
     def detect(
         self,
-        paths: PathLike | Sequence[PathLike],
+        paths: "PictureLike | Iterable[PictureLike]",
         *,
         classes: str | Sequence[str] | None = None,
         settings: Settings | Mapping[str, Any] | None = None,
@@ -32,14 +32,17 @@ class Scoring(LibraryBase):
         precision: float | None = None,
         labels: int | None = None,
         on_error: Callable[[UnreadableFileError], None] | None = None,
-    ) -> list[Detection]:
+    ) -> Results[Detection]:
         """Return the objects in pictures, most confident first within each picture, and store nothing.
 
+        A picture is a path, a URL, a Pillow image, an array, bytes or an open file. For one in memory, a
+        detection's `path` is its position among those given, as `<picture 0>`.
         `min_score` is a threshold on raw scores, and `precision` a target precision; either
         takes the place of the default, a confidence of 0.3.
         `labels` is the most classes to report for one object; the most confident are kept.
         An unreadable picture raises, unless `on_error` is given to receive its error.
         """
+        from sightdb.indexer.media.inputs import listed_pictures
         from sightdb.indexer.scoring.pictures import detect_pictures
 
         by_default = min_confidence is None and min_score is None and precision is None
@@ -47,8 +50,7 @@ class Scoring(LibraryBase):
         job = create_job(self._database, as_settings(settings), class_filter(classes), threshold)
         precision = precision and probability(precision, "precision")
         job = raise_thresholds(self._database, job, min_score, precision)
-        files = [os.fspath(path) for path in arguments.listed_paths(paths)]
-        return detect_pictures(self._database, job, files, labels, on_error)
+        return detect_pictures(self._database, job, listed_pictures(paths), labels, on_error)
 
     def index(
         self,

@@ -8,6 +8,7 @@ from sightdb.library.arguments import no_progress
 from sightdb.library.base import LibraryBase
 from sightdb.outputs import require_absent
 from sightdb.requests import PathLike
+from sightdb.result_lists import Results
 from sightdb.results import Finding, KeptWindows, Progress, Pruned, Status
 from sightdb.store.admin.check import check_tables
 from sightdb.store.admin.status import summarise
@@ -24,7 +25,7 @@ class Upkeep(LibraryBase):
             version = ".".join(map(str, connection.dialect.server_version_info or ()))
             return summarise(connection, str(self.home), f"{kind} Postgres {version}", latest)
 
-    def check(self) -> list[Finding]:
+    def check(self) -> Results[Finding]:
         """Verify the tables and the filter bank, repair what can be, and return the findings.
 
         Other work may go on meanwhile.
@@ -32,7 +33,8 @@ class Upkeep(LibraryBase):
         from sightdb.indexer.admin.check import check_bank
 
         findings = check_tables(self._database)
-        return findings + check_bank(self._database, all(finding.repaired for finding in findings))
+        findings += check_bank(self._database, all(finding.repaired for finding in findings))
+        return Results(findings, Finding)
 
     def prune(self, *, dry_run: bool = False) -> Pruned:
         """Delete missing files, and the frames and detections of bytes that no file holds any more.

@@ -9,8 +9,9 @@ from pathlib import Path
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.media.files import read_frame
+from sightdb.indexer.media.inputs import as_picture
 from sightdb.plotting.picture_files import BACKGROUND, DRAWING_SUFFIX, require_picture_path, save_picture
+from sightdb.requests import PictureLike
 from sightdb.results import Detection, Hit
 from sightdb.text import as_text
 
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def draw(
-    path: str | os.PathLike[str],
+    path: PictureLike,
     detections: Sequence[Detection],
     fit: tuple[int, int] | None = None,
     time_s: float | None = None,
@@ -34,7 +35,7 @@ def draw(
 
     A class's colour is set by its place among `names`, which are by default those that are drawn.
     """
-    picture = read_frame(path, time_s, 4 * fit[0] * fit[1] if fit else _DRAWN_PIXELS)
+    picture = as_picture(path, 4 * fit[0] * fit[1] if fit else _DRAWN_PIXELS, time_s)
     image = Image.fromarray(picture.pixels)
     image.thumbnail(fit or image.size)
     scale, pen = image.width / picture.size[0], ImageDraw.Draw(image)
