@@ -69,7 +69,7 @@ def main() -> None:
         for form in ("csv", "parquet", "coco"):
             with open(os.devnull, "wb") as nowhere:
                 start = time.perf_counter()
-                count = library.export(nowhere, form=form, path="/new")
+                count = library.export(nowhere, form=form, path="/new", complete=True)
             print(f"export as {form}: {count / (time.perf_counter() - start):,.0f} a second")
         for name in ("c50000", "c500", "c5"):
             rows, start = library.count_detections(name), time.perf_counter()

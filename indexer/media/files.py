@@ -13,6 +13,7 @@ from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.media import animation, jpeg, pictures
 from sightdb.indexer.media.isolated import still_working
+from sightdb.indexer.media.memory import MAX_PIXELS
 from sightdb.indexer.media.pictures import Picture
 from sightdb.indexer.media.sampling import SAME_TIME_S, DecodedFrame, Sample, at_times, sample
 from sightdb.indexer.media.sources import open_source, orientation_override, stamp_of
@@ -184,6 +185,20 @@ def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: i
             for found in at_times(frames, [time_s - SAME_TIME_S], max_pixels):
                 return found.picture
     raise UnreadableFileError(path, f"it has no frame at {time_s:g} s")
+
+
+def read_frames(
+    path: str, start_s: float, end_s: float
+) -> Generator[tuple[float, float, Picture], None, None]:
+    """Yield the time, duration and full-size picture of each frame from `start_s` to before `end_s`."""
+    with pictures.reading(path) as file:
+        frames = _frames(file, start_s, end_s, False, False, orientation_override(path), [])
+        with _decoding(file), closing(frames):
+            for frame in frames:  # An animation is read from its start.
+                if frame.time_s >= end_s - SAME_TIME_S:
+                    return
+                if frame.time_s >= start_s - SAME_TIME_S:
+                    yield frame.time_s, frame.duration_s, frame.picture(MAX_PIXELS)
 
 
 @contextmanager

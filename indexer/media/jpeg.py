@@ -10,7 +10,7 @@ from PIL import Image
 from sightdb.indexer.media.strips import pixel_digest
 
 FORMATS = ("JPEG", "MPO")
-_END_MARKER = b"\xff\xd9"
+END_MARKER = b"\xff\xd9"
 _SEGMENT_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 _START_OF_SCAN, _ADOBE, _COMMENT = 0xDA, 0xEE, 0xFE
 _METADATA = {*range(0xE0, 0xF0), _COMMENT} - {_ADOBE}  # Adobe's segment names the colour transform.
@@ -38,14 +38,14 @@ def with_end_marker(data: bytes) -> bytes | None:
     data = data[: len(data.rstrip(b"\0")) + _MAX_TRAILING_ZEROS].removesuffix(b"\xff")
     if not _has_every_scan(data):
         return None
-    is_whole = _decoded_digest(data + _END_MARKER) == _decoded_digest(data + _FILLER + _END_MARKER)
-    return data + _END_MARKER if is_whole else None
+    is_whole = _decoded_digest(data + END_MARKER) == _decoded_digest(data + _FILLER + END_MARKER)
+    return data + END_MARKER if is_whole else None
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, memoryview]]:
     """Yield each segment's marker code and its bytes, from the marker on. A scan includes its coded data."""
     marker = _SEGMENT_MARKER.search(data)
-    while marker and marker[0] != _END_MARKER:
+    while marker and marker[0] != END_MARKER:
         kind = marker[0][1]
         end = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
         following = _SEGMENT_MARKER.search(data, end)

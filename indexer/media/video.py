@@ -31,7 +31,7 @@ CHUNK_S = 30
 """A chunk ends at the first keyframe after so long."""
 
 # Playlists and scripts are left out, and no protocol is allowed: a file can make FFmpeg open nothing else.
-_OPTIONS = {
+CONTAINER_OPTIONS = {
     "format_whitelist": (
         "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,live_flv,asf,ogg,mxf,dv,rm,h264,hevc,m4v,nut,wtv"
     ),
@@ -154,7 +154,7 @@ class Video:
 
     def _open(self) -> None:
         self._file.seek(0)
-        container: Any = av.open(self._file, "r", container_options=_OPTIONS)
+        container: Any = av.open(self._file, "r", container_options=CONTAINER_OPTIONS)
         self._container = container
         self._stream: Any = _main_stream(container)
         if self._stream is None:

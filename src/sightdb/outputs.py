@@ -35,22 +35,25 @@ def require_absent(path: Path, replace: bool) -> None:
         raise _refusal(path, "exists")
 
 
-def require_replaceable(path: Path, replace: bool, recognise: Recogniser) -> bool:
-    """Refuse a file that is the user's work. Return whether a file that may be replaced must be kept."""
-    if replace or not path.is_file() or not path.stat().st_size:
+def require_replaceable(path: Path, replace: bool, recognise: Recogniser | None) -> bool:
+    """Refuse a file that is the user's work. Return whether a file that may be replaced must be kept.
+
+    Without `recognise` only a receipt counts, even for an empty file, which may be labels that were deleted.
+    """
+    if replace or not path.is_file() or (recognise and not path.stat().st_size):
         return False
     written = _read_receipt(path)
     if written and written == _digest(path):
         return False
     if written:
         raise _refusal(path, "has changed since sightdb wrote it")
-    if not recognise(path):
+    if not (recognise and recognise(path)):
         raise _refusal(path, "exists, and sightdb did not write it")
     return True
 
 
 @contextmanager
-def saving_output(path: Path, replace: bool, recognise: Recogniser) -> Iterator[BinaryIO]:
+def saving_output(path: Path, replace: bool, recognise: Recogniser | None) -> Iterator[BinaryIO]:
     """Save an export or a picture as `saving` does, if it may replace what is there, and keep its receipt."""
     require_replaceable(path, replace, recognise)
     with saving(path) as file:

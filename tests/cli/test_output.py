@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 from sqlalchemy import text
 
 from sightdb import Library
-from sightdb.indexer.formats import exports
+from sightdb.indexer.formats.exports import selection
 from tests import generated, made
 from tests.cli.test_cli import invoke
 from tests.generated import Shown
@@ -61,8 +61,10 @@ def test_results_go_into_pandas(stored):
 
 
 def test_every_format_holds_the_same_detections(stored, tmp_path, monkeypatch):
-    monkeypatch.setattr(exports, "_BATCH", 3)
-    assert [stored.export(tmp_path / f"all.{suffix}") for suffix in ("json", "CSV", "parquet")] == [4] * 3
+    monkeypatch.setattr(selection, "_BATCH", 3)
+    monkeypatch.setattr("sightdb.indexer.formats.exports.coco._BATCH", 3)
+    paths = [tmp_path / f"all.{suffix}" for suffix in ("json", "CSV", "parquet")]
+    assert [stored.export(path, complete=True) for path in paths] == [4] * 3
     expected = [
         ("/a,b.jpg", NAMES[0], 0.75),
         ("/a,b.jpg", NAMES[1], 0.5),

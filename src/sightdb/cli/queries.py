@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import click
@@ -11,6 +11,7 @@ import click
 import sightdb
 from sightdb.cli import options
 from sightdb.cli.output import detection_json, print_json, print_rows, printable
+from sightdb.cli.progress import progress_bar
 from sightdb.text import as_text
 
 
@@ -83,22 +84,37 @@ def _print_paths(paths: list[str], end: bytes) -> None:
 
 
 @click.command()
-@click.argument("file", default="-")
-@options.format_option(["coco", "csv", "parquet"], "[default: as FILE ends, or csv]", default=None)
+@click.argument("target", metavar="[FILE|DIR]", default="-")
+@options.format_option(
+    ["coco", "csv", "parquet", "yolo", "files", "clips"], "[default: as FILE ends, or csv]", default=None
+)
 @click.option("--query", metavar="QUERY", help="Only the frames that match this search.")
 @options.classes
 @options.file_filters
 @options.min_confidence("Only detections with at least this confidence.", default=0.3)
+@click.option(
+    "--complete", is_flag=True, help="Every label of an object; in COCO JSON, all classes and full paths."
+)
+@click.option("--link", is_flag=True, help="Make symbolic links in place of copies.")
 @options.replace_file
-def export(file: str, **choices: Any) -> None:
-    """Write detections as COCO JSON, CSV or Parquet, to FILE or to standard output.
+def export(target: str, form: str | None, **choices: Any) -> None:
+    """Write detections, a dataset, the matching files, video clips or keyword sidecars.
+
+    COCO JSON, CSV and Parquet go to FILE or to standard output. The other formats fill the folder DIR, and
+    so does coco if DIR ends in a slash.
 
     \b
       sightdb export riders.json --query "person above horse" --classes person,horse
+      sightdb export dataset --format yolo --query dog --classes dog,person
+      sightdb export dogs --format files --query dog --link
+      sightdb export clips --format clips --query "person and bicycle"
     """
-    with sightdb.Library() as library:
-        count = library.export(sys.stdout.buffer if file == "-" else file, **choices)
-    click.echo(f"Detections written: {count:,}.", err=True)
+    counted = {"files": "Files", "clips": "Clips"}.get(form or "", "Detections")
+    output = sys.stdout.buffer if target == "-" else target
+    bar = nullcontext(lambda *_: None) if target == "-" else progress_bar("Exporting")
+    with sightdb.Library() as library, bar as progress:
+        count = library.export(output, form=form, progress=progress, **choices)
+    click.echo(f"{counted} written: {count:,}.", err=True)
 
 
 @click.command()

@@ -5,24 +5,19 @@ import os
 import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from numbers import Real
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from sqlalchemy import Connection
 
 from sightdb.detect.settings import require
-from sightdb.errors import SightdbError
-from sightdb.indexer.formats.exports import WRITERS, Selection, looks_exported
 from sightdb.indexer.media.sources import canonical
 from sightdb.indexer.scoring.examples import example_objects
 from sightdb.indexer.scoring.thresholds import query_at_precision
-from sightdb.library.arguments import class_filter, probability
+from sightdb.library.arguments import class_filter, no_progress, probability
 from sightdb.library.base import LibraryBase
-from sightdb.outputs import saving_output
 from sightdb.requests import PathLike, PictureLike
-from sightdb.results import SHOWN_CONFIDENCE, Hits, Rows
+from sightdb.results import SHOWN_CONFIDENCE, Hits, Progress, Rows
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
@@ -35,7 +30,6 @@ from sightdb.store.search.statements import Query
 log = logging.getLogger(__name__)
 
 _MAX_HITS = 10**9
-_FORMATS = {".json": "coco", ".csv": "csv", ".parquet": "parquet"}
 
 
 def _warn_below_floor(connection: Connection, query: Query) -> None:
@@ -109,34 +103,37 @@ class Queries(LibraryBase):
         where: Where | None = None,
         media: str | None = None,
         min_confidence: float = SHOWN_CONFIDENCE,
+        complete: bool = False,
+        link: bool = False,
         replace: bool = False,
+        progress: Progress = no_progress,
     ) -> int:
-        """Stream detections as `coco`, `csv` or `parquet`, by default as the name ends, and count them.
+        """Write a file or a folder, and count its detections, or its files, clips or changed sidecars.
 
+        A file's `form` is `coco`, `csv` or `parquet`, by default as its name ends. A folder's is `yolo`,
+        `files`, `clips`, or `coco` if the folder exists or its name ends in a slash.
         `query` picks frames, and `classes` which of their objects are written. Files are narrowed as they
-        are for `search`. An earlier export at `target` is replaced, unless it has been edited. Any other
-        file is refused, unless `replace` is set.
+        are for `search`. `complete` keeps every label of an object in a dataset, and in a COCO file also
+        absolute paths and unused classes. `link` makes symbolic links in place of copies.
+
+        An earlier export at `target` is replaced, unless it has been edited. Any other file is refused,
+        unless `replace` is set. If a source cannot be read, the rest of a folder
+        is written before the error is raised.
         """
-        target_path = Path(target) if isinstance(target, str | os.PathLike) else None
-        form = form or _FORMATS.get(target_path.suffix.lower() if target_path else ".csv")
-        if form not in WRITERS:
-            raise SightdbError(f"name the file {', '.join(_FORMATS)}, or give a format: {', '.join(WRITERS)}")
-        names = class_filter(classes)
-        output = (
-            saving_output(Path(target), replace, looks_exported)
-            if isinstance(target, str | os.PathLike)
-            else nullcontext(target)
-        )
-        with output as file, self._database.read_snapshot() as connection:
+        from sightdb.indexer.formats import exports
+
+        names, threshold = class_filter(classes), probability(min_confidence)
+        output = exports.opened(target, form, exports.FolderOptions(replace, link, progress))
+        with output as write, self._database.read_snapshot() as connection:
             within = None if path is None else canonical(path)
             files = file_filter(connection, collection, within, since, until, where, media)
             frames = None if query is None else prepare(connection, query, None, files, min_confidence)
             ids = None if names is None else catalog.class_ids(connection, names)
-            for notice in floor_warnings(connection, ids or [], probability(min_confidence)):
+            for notice in floor_warnings(connection, ids or [], threshold):
                 log.warning("%s", notice)
             if frames:
                 _warn_below_floor(connection, frames)
-            return WRITERS[form](connection, Selection(files, frames, ids, probability(min_confidence)), file)
+            return write(connection, exports.Selection(files, frames, ids, threshold, complete))
 
     def sql(self, statement: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> Rows:
         """Run one read-only query on the documented views.

@@ -1,0 +1,136 @@
+"""Selects the files, frames and detections of an export, and streams them from Postgres."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from sightdb.detect.geometry import best_labels
+from sightdb.results import Box
+from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
+from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.search.filters import FileFilter
+from sightdb.store.search.statements import Query, array_literal
+
+_BATCH = 50_000
+
+
+class Source(NamedTuple):
+    """An indexed file, with the stamp that it had then."""
+
+    path: str
+    stamp: str | None
+
+
+class Category(NamedTuple):
+    """A class, as a dataset lists it."""
+
+    name: str
+    mid: str | None
+
+
+class Label(NamedTuple):
+    """A detection, as a dataset lists it."""
+
+    category: Category
+    confidence: float
+    box: Box
+
+
+class LabelledFrame(NamedTuple):
+    """A photo, or a video's frame at `time_s`, with its labels, most confident first."""
+
+    frame_id: int
+    source: Source
+    time_s: float | None
+    width: int
+    height: int
+    labels: list[Label]
+
+
+class Selection(NamedTuple):
+    """The detections to export."""
+
+    within: FileFilter
+    query: Query | None
+    """The search that frames must match, if any."""
+    classes: Sequence[int] | None
+    min_confidence: float
+    complete: bool
+    """Whether a dataset keeps every label of an object, and not only the most confident."""
+
+    @property
+    def frames(self) -> str:
+        """Return SQL for the selected frames, a row for each file that has one."""
+        matching = f" AND ff.id IN (SELECT frame_id FROM ({self.query.statement}) m)" if self.query else ""
+        return f"""
+            SELECT ff.id AS frame_id, f.path, k.name AS collection, r.time_s, r.end_s, r.width, r.height,
+                   r.id, f.raw_path, f.stamp
+            FROM {SCHEMA}.frame r {JOIN_FILES} JOIN {SCHEMA}.collection k ON k.id = f.collection_id
+            WHERE {self.within.condition}{matching}
+        """
+
+    @property
+    def frames_showing_classes(self) -> str:
+        """Return SQL for the selected frames, less those that show none of `classes` if that is given."""
+        shown = f" WHERE EXISTS (SELECT FROM {SCHEMA}.detection d WHERE {self._is_wanted})"
+        return f"SELECT * FROM ({self.frames}) frames{shown if self.classes else ''}"
+
+    @property
+    def detections(self) -> str:
+        """Return SQL for the selected detections, each with its frame's columns."""
+        return f"""
+            SELECT frames.*, c.name AS class, c.mid, d.class_id, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
+            FROM ({self.frames}) frames JOIN {SCHEMA}.detection d ON {self._is_wanted}
+            JOIN {SCHEMA}.class c ON c.id = d.class_id
+        """
+
+    @property
+    def _is_wanted(self) -> str:
+        among = f" AND d.class_id = ANY({array_literal(self.classes)})" if self.classes else ""
+        return f"d.frame_id = frames.id AND d.confidence >= {real(self.min_confidence)}{among}"
+
+    def named_categories(self, connection: Connection) -> list[Category]:
+        """Return `classes`, each once, in the order in which they were named."""
+        ids = f"{array_literal(self.classes or [])}::int[]"
+        named = f"SELECT name, mid FROM {SCHEMA}.class WHERE id = ANY({ids})"
+        return [*map(Category._make, rows(connection, f"{named} ORDER BY array_position({ids}, id)"))]
+
+    def labelled_frames(self, connection: Connection) -> Iterator[LabelledFrame]:
+        """Yield the selected frames in order of path and time, including those with no label."""
+        statement = f"""
+            SELECT frames.frame_id, raw_path, stamp, time_s, width, height,
+                   c.name, c.mid, d.confidence, d.x0, d.y0, d.x1, d.y1
+            FROM ({self.frames}) frames LEFT JOIN {SCHEMA}.detection d ON {self._is_wanted}
+            LEFT JOIN {SCHEMA}.class c ON c.id = d.class_id
+            ORDER BY raw_path, time_s, d.confidence DESC, d.score DESC, c.name, d.rank
+        """
+        for frame, found in itertools.groupby(rows(connection, statement), lambda row: row[:6]):
+            frame_id, path, stamp, time_s, width, height = frame
+            labels = [Label(Category(*row[6:8]), row[8], row[9:]) for row in found if row[6] is not None]
+            if len(labels) > 1 and not self.complete:
+                labels = [labels[kept] for kept in best_labels(np.array([label.box for label in labels]), 1)]
+            yield LabelledFrame(frame_id, Source(os.fsdecode(path), stamp), time_s, width, height, labels)
+
+
+def batches(connection: Connection, statement: str) -> Iterator[list[Any]]:
+    """Yield a statement's batch in lists, so that they are never all in memory."""
+    with raw(connection).cursor("export") as cursor:
+        raw(connection).execute("SET LOCAL cursor_tuple_fraction = 1")
+        cursor.execute(statement)
+        while batch := cursor.fetchmany(_BATCH):
+            yield batch
+
+
+def rows(connection: Connection, statement: str) -> Iterator[Any]:
+    """Yield the rows of `batches` one at a time."""
+    return itertools.chain.from_iterable(batches(connection, statement))
+
+
+def sources(connection: Connection, frames: str) -> list[Source]:
+    """Return the files that some frames are from, in order of path. `frames` is SQL from a `Selection`."""
+    statement = f"SELECT DISTINCT raw_path, stamp FROM ({frames}) frames ORDER BY 1"
+    return [Source(os.fsdecode(path), stamp) for path, stamp in rows(connection, statement)]
