@@ -45,11 +45,12 @@ def desk(library, database, photos, tmp_path, monkeypatch):
     for name, text in {
         "boxes.json": json.dumps(boxes),
         "thumbnails.csv": "path,title\nbeach.jpg,Dawn\n",
+        "trips.csv": "path,city,camera\nphotos/ring.png,Paris,X100\n",
         "oidv6-class-descriptions.csv": "/m/0449p,Jaguar\n",
         "bbox_labels_600_hierarchy.json": json.dumps(tree),
     }.items():
         (tmp_path / name).write_text(text)
-    library.index(photos, collection="holiday")
+    library.index([photos, tmp_path / "trips.csv"], collection="holiday")
     library.mark(library.search("raccoon")[0].frame_id, "raccoon", made.BOX, right=True)
     monkeypatch.chdir(tmp_path)
     return tmp_path
