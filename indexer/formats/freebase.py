@@ -122,7 +122,7 @@ def _from_table(path: Path, lines: Iterable[str]) -> Iterator[Fact]:
     started, named = False, dict[str, int]()
     for number, cells in tables.split_rows(lines):
         mids = [cell for cell in cells if as_mid(cell)]
-        mistyped = any(cell.lower().startswith(("/m/", "/g/")) for cell in cells)
+        mistyped = any(cell.lower().startswith(("/m/", "/g/", "/wn/")) for cell in cells)
         if not (mids or mistyped or started) and number <= tables.TITLE_ROWS:
             named = tables.headings(cells, _HEADINGS)
             continue

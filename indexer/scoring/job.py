@@ -12,7 +12,7 @@ from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.calibration import score_at_confidence, score_at_rate
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
-from sightdb.starter import STARTER_PACK
+from sightdb.indexer.scoring.starter import starter_models
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import history, registry
 from sightdb.store.catalog.versions import active_versions, versions_in
@@ -66,7 +66,7 @@ def create_job(
 ) -> Job:
     """Return a job for the named classes, or for all. A new store gets the starter pack first."""
     with database.transaction() as connection:
-        if installed := registry.register_if_first(connection, _starter):
+        if installed := registry.register_if_first(connection, starter_models):
             log.info("This store had no classes, so it now has the %d of the starter pack.", installed)
     with database.transaction() as connection:
         versions = active_versions(connection)
@@ -101,9 +101,3 @@ def with_current_forest(connection: Connection, settings: Settings) -> Settings:
     from sightdb.store.catalog.forests import describe
 
     return replace(settings, hough=replace(settings.hough, forest=describe(connection)[0].forest_id))
-
-
-def _starter() -> list[registry.NewModel]:
-    from sightdb.indexer.formats.packs import read_pack
-
-    return read_pack(STARTER_PACK)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from sightdb.errors import SightdbError
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import entities
-from sightdb.store.catalog.names import as_mid, checked
+from sightdb.store.catalog.names import as_id, checked
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def link_by_name(connection: Connection, names: Sequence[str]) -> dict[str, str]
 
 def resolve_entity(connection: Connection, text: str) -> str:
     """Return `text` if it is a MID, or else the MID of the only entity with that name."""
-    if mid := as_mid(text):
+    if mid := as_id(text):
         return mid
     mids = entities.mids_by_name(connection, [checked(text, "entity")])[text.strip()]
     if not mids:

@@ -17,7 +17,7 @@ from sightdb.indexer.media.files import has_media_name
 from sightdb.indexer.media.pictures import read_picture
 from sightdb.requests import NewClass
 from sightdb.results import Box
-from sightdb.store.catalog.names import as_mid
+from sightdb.store.catalog.names import as_id
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def _header(path: Path) -> tuple[list[str], Iterator[tables.Row]]:
         # Further down a list, `name` or `class` is one of the classes.
         if is_one_column and above > _LIST_TITLE_ROWS:
             break
-        if is_header or (as_mid(cells[0]) and not any(cells[2:])):
+        if is_header or (as_id(cells[0]) and not any(cells[2:])):
             if is_one_column and above:
                 log.warning("%s: the lines above line %d are taken for a title.", path, line)
             if not is_header:
@@ -103,4 +103,4 @@ def _listed(path: Path) -> Iterator[tables.Row]:
             log.warning("%s: line %d, %r, is taken for a heading.", path, line, entry)
         else:
             name = _BULLET.sub("", entry)
-            yield line, [name] if as_mid(name) else ["", name]
+            yield line, [name] if as_id(name) else ["", name]

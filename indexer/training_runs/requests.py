@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
+from sightdb.detect.neural import vocabulary
 from sightdb.detect.recipe import Recipe
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets import Dataset
@@ -22,7 +23,8 @@ from sightdb.indexer.training_runs.training_set import (
 from sightdb.requests import NewClass
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import entities, registry
-from sightdb.store.catalog.names import as_mid, checked, folded
+from sightdb.store.catalog.names import as_mid, checked, folded, singulars, without_id
+from sightdb.store.catalog.withholding import withheld
 from sightdb.text import as_text
 
 _MAX_PROMPTS, _LONGEST_NAME = 8, 150
@@ -57,9 +59,12 @@ def for_dataset(
 
 
 def for_classes(
-    connection: Connection, classes: Sequence[NewClass], recipe: Recipe, bulk: bool
+    connection: Connection, classes: Sequence[NewClass], recipe: Recipe, bulk: bool, withhold: bool = False
 ) -> list[TrainingSet]:
-    """Return a training set for each class. Requests with the same name and MID are one class."""
+    """Return a training set for each class. Requests with the same name and MID are one class.
+
+    With `withhold`, those that have only words are kept from labelling people in ways that could harm them.
+    """
     mids = [new.mid and resolve_entity(connection, new.mid) for new in classes]
     nameless = [mid for new, mid in zip(classes, mids, strict=True) if mid and not new.name]
     known = entities.names_of(connection, nameless)
@@ -71,16 +76,22 @@ def for_classes(
     linked = link_by_name(connection, [name for name, mid in wanted if not mid])
     sources, takes_words = Sources(recipe), engine_class(recipe.engine).learns_from_words
     names, training_sets = _unique_names(connection, wanted) if bulk else [wanted[0][0]], []
-    aliases = entities.aliases_of(connection, [*(mid for _, mid in wanted if mid), *linked.values()])
-    for name, entries in zip(names, merged.values(), strict=True):
+    wanted = [(name, mid or linked.get(name)) for name, mid in wanted]
+    wordless = [
+        mid for (_, mid), entries in zip(wanted, merged.values(), strict=True) if mid and not entries[0].words
+    ]
+    aliases, homonyms = entities.aliases_of(connection, wordless), entities.homonyms(connection, wordless)
+    outcomes = withheld(connection, wanted) if withhold else [None] * len(wanted)
+    for name, entries, (_, mid), outcome in zip(names, merged.values(), wanted, outcomes, strict=True):
         first, words = entries[0], [text for new in entries for text in new.words]
-        mid = first.mid or linked.get(first.name)
         if takes_words and not any(map(has_pictures, entries)):
             if as_mid(first.name) and not words:
                 raise SightdbError(f"no loaded entity gives {first.name} a name; see `sightdb entities load`")
-            words = words or [first.name, *aliases.get(mid or "", [])][:_MAX_PROMPTS]
+            words = words or _prompts(
+                without_id(first.name), aliases.get(mid or "", []), homonyms.get(mid or "")
+            )
             prompts = [*dict.fromkeys(map(folded, words))]
-            examples = ClassExamples(name, mid, folded(first.name), [], [], prompts)
+            examples = ClassExamples(name, mid, folded(first.name), [], [], prompts, outcome)
             training_sets.append(TrainingSet("words", "all", False, [], [], [examples]))
             continue
         if words and not takes_words:
@@ -106,19 +117,49 @@ def _unique_names(connection: Connection, classes: Sequence[tuple[str, str | Non
 def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> list[NewClass]:
     """Return a request for each entity that has no class of the checkpoint with that digest yet.
 
-    A name that a class has gets the MID added, and if another checkpoint's has that too, this one's digest.
+    One of each set of namesakes gets the bare name, whichever of them are done. The others get the MID added,
+    as does a name that a class has, and if another checkpoint's has that too, this one's digest.
     """
-    done = registry.linked_mids(connection, digest)
-    names = entities.names_of(connection, [mid for mid in mids if mid not in done])
     names = {
-        mid: " ".join(name.split())[:_LONGEST_NAME] for mid, name in sorted(names.items()) if name.strip()
+        mid: " ".join(name.split())[:_LONGEST_NAME]
+        for mid, name in sorted(entities.names_of(connection, mids).items())
+        if name.strip()
     }
+    homonyms, owners = entities.homonyms(connection, mids), dict[str, str]()
+    for mid in sorted(names, key=lambda mid: _claim_to_name(names[mid], mid, mid in homonyms)):
+        if not _hides_everyday_word(names[mid], mid):
+            owners.setdefault(folded(names[mid]), mid)
+    done = registry.linked_mids(connection, digest)
+    names = {mid: name for mid, name in names.items() if mid not in done}
     with_mids = [f"{name} ({mid})" for mid, name in names.items()]
     taken = catalog.existing(connection, [*names.values(), *with_mids])
     aliases, classes = entities.aliases_of(connection, [*names]), []
     for mid, name in names.items():
-        unique = f"{name} ({mid})" if name in taken else name
+        unique = name if owners.get(folded(name)) == mid and name not in taken else f"{name} ({mid})"
         if f"{name} ({mid})" in taken:
             unique = f"{name} ({mid}, {digest[:6]})"
-        classes.append(NewClass(unique, mid=mid, words=[name, *aliases.get(mid, [])][:_MAX_PROMPTS]))
+        classes.append(
+            NewClass(unique, mid=mid, words=_prompts(name, aliases.get(mid, []), homonyms.get(mid)))
+        )
     return classes
+
+
+def _claim_to_name(name: str, mid: str, is_homonym: bool) -> tuple[bool, ...]:
+    """Return a key that sorts namesakes: the everyday sense, then Freebase's, then WordNet's plain one."""
+    entry = vocabulary.find(name, mid)
+    is_everyday_word = entry is not None and entry == vocabulary.find(name)
+    return not is_everyday_word, entry is None, mid.startswith(vocabulary.WORDNET_PREFIX), is_homonym
+
+
+def _hides_everyday_word(name: str, mid: str) -> bool:
+    """Return whether a WordNet noun, like Rosa "Parks" or the sound "phone", would take a common search."""
+    if not mid.startswith(vocabulary.WORDNET_PREFIX) or vocabulary.find(name, mid) is not None:
+        return False
+    return any(vocabulary.find(word) is not None for word in (name, *singulars(name)))
+
+
+def _prompts(name: str, aliases: Sequence[str], homonym: tuple[str, str] | None) -> list[str]:
+    """Return the words for a class. A homonym's own name means something else, so its parent is added."""
+    if homonym and folded(homonym[0]) == folded(name):
+        name = ", ".join(homonym)
+    return [name, *aliases][:_MAX_PROMPTS]

@@ -38,7 +38,7 @@ def train(
     for training_set in training_sets:
         set_digest = training_set.digest(recipe)
         for examples in training_set.classes:
-            class_key = repr((examples.label, *examples.words)).encode()
+            class_key = repr((examples.label, examples.withheld, *examples.words)).encode()
             digests[examples.name] = hashlib.sha256(set_digest + class_key).digest()
     with database.transaction() as connection:
         done = runs.already_trained(connection, digests)
@@ -79,4 +79,10 @@ def train(
             connection, catalog.class_ids(connection, [name for name in names if name not in failed])
         )
     warn_of_flags(trained)
-    return TrainingReport(run.id, trained, failed)
+    withheld = {
+        examples.name: examples.withheld
+        for training_set in training_sets
+        for examples in training_set.classes
+        if examples.withheld
+    }
+    return TrainingReport(run.id, trained, failed, withheld)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from sightdb.detect.recipe import ForestRecipe, Recipe
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.media.sources import local_stamp
+from sightdb.results import Withheld
 from sightdb.store.catalog.names import folded
 
 _VERSION = version("sightdb")
@@ -35,7 +36,7 @@ class ClassExamples(NamedTuple):
     held_out: list[Labelled]
     words: Sequence[str] = ()
     """Text prompts, for an engine that learns from words."""
-    withheld: Literal["never", "not on people"] | None = None
+    withheld: Withheld | None = None
     """Set for a name from a bulk vocabulary that must never fire, or only where no person is seen."""
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sightdb.result_lists import Results, data_frame
 
@@ -133,6 +133,9 @@ class Crop:
     box: list[float]
 
 
+Withheld = Literal["never", "not on people"]
+
+
 @dataclass(frozen=True)
 class TrainingReport:
     """The classes that a run trained, and in `failed`, the cause for each one that it could not."""
@@ -140,11 +143,13 @@ class TrainingReport:
     run_id: int | None
     classes: Results[ClassInfo]
     failed: dict[str, str]
+    withheld: dict[str, Withheld] = field(default_factory=dict)
+    """Those of a bulk vocabulary that never fire, or only where no person is seen, lest they label one."""
 
 
 @dataclass(frozen=True)
 class Entity:
-    """A Freebase entity. `parents` are MIDs, and `classes` the names of those that are linked to it."""
+    """An entity of Freebase or WordNet. `parents` are MIDs, and `classes` names those linked to it."""
 
     mid: str
     name: str | None

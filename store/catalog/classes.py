@@ -1,16 +1,19 @@
 """Finds, describes, links, renames and removes classes."""
 
 import difflib
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
 from sqlalchemy import Connection, Integer, cast, column, delete, func, literal, select, table, update
 
 from sightdb.detect.arrays import Ints
+from sightdb.detect.neural import vocabulary
 from sightdb.errors import SightdbError
 from sightdb.result_lists import Results
 from sightdb.results import ClassInfo
-from sightdb.store.catalog.names import as_mid, checked, folded
+from sightdb.store.catalog.names import as_id, checked, folded, without_id
 from sightdb.store.postgres.expressions import is_in
 from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.postgres.schema import class_, detection, file_frame, forest_node
@@ -54,10 +57,27 @@ def _nearest(connection: Connection, key: str) -> list[str]:
 
 def find(connection: Connection, words: str, limit: int | None) -> Sequence[int]:
     """Return, by name, the ids of the classes that have this MID, or all of the words in their name."""
-    name, mid = class_.c.folded_name, as_mid(words)
+    name, mid = class_.c.folded_name, as_id(words)
     has_words = [func.strpos(name, word) > 0 for word in folded(words).split()]
-    matches = [class_.c.mid == mid] if mid else has_words
+    matches = [(class_.c.mid == mid) | (name == folded(words))] if mid else has_words
     return connection.scalars(select(class_.c.id).where(*matches).order_by(name).limit(limit)).all()
+
+
+def of_entries(
+    connection: Connection, indices: Iterable[int]
+) -> dict[int, list[tuple[int, str, str | None]]]:
+    """Return the id, name and MID of the classes that stand for each of these everyday entries, if any do."""
+    wanted = [vocabulary.entries()[index] for index in indices]
+    names = (name for entry in wanted for name in (entry.name, *entry.aliases))
+    keys = {gap.join(re.split("[ -]", name)) for name in names for gap in (" ", "", "-", "_")}
+    keys |= {entry.name for entry in wanted}
+    ids = [mid for entry in wanted for mid in entry.ids]
+    is_candidate = is_in(class_.c.folded_name, [*keys]) | is_in(class_.c.mid, ids)
+    found = defaultdict(list)
+    for class_id, name, mid in connection.execute(select(*class_.c["id", "name", "mid"]).where(is_candidate)):
+        if (index := vocabulary.find(without_id(name), mid)) is not None:
+            found[index].append((class_id, name, mid))
+    return dict(found)
 
 
 def class_names(connection: Connection, ids: Sequence[int] | Ints) -> dict[int, str]:

@@ -1,4 +1,4 @@
-"""Stores facts about Freebase entities, and looks entities up."""
+"""Stores facts about the entities of Freebase, WordNet and the everyday vocabulary, and looks entities up."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select, text
 
 from sightdb.result_lists import Results
 from sightdb.results import Entity
-from sightdb.store.catalog.names import MAX_NAME_LENGTH, as_mid, folded
+from sightdb.store.catalog.names import MAX_NAME_LENGTH, as_id, folded
 from sightdb.store.postgres.database import ENTITY_LOCK
 from sightdb.store.postgres.expressions import is_in, raw
 from sightdb.store.postgres.schema import SCHEMA, entity
@@ -16,6 +16,9 @@ from sightdb.store.postgres.schema import SCHEMA, entity
 Kind = Literal["name", "alias", "description", "notable_type", "type", "parent"]
 Fact = tuple[str, Kind, str]
 """A MID, and something about it. A later name, description or notable type replaces an earlier one."""
+
+HOMONYM = "homonym"
+"""The type of a WordNet noun whose name plainly means another."""
 
 _MAX_NAMESAKES_SHOWN = 5
 _STAGE = """
@@ -58,17 +61,22 @@ _WITH_WORDS = text(f"""
 """)
 UNDER = f"""
     WITH RECURSIVE under(mid) AS (
-        SELECT CAST({{}} AS text) COLLATE "C"
+        SELECT unnest(CAST({{}} AS text[])) COLLATE "C"
         UNION SELECT p.mid FROM under JOIN {SCHEMA}.entity_parent p ON p.parent = under.mid
     )
 """
-"""Defines the table `under`: an entity and its descendants. Format it with the SQL for the entity's MID."""
+"""Defines the table `under`: some entities and their descendants. Format it with SQL for an array of MIDs."""
 _SELECT_MIDS = text(f"""
-    {UNDER.format(":under")} SELECT mid FROM public.entities
+    {UNDER.format("ARRAY[:under]")} SELECT mid FROM public.entities
     WHERE name IS NOT NULL AND (CAST(:under AS text) IS NULL OR mid IN (TABLE under))
       AND (CAST(:kind AS text) IS NULL OR :kind = ANY(types) OR lower(notable_type) = lower(:kind))
     LIMIT :limit
 """)
+_HOMONYMS = text(
+    "SELECT mid, name, notable_type FROM public.entities WHERE mid = ANY(:mids) AND :kind = ANY(types)"
+)
+_DESCENDANTS = text(f"{UNDER.format(':roots')} TABLE under")
+_NAMES_OF_TYPE = text("SELECT unnest(name || aliases) FROM public.entities WHERE :kind = ANY(types)")
 
 
 def merge(connection: Connection, facts: Sequence[Fact]) -> None:
@@ -121,6 +129,28 @@ def aliases_of(connection: Connection, mids: Sequence[str]) -> dict[str, list[st
     return dict(connection.execute(query, {"mids": [*mids]}).all())
 
 
+def types_of(connection: Connection, mids: Sequence[str]) -> dict[str, list[str]]:
+    """Return the types of each entity that has any, by MID."""
+    typed = select(entity.c.mid, entity.c.types).where(func.cardinality(entity.c.types) > 0)
+    return dict(connection.execute(typed.where(is_in(entity.c.mid, mids))).all())
+
+
+def homonyms(connection: Connection, mids: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """Return the name, and the first parent's name, of each of these entities that is a HOMONYM."""
+    rows = connection.execute(_HOMONYMS, {"mids": [*mids], "kind": HOMONYM})
+    return {mid: (name, parent) for mid, name, parent in rows}
+
+
+def descendants(connection: Connection, roots: Sequence[str]) -> set[str]:
+    """Return these MIDs and those of all the entities under them."""
+    return {*connection.scalars(_DESCENDANTS, {"roots": [*roots]})}
+
+
+def names_of_type(connection: Connection, kind: str) -> set[str]:
+    """Return the names and aliases of all the entities of a type."""
+    return {*connection.scalars(_NAMES_OF_TYPE, {"kind": kind})}
+
+
 def select_mids(connection: Connection, under: str | None, kind: str | None, limit: int) -> list[str]:
     """Return the MIDs of named entities, limited to `under` and its descendants, and to the type `kind`."""
     return [*connection.scalars(_SELECT_MIDS, {"under": under, "kind": kind, "limit": limit})]
@@ -139,7 +169,7 @@ def find(connection: Connection, words: str, limit: int) -> Results[Entity]:
     """Return the entity with this MID, then those with this exact name, then those with all its words."""
     partial_matches = connection.scalars(_WITH_WORDS, {"words": folded(words), "limit": limit})
     exact_matches = mids_by_name(connection, [words])[words][:limit]
-    mids = dict.fromkeys([as_mid(words) or "", *exact_matches, *partial_matches])
+    mids = dict.fromkeys([as_id(words) or "", *exact_matches, *partial_matches])
     return describe(connection, [*mids])[:limit]
 
 

@@ -85,6 +85,11 @@ def already_trained(connection: Connection, digests: Mapping[str, bytes]) -> set
     return {name for name, digest in digests.items() if stored.get(folded(name)) == digest}
 
 
+def has_swept(connection: Connection) -> bool:
+    """Return whether the store has ever begun a sweep."""
+    return connection.scalar(select(sweep.c.id).limit(1)) is not None
+
+
 def runs_of(connection: Connection, class_id: int) -> list[dict[str, Any]]:
     """Return the rows of the view `training_runs` that made a class's versions, latest first."""
     run_ids = f"SELECT training_run_id FROM {SCHEMA}.model_version WHERE class_id = :class_id"

@@ -29,7 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
 
 SCHEMA = "sightdb_store"
-REVISION = "5"
+REVISION = "6"
 """The newest migration, which is the format version of the database."""
 
 metadata = MetaData(SCHEMA)

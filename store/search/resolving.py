@@ -2,14 +2,16 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from sightdb.detect.neural import vocabulary
 from sightdb.errors import QueryError, SightdbError
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import entities
-from sightdb.store.catalog.names import as_mid, checked, folded
+from sightdb.store.catalog.names import as_id, as_mid, checked, folded, singulars
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.language import Count, Node, Term, check_length, parse
@@ -63,25 +65,60 @@ def _class(connection: Connection, name: str) -> tuple[int, str | None] | None:
     return raw(connection).execute(_CLASS, [folded(name)]).fetchone()
 
 
-def _under(connection: Connection, mid: str) -> list[int]:
-    ((classes,),) = raw(connection).execute(_UNDER, [mid])
-    return list(classes)
+def _under(connection: Connection, mids: Sequence[str]) -> set[int]:
+    ((classes,),) = raw(connection).execute(_UNDER, [[*mids]])
+    return {*classes}
 
 
 def _classes(connection: Connection, name: str, only: bool) -> set[int]:
-    """Return the ids for a name. A class's name also covers its entity's descendants, if both share it."""
-    named_class, mid = _class(connection, name), as_mid(name)
+    """Return the ids for a name: as it is written if that finds any, or else as the plural of another."""
     if only:
         return {*catalog.class_ids(connection, [name])}
-    mids = [mid] if mid else entities.mids_by_name(connection, [name])[name]
-    under = {namesake: _under(connection, namesake) for namesake in mids[:_MAX_NAMESAKES]}
+    is_everyday = vocabulary.find(name) is not None  # Glasses are not several of glass.
+    for spelling in [name] if is_everyday else [name, *singulars(name)]:
+        for look_up in (_of_class, _of_everyday_entry, _of_entity):
+            if classes := look_up(connection, spelling):
+                return classes
+    if as_mid(name) or entities.mids_by_name(connection, [name])[name]:
+        raise SightdbError(
+            f"no class is linked to {name!r}, or to an entity under it; see `sightdb class link`"
+        )
+    return {*catalog.class_ids(connection, [name])}  # It raises, with the nearest names.
+
+
+def _of_class(connection: Connection, name: str) -> set[int]:
+    """Return the class of this name. It also covers its entity's descendants, if both share the name."""
+    if not (named_class := _class(connection, name)):
+        return set()
+    class_id, class_mid = named_class
+    entry = vocabulary.find(name, class_mid) if class_mid else None
+    if class_mid and entry is not None and entry == vocabulary.find(name):
+        return {class_id, *_under(connection, [class_mid])}
+    mids = [mid] if (mid := as_mid(name)) else entities.mids_by_name(connection, [name])[name]
+    # Freebase and WordNet both have most things, so only namesakes within one of them are worth a warning.
+    scheme = (class_mid or "").rpartition("/")[0]
+    rivals = [other for other in mids[:_MAX_NAMESAKES] if other != class_mid and other.startswith(scheme)]
+    if entry is None and rivals and _under(connection, rivals):
+        choices = entities.describe_namesakes(connection, name, mids)
+        log.warning("Searching for the class %r, though %s", name, choices)
+    return {class_id, *_under(connection, [mid for mid in mids if mid == class_mid])}
+
+
+def _of_everyday_entry(connection: Connection, name: str) -> set[int]:
+    """Return the classes for the everyday entry with this name or alias, and those under their entities."""
+    if (index := vocabulary.find(name)) is None:
+        return set()
+    found = catalog.of_entries(connection, [index]).get(index, [])
+    if any(folded(class_name) == vocabulary.entries()[index].name for _, class_name, _ in found):
+        return _of_class(connection, vocabulary.entries()[index].name)
+    return {class_id for class_id, _, _ in found} | _under(connection, [mid for _, _, mid in found if mid])
+
+
+def _of_entity(connection: Connection, name: str) -> set[int]:
+    """Return the classes at or under the entity with this id, name or alias, if only one such has any."""
+    mids = [mid] if (mid := as_id(name)) else entities.mids_by_name(connection, [name])[name]
+    under = {namesake: _under(connection, [namesake]) for namesake in mids[:_MAX_NAMESAKES]}
     found = {namesake: classes for namesake, classes in under.items() if classes}
-    if named_class:
-        class_id, class_mid = named_class
-        if found.keys() - {class_mid}:
-            choices = entities.describe_namesakes(connection, name, mids)
-            log.warning("Searching for the class %r, though %s", name, choices)
-        return {class_id, *found.get(class_mid or "", [])}
     if len(found) > 1 or len(mids) > _MAX_NAMESAKES:
         choices = entities.describe_namesakes(connection, name, [*found] or mids)
         raise SightdbError(f"{choices}; search for one of those MIDs")
@@ -89,9 +126,5 @@ def _classes(connection: Connection, name: str, only: bool) -> set[int]:
         if len(mids) > 1:
             choices = entities.describe_namesakes(connection, name, mids)
             log.warning("%s. Only %s has classes, so that is searched for.", choices, namesake)
-        return {*classes}
-    if mids:
-        raise SightdbError(
-            f"no class is linked to {name!r}, or to an entity under it; see `sightdb class link`"
-        )
-    return {*catalog.class_ids(connection, [name])}  # It raises, with the nearest names.
+        return classes
+    return set()

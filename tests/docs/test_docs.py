@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from sightdb.cli import main
 from tests import generated, made
 from tests.generated import Shown
@@ -29,9 +31,10 @@ def test_the_manual_names_every_command_and_option():
         ] == []
 
 
-def test_the_cookbook_s_queries_answer_their_questions(library, database):
+@pytest.mark.parametrize("spelled", [str.lower, str.title])
+def test_the_cookbook_s_queries_answer_their_questions(library, database, spelled):
     names, large = ["person", "bicycle", "car", "boat"], (0, 0, 90, 70)
-    made.register(database, *["ring"] * 4, names=names)
+    made.register(database, *["ring"] * 4, names=[*map(spelled, names)])
     frames = [
         Shown(
             "/ride.jpg", None, names, [("person", 0.9, large), ("bicycle", 0.8, large), ("car", 0.1, large)]
@@ -43,8 +46,8 @@ def test_the_cookbook_s_queries_answer_their_questions(library, database):
     pages = "".join((ROOT / "docs" / name).read_text() for name in ("sql.md", "sweeping.md"))
     answers = [library.sql(query).rows for query in re.findall(r"```sql\n(.*?)```", pages, re.DOTALL)]
     assert [rows[0][:2] if rows else None for rows in answers] == [
-        ("person", 4), ("/ride.jpg",), ("/car.jpg", 0.7), ("/car.jpg",), ("/walk.mp4", 3), ("bicycle", 1),
-        ("bicycle", "/ride.jpg"), None, None, None, (None, 1),
+        (spelled("person"), 4), ("/ride.jpg",), ("/car.jpg", 0.7), ("/car.jpg",), ("/walk.mp4", 3),
+        (spelled("bicycle"), 1), (spelled("bicycle"), "/ride.jpg"), None, None, None, (None, 1),
     ]  # fmt: skip
 
 

@@ -14,7 +14,7 @@ from tests.cli.test_cli import invoke
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-ONLY_PARSED = re.compile(r'serve|s3://|/mnt/|--engine neural|--entities|add "rubber')
+ONLY_PARSED = re.compile(r'serve|s3://|/mnt/|--engine neural|--entities|--vocabulary|wordnet|add "rubber')
 """These need a browser, a bucket, a cluster or the neural checkpoint, and have tests of their own."""
 
 

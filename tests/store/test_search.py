@@ -175,6 +175,30 @@ def test_any_class_can_be_searched_for(library, database, name):
         assert library.search(query)[0].detections[0].class_name == name
 
 
+def test_plurals_and_everyday_synonyms_reach_their_class(library, database):
+    names = [
+        "Person",
+        "bicycle",
+        "tvmonitor",
+        "diningtable",
+        "aeroplane",
+        "gizmo box",
+        "glass",
+        "cars",
+        "car",
+    ]
+    made.register(database, *["ring"] * len(names), names=names)
+    generated.store(database, [Shown(f"/{name}", None, names, [(name, 0.9, BOX)]) for name in names], names)
+    reached = {
+        "people": "Person", "bikes": "bicycle", "TV": "tvmonitor", "Dining Tables": "diningtable",
+        "airplane": "aeroplane", "gizmo boxes": "gizmo box", "cars": "cars", "automobiles": "car",
+    }  # fmt: skip
+    assert {query: paths(library, query) for query in reached} == {q: [name] for q, name in reached.items()}
+    for query in ("glasses", "bikes[only]"):
+        with pytest.raises(QueryError, match="there is no class"):
+            library.search(query)
+
+
 def test_namesakes_are_offered(zoo, database, caplog):
     keep(zoo, cat=["cat"], car=["car"])
     with database.transaction() as connection:

@@ -32,6 +32,14 @@ def _print_report(form: str, report: sightdb.TrainingReport) -> None:
     _print_classes(form, report.classes[: _MAX_PRINTED if form == "table" else None])
     if not 0 < len(report.classes) <= _MAX_PRINTED:
         click.echo(f"Classes added: {len(report.classes):,}. `sightdb class list` shows all.", err=True)
+    if report.withheld:
+        never = sum(outcome == "never" for outcome in report.withheld.values())
+        click.echo(
+            f"Names withheld because they could label or insult people: {never:,} never fire, and "
+            f"{len(report.withheld) - never:,} fire only where no person is seen. "
+            "To have one anyway: `sightdb class add NAME --replace`.",
+            err=True,
+        )
     if unmeasured := sum(info.recall is None and info.source != "words" for info in report.classes):
         click.echo(f"Classes with too few pictures to hold any out, so with no AP: {unmeasured:,}.", err=True)
     if any(info.ap is None and info.recall is not None for info in report.classes):
@@ -51,20 +59,26 @@ def _print_report(form: str, report: sightdb.TrainingReport) -> None:
 @click.option("--label", help="The annotations' label to use.  [default: NAME, or the only one]")
 @click.option("--negatives", metavar="DIR", help="Pictures without the class, to measure it against.")
 @click.option("--words", multiple=True, metavar="TEXT", help="A neural text prompt. May be repeated.")
-@click.option("--mid", help="Its Freebase id.  [default: that of the one entity named NAME]")
+@click.option("--mid", help="Its Freebase or WordNet id.  [default: that of the one entity named NAME]")
 @click.option("--manifest", type=Path, metavar="FILE.csv", help="Instead, a row for each of many classes.")
+@click.option(
+    "--vocabulary", type=click.Choice(["everyday"]), help="Instead, over 1,000 everyday things and scenes."
+)
 @click.option("--entities", is_flag=True, help="Instead, a neural class for each loaded entity.")
 @click.option("--under", metavar="ENTITY", help="With --entities, only this one and those under it.")
-@click.option("--type", "kind", metavar="TYPE", help="With --entities, only those of this Freebase type.")
+@click.option("--type", "kind", metavar="TYPE", help="With --entities, only those of this type.")
 @options.replace
 @options.recipe
 @options.workers
 @options.output_format
-def add(name: str | None, manifest: Path | None, entities: bool, form: str, **choices: Any) -> None:
+def add(
+    name: str | None, manifest: Path | None, vocabulary: str | None, entities: bool, form: str, **choices: Any
+) -> None:
     """Make a class from its name or from example pictures, and say how good it is.
 
     \b
       sightdb class add "rubber duck"
+      sightdb class add --vocabulary everyday
       sightdb class add --entities --under animal
       sightdb class add raccoon --images raccoons/
       sightdb class add raccoon --images photos/ --annotations boxes.json --effort full
@@ -74,11 +88,15 @@ def add(name: str | None, manifest: Path | None, entities: bool, form: str, **ch
     class_fields = {field: choices.pop(field) for field in fields}
     entity_filters = {field: choices.pop(field) for field in ("under", "kind")}
     entities = entities or any(entity_filters.values())
-    modes = [name is not None, bool(manifest), entities]
+    modes = [name is not None, bool(manifest), bool(vocabulary), entities]
     if modes.count(True) != 1 or (name is None and any(class_fields.values())):
-        raise click.UsageError("give either a NAME with its pictures, or --manifest, or --entities")
+        raise click.UsageError(
+            "give either a NAME with its pictures, or --manifest, --vocabulary or --entities"
+        )
     with sightdb.Library() as library, progress_bar("Training", "steps") as progress:
-        if entities:
+        if vocabulary:
+            report = library.add_vocabulary(vocabulary, recipe=choices["recipe"], progress=progress)
+        elif entities:
             report = library.add_entities(**entity_filters, recipe=choices["recipe"], progress=progress)
         else:
             new = manifest or sightdb.NewClass(name or "", **class_fields)

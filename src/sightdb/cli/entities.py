@@ -1,4 +1,4 @@
-"""The `sightdb entities` commands, which load and look up Freebase entities."""
+"""The `sightdb entities` commands, which load and look up entities."""
 
 from dataclasses import asdict
 from textwrap import shorten
@@ -14,7 +14,7 @@ from sightdb.text import as_text
 
 @click.group("entities")
 def group() -> None:
-    """Load and look up Freebase entities."""
+    """Load and look up the entities of Freebase and WordNet."""
 
 
 @group.command()
@@ -22,10 +22,11 @@ def group() -> None:
 @click.option("--language", default="en", metavar="CODE", help="The language to read from an RDF dump.")
 @options.output_format
 def load(files: tuple[str, ...], language: str, form: str) -> None:
-    """Read the Freebase RDF dump, Open Images' lists and hierarchy, or FB15k's names and types.
+    """Read WordNet, the Freebase RDF dump, Open Images' lists and hierarchy, or FB15k's names and types.
 
     \b
       sightdb entities load class-descriptions-boxable.csv bbox_labels_600_hierarchy.json
+      sightdb entities load /usr/share/wordnet
     """
     with sightdb.Library() as library, progress_bar("Loading", "MB") as progress:
         rows = [

@@ -6,6 +6,7 @@ from dataclasses import replace as with_changes
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sightdb.detect.neural import vocabulary
 from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import require
 from sightdb.engine_registry import ENGINE_FOR_WORDS
@@ -85,7 +86,9 @@ class Classes(LibraryBase):
         if recipe.engine is None and not any(map(requests.has_pictures, listed)):
             recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
         with self._database.transaction() as connection:
-            training_sets = requests.for_classes(connection, listed, recipe, bulk=listed is classes)
+            training_sets = requests.for_classes(
+                connection, listed, recipe, bulk=listed is classes, withhold=len(listed) >= depth.BULK_CLASSES
+            )
         return run.train(self._database, training_sets, recipe, replace, self._workers(workers), progress)
 
     def add_entities(
@@ -109,12 +112,38 @@ class Classes(LibraryBase):
                     f"{count} loaded entities match; see `sightdb entities load`, --under and --type"
                 )
             classes = requests.for_entities(connection, mids, digest)
+        return self._add_words(classes, len(mids), recipe, progress, replace=False)
+
+    def add_vocabulary(
+        self, name: str = "everyday", *, recipe: Recipe = Recipe(), progress: Progress = no_progress
+    ) -> TrainingReport:
+        """Add a neural class for each everyday thing and scene that has none, and load them as entities.
+
+        Starter classes that are as they came get a new version. Any other class is left alone.
+        """
+        from sightdb.indexer.training_runs import everyday
+
+        if name != "everyday":
+            raise SightdbError(f"there is no vocabulary {name!r}; sightdb comes with 'everyday'")
+        with self._database.transaction() as connection:
+            everyday.load_entities(connection)
+            classes = everyday.missing_classes(connection)
+        return self._add_words(classes, len(vocabulary.entries()), recipe, progress, replace=True)
+
+    def _add_words(
+        self, classes: Sequence[NewClass], total: int, recipe: Recipe, progress: Progress, replace: bool
+    ) -> TrainingReport:
+        """Register what is left of a vocabulary of `total` names."""
+        from sightdb.indexer.training_runs import requests, run
+
         if not classes:
             return TrainingReport(None, Results(of=ClassInfo), {})
         # A run that is resumed must give the rest of its classes the same defaults as the first.
         recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
-        recipe = engine_class(recipe.engine).bulk_defaults.apply_to(recipe, len(mids))
-        return self.add_classes(classes, recipe=recipe, progress=progress)
+        recipe = engine_class(recipe.engine).bulk_defaults.apply_to(recipe, total)
+        with self._database.transaction() as connection:
+            training_sets = requests.for_classes(connection, classes, recipe, bulk=True, withhold=True)
+        return run.train(self._database, training_sets, recipe, replace, self._workers(None), progress)
 
     def train(
         self,

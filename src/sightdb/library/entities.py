@@ -1,4 +1,4 @@
-"""The methods of `Library` for Freebase entities."""
+"""The methods of `Library` for the entities of Freebase and WordNet."""
 
 from pathlib import Path
 
@@ -14,13 +14,15 @@ from sightdb.store.catalog.names import checked
 
 
 class Entities(LibraryBase):
-    """Loads and looks up Freebase entities."""
+    """Loads and looks up entities."""
 
     def load_entities(self, path: PathLike, *, language: str = "en", progress: Progress = no_progress) -> int:
-        """Merge a Freebase, Open Images or FB15k file into the entities. Returns how many facts it had."""
-        from sightdb.indexer.formats.freebase import load
+        """Merge WordNet, or a Freebase, Open Images or FB15k file, into the entities. Count its facts."""
+        from sightdb.indexer.formats import freebase, wordnet
 
-        return load(self._database, Path(path), language, progress)
+        if wordnet.is_wordnet(Path(path)):
+            return wordnet.load(self._database, Path(path), progress)
+        return freebase.load(self._database, Path(path), language, progress)
 
     def find_entities(self, words: str, *, limit: int = 20) -> Results[Entity]:
         """Return the entities with this MID, name or alias, followed by those that have all of the words."""

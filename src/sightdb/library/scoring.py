@@ -7,6 +7,7 @@ from typing import Any
 from sightdb.detect.settings import Settings, require
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.scoring.job import create_job, job_for_version
+from sightdb.indexer.scoring.starter import suggest_vocabulary
 from sightdb.indexer.scoring.thresholds import raise_thresholds
 from sightdb.library import arguments
 from sightdb.library.arguments import as_settings, class_filter, no_progress, probability
@@ -98,6 +99,7 @@ class Scoring(LibraryBase):
         change = PlanChange(sampling_fields, options, class_ids, reset)
         globs = None if exclude is None else [glob for glob in arguments.listed_names(exclude) if glob]
         request = Request(roots, label, change, timeout_s, retry_failed, globs, reread)
+        suggest_vocabulary(self._database)
         return sweep(self._database, job, request, self._workers(workers), progress)
 
     def evaluate(
