@@ -39,7 +39,7 @@ class Backbone:
     def things(self) -> Float32s:
         """The queries by which a window counts as an object."""
         texts = [PROMPT.format(thing) for thing in THINGS]
-        return self._model.cached_array(repr(texts), lambda: self.queries(texts))
+        return self._model.cached_arrays(repr(texts), lambda: [self.queries(texts)])[0]
 
     def kept(self, pictures: Sequence[Pixels]) -> list[Records]:
         """Return each picture's kept windows."""

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import platform
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 from safetensors import safe_open
 
-from sightdb.detect.arrays import Float32s, Pixels, UInt8s
+from sightdb.detect.arrays import AnyDtype, Float32s, Pixels, UInt8s
 from sightdb.detect.neural.runtime import cache, sessions
 from sightdb.detect.neural.runtime.config import read_config, require_tokenizer
 from sightdb.detect.neural.runtime.tokenizer import Tokenizer
@@ -60,10 +60,11 @@ class Model:
             cause = str(error).partition("\n")[0]
             raise SightdbError(f"cannot load the checkpoint in {self.folder}: {cause}") from None
 
-    def cached_array(self, key: str, compute: Callable[[], Float32s]) -> Float32s:
+    def cached_arrays(self, key: str, compute: Callable[[], Iterable[AnyDtype]]) -> list[AnyDtype]:
         """Return what `compute` gave for this key, in whichever process asked first."""
-        entry = cache.built(self._cache / _short_hash(key), lambda new: np.save(new / "array", compute()))
-        return np.asarray(np.load(entry / "array.npy"))
+        entry = cache.built(self._cache / _short_hash(key), lambda new: np.savez(new / "arrays", *compute()))
+        with np.load(entry / "arrays.npz") as arrays:
+            return [*arrays.values()]
 
     def graph(self, name: str, precision: Precision) -> Path:
         """Return the file of one of `towers.BUILDERS`, which is built if need be."""

@@ -3,6 +3,7 @@
 Each function adds its inputs and operators to a graph, and returns the names of its outputs.
 """
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -55,7 +56,8 @@ def detector_text(graph: Graph, config: ModelConfig) -> list[str]:
     tower = f"{config.model_type}.text_model"
     table = graph.weights(f"{tower}.embeddings.position_embedding.weight")
     positions = graph.op("Gather", table, graph.input("positions", np.int64, 1))
-    pooled = _text_encoder(graph, tower, config, positions, graph.input("mask", np.bool_, 2))
+    attend = functools.partial(attention, graph, config=config.text, mask=graph.input("mask", np.bool_, 2))
+    pooled = _text_encoder(graph, tower, config, positions, attend)
     projection = graph.weights(f"{config.model_type}.text_projection.weight").T
     return [graph.op("LpNormalization", graph.matmul(pooled, projection, exact=True))]
 
@@ -88,10 +90,30 @@ def siglip_vision(graph: Graph, config: ModelConfig) -> list[str]:
 
 
 def siglip_text(graph: Graph, config: ModelConfig) -> list[str]:
-    """Map texts, padded to the full length, to unit vectors."""
-    positions = graph.constant(graph.weights("text_model.embeddings.position_embedding.weight"))
-    pooled = _text_encoder(graph, "text_model", config, positions)
-    return [graph.op("LpNormalization", graph.linear(pooled, "text_model.head", exact=True))]
+    """Map the tokens at some positions of padded texts to unit vectors. See `neural/padding.py`.
+
+    The further outputs are each layer's queries, keys and values, shaped (batch, heads, positions, width).
+    """
+    text, states = config.text, list[str]()
+    table = graph.weights("text_model.embeddings.position_embedding.weight")
+    positions = graph.op("Gather", table, graph.input("positions", np.int64, 1))
+
+    def by_head(tokens: str) -> str:
+        split = graph.op("Reshape", tokens, [0, 0, text.num_attention_heads, -1])
+        return graph.op("Transpose", split, perm=[0, 2, 1, 3])
+
+    def interpolated(computed: str, number: int) -> str:
+        mixed = graph.op("MatMul", graph.input(f"mixing{number}", np.float32, 3), computed)
+        return graph.op("Add", mixed, graph.input(f"offsets{number}", np.float32, 3))
+
+    def attend(*projections: str) -> str:
+        layer, (queries, keys, values) = len(states) // 3, map(by_head, projections)
+        states.extend((queries, keys, values))
+        mixed = graph.op("Attention", queries, interpolated(keys, 2 * layer), interpolated(values, 2 * layer + 1))
+        return graph.op("Reshape", graph.op("Transpose", mixed, perm=[0, 2, 1, 3]), [-1, text.hidden_size])
+
+    pooled = _text_encoder(graph, "text_model", config, positions, attend)
+    return [graph.op("LpNormalization", graph.linear(pooled, "text_model.head", exact=True)), *states]
 
 
 def _patch_embeddings(graph: Graph, tower: str, config: ModelConfig) -> str:
@@ -110,11 +132,13 @@ def _for_each_picture(graph: Graph, token: Float32s) -> str:
     return graph.op("Expand", token, shape)
 
 
-def _text_encoder(graph: Graph, tower: str, config: ModelConfig, positions: str, mask: str = "") -> str:
+def _text_encoder(
+    graph: Graph, tower: str, config: ModelConfig, positions: str, attend: Callable[[str, str, str], str]
+) -> str:
     """Encode (batch, length) token ids, and return the rows that the input `ends` lists."""
     table = graph.weights(f"{tower}.embeddings.token_embedding.weight")
     embedded = graph.op("Add", graph.op("Gather", table, graph.input("ids", np.int64, 2)), positions)
-    pooled = encoder(graph, embedded, tower, config.text, mask, graph.input("ends", np.int64, 1))
+    pooled = encoder(graph, embedded, tower, config.text, attend, graph.input("ends", np.int64, 1))
     return graph.layer_norm(pooled, f"{tower}.final_layer_norm", config.text.layer_norm_eps)
 
 

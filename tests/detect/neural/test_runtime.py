@@ -166,7 +166,7 @@ def test_a_damaged_cache_is_rebuilt(tiny, tmp_path, model_cache, name, damage):
         backbone = Backbone(model, "int8", fit_grid=False)
         return (
             backbone.windows(PICTURES[:1])[0].features
-            @ model.cached_array("", lambda: backbone.queries(TEXTS)).T
+            @ model.cached_arrays("", lambda: [backbone.queries(TEXTS)])[0].T
         )
 
     tiny("OwlViT")
