@@ -28,7 +28,7 @@ _EMPTY = fingerprint(Models.from_buffers(b"", b"", b"", b""))
 _ROWS = """
     SET LOCAL search_path = sightdb_store;
     INSERT INTO class SELECT n, 'c' || n, 'c' || n, '/m/0c' || n FROM generate_series(1, {classes}) n;
-    INSERT INTO checkpoint VALUES (1, 'none', 'none', NULL, 512);
+    INSERT INTO checkpoint VALUES (1, 'none', 'none', NULL, 512, NULL, 'none');
     INSERT INTO model_version (
         id, class_id, number, active, source, fingerprint, calibration, tail_score, tail_scale, log_odds,
         slope, prior, component_count, part_count, engine, arrays,

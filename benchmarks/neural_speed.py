@@ -12,6 +12,7 @@ from benchmarks.baseline import timed
 from benchmarks.inputs import parser, photos, scratch_library, timed_command
 from benchmarks.neural_accuracy import ANYTHING, mean_ap
 from sightdb import Library, NewClass, Recipe, Settings
+from sightdb.detect.interface import Description
 from sightdb.detect.neural import classifiers, learning
 from sightdb.detect.neural.words import PROMPT, THINGS
 from sightdb.detect.nms import BY_IOU, nms
@@ -112,7 +113,7 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
             None,
             (500, 375),
             np.empty(0, STORED_DETECTION),
-            [CachedWindows(1, Settings().max_pixels, windows.tobytes())],
+            [CachedWindows(1, Settings().max_pixels, Description(windows.tobytes()))],
         )
         for windows in real
     ]

@@ -1,13 +1,22 @@
 """What the models and the detections of every engine have in common."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from sightdb.detect.arrays import AnyDtype
 
 DETECTION = np.dtype([("model", "i4"), ("score", "f4"), ("box", "f4", (4,))])
+
+
+class Description(NamedTuple):
+    """What an engine keeps of a frame, in its own layout, so that a new class needs no pixels."""
+
+    windows: bytes
+    """The bulk of it, which is kept as far as there is room."""
+    views: bytes = b""
+    """A few embeddings, which are always kept, and which free text searches."""
 
 
 class FlatModel(Protocol):

@@ -66,7 +66,9 @@ class ImageTextModel:
     @functools.cached_property
     def _exact(self) -> Interpolation:
         text = self._model.config.text
-        return Interpolation.exact(text.num_hidden_layers, text.num_attention_heads, text.max_position_embeddings)
+        return Interpolation.exact(
+            text.num_hidden_layers, text.num_attention_heads, text.max_position_embeddings
+        )
 
     def _fit_interpolation(self, longest: int) -> Interpolation:
         """Fit it once for each checkpoint, on made-up names of up to `longest` tokens."""
@@ -77,7 +79,9 @@ class ImageTextModel:
             everyday = [entry.name for entry in entries()]
             syllables = [part for name in everyday for part in (name[:3], name[3:6], name[6:]) if part]
             names = (
-                " ".join(random.choice(everyday if random.random() < 0.5 else syllables) for _ in range(words))
+                " ".join(
+                    random.choice(everyday if random.random() < 0.5 else syllables) for _ in range(words)
+                )
                 if random.random() < 0.5
                 else "".join(random.choice(syllables, words + 1))
                 for words in random.integers(1, longest - 1, _FITTED_TEXTS)
@@ -87,9 +91,13 @@ class ImageTextModel:
             batches = [np.array(states, np.float16) for _, *states in self._run(ids, self._exact)]
             states = np.concatenate(batches, axis=1)
             required = np.array([*range(len(prefix), len(prefix) + longest), ids.shape[1] - 1])
-            return fit_interpolation(states.reshape(-1, 3, *states.shape[1:]), required, _COMPUTED_POSITIONS[longest])
+            return fit_interpolation(
+                states.reshape(-1, 3, *states.shape[1:]), required, _COMPUTED_POSITIONS[longest]
+            )
 
-        return Interpolation(*self._model.cached_arrays(repr((PROMPT, longest, _COMPUTED_POSITIONS, _FITTED_TEXTS)), fit))
+        return Interpolation(
+            *self._model.cached_arrays(repr((PROMPT, longest, _COMPUTED_POSITIONS, _FITTED_TEXTS)), fit)
+        )
 
     def _padded(self, encoded: Sequence[Sequence[int]]) -> Ints:
         """The end token is also the padding."""
@@ -106,7 +114,9 @@ class ImageTextModel:
         for number in range(len(mixing)):
             constants |= {f"mixing{number}": mixing[number], f"offsets{number}": offsets[number]}
         done = 0
-        while len(batch := ids[done : done + _TOKENS_A_PICTURE * self._text.batch_size // len(positions), positions]):
+        while len(
+            batch := ids[done : done + _TOKENS_A_PICTURE * self._text.batch_size // len(positions), positions]
+        ):
             ends = np.arange(len(positions) - 1, batch.size, len(positions))
             yield self._text.run({"ids": np.ascontiguousarray(batch), "ends": ends, **constants})
             done += len(batch)

@@ -58,7 +58,7 @@ class Engine(ABC):
     bulk_defaults: ClassVar[BulkDefaults]
     learns_from_words: ClassVar[bool] = False
     keeps_descriptions: ClassVar[bool] = False
-    """If so, they are bytes, which sweeps store under the checkpoint so that a new class needs no pixels."""
+    """If so, each is a `Description`, which sweeps store under the checkpoint."""
     frames_at_once = 1
     """How many pictures are worth gathering for `describe`."""
 

@@ -21,9 +21,10 @@ from sightdb.saving import saving
 from sightdb.store.catalog.depth import Depth
 from sightdb.store.catalog.evaluations import EvalResult
 from sightdb.store.catalog.names import checked, checked_mid
-from sightdb.store.catalog.registry import Checkpoint, NewModel
+from sightdb.store.catalog.registry import TAG_ROLES, Checkpoint, NewModel
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no naming models. A pack that needs none is written in it, so that older versions read it."""
 
 _INDEX = "sightdb-pack.json"
 _MAX_BYTES = 1 << 26
@@ -31,7 +32,7 @@ _MAX_BYTES = 1 << 26
 _MAX_GROWTH = 200
 """How much larger than the file its members may be."""
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
-_FACTS = ("name", "mid", "method", "prior", "source", "flag", "recall")
+_FACTS = ("name", "mid", "method", "prior", "source", "flag", "recall", "tag_role", "tag")
 
 
 def is_pack(path: Path) -> bool:
@@ -41,7 +42,7 @@ def is_pack(path: Path) -> bool:
 
 def write_pack(path: Path, models: Iterable[NewModel]) -> int:
     """Write classes to a pack, and return their number. Local paths are cut to their last component."""
-    count = 0
+    count, needed_format = 0, 1
     with saving(path) as file, zipfile.ZipFile(file, "w") as pack:
 
         def put(name: str, content: bytes | str) -> None:
@@ -50,11 +51,12 @@ def write_pack(path: Path, models: Iterable[NewModel]) -> int:
 
         for count, new in enumerate(models, 1):
             put(f"{count}/class.json", json.dumps(_facts(new)))
+            needed_format = FORMAT if new.checkpoint and new.checkpoint.naming else needed_format
             for name, content in engine_class(new.engine)(new.checkpoint).pack(new.model).items():
                 put(f"{count}/{name}", content)
             for rank, crop in enumerate(new.examples):
                 put(f"{count}/{rank}.jpg", crop.jpeg)
-        put(_INDEX, json.dumps({"format": FORMAT, "classes": count}))
+        put(_INDEX, json.dumps({"format": needed_format, "classes": count}))
     return count
 
 
@@ -64,7 +66,7 @@ def _facts(new: NewModel) -> dict[str, Any]:
         **{name: getattr(new, name) for name in _FACTS},
         "source": Path(new.source).name,
         "engine": new.engine,
-        "checkpoint": new.checkpoint and _without_local_path(new.checkpoint)._asdict(),
+        "checkpoint": new.checkpoint and _without_local_path(new.checkpoint).as_json(),
         "calibration": dict(zip(CALIBRATION.names or (), new.calibration.item(), strict=True)),
         "depth": new.depth._asdict(),
         "grades": [result._asdict() | {"score": vars(result.score)} for result in evaluations],
@@ -102,6 +104,9 @@ def _read_class(pack: zipfile.ZipFile, number: int, classes: int) -> NewModel:
     calibration = np.array(parameters, CALIBRATION)
     if min(calibration["tail_scale"], calibration["slope"], _number(facts["prior"])) <= 0:
         raise ValueError("a calibration does not rise")
+    tag_role = facts.get("tag_role", None if checkpoint and facts["source"] == "words" else "kind")
+    if tag_role not in (None, *TAG_ROLES):
+        raise ValueError("a tag's role is unknown")
     return NewModel(
         checked(_text(facts["name"]), "class"),
         model,
@@ -120,6 +125,8 @@ def _read_class(pack: zipfile.ZipFile, number: int, classes: int) -> NewModel:
         checkpoint=checkpoint,
         engine=facts["engine"],
         depth=_depth(facts["depth"]) if "depth" in facts else engine.bulk_defaults.depth_for(classes),
+        tag_role=tag_role,
+        tag=facts.get("tag") and checked(_text(facts["tag"]), "tag"),
     )
 
 
@@ -132,12 +139,14 @@ def _depth(facts: dict[str, Any]) -> Depth:
 
 def _without_local_path(checkpoint: Checkpoint) -> Checkpoint:
     path = Path(checkpoint.name)
-    return checkpoint._replace(name=path.name) if path.is_absolute() else checkpoint
+    name = path.name if path.is_absolute() else checkpoint.name
+    return checkpoint._replace(name=name, naming=checkpoint.naming and _without_local_path(checkpoint.naming))
 
 
 def _checkpoint(facts: dict[str, Any]) -> Checkpoint:
-    name, revision, digest, dimensions = (facts[field] for field in Checkpoint._fields)
-    return Checkpoint(_text(name), revision and _text(revision), _text(digest), int(dimensions))
+    name, revision, digest, dimensions = (facts[field] for field in Checkpoint._fields[:-1])
+    naming = _checkpoint(facts["naming"] | {"naming": None}) if facts.get("naming") else None
+    return Checkpoint(_text(name), revision and _text(revision), _text(digest), int(dimensions), naming)
 
 
 def _evaluation(facts: dict[str, Any]) -> EvalResult:

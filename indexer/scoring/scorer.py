@@ -8,6 +8,7 @@ import numpy as np
 
 from sightdb.detect.arrays import Bools, Ints, Records
 from sightdb.detect.calibration import CALIBRATION, confidence
+from sightdb.detect.interface import Description
 from sightdb.detect.settings import Settings
 from sightdb.indexer.engines import engine_class
 from sightdb.indexer.engines.interface import Engine, Map
@@ -25,7 +26,7 @@ class FrameInput:
 
     size: tuple[int, int]
     picture: Picture | None = None
-    kept: dict[int, bytes] = field(default_factory=dict)
+    kept: dict[int, Description] = field(default_factory=dict)
 
 
 class _Group(NamedTuple):

@@ -66,7 +66,9 @@ def _rescored(
         with database.transaction() as connection:
             force_index_scans(connection)
             stored = [*kept_windows.load(connection, keys, checkpoint_ids, group.settings.max_pixels)]
-        inputs = [FrameInput(frame.size, None, frame.windows) for _, frames in stored for frame in frames]
+        inputs = [
+            FrameInput(frame.size, None, frame.descriptions) for _, frames in stored for frame in frames
+        ]
         found = iter(scorer.score_all(inputs, group.wanted) if inputs else [])
         scored = []
         for index, frames in stored:

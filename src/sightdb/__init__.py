@@ -27,6 +27,7 @@ from sightdb.results import (
     Rows,
     Status,
     SweepReport,
+    Tag,
     TrainingReport,
 )
 from sightdb.starter import STARTER_PACK
@@ -67,6 +68,7 @@ __all__ = [
     "SightdbError",
     "Status",
     "SweepReport",
+    "Tag",
     "TrainingReport",
     "UnreadableFileError",
     "WtaSettings",

@@ -76,6 +76,21 @@ class Hits(Results[Hit]):
 
 
 @dataclass(frozen=True)
+class Tag:
+    """A label that is fit to publish for a file. `class_name` is one of the synonyms that go by `name`."""
+
+    path: str
+    name: str
+    class_name: str
+    mid: str | None
+    confidence: float
+    seconds: float | None
+    """How long a video shows it."""
+    role: str
+    """`kind`, `finer`, `scene`, or `general` where no kind is known."""
+
+
+@dataclass(frozen=True)
 class ClassInfo:
     """A class and its active model version. `ap` is from that version's latest evaluation."""
 

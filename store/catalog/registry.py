@@ -25,18 +25,42 @@ from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.postgres.schema import checkpoint, class_, example, milestone, model_version
 
 _HAD_A_CLASS = "had a class"
-PLAIN_COLUMNS = ("engine", "prior", "source", "flag", "recall", "training_run_id", "refined_from")
+TAG_ROLES = ("general", "kind", "finer", "scene")
+PLAIN_COLUMNS = (
+    "engine",
+    "prior",
+    "source",
+    "flag",
+    "recall",
+    "training_run_id",
+    "refined_from",
+    "tag_role",
+    "tag",
+)
 """The fields of `NewModel` that `model_version` stores as they are."""
 
 
 class Checkpoint(NamedTuple):
-    """A pretrained detector. The digest of its weights identifies it, wherever they are stored."""
+    """A pretrained model. The digest of its weights identifies it, wherever they are stored."""
 
     name: str
     """A Hugging Face model id, or a folder."""
     revision: str | None
     digest: str
     dimensions: int
+    naming: "Checkpoint | None" = None
+    """A detector's image-text model: one, NO_NAMING, or None if its classes predate that choice."""
+
+    @property
+    def key(self) -> str:
+        """Identifies the weights of both models."""
+        return self.digest + (self.naming.digest if self.naming else "")
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"naming": self.naming and self.naming.as_json()}
+
+
+NO_NAMING = Checkpoint("none", None, "none", 0)
 
 
 class NewModel(NamedTuple):
@@ -66,6 +90,10 @@ class NewModel(NamedTuple):
     """The id of the version that it was refined from, which an undo restores."""
     depth: Depth = Depth()
     engine: str = DEFAULT_ENGINE
+    tag_role: str | None = "kind"
+    """One of TAG_ROLES, or None if it is never published as a tag."""
+    tag: str | None = None
+    """The name that it shares with its synonyms, if that is not the class's."""
 
     def with_prior(self, prior: float) -> "NewModel":
         """Return the model with its odds, and the confidences of its evaluations, scaled to a new prior."""
@@ -137,18 +165,23 @@ def register(connection: Connection, models: Sequence[NewModel], replace: bool) 
 
 
 def _checkpoint_id(connection: Connection, pretrained: Checkpoint) -> int:
-    return intern(connection, checkpoint, **{"digest": pretrained.digest} | pretrained._asdict())
+    return intern(connection, checkpoint, key=pretrained.key, **pretrained.as_json())
 
 
 def relocate(connection: Connection, moved: Checkpoint) -> None:
-    """Update the name and revision of a stored checkpoint, whose weights have moved."""
-    connection.execute(update(checkpoint).where(checkpoint.c.digest == moved.digest).values(moved._asdict()))
+    """Update the names and revisions of a stored detector and naming model, whose weights have moved."""
+    place = {"name": moved.name, "revision": moved.revision}
+    connection.execute(update(checkpoint).where(checkpoint.c.digest == moved.digest).values(place))
+    if moved.naming:
+        has_naming = checkpoint.c.naming["digest"].astext == moved.naming.digest
+        connection.execute(update(checkpoint).where(has_naming).values(naming=moved.naming.as_json()))
 
 
 def checkpoint_of(connection: Connection, checkpoint_id: int) -> Checkpoint:
     """Return the stored checkpoint with this id."""
     query = select(*checkpoint.c[Checkpoint._fields]).where(checkpoint.c.id == checkpoint_id)
-    return Checkpoint(*connection.execute(query).one())
+    *detector, naming = connection.execute(query).one()
+    return Checkpoint(*detector)._replace(naming=naming and Checkpoint(**naming))
 
 
 def linked_mids(connection: Connection, digest: str) -> set[str | None]:

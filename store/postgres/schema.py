@@ -29,7 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
 
 SCHEMA = "sightdb_store"
-REVISION = "6"
+REVISION = "7"
 """The newest migration, which is the format version of the database."""
 
 metadata = MetaData(SCHEMA)
@@ -103,14 +103,17 @@ training_run = Table(
     *_run_state_columns(),
 )
 
+# A detector, with the fields of its naming model if it has one. `key` joins their digests.
 checkpoint = Table(
     "checkpoint",
     metadata,
     _key(),
-    _required("digest", Text, unique=True),
+    _required("digest", Text),
     _required("name", Text),
     Column("revision", Text),
     _required("dimensions", Integer),
+    Column("naming", JSONB(none_as_null=True)),
+    _required("key", Text, unique=True),
 )
 
 class_ = Table(
@@ -149,6 +152,10 @@ model_version = Table(
     # How deeply it is searched, and how much of that is stored: see `catalog/depth.py`.
     *(_required(name, REAL) for name in ("budget", "floor")),
     Column("false_alarms", REAL),
+    # How it takes part in the view `tags`, if it does, and under which name if not its own.
+    Column("tag_role", Text, server_default="kind"),
+    Column("tag", Text),
+    CheckConstraint("tag_role IN ('general', 'kind', 'finer', 'scene')", "tag_role_is_known"),
     UniqueConstraint("class_id", "number"),
     Index("refinements", "refined_from", postgresql_where=text("refined_from IS NOT NULL")),
     Index("one_active_version", "class_id", unique=True, postgresql_where=text("active")),
@@ -368,6 +375,17 @@ kept_windows = Table(
     _required("max_pixels", Integer),
     _required("windows", LargeBinary),
 )
+
+# The naming model's embeddings of a frame and its main objects. `detect/neural/views.py` has the layout.
+frame_views = Table(
+    "frame_views",
+    metadata,
+    _owned_by("frame", primary_key=True),
+    _owned_by("checkpoint", primary_key=True),
+    _required("views", LargeBinary),
+)
+
+blocked_tag = Table("blocked_tag", metadata, _required("folded_name", Text, primary_key=True))
 
 cap = Table("cap", metadata, _required("name", Text, primary_key=True), _required("bytes", BigInteger))
 

@@ -1,4 +1,4 @@
-"""Caches the neural engine's windows (boxes and embeddings) of each frame, up to a cap on disk space."""
+"""Stores the neural engine's description of each frame: its views, and up to a cap its windows."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, text
 from sqlalchemy.dialects.postgresql import insert
 
+from sightdb.detect.interface import Description
 from sightdb.results import KeptWindows
 from sightdb.store.postgres.expressions import raw, transposed
 from sightdb.store.postgres.schema import SCHEMA, cap
@@ -15,11 +16,11 @@ _PAGE_OVERHEAD = 1.05
 
 
 class CachedWindows(NamedTuple):
-    """One frame's serialised windows, as one checkpoint computed them at one working size."""
+    """One frame's description, as one checkpoint computed it at one working size."""
 
     checkpoint_id: int
     max_pixels: int
-    windows: bytes
+    description: Description
 
 
 class CachedFrame(NamedTuple):
@@ -27,7 +28,7 @@ class CachedFrame(NamedTuple):
 
     time_s: float | None
     size: tuple[int, int]
-    windows: dict[int, bytes]
+    descriptions: dict[int, Description]
     """By checkpoint id."""
 
 
@@ -45,12 +46,19 @@ _DROP_STALE = f"""
     WHERE k.frame_id = new.frame_id AND k.checkpoint_id = new.id AND k.max_pixels <> new.pixels
 """
 _ADD = f"INSERT INTO {SCHEMA}.kept_windows VALUES (%b, %b, %b, %b) ON CONFLICT DO NOTHING"
+_ADD_VIEWS = f"""
+    INSERT INTO {SCHEMA}.frame_views AS old (frame_id, checkpoint_id, views)
+    SELECT * FROM unnest(%b::int8[], %b::int[], %b::bytea[])
+    ON CONFLICT (frame_id, checkpoint_id) DO UPDATE SET views = excluded.views
+    WHERE old.views <> excluded.views
+"""
 _LOAD = f"""
-    SELECT w.n - 1, r.time_s, r.width, r.height, k.checkpoint_id, k.windows
+    SELECT w.n - 1, r.time_s, r.width, r.height, k.checkpoint_id, k.windows, coalesce(v.views, '')
     FROM unnest(%b::bytea[], %b::int[]) WITH ORDINALITY AS w(sha256, chunk, n)
     JOIN {SCHEMA}.content c USING (sha256) JOIN {SCHEMA}.frame r ON (r.content_id, r.chunk) = (c.id, w.chunk)
     LEFT JOIN {SCHEMA}.kept_windows k
         ON k.frame_id = r.id AND k.checkpoint_id + 0 = ANY(%b::int[]) AND k.max_pixels = %b
+    LEFT JOIN {SCHEMA}.frame_views v ON (v.frame_id, v.checkpoint_id) = (k.frame_id, k.checkpoint_id)
 """
 
 
@@ -72,13 +80,25 @@ def clear(connection: Connection) -> None:
 
 
 def add(connection: Connection, rows: Sequence[tuple[int, CachedWindows]]) -> None:
-    """Cache as many (frame id, windows) as fit. Concurrent workers may pass the cap by a batch each."""
-    if rows:
-        keys = [(frame_id, new.checkpoint_id, new.max_pixels) for frame_id, new in rows]
-        raw(connection).execute(_DROP_STALE, transposed(keys))
-        used = usage(connection)
-        fitting = max(0, used.cap_bytes - used.bytes) // max(len(new.windows) for _, new in rows)
-        raw(connection).cursor().executemany(_ADD, [(frame_id, *new) for frame_id, new in rows[:fitting]])
+    """Store the views of (frame id, description) pairs, and as many windows as fit.
+
+    Concurrent workers may pass the cap by a batch each.
+    """
+    if not rows:
+        return
+    keys = [(frame_id, new.checkpoint_id, new.max_pixels) for frame_id, new in rows]
+    raw(connection).execute(_DROP_STALE, transposed(keys))
+    used, descriptions = usage(connection), [new.description for _, new in rows]
+    fitting = max(0, used.cap_bytes - used.bytes) // max(len(new.windows) for new in descriptions)
+    pairs = [*zip(keys, descriptions, strict=True)]
+    raw(connection).cursor().executemany(_ADD, [(*key, new.windows) for key, new in pairs[:fitting]])
+    if views := [(*key[:2], new.views) for key, new in pairs if new.views]:
+        raw(connection).execute(_ADD_VIEWS, transposed(views))
+
+
+def discard(connection: Connection, checkpoint_id: int) -> None:
+    """Delete the cached windows of one checkpoint."""
+    raw(connection).execute(f"DELETE FROM {SCHEMA}.kept_windows WHERE checkpoint_id = %s", [checkpoint_id])
 
 
 def load(
@@ -91,10 +111,10 @@ def load(
     found = dict[int, dict[float | None, CachedFrame]]()
     parameters = [[sha256 for sha256, _ in chunks], [number for _, number in chunks]]
     rows = raw(connection).execute(_LOAD, [*parameters, checkpoint_ids, max_pixels], binary=True)
-    for index, time_s, width, height, checkpoint_id, windows in rows:
+    for index, time_s, width, height, checkpoint_id, windows, views in rows:
         frame = found.setdefault(index, {}).setdefault(time_s, CachedFrame(time_s, (width, height), {}))
         if windows:
-            frame.windows[checkpoint_id] = windows
+            frame.descriptions[checkpoint_id] = Description(windows, views)
     for index, frames in found.items():
-        if all(len(frame.windows) == len(checkpoint_ids) for frame in frames.values()):
+        if all(len(frame.descriptions) == len(checkpoint_ids) for frame in frames.values()):
             yield index, [*frames.values()]

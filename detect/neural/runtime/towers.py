@@ -109,7 +109,9 @@ def siglip_text(graph: Graph, config: ModelConfig) -> list[str]:
     def attend(*projections: str) -> str:
         layer, (queries, keys, values) = len(states) // 3, map(by_head, projections)
         states.extend((queries, keys, values))
-        mixed = graph.op("Attention", queries, interpolated(keys, 2 * layer), interpolated(values, 2 * layer + 1))
+        mixed = graph.op(
+            "Attention", queries, interpolated(keys, 2 * layer), interpolated(values, 2 * layer + 1)
+        )
         return graph.op("Reshape", graph.op("Transpose", mixed, perm=[0, 2, 1, 3]), [-1, text.hidden_size])
 
     pooled = _text_encoder(graph, "text_model", config, positions, attend)

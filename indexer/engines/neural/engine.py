@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from sightdb.detect.arrays import Floats, Records
-from sightdb.detect.interface import FlatModel
+from sightdb.detect.interface import Description, FlatModel
 from sightdb.detect.kernels.channels import CHANNELS, WEIGHT_MAX
 from sightdb.detect.kernels.rounding import SUM_LIMIT, heaviest_sums
 from sightdb.detect.neural.classifiers import Classifiers, search
@@ -58,10 +58,13 @@ class NeuralEngine(Engine):
     def backbone(self) -> Any:
         return checkpoints.load(self.checkpoint)
 
-    def describe(self, pictures: Sequence[Picture], settings: Settings) -> list[bytes]:
+    def describe(self, pictures: Sequence[Picture], settings: Settings) -> list[Description]:
         with self._lock:  # The runtime spreads one batch over the cores by itself.
             self.frames_at_once = self.backbone.batch_size
-            return [kept.tobytes() for kept in self.backbone.kept([picture.pixels for picture in pictures])]
+            return [
+                Description(kept.tobytes())
+                for kept in self.backbone.kept([picture.pixels for picture in pictures])
+            ]
 
     def load(self, database: Database, versions: Records, settings: Settings) -> list[Segment]:
         segments = load_segments(database, versions, Classifiers)
@@ -73,7 +76,12 @@ class NeuralEngine(Engine):
         return [Segment(models, np.arange(models.size), [])]
 
     def score(
-        self, classes: list[Segment], description: bytes, size: tuple[int, int], thresholds: Floats, each: Map
+        self,
+        classes: list[Segment],
+        description: Description,
+        size: tuple[int, int],
+        thresholds: Floats,
+        each: Map,
     ) -> Records:
         thresholds = np.append(thresholds, np.inf).astype(np.float32)
         turned_on, indices, first = [], [np.empty(0, np.int64)], 0
@@ -82,7 +90,9 @@ class NeuralEngine(Engine):
                 turned_on.append((first, models, thresholds[version_indices]))
                 indices.append(version_indices)
                 first += models.size
-        found = search(np.frombuffer(description, kept_type(self.checkpoint.dimensions)), size, turned_on)
+        found = search(
+            np.frombuffer(description.windows, kept_type(self.checkpoint.dimensions)), size, turned_on
+        )
         found["model"] = np.concatenate(indices)[found["model"]]
         return found
 

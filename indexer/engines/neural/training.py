@@ -10,6 +10,7 @@ import numpy as np
 
 from sightdb.detect.arrays import Floats, Ints
 from sightdb.detect.geometry import iou
+from sightdb.detect.interface import Description
 from sightdb.detect.neural import learning
 from sightdb.detect.neural.classifiers import Classifier, Classifiers
 from sightdb.detect.neural.learning import Background
@@ -185,7 +186,9 @@ class _Trainer:
             self._engine, {0: (trial, learning.DEFAULT_CALIBRATION)}, Settings(), EVALUATED_FALSE_ALARMS
         )
         for picture in pictures:
-            frame = FrameInput(picture.size, kept={0: compact(picture.windows, picture.kept).tobytes()})
+            frame = FrameInput(
+                picture.size, kept={0: Description(compact(picture.windows, picture.kept).tobytes())}
+            )
             detections.append(PictureDetections.of(picture.size, scorer.score_all([frame])[0]))
         truths = [picture.labelled for picture in pictures]
         for ranking in rank(truths, detections, {0: examples.label}, training_set.boxed).values():

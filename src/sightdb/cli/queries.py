@@ -124,7 +124,7 @@ def export(target: str, form: str | None, **choices: Any) -> None:
 def sql(statement: str, values: tuple[str, ...], form: str) -> None:
     """Run a read-only query.
 
-    The views are detections, frames, frame_classes, files, sweeps, classes, class_ap, entities,
+    The views are detections, tags, frames, frame_classes, files, sweeps, classes, class_ap, entities,
     training_runs, marks, taxonomy and sharing.
 
     \b

@@ -47,7 +47,7 @@ def with_facts(**changes):
 @pytest.mark.parametrize(
     ("member", "edit", "cause"),
     [
-        ("sightdb-pack.json", with_facts(format=2), "format 2; upgrade"),
+        ("sightdb-pack.json", with_facts(format=3), "format 3; upgrade"),
         ("sightdb-pack.json", with_facts(classes=3), "3/class.json"),
         ("2/class.json", with_facts(name="a\0b"), "not text"),
         ("2/class.json", with_facts(prior=float("nan")), "out of range"),

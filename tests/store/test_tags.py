@@ -1,0 +1,75 @@
+"""The view `tags`, on made-up detections."""
+
+import json
+
+import pytest
+from sqlalchemy import update
+
+from sightdb import SightdbError
+from sightdb.store.postgres.schema import model_version
+from tests import generated, made
+from tests.cli.test_cli import invoke
+from tests.generated import Shown
+
+CLASSES = {
+    "Dog": ("kind", "dog"), "dog (/wn/n1)": ("kind", "dog"), "cat": ("kind", None),
+    "beagle": ("finer", None), "pug": ("finer", None), "beach": ("scene", None), "sea": ("scene", None),
+    "animal": ("general", None), "nose": (None, None),
+}  # fmt: skip
+LEFT, NEARLY_LEFT, RIGHT, WHOLE = (0, 0, 40, 80), (1, 2, 41, 80), (50, 0, 100, 80), (0, 0, 100, 80)
+
+
+@pytest.fixture
+def show(library, database):
+    """A function that stores frames, each given as its path, its time and its objects."""
+    made.register(database, *["ring"] * len(CLASSES), names=[*CLASSES])
+    with database.transaction() as connection:
+        for version, (role, tag) in enumerate(CLASSES.values(), 1):
+            connection.execute(update(model_version).filter_by(id=version).values(tag_role=role, tag=tag))
+    return lambda *frames: generated.store(
+        database, [Shown(path, time_s, [*CLASSES], objects) for path, time_s, objects in frames], [*CLASSES]
+    )
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        ([("Dog", 0.9, LEFT), ("cat", 0.8, NEARLY_LEFT), ("animal", 0.95, LEFT)], ["dog"]),
+        ([("Dog", 0.9, LEFT), ("cat", 0.8, RIGHT)], ["dog", "cat"]),
+        ([("Dog", 0.9, LEFT), ("dog (/wn/n1)", 0.9, LEFT)], ["dog"]),
+        ([("Dog", 0.9, LEFT), ("beagle", 0.85, NEARLY_LEFT), ("pug", 0.84, LEFT)], ["dog", "beagle"]),
+        ([("Dog", 0.9, LEFT), ("beagle", 0.7, LEFT)], ["dog"]),
+        ([("Dog", 0.4, LEFT), ("animal", 0.9, LEFT), ("nose", 0.99, RIGHT)], ["animal"]),
+        ([("beach", 0.9, WHOLE), ("sea", 0.8, WHOLE)], ["beach", "sea"]),
+    ],
+)
+def test_an_object_has_one_kind_and_a_finer_name_only_if_it_is_sure(library, show, objects, expected):
+    show(("/a.jpg", None, objects))
+    assert [tag.name for tag in library.tags()] == expected
+
+
+def test_a_video_s_seconds_count_each_frame_once(library, show):
+    pair = [("Dog", 0.7, LEFT), ("dog (/wn/n1)", 0.9, RIGHT)]
+    show(
+        ("/a.mp4", 0, pair),
+        ("/a.mp4", 1, [("cat", 0.95, LEFT)]),
+        ("/a.mp4", 2, pair[:1]),
+        ("/b.jpg", None, pair),
+    )
+    assert library.sql("select path, class, confidence, seconds from tags order by 1, 2").rows == [
+        ("/a.mp4", "Dog", 0.9, 2),
+        ("/a.mp4", "cat", 0.95, 1),
+        ("/b.jpg", "Dog", 0.9, None),
+    ]
+    printed = json.loads(invoke("tags", "/a.mp4", "--format", "json").stdout)
+    assert [(row["tag"], row["seconds"]) for row in printed] == [("dog", 2), ("cat", 1)]
+
+
+def test_a_blocked_name_goes_with_its_synonyms_and_leaves_no_runner_up(library, show):
+    show(("/a.jpg", None, [("dog (/wn/n1)", 0.9, LEFT), ("cat", 0.8, LEFT), ("sea", 0.8, WHOLE)]))
+    assert "dog" in invoke("tags", "--block", " DOG").stdout
+    assert ([tag.name for tag in library.tags()], len(library.search("cat"))) == (["sea"], 1)
+    with pytest.raises(SightdbError, match="'sea' is not blocked"):
+        library.unblock_tags(["dog", "sea"])
+    library.unblock_tags("Dog")
+    assert ([tag.name for tag in library.tags()], library.blocked_tags()) == (["dog", "sea"], [])
