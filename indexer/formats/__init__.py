@@ -1,4 +1,4 @@
-"""Reads and writes tables, packs, Freebase, voc-release5's models and exports.
+"""Reads and writes tables, packs, Freebase, WordNet, voc-release5's models and exports.
 
 Of `indexer`, it imports only the engines' interface and `media`.
 """

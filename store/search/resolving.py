@@ -71,14 +71,17 @@ def _under(connection: Connection, mids: Sequence[str]) -> set[int]:
 
 
 def _classes(connection: Connection, name: str, only: bool) -> set[int]:
-    """Return the ids for a name: as it is written if that finds any, or else as the plural of another."""
+    """Return the ids for a name or for its singular: those of a class or a synonym, or else of an entity."""
     if only:
         return {*catalog.class_ids(connection, [name])}
     is_everyday = vocabulary.find(name) is not None  # Glasses are not several of glass.
-    for spelling in [name] if is_everyday else [name, *singulars(name)]:
-        for look_up in (_of_class, _of_everyday_entry, _of_entity):
-            if classes := look_up(connection, spelling):
-                return classes
+    spellings = [name] if is_everyday else [name, *singulars(name)]
+    for spelling in spellings:
+        if classes := _of_class(connection, spelling) or _of_everyday_entry(connection, spelling):
+            return classes
+    for spelling in spellings:
+        if classes := _of_entity(connection, spelling):
+            return classes
     if as_mid(name) or entities.mids_by_name(connection, [name])[name]:
         raise SightdbError(
             f"no class is linked to {name!r}, or to an entity under it; see `sightdb class link`"

@@ -189,6 +189,9 @@ def test_plurals_and_everyday_synonyms_reach_their_class(library, database):
     ]
     made.register(database, *["ring"] * len(names), names=names)
     generated.store(database, [Shown(f"/{name}", None, names, [(name, 0.9, BOX)]) for name in names], names)
+    with database.transaction() as connection:
+        entities.merge(connection, [("/m/0film", "name", "Automobiles")])
+    library.link_class("glass", "/m/0film")
     reached = {
         "people": "Person", "bikes": "bicycle", "TV": "tvmonitor", "Dining Tables": "diningtable",
         "airplane": "aeroplane", "gizmo boxes": "gizmo box", "cars": "cars", "automobiles": "car",
