@@ -10,7 +10,7 @@ from typing import BinaryIO
 from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
-from sightdb.indexer.formats.exports import clips, coco, originals, tables, yolo
+from sightdb.indexer.formats.exports import clips, coco, originals, sidecars, tables, yolo
 from sightdb.indexer.formats.exports.folder import Folder, FolderOptions
 from sightdb.indexer.formats.exports.selection import Selection
 from sightdb.outputs import saving_output
@@ -27,6 +27,7 @@ _FOLDER_WRITERS: dict[str, Callable[[Folder, Connection, Selection], int]] = {
     "yolo": yolo.write_folder,
     "files": originals.write_folder,
     "clips": clips.write_folder,
+    "xmp": sidecars.write_folder,
 }
 _SUFFIXES = {".json": "coco", ".csv": "csv", ".parquet": "parquet"}
 
@@ -42,6 +43,8 @@ def opened(target: PathLike | BinaryIO, form: str | None, options: FolderOptions
     is_folder = names_folder if form == "coco" else form in _FOLDER_WRITERS
     if options.link and not (is_folder and form in ("coco", "yolo", "files")):
         raise SightdbError("--link is for a folder in the format files, yolo or coco")
+    if options.short_names and form != "xmp":
+        raise SightdbError("--short-names is for the format xmp")
     if is_folder:
         if path is None or (path.exists() and not path.is_dir()):
             raise SightdbError(f"the format {form} needs a folder: `sightdb export DIR --format {form}`")

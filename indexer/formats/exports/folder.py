@@ -33,6 +33,8 @@ class FolderOptions(NamedTuple):
     replace: bool
     link: bool
     """Whether to make symbolic links in place of copies."""
+    short_names: bool
+    """Whether a sidecar is `a.xmp`, and not `a.jpg.xmp`."""
     progress: Progress
 
 

@@ -86,7 +86,9 @@ def _print_paths(paths: list[str], end: bytes) -> None:
 @click.command()
 @click.argument("target", metavar="[FILE|DIR]", default="-")
 @options.format_option(
-    ["coco", "csv", "parquet", "yolo", "files", "clips"], "[default: as FILE ends, or csv]", default=None
+    ["coco", "csv", "parquet", "yolo", "files", "clips", "xmp"],
+    "[default: as FILE ends, or csv]",
+    default=None,
 )
 @click.option("--query", metavar="QUERY", help="Only the frames that match this search.")
 @options.classes
@@ -96,6 +98,9 @@ def _print_paths(paths: list[str], end: bytes) -> None:
     "--complete", is_flag=True, help="Every label of an object; in COCO JSON, all classes and full paths."
 )
 @click.option("--link", is_flag=True, help="Make symbolic links in place of copies.")
+@click.option(
+    "--short-names", is_flag=True, help="Name sidecars a.xmp, as Lightroom does, and not a.jpg.xmp."
+)
 @options.replace_file
 def export(target: str, form: str | None, **choices: Any) -> None:
     """Write detections, a dataset, the matching files, video clips or keyword sidecars.
@@ -108,8 +113,9 @@ def export(target: str, form: str | None, **choices: Any) -> None:
       sightdb export dataset --format yolo --query dog --classes dog,person
       sightdb export dogs --format files --query dog --link
       sightdb export clips --format clips --query "person and bicycle"
+      sightdb export ~/Pictures --format xmp
     """
-    counted = {"files": "Files", "clips": "Clips"}.get(form or "", "Detections")
+    counted = {"files": "Files", "clips": "Clips", "xmp": "Sidecars"}.get(form or "", "Detections")
     output = sys.stdout.buffer if target == "-" else target
     bar = nullcontext(lambda *_: None) if target == "-" else progress_bar("Exporting")
     with sightdb.Library() as library, bar as progress:

@@ -105,25 +105,27 @@ class Queries(LibraryBase):
         min_confidence: float = SHOWN_CONFIDENCE,
         complete: bool = False,
         link: bool = False,
+        short_names: bool = False,
         replace: bool = False,
         progress: Progress = no_progress,
     ) -> int:
         """Write a file or a folder, and count its detections, or its files, clips or changed sidecars.
 
         A file's `form` is `coco`, `csv` or `parquet`, by default as its name ends. A folder's is `yolo`,
-        `files`, `clips`, or `coco` if the folder exists or its name ends in a slash.
+        `files`, `clips`, `xmp`, or `coco` if the folder exists or its name ends in a slash.
         `query` picks frames, and `classes` which of their objects are written. Files are narrowed as they
         are for `search`. `complete` keeps every label of an object in a dataset, and in a COCO file also
-        absolute paths and unused classes. `link` makes symbolic links in place of copies.
+        absolute paths and unused classes. `link` makes symbolic links in place of copies. `short_names`
+        names a sidecar `a.xmp`, and not `a.jpg.xmp`.
 
         An earlier export at `target` is replaced, unless it has been edited. Any other file is refused,
-        unless `replace` is set. If a source cannot be read, the rest of a folder
+        unless `replace` is set. Sidecars are always merged. If a source cannot be read, the rest of a folder
         is written before the error is raised.
         """
         from sightdb.indexer.formats import exports
 
         names, threshold = class_filter(classes), probability(min_confidence)
-        output = exports.opened(target, form, exports.FolderOptions(replace, link, progress))
+        output = exports.opened(target, form, exports.FolderOptions(replace, link, short_names, progress))
         with output as write, self._database.read_snapshot() as connection:
             within = None if path is None else canonical(path)
             files = file_filter(connection, collection, within, since, until, where, media)
