@@ -100,11 +100,16 @@ class Selection(NamedTuple):
         return [*map(Category._make, rows(connection, f"{named} ORDER BY array_position({ids}, id)"))]
 
     def labelled_frames(self, connection: Connection) -> Iterator[LabelledFrame]:
-        """Yield the selected frames in order of path and time, including those with no label."""
+        """Yield the selected frames in order of path and time, including those with no label.
+
+        A scene is no object, and its box is the whole frame. So it is left out, unless it is asked for.
+        """
+        scenes = f"SELECT class_id, number FROM {SCHEMA}.model_version WHERE tag_role = 'scene'"
+        is_listed = "true" if self.complete or self.classes else f"(d.class_id, d.version) NOT IN ({scenes})"
         statement = f"""
             SELECT frames.frame_id, raw_path, stamp, time_s, width, height,
                    c.name, c.mid, d.confidence, d.x0, d.y0, d.x1, d.y1
-            FROM ({self.frames}) frames LEFT JOIN {SCHEMA}.detection d ON {self._is_wanted}
+            FROM ({self.frames}) frames LEFT JOIN {SCHEMA}.detection d ON {self._is_wanted} AND {is_listed}
             LEFT JOIN {SCHEMA}.class c ON c.id = d.class_id
             ORDER BY raw_path, time_s, d.confidence DESC, d.score DESC, c.name, d.rank
         """

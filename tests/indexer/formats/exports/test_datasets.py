@@ -7,8 +7,10 @@ import pytest
 import supervision
 from PIL import Image
 from pycocotools.coco import COCO
+from sqlalchemy import update
 
 from sightdb import SightdbError
+from sightdb.store.postgres.schema import model_version
 from tests import generated, made
 from tests.cli.test_cli import invoke
 from tests.generated import Shown
@@ -60,6 +62,9 @@ def test_coco_json_fits_a_labelling_tool_unless_it_is_complete(library, database
     assert exported(classes=["unused", "animal"])[1:] == (["animal"], {1: "unused", 2: "animal"})
     everything = [f"{tmp_path}/photos/a.jpg"], ["animal", "ball", "dog"], dict(enumerate(names, 1))
     assert exported(complete=True) == everything
+    with database.transaction() as connection:
+        connection.execute(update(model_version).filter_by(class_id=4).values(tag_role="scene"))
+    assert [exported()[1], exported(classes="ball")[1]] == [["dog"], ["ball"]]
 
 
 def test_a_yolo_export_spares_corrected_labels(library, album, tmp_path):
