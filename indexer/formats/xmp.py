@@ -138,11 +138,11 @@ class Document:
         return missing
 
     def _remove(self, item: _Property, entries: Collection[str]) -> None:
+        """A property goes with its last entry, since ExifTool reads an empty list as one blank keyword."""
         for element in self._elements(item):
-            for container in element:
-                for entry in container.findall(_RDF + "li"):
-                    if (entry.text or "").strip() in entries:
-                        container.remove(entry)
+            for entry in element.findall(f"*/{_RDF}li"):
+                if (entry.text or "").strip() in entries:
+                    _detach(entry if len(element.findall(f"*/{_RDF}li")) > 1 else element)
 
     def _container(self, item: _Property) -> etree._Element:
         """Return a property's list, creating it if need be. A single keyword becomes its first entry."""
@@ -193,3 +193,7 @@ def _append(parent: etree._Element, tag: str, namespaces: dict[str, str] | None 
     child = etree.SubElement(parent, tag, nsmap=namespaces)
     child.tail = indent
     return child
+
+
+def _detach(element: etree._Element) -> None:
+    next(element.iterancestors()).remove(element)

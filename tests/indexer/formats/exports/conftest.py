@@ -13,6 +13,7 @@ NAMES = ["no", 'a/b|c: <d> & "é" #1']
 def album(library, database, tmp_path):
     """An indexed folder: two rings of one name, one stored sideways, a cross, and an empty picture."""
     made.register(database, "ring", "cross", names=NAMES)
+    library.set_classes(NAMES[0], prior=0.3)  # The rings are then sure enough to be tags.
     folder, exif = tmp_path / "album", Image.Exif()
     (folder / "trip").mkdir(parents=True)
     exif[0x0112] = 6

@@ -84,7 +84,7 @@ def test_keywords_are_the_published_tags(library, database, album):
     assert keywords(album / "a.png.xmp")[2] == ["hoop"]
     library.block_tags("Hoop")
     library.export(album, form="xmp")
-    assert keywords(album / "a.png.xmp") == [[], [], []]
+    assert keywords(album / "a.png.xmp") == [None] * 3
 
 
 def test_a_new_sidecar_does_not_hide_the_keywords_in_the_picture(library, album):
