@@ -42,6 +42,11 @@ class Sample(NamedTuple):
     time_s: float | None
     end_s: float | None
     picture: Picture
+    starts_shot: bool = False
+    """Whether a cut lies between the sample before and this one. A chunk's start is no cut."""
+    camera_shift: tuple[float, float] = (0.0, 0.0)
+    """How far the background has moved right and down since the sample before, as shares of the upright
+    frame's width and height. It is zero where it is not known, as in a chunk's first sample."""
 
 
 def sample(
@@ -50,17 +55,18 @@ def sample(
     """Yield the frames that are due. One that looks like the last sample only extends that sample."""
     mode = sampling.frames
     is_due = _Shots(sampling.longest_gap_s) if mode == "shots" else _by_clock(mode, chunk)
-    held: tuple[float, Picture, Ints] | None = None
+    held: tuple[Sample, Ints] | None = None
     for frame in frames:
         if is_due(frame):
             picture = frame.picture(max_pixels)
             blocks = np.asarray(Image.fromarray(picture.pixels).reduce(_ALIKE_PX), np.int16)
-            if not held or held[2].shape != blocks.shape or np.abs(held[2] - blocks).max() > _ALIKE_LEVELS:
+            if not held or held[1].shape != blocks.shape or np.abs(held[1] - blocks).max() > _ALIKE_LEVELS:
                 if held:
-                    yield Sample(held[0], frame.time_s, held[1])
-                held = frame.time_s, picture, blocks
+                    yield held[0]._replace(end_s=frame.time_s)
+                starts_shot = isinstance(is_due, _Shots) and is_due.is_cut
+                held = Sample(frame.time_s, None, picture, starts_shot), blocks
     if held:
-        yield Sample(held[0], round(frame.time_s + frame.duration_s, 6), held[1])
+        yield held[0]._replace(end_s=round(frame.time_s + frame.duration_s, 6))
 
 
 def at_times(frames: Iterable[DecodedFrame], times_s: Sequence[float], max_pixels: int) -> Iterator[Sample]:
@@ -93,6 +99,7 @@ class _Shots:
     """A frame is due after a cut, after the longest gap, and when a picture follows a blank one."""
 
     def __init__(self, longest_gap_s: float) -> None:
+        self.is_cut = False
         self._gap_s = longest_gap_s
         self._taken_s = -math.inf
         self._last_s = 0.0
@@ -104,8 +111,9 @@ class _Shots:
         blocks = np.asarray(Image.fromarray(frame.thumbnail()).reduce(_BLOCK_PX), np.float32)
         change = 0.0 if self._last is None else float(np.abs(blocks - self._last).mean())
         is_sudden = change > _CUT_RATIO * self._motion or frame.time_s - self._last_s >= _SLIDE_S
+        self.is_cut = change > _CUT_LEVELS and is_sudden
         is_due = (
-            (change > _CUT_LEVELS and is_sudden)
+            self.is_cut
             or frame.time_s - self._taken_s >= self._gap_s - SAME_TIME_S
             or (self._blank is not None and np.abs(blocks - self._blank).max() > 4 * _CUT_LEVELS)
         )

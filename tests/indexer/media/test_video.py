@@ -109,7 +109,7 @@ def test_times_are_a_player_s(tmp_path):
 def test_a_turned_video_is_shown_upright(tmp_path, degrees):
     upright = made.shot("ring")
     path = made.video(tmp_path / "a.mov", [(0, upright.rotate(-degrees, expand=True))], rotation=degrees)
-    ((_, _, picture),) = samples(path)
+    ((_, _, picture, *_),) = samples(path)
     assert picture.size == upright.size
     assert np.abs(picture.pixels - np.asarray(upright, float)).mean() < 3
 
