@@ -3,6 +3,7 @@
 A frame has ten detections, of 100,000 classes with Zipf frequencies, each drawn on its own. A third have the
 confidence that a search shows, where a real sweep has one in fifty. Classes lie in groups of 50, and those in
 families of 1,000, whatever their frequency. They have no weights, so a sweep must name other classes.
+Every hundredth file shares its folder, its year and its camera; one such set is a collection, and one videos.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from sightdb.store.admin.backup import bulk_load
 from sightdb.store.admin.vacuum import vacuum_after_writes
 from sightdb.store.catalog.versions import fingerprint
 from sightdb.store.postgres.expressions import raw
-from sightdb.store.results import detections
+from sightdb.store.results import detections, packed_postings
 
 CLASSES, A_FRAME, SIZE = 100_000, 10, (640, 480)
 GROUPS, FAMILIES = 2000, 100
@@ -40,16 +41,18 @@ _ROWS = """
     INSERT INTO settings VALUES (1, '{{}}');
     INSERT INTO model_set VALUES (1, '', '{{[1,{classes}]}}');
     INSERT INTO collection VALUES (1, 'default'), (2, 'few');
-    INSERT INTO content SELECT n, sha256(int4send(n)), CASE WHEN {length} > 1 THEN '{{0}}'::float8[] END
+    INSERT INTO content SELECT n, sha256(int4send(n)),
+        CASE WHEN {length} > 1 OR n % 100 = 1 THEN '{{0}}'::float8[] END
     FROM generate_series(1, {frames} / {length}) n;
     INSERT INTO coverage (content_id, chunk, settings_id, model_set_id) SELECT id, 0, 1, 1 FROM content;
-    INSERT INTO file (id, raw_path, path, collection_id, content_id)
-    SELECT id, path::bytea, path, 1 + (id % 100 = 0)::int, id
-    FROM content, format('/media/%s/%s.jpg', id / 1000, id) path;
+    INSERT INTO file (id, raw_path, path, collection_id, content_id, recorded_at, metadata)
+    SELECT id, path::bytea, path, 1 + (id % 100 = 0)::int, id, make_date(1925 + id::int % 100, 1, 1),
+           jsonb_build_object('camera', (id % 100)::text)
+    FROM content, format('/media/%s/%s.jpg', id % 100, id) path;
     INSERT INTO frame (id, content_id, chunk, time_s, end_s, width, height)
     SELECT n, (n - 1) / {length} + 1, 0, time_s, time_s + 1, {width}, {height}
     FROM generate_series(1, {frames}) n,
-         LATERAL (SELECT CASE WHEN {length} > 1 THEN (n - 1) % {length} END) times(time_s);
+         LATERAL (SELECT CASE WHEN {length} > 1 OR n % 100 = 1 THEN (n - 1) % {length} END) times(time_s);
     INSERT INTO file_frame SELECT id, content_id, id FROM frame;
 """
 
@@ -91,6 +94,7 @@ def main() -> None:
             detections.update_tallies(connection, tally)
         with library._database.session() as session:
             vacuum_after_writes(session, arguments.frames)
+            packed_postings.pack(session)
             session.execute(
                 "ANALYZE sightdb_store.class, sightdb_store.model_version, sightdb_store.entity_parent"
             )

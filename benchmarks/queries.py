@@ -1,6 +1,7 @@
 """Searches of a made-up store, top 50 and warm, beside plain SQL on a copy of its detections with B-trees."""
 
 import argparse
+import functools
 import math
 import os
 import time
@@ -17,6 +18,14 @@ from sightdb import Library
 
 LIMIT = 50
 SURE = "confidence >= 0.3::real"
+FILTERS: dict[str, tuple[dict[str, Any], int]] = {
+    "collection": ({"collection": "few"}, 0),
+    "media": ({"media": "video"}, 1),
+    "folder": ({"path": "/media/2"}, 2),
+    "date": ({"since": 1928, "until": 1928}, 3),
+    "column": ({"where": "camera=4"}, 4),
+}
+"""Arguments of `search` that keep 1% of the frames, and the remainder of those frames' ids."""
 
 _COPY = """
     CREATE UNLOGGED TABLE IF NOT EXISTS plain AS
@@ -35,13 +44,16 @@ class Cases:
     def __init__(self, session: psycopg.Connection[Any]) -> None:
         self._session, self._rng = session, np.random.default_rng(1)
         ((self._frames,),) = session.execute("SELECT max(id) FROM sightdb_store.frame")
-        self._showing = dict(session.execute("TABLE sightdb_store.class_tally").fetchall())
+        self._showing = dict(
+            session.execute("SELECT class_id, frames FROM sightdb_store.class_tally").fetchall()
+        )
 
     def kinds(self) -> dict[str, Callable[[int, int], Case]]:
+        filtered = {f"in 1%, by {name}": functools.partial(self.few, *FILTERS[name]) for name in FILTERS}
         return {
             "one class": self.one, "and": self.both, "or": self.either, "and not": self.without,
             "count": self.count, "relation": self.related, "hierarchy": self.under,
-            "more like this": self.like, "in a collection of 1%": self.few,
+            "more like this": self.like, **filtered,
         }  # fmt: skip
 
     def pairs(self, count: int) -> Iterator[tuple[int, int]]:
@@ -67,9 +79,9 @@ class Cases:
     def one(self, a: int, _: int) -> Case:
         return {"query": f"c{a}"}, self._grouped("max(confidence)", f"class_id = {a}")
 
-    def few(self, a: int, _: int) -> Case:
-        plain = self._grouped("max(confidence)", f"class_id = {a} AND frame_id % 100 = 0")
-        return {"query": f"c{a}", "collection": "few"}, plain
+    def few(self, filters: dict[str, Any], remainder: int, a: int, _: int) -> Case:
+        plain = self._grouped("max(confidence)", f"class_id = {a} AND frame_id % 100 = {remainder}")
+        return {"query": f"c{a}", **filters}, plain
 
     def both(self, a: int, b: int) -> Case:
         score = self._mean(a, b, self._best(a), self._best(b))
@@ -127,11 +139,35 @@ class Cases:
 
 
 def timed(function: Callable[..., Any], *arguments: Any, **choices: Any) -> tuple[float, Any]:
-    """Milliseconds of a second call."""
-    function(*arguments, **choices)
+    """Return a call's milliseconds, and its result."""
     start = time.perf_counter()
     result = function(*arguments, **choices)
     return 1000 * (time.perf_counter() - start), result
+
+
+def search_times(
+    library: Library, session: psycopg.Connection[Any], cases: list[Case]
+) -> dict[str, list[float]]:
+    """Time each search right after a write, when no filter is remembered, and then all in a row."""
+
+    def after_a_write(choices: dict[str, Any]) -> float:
+        session.execute("SELECT pg_current_xact_id()")
+        return timed(library.search, **choices, limit=LIMIT)[0]
+
+    times = {"after a write": [[after_a_write(choices) for _ in range(2)][1] for choices, _ in cases]}
+    session.execute("SELECT pg_current_xact_id()")
+    return times | {"in a row": [timed(library.search, **choices, limit=LIMIT)[0] for choices, _ in cases]}
+
+
+def plain_time(library: Library, session: psycopg.Connection[Any], case: Case) -> float:
+    """Time the plain SQL's second run, and see that a search gives the same answer."""
+    choices, statement = case
+    plain_answer(session, statement)
+    spent, rows = timed(plain_answer, session, statement)
+    hits = library.search(**choices, limit=LIMIT)
+    assert np.allclose([hit.score for hit in hits], [score for _, score in rows], 1e-6), choices
+    assert {frame for frame, score in rows if score > rows[-1][1]} <= {hit.frame_id for hit in hits}, choices
+    return spent
 
 
 def plain_answer(session: psycopg.Connection[Any], statement: str) -> list[tuple[int, float]]:
@@ -146,6 +182,7 @@ def main() -> None:
     options.add_argument(
         "--plain", action="store_true", help="run the plain SQL too, and compare the answers"
     )
+    options.add_argument("--only", default="", help="the kinds of search that have this in their name")
     arguments = options.parse_args()
     with Library(arguments.home, "") as library, library._database.session() as session:
         if arguments.plain:
@@ -154,30 +191,23 @@ def main() -> None:
             session.execute("VACUUM ANALYZE plain")
         cases = Cases(session)
         for kind, make in cases.kinds().items():
-            ours, theirs = [], []
-            for choices, statement in (make(*pair) for pair in cases.pairs(arguments.queries)):
-                spent, hits = timed(library.search, **choices, limit=LIMIT)
-                ours.append(spent)
-                if arguments.plain:
-                    spent, rows = timed(plain_answer, session, statement)
-                    theirs.append(spent)
-                    assert np.allclose([hit.score for hit in hits], [score for _, score in rows], 1e-6), (
-                        choices
-                    )
-                    assert all(
-                        frame in {hit.frame_id for hit in hits}
-                        for frame, score in rows
-                        if score > rows[-1][1]
-                    )
-            median, p95, most = np.percentile(ours, [50, 95, 100])
-            beside = ""
-            if theirs:
-                plain_p95 = np.percentile(theirs, 95)
-                beside = f"; plain p95 {plain_p95:.0f}, {plain_p95 / p95:.1f}x"
-            print(f"{kind:22} p50 {median:.1f}, p95 {p95:.1f}, most {most:.1f} ms{beside}", flush=True)
+            drawn = [make(*pair) for pair in cases.pairs(arguments.queries)]
+            if arguments.only not in kind:
+                continue
+            times = search_times(library, session, drawn)
+            p95s = {name: np.percentile(spent, 95) for name, spent in times.items()}
+            line = f"{kind:22} p95 " + ", ".join(f"{p95:.1f} ms {name}" for name, p95 in p95s.items())
+            if arguments.plain:
+                plain = np.percentile([plain_time(library, session, case) for case in drawn], 95)
+                line += f"; plain {plain:.0f} ms: " + ", ".join(
+                    f"{plain / p95:.1f}x" for p95 in p95s.values()
+                )
+            print(line, flush=True)
     os.environ.update(SIGHTDB_HOME=str(arguments.home), SIGHTDB_DATABASE_URL="")
     wait_until_stopped(arguments.home)
     print(f"sightdb search, the server stopped at first: {timed_command('search', 'c1 and c2'):.2f} s")
+    wait_until_stopped(arguments.home)
+    print(f"the same for 1,000 hits of a class: {timed_command('search', 'c1', '--limit', '1000'):.2f} s")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from sightdb.indexer.execution.executor import THREADS, Workers
 from sightdb.indexer.scoring.job import Job
 from sightdb.indexer.scoring.scorer import Scorer
 from sightdb.store.catalog.versions import versions_in
-from sightdb.store.postgres.database import Database, default_home
+from sightdb.store.postgres.database import Database
+from sightdb.store.postgres.embedded import default_home
 from sightdb.store.results.coverage import as_ranges
 
 Item = TypeVar("Item")

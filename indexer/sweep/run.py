@@ -29,7 +29,7 @@ from sightdb.store.postgres import schema
 from sightdb.store.postgres.database import Database
 from sightdb.store.postgres.expressions import intern
 from sightdb.store.postgres.locks import stop_writers
-from sightdb.store.results import contents, files, sources
+from sightdb.store.results import contents, files, packed_postings, sources
 from sightdb.store.results.files import ABSENT, WalkedFile
 from sightdb.store.results.plans import PlanChange
 from sightdb.store.results.survey import Survey
@@ -95,6 +95,7 @@ def sweep(
                 log.warning(message, count)
             departures.note_departures(database, walk, survey, collection_id)
             date_older_files(database, survey, request.timeout_s)
+            packed_postings.pack(session)
 
         if not pending:
             finish()

@@ -33,6 +33,7 @@ from sightdb.results import (
 from sightdb.starter import STARTER_PACK
 
 if TYPE_CHECKING:
+    from sightdb.early_start import starting_server
     from sightdb.library import Library
     from sightdb.plotting.curves import plot_curves
     from sightdb.plotting.dendrogram import plot_forest
@@ -77,11 +78,13 @@ __all__ = [
     "plot_curves",
     "plot_forest",
     "save_drawings",
+    "starting_server",
 ]
 
 # Loaded on first use, so that `sightdb --help` does not wait for NumPy and SQLAlchemy.
 _LAZY_MODULES = {
     "Library": "library",
+    "starting_server": "early_start",
     "plot_curves": "plotting.curves",
     "plot_forest": "plotting.dendrogram",
 } | dict.fromkeys(("contact_sheet", "draw", "save_drawings"), "plotting.drawing")

@@ -1,12 +1,10 @@
 """Connects to Postgres, and brings its schema up to date."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 import psycopg
 from sqlalchemy import Connection, create_engine, func, select, text
 from sqlalchemy.exc import DBAPIError
@@ -29,11 +27,6 @@ _TIMEOUTS = {
     "tcp_user_timeout": 50_000,  # In milliseconds. Keepalives are not sent while data awaits acknowledgement.
 }
 """So that a server that has vanished is noticed in about a minute. The URL may give others."""
-
-
-def default_home() -> Path:
-    """Return SIGHTDB_HOME, or else sightdb's folder among the user's data."""
-    return Path(os.environ.get("SIGHTDB_HOME") or platformdirs.user_data_dir("sightdb"))
 
 
 class Database:

@@ -12,6 +12,8 @@ import time
 import weakref
 from pathlib import Path
 
+import platformdirs
+
 from sightdb.errors import SightdbError
 
 _MAJOR_VERSION = "18"
@@ -20,6 +22,11 @@ _WAIT_SECONDS = 600  # Recovery after a crash can be slow.
 _UNREACHABLE_SECONDS = 5  # A server that was killed still calls itself ready, until its last process ends.
 _REQUIRED_FREE_BYTES = 64 << 20  # A new database takes about 40 MB, and a failed attempt at one is deleted.
 _LONGEST_PATH_BYTES = 900  # Postgres allows 1,024, its own files' names included.
+
+
+def default_home() -> Path:
+    """Return SIGHTDB_HOME, or else sightdb's folder among the user's data."""
+    return Path(os.environ.get("SIGHTDB_HOME") or platformdirs.user_data_dir("sightdb"))
 
 
 def binaries() -> Path:

@@ -6,8 +6,10 @@ from sqlalchemy import Connection, func, select
 
 from sightdb.detect.arrays import Ints
 from sightdb.store.postgres.database import CATALOG_LOCK
-from sightdb.store.postgres.expressions import is_in
-from sightdb.store.postgres.schema import model_version
+from sightdb.store.postgres.expressions import int_array, raw
+from sightdb.store.postgres.schema import SCHEMA
+
+_EXISTING = f"SELECT ARRAY(SELECT id FROM {SCHEMA}.model_version WHERE id = ANY(%s::int[]))"
 
 
 def stop_writers(connection: Connection) -> None:
@@ -20,5 +22,7 @@ def lock_versions(connection: Connection, ids: Sequence[int] | Ints) -> Sequence
 
     Call it before touching any row that a removal would, or the two can deadlock.
     """
-    connection.execute(select(func.pg_advisory_xact_lock_shared(CATALOG_LOCK)))
-    return connection.scalars(select(model_version.c.id).where(is_in(model_version.c.id, ids))).all()
+    execute = raw(connection).execute
+    execute("SELECT pg_advisory_xact_lock_shared(%s)", [CATALOG_LOCK])
+    ((existing,),) = execute(_EXISTING, [int_array(ids)], binary=True)
+    return list(existing)

@@ -12,7 +12,6 @@ from sqlalchemy import (
     DateTime,
     Double,
     ForeignKey,
-    ForeignKeyConstraint,
     Identity,
     Index,
     Integer,
@@ -29,7 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
 
 SCHEMA = "sightdb_store"
-REVISION = "7"
+REVISION = "8"
 """The newest migration, which is the format version of the database."""
 
 metadata = MetaData(SCHEMA)
@@ -312,17 +311,16 @@ file_frame = Table(
 
 # `rank` counts a class's objects in a frame from 1, best first. So `postings` is the inverted index: for
 # each class and n, the frames that have n objects of it, in order of the n-th one's confidence.
+# It has no foreign keys, which would be checked row by row. Its writers lock the contents and the versions,
+# and triggers on `frame` and `model_version` delete its rows with theirs.
 detection = Table(
     "detection",
     metadata,
-    _owned_by("frame", primary_key=True),
+    _required("frame_id", BigInteger, primary_key=True),
     _required("class_id", Integer, primary_key=True),
     _required("rank", SmallInteger, primary_key=True),
     _required("version", Integer),
     *(_required(name, REAL) for name in ("score", "confidence", "x0", "y0", "x1", "y1")),
-    ForeignKeyConstraint(
-        ["class_id", "version"], ["model_version.class_id", "model_version.number"], ondelete="CASCADE"
-    ),
     Index("postings", "class_id", "rank", "confidence", "frame_id"),
     CheckConstraint("confidence BETWEEN 0 AND 1", "confidence_is_a_chance"),
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
@@ -390,8 +388,13 @@ blocked_tag = Table("blocked_tag", metadata, _required("folded_name", Text, prim
 cap = Table("cap", metadata, _required("name", Text, primary_key=True), _required("bytes", BigInteger))
 
 # Each class's document frequency: the frames where it has the confidence that a search shows by default.
+# `results/packed_postings.py` has the layout of their list.
 class_tally = Table(
-    "class_tally", metadata, _owned_by("class", primary_key=True), _required("frames", BigInteger)
+    "class_tally",
+    metadata,
+    _owned_by("class", primary_key=True),
+    _required("frames", BigInteger),
+    *(Column(name, LargeBinary) for name in ("packed_frames", "packed_confidences")),
 )
 
 # Version ids are handed out in order, so a set of 100,000 is usually a single range.

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from sightdb.detect.arrays import Ints, Records
 from sightdb.results import SHOWN_CONFIDENCE
-from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.expressions import int_array, raw
 from sightdb.store.postgres.schema import SCHEMA
 
 STORED_DETECTION = np.dtype(
@@ -38,8 +38,9 @@ _ERASE = f"""
     SELECT class_id, count(*) FROM gone WHERE counted GROUP BY 1
 """
 _TALLY = f"""
-    INSERT INTO {SCHEMA}.class_tally AS t SELECT * FROM unnest(%b::int[], %b::int8[])
-    ON CONFLICT (class_id) DO UPDATE SET frames = t.frames + excluded.frames
+    INSERT INTO {SCHEMA}.class_tally AS t (class_id, frames) SELECT * FROM unnest(%s::int[], %s::int8[])
+    ON CONFLICT (class_id) DO UPDATE SET frames = t.frames + excluded.frames,
+        packed_frames = NULL, packed_confidences = NULL
 """
 
 
@@ -68,6 +69,9 @@ def erase(connection: Connection, frame_ids: Sequence[int], versions: str | None
 
 
 def update_tallies(connection: Connection, changes: Counter[int]) -> None:
-    """Apply tally changes. Call it once, last in a transaction: all writers lock these rows in one order."""
-    if ids := sorted(class_id for class_id, change in changes.items() if change):
-        raw(connection).execute(_TALLY, [ids, [changes[class_id] for class_id in ids]])
+    """Apply tally changes. Call it once, last in a transaction: all writers lock these rows in one order.
+
+    A change of 0 still says that the class's rows have changed, and drops their packed copy.
+    """
+    if ids := sorted(changes):
+        raw(connection).execute(_TALLY, [int_array(ids), int_array([changes[key] for key in ids])])

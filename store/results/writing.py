@@ -80,7 +80,8 @@ def write(
     # What a crash loses, the next sweep does again.
     raw(connection).execute("SET LOCAL synchronous_commit = off")
     frames = [frame for chunk in chunks for frame in chunk.frames]
-    records = np.concatenate([np.empty(0, detections.STORED_DETECTION), *(frame.found for frame in frames)])
+    found = [np.empty(0, detections.STORED_DETECTION), *(frame.found for frame in frames)]
+    records = np.concatenate(found, dtype=detections.STORED_DETECTION)
     version_ids = records["version_id"]
     is_written = np.isin(version_ids, lock_versions(connection, np.unique(version_ids)))
     involved = [content for _, content in file_contents] + [chunk.content for chunk in chunks]

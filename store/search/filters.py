@@ -1,5 +1,6 @@
 """Narrows a search or an export to some files: by collection, path, date, manifest column, or kind."""
 
+import json
 import logging
 import os
 import re
@@ -12,7 +13,7 @@ from sqlalchemy import Connection, select
 
 from sightdb.errors import SightdbError
 from sightdb.store.catalog.names import checked, column_name
-from sightdb.store.postgres.expressions import below, raw
+from sightdb.store.postgres.expressions import below, bitmap_scans, raw
 from sightdb.store.postgres.schema import SCHEMA, collection
 from sightdb.store.results.dates import TAKEN_AT, Period, parse_period
 from sightdb.text import as_text
@@ -59,7 +60,7 @@ class FileFilter(NamedTuple):
         if self.before:
             parts.append(f"{TAKEN_AT} < '{self.before.isoformat()}'")
         for name, values in self.columns:
-            pairs = (f"f.metadata @> jsonb_build_object({_text(name)}, {_text(value)})" for value in values)
+            pairs = (f"f.metadata @> {_text(json.dumps({name: value}))}" for value in values)
             parts.append(f"({' OR '.join(pairs)})")
         if self.media:
             is_video = (
@@ -101,8 +102,8 @@ def file_filter(
     return FileFilter(collection_id, path, start, end, columns, media)
 
 
-def _has_file(connection: Connection, condition: str) -> bool:
-    query = f"SELECT FROM {SCHEMA}.file f WHERE {condition} LIMIT 1"
+def _has_file(connection: Connection, condition: str, sample: str = "") -> bool:
+    query = f"SELECT FROM {SCHEMA}.file f {sample} WHERE {condition} LIMIT 1"
     return bool(raw(connection).execute(query, prepare=False).rowcount)
 
 
@@ -142,7 +143,12 @@ def _columns(where: Where) -> tuple[tuple[str, tuple[str, ...]], ...]:
 
 
 def _require_column(connection: Connection, name: str) -> None:
-    if not _has_file(connection, f"f.metadata ? {_text(name)}"):
+    has_column = f"f.metadata ? {_text(name)}"
+    if _has_file(connection, has_column, "TABLESAMPLE SYSTEM (0.2)"):  # The index would list every such file.
+        return
+    with bitmap_scans(connection):
+        is_known = _has_file(connection, has_column)
+    if not is_known:
         known = ", ".join(key for (key,) in raw(connection).execute(_SOME_COLUMNS))
         remedy = f"some that they have are {known}" if known else "columns come from indexing a manifest"
         raise SightdbError(f"no file has a column {name!r}; {remedy}")
@@ -150,4 +156,4 @@ def _require_column(connection: Connection, name: str) -> None:
 
 def _text(text: str) -> str:
     """Return a SQL string in which all but letters, digits and a few harmless signs are escaped."""
-    return "E'" + re.sub(r"[^A-Za-z0-9 _.-]", lambda match: f"\\U{ord(match[0]):08x}", text) + "'"
+    return "E'" + re.sub(r"[^A-Za-z0-9_ .\"{}:-]", lambda match: f"\\U{ord(match[0]):08x}", text) + "'"

@@ -6,17 +6,22 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from sightdb.detect.arrays import Ints
 from sightdb.store.postgres.expressions import JOIN_FILES, raw
 from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.search.candidates import candidates_for
+from sightdb.store.search.filtered_frames import FilteredFrames
 from sightdb.store.search.filters import FileFilter
 from sightdb.store.search.language import requires_detection
-from sightdb.store.search.postings import MAX_BATCH, Candidates
+from sightdb.store.search.postings import MAX_BATCH
 from sightdb.store.search.statements import Query, array_literal
 
 SortKey = tuple[float, bytes, float]
 """Orders results: the negated score, the path, and the time."""
 
 LAST: SortKey = (math.inf, b"", 0)
+
+_FEWEST_CHECKED, _FIRST_CHECKED = 30, 500
 
 
 class Match(NamedTuple):
@@ -49,27 +54,35 @@ def matches(
         yield from _by_path(connection, query, wanted)
         return
     batch_size = wanted + wanted // 4 + 8
-    candidates = Candidates(query, batch_size + 1)
+    candidates = candidates_for(query, batch_size + 1)
+    filtered = None if query.files == FileFilter() else FilteredFrames(connection, query.files)
+    batch_size = min(batch_size, _FIRST_CHECKED) if filtered else batch_size
+    taken = matched = 0
     while True:
-        is_filtered = query.files != FileFilter()
-        few = _all_frames(connection, query.files, batch_size // 2) if is_filtered else None
-        if few is not None:  # Scoring all of the filter's frames is cheaper than reading the index.
-            yield score_frames(connection, query, _listed(few), floor()), LAST
+        among = filtered.listed() if filtered else None
+        if among is not None and candidates.costs_more_than_scoring(len(among)):
+            yield score_frames(connection, query, _listed(among), floor()), LAST
             return
-        frames, bound = candidates.take(connection, batch_size, floor())
-        found = score_frames(connection, query, _listed(frames.tolist()), floor()) if len(frames) else []
+        frames, bound = candidates.take(connection, batch_size, floor(), among)
+        taken += len(frames)
+        if filtered and among is None and len(frames):
+            frames = filtered.check(frames)
+        found = score_frames(connection, query, _listed(frames), floor()) if len(frames) else []
         yield found, LAST if bound < 0 else (-bound, b"", -1)
-        batch_size = min(2 * batch_size, MAX_BATCH)
+        matched += len(found)
+        if filtered and among is None and matched < wanted:  # As many as should fill the page, at this rate.
+            batch_size = min((wanted - matched + 2) * taken // (matched + 1), 3 * taken) + _FEWEST_CHECKED
+        else:
+            batch_size *= 2
+        batch_size = min(batch_size, MAX_BATCH)
 
 
-def _listed(frames: list[int]) -> str:
-    return f"unnest({array_literal(frames)}::int8[])"
+def _listed(frames: Ints) -> str:
+    return f"unnest({array_literal(frames.tolist())}::int8[])"
 
 
 def score_frames(connection: Connection, query: Query, frames: str, floor: float) -> list[Match]:
     """Return the matches that score at least `floor`. `frames` is SQL for a table of distinct frame ids."""
-    if query.files != FileFilter():
-        frames = f"(SELECT DISTINCT r.id FROM {frames} r(id) {JOIN_FILES} WHERE {query.files.condition})"
     rows = raw(connection).execute(
         f"""
         SELECT m.score, f.raw_path, r.time_s, r.id, r.content_id, ff.id, r.width, r.height
@@ -81,14 +94,6 @@ def score_frames(connection: Connection, query: Query, frames: str, floor: float
         prepare=False,
     )
     return [*map(Match._make, rows.fetchall())]
-
-
-def _all_frames(connection: Connection, files: FileFilter, limit: int) -> list[int] | None:
-    """Return the ids of all frames that pass a filter, or None if there are more than `limit`."""
-    frames_sql = f"SELECT ff.frame_id FROM {SCHEMA}.file f JOIN {SCHEMA}.file_frame ff ON ff.file_id = f.id"
-    frames_sql += f" WHERE {files.condition} LIMIT {limit + 1}"
-    ((frames,),) = raw(connection).execute(f"SELECT ARRAY({frames_sql})")
-    return None if len(frames) > limit else sorted({*frames})
 
 
 def _by_path(connection: Connection, query: Query, count: int) -> Iterator[tuple[list[Match], SortKey]]:

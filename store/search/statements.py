@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sightdb.store.postgres.boxes import box_area, box_gap, longer_side, same_object, shared_area
-from sightdb.store.postgres.expressions import JOIN_FILES, real
+from sightdb.store.postgres.expressions import JOIN_FILES, int_array, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search import language
 from sightdb.store.search.filters import FileFilter
@@ -35,7 +35,7 @@ _SCORED = (
 
 def array_literal(values: Sequence[int]) -> str:
     """Return integers as a quoted Postgres array."""
-    return "'{" + ",".join(map(str, values)) + "}'"
+    return f"'{int_array(values)}'"
 
 
 def _parts(node: And | Or | Like | Related) -> list[Node]:

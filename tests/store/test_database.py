@@ -56,6 +56,17 @@ def test_a_newer_store_is_refused_untouched(database, database_url):
         assert connection.execute(f"TABLE {SCHEMA}.alembic_version").fetchall() == [("999",)]
 
 
+def test_detections_go_with_their_frame_or_their_class(shapes, database, photos):
+    shapes.index(photos)
+    rows = f"select class_id from {SCHEMA}.detection order by 1"
+    assert shapes.sql(rows).rows == [(1,), (2,)]
+    shapes.remove_classes("ring")
+    assert shapes.sql(rows).rows == [(2,)]
+    with database.session() as session:
+        session.execute(f"DELETE FROM {SCHEMA}.file; DELETE FROM {SCHEMA}.content")
+    assert shapes.sql(rows).rows == []
+
+
 def test_sql_cannot_write(shapes):
     wipe = f"delete from {SCHEMA}.class"
     for statement in [

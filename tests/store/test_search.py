@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from sightdb import QueryError, SightdbError
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import entities
+from sightdb.store.results import packed_postings
+from sightdb.store.search import candidates
 from tests import generated, made
 from tests.generated import CLASSES, Naive, Shown
 
@@ -52,11 +54,25 @@ def all_pages(library, limit, *query, **choices):
     return [hit for page in pages for hit in page]
 
 
-@pytest.mark.parametrize(("seed", "files"), [(0, 10), (1, 150), (2, 500)])
-def test_random_queries_agree_with_a_naive_evaluator(zoo, database, seed, files):
+def pack(database, monkeypatch):
+    """Pack every class's posting list, and return how many there are."""
+    monkeypatch.setattr(packed_postings, "MIN_FRAMES", 1)
+    with database.session() as session:
+        packed_postings.pack(session)
+        return session.execute("SELECT count(packed_frames) FROM sightdb_store.class_tally").fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    ("seed", "files", "is_packed"), [(0, 10, False), (1, 150, False), (2, 500, False), (2, 500, True)]
+)
+def test_random_queries_agree_with_a_naive_evaluator(zoo, database, seed, files, is_packed, monkeypatch):
     rng = random.Random(seed)
     naive = Naive(generated.random_frames(rng, files))
     generated.store(database, naive.frames)
+    if is_packed:  # In short steps, and with ids that collide, as in a huge store.
+        pack(database, monkeypatch)
+        monkeypatch.setattr(candidates, "_FIRST_PACKED", 5)
+        monkeypatch.setattr(candidates, "_MAX_TABLE_BITS", 7)
     filters = [
         *[({}, lambda frame: True)] * 3,
         (
@@ -79,6 +95,21 @@ def test_random_queries_agree_with_a_naive_evaluator(zoo, database, seed, files)
             assert photos == [
                 (hit[0], pytest.approx(hit[-1], rel=1e-6)) for hit in expected if hit[1] is None
             ]
+
+
+def test_a_packed_list_and_a_remembered_filter_go_with_a_write(zoo, database, monkeypatch):
+    keep(zoo, **{f"{n % 2}/{n}": [("car", 0.4 + n / 1000, BOX)] for n in range(200)})
+    assert pack(database, monkeypatch) == 1
+    assert [paths(zoo, "car", path="/1", limit=2) for _ in range(6)] == [["1/199", "1/197"]] * 6
+    keep(zoo, **{"1/new": [("car", 0.9, BOX), ("car", 0.8, ELSEWHERE)]})
+    assert paths(zoo, "car", path="/1", limit=2) == ["1/new", "1/199"]
+
+    (best,) = zoo.search("car", limit=1)
+    mark_id = zoo.mark(best.frame_id, "car", BOX, right=False)
+    keep(zoo, **{f"later{n}": [("car", 0.85, BOX)] for n in range(30)})
+    assert pack(database, monkeypatch) == 1
+    zoo.unmark(mark_id)  # The tally stays as it is, but the frame moves to the top of the list.
+    assert paths(zoo, "car", limit=1) == ["1/new"]
 
 
 def test_more_like_this_agrees_with_a_naive_evaluator(zoo, database):

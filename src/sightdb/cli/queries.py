@@ -46,7 +46,7 @@ def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str,
     """
     if not (query or choices["like"]):
         raise click.UsageError("give a QUERY, or --like")
-    with sightdb.Library() as library:
+    with sightdb.starting_server(), sightdb.Library() as library:
         hits = library.search(" ".join(query), **choices)
     if save_picture:  # First, since printing ends the process if a pipe has closed.
         save_picture(sightdb.contact_sheet(hits))
@@ -137,7 +137,7 @@ def sql(statement: str, values: tuple[str, ...], form: str) -> None:
       sightdb sql "select class, count(*) from detections group by 1 order by 2 desc"
       sightdb sql "select path from detections where class = %s" --param "jack-o'-lantern"
     """
-    with sightdb.Library() as library:
+    with sightdb.starting_server(), sightdb.Library() as library:
         answer = library.sql(statement, values or None)
     print_rows(form, answer.columns, answer.rows)
 

@@ -7,7 +7,8 @@ from typing import Self
 from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.sweep import snapshots
 from sightdb.requests import PathLike
-from sightdb.store.postgres.database import Database, default_home
+from sightdb.store.postgres.database import Database
+from sightdb.store.postgres.embedded import default_home
 
 
 class LibraryBase:

@@ -1,0 +1,88 @@
+"""Finds the frames that pass a filter: by checking a search's candidates, or by listing them all.
+
+Checking a frame costs about twice what listing one does. A search starts by checking, which shows roughly how
+many frames pass, and lists them once that is the cheaper way. Later searches on the same connection carry
+on from there until anything is written: two transactions with equal snapshots see the same rows.
+"""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection
+
+from sightdb.detect.arrays import Ints
+from sightdb.store.postgres.expressions import JOIN_FILES, bitmap_scans, raw
+from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.search.filters import FileFilter
+from sightdb.store.search.statements import array_literal
+
+_MIN_LISTED, _MAX_LISTED = 500, 200_000
+_REMEMBERED_FILTERS = 8
+_LISTED_PER_CHECK = 2
+_LISTED_PER_EARLIER_CHECK = 16
+"""A filter that has been used twice is likely to be used again."""
+
+
+@dataclass
+class _Progress:
+    checked: int = 0
+    passed: int = 0
+    more_than: int = 0
+    """The limit of the last listing that failed."""
+    listed: Ints | None = None
+
+
+def _progress_of(connection: Connection, files: FileFilter) -> _Progress:
+    """Return what is known of a filter in the snapshot of a transaction that has written nothing."""
+    ((snapshot,),) = raw(connection).execute("SELECT pg_current_snapshot()::text")
+    recent: dict[tuple[str, FileFilter], _Progress] = connection.info.setdefault(__name__, {})
+    progress = recent[snapshot, files] = recent.pop((snapshot, files), _Progress())
+    if len(recent) > _REMEMBERED_FILTERS:
+        del recent[next(iter(recent))]
+    return progress
+
+
+class FilteredFrames:
+    """One search's view of a filter."""
+
+    def __init__(self, connection: Connection, files: FileFilter) -> None:
+        self._connection, self._files = connection, files
+        self._progress = _progress_of(connection, files)
+        self._checked_earlier = self._progress.checked
+
+    def check(self, frames: Ints) -> Ints:
+        """Return those of some distinct frame ids that pass."""
+        among = f"unnest({array_literal(frames.tolist())}::int8[]) r(id)"
+        passing = self._ids(f"SELECT r.id FROM {among} {JOIN_FILES} WHERE {self._files.condition}")
+        passing = np.unique(passing)
+        self._progress.checked += len(frames)
+        self._progress.passed += len(passing)
+        return passing
+
+    def listed(self) -> Ints | None:
+        """Return the sorted ids of all frames that pass, or None while checking them is cheaper."""
+        progress = self._progress
+        limit = max(_LISTED_PER_CHECK * progress.checked, _LISTED_PER_EARLIER_CHECK * self._checked_earlier)
+        limit = min(limit, _MAX_LISTED)
+        is_due = progress.listed is None and limit > max(_MIN_LISTED, 2 * progress.more_than)
+        if is_due and self._may_be_within(limit):
+            joined = f"{SCHEMA}.file f JOIN {SCHEMA}.file_frame ff ON ff.file_id = f.id"
+            query = f"SELECT ff.frame_id FROM {joined} WHERE {self._files.condition} LIMIT {limit + 1}"
+            with bitmap_scans(self._connection) if self._files.columns else nullcontext():
+                ids = self._ids(query)
+            if len(ids) > limit:
+                progress.more_than = limit
+            else:
+                progress.listed = np.unique(ids)
+        return progress.listed
+
+    def _may_be_within(self, limit: int) -> bool:
+        """Judge by the share that has passed, less one frame that may have been luck."""
+        ((frames,),) = raw(self._connection).execute(f"SELECT coalesce(max(id), 0) FROM {SCHEMA}.frame")
+        return bool((self._progress.passed - 1) * frames <= limit * self._progress.checked)
+
+    def _ids(self, query: str) -> Ints:
+        packing = f"SELECT string_agg(int8send(id), '') FROM ({query}) frames(id)"
+        ((packed,),) = raw(self._connection).execute(packing, binary=True, prepare=False)
+        return np.frombuffer(packed or b"", ">i8").astype(np.int64)
