@@ -38,7 +38,7 @@ def plot_curves(evaluation: Evaluation) -> Figure:
         panel.set(xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
         panel.grid(alpha=0.3)
     measured_on = f"{evaluation.objects:,} objects in {evaluation.pictures:,} pictures"
-    title = f"{evaluation.split}: mAP {evaluation.map:.3f} on {measured_on}"
+    title = f"{evaluation.split}: mAP {evaluation.map:.3f}\non {measured_on}"
     figure.suptitle(title, parse_math=False)
     figure.supxlabel("recall")
     figure.supylabel("precision")
