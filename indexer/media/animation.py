@@ -11,7 +11,7 @@ from sightdb.detect.arrays import Pixels
 from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.memory import reserved
 from sightdb.indexer.media.pictures import decode_upright
-from sightdb.indexer.media.sampling import THUMBNAIL_PX, DecodedFrame
+from sightdb.indexer.media.sampling import DecodedFrame
 from sightdb.indexer.media.strips import pixel_digest
 
 _TOO_SHORT_MS, _DEFAULT_MS = 10, 100  # Browsers show a frame that asks for so little this long.
@@ -44,12 +44,13 @@ def _timed_frames(image: Image.Image, override: int | None) -> Iterator[DecodedF
             frame.load()
             asked_ms = frame.info.get("duration") or 0
             lasts_ms = asked_ms if asked_ms > _TOO_SHORT_MS else _DEFAULT_MS
-            picture = functools.partial(decode_upright, frame, override=override)
-            thumbnail = functools.partial(_thumbnail, frame)
+            still = frame.copy()  # The next frame is drawn over this one.
+            picture = functools.partial(decode_upright, still, override=override)
+            thumbnail = functools.partial(_thumbnail, still, override)
             yield DecodedFrame(round(elapsed_ms / 1000, 6), lasts_ms / 1000, True, thumbnail, picture)
             elapsed_ms += lasts_ms
 
 
-def _thumbnail(frame: Image.Image) -> Pixels:
-    small = frame.resize(THUMBNAIL_PX, Image.Resampling.NEAREST)
-    return decode_upright(small, small.width * small.height).pixels
+def _thumbnail(frame: Image.Image, override: int | None, size: tuple[int, int]) -> Pixels:
+    small = frame.resize(size, Image.Resampling.NEAREST)
+    return decode_upright(small, small.width * small.height, override=override).pixels

@@ -11,16 +11,24 @@ from typing import TYPE_CHECKING
 
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.media import animation, jpeg, pictures
+from sightdb.indexer.media import animation, jpeg, motion, pictures
 from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.memory import MAX_PIXELS
 from sightdb.indexer.media.pictures import Picture
-from sightdb.indexer.media.sampling import SAME_TIME_S, DecodedFrame, Sample, at_times, sample
+from sightdb.indexer.media.sampling import (
+    SAME_TIME_S,
+    DecodedFrame,
+    Sample,
+    at_times,
+    needed_at,
+    needed_every,
+    sample,
+)
 from sightdb.indexer.media.sources import open_source, orientation_override, stamp_of
 from sightdb.requests import Sampling
 
 if TYPE_CHECKING:
-    from sightdb.indexer.media.video import PacketScan
+    from sightdb.indexer.media.video import PacketScan, Wanted
 
 VIDEO_EXTENSIONS = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".f4v"),
@@ -121,11 +129,15 @@ class Media:
             return
         start_s, end_s = [*starts, math.inf][chunk : chunk + 2]
         reach, last = [0.0], None
-        keys_only, is_steady = sampling.frames == "keyframes", len(starts) > 1
-        frames = _frames(self._file, start_s, end_s, keys_only, is_steady, self._override, reach)
+        is_motion = sampling.frames == "motion"
+        read_until_s = end_s + 2 * SAME_TIME_S if is_motion else end_s  # Through the next chunk's start.
+        wanted, is_steady = _wanted(sampling, times_s), len(starts) > 1
+        frames = _frames(self._file, start_s, read_until_s, wanted, is_steady, self._override, reach)
         with _decoding(self._file), closing(frames):
             if times_s:
                 chosen = at_times(frames, times_s, max_pixels)
+            elif is_motion:
+                chosen = motion.sample_motion(frames, sampling, start_s, end_s, max_pixels)
             else:
                 chosen = sample(frames, sampling, chunk, max_pixels)
             for taken in chosen:
@@ -134,6 +146,8 @@ class Media:
                 last = taken
         if last and end_s == math.inf:
             yield last._replace(end_s=max(last.end_s or 0, *reach))
+        elif last and is_motion:
+            yield last
         elif last:
             yield last._replace(end_s=self._stands_until(end_s, starts[-1], sampling))
 
@@ -180,9 +194,10 @@ def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: i
     if time_s is None:
         return pictures.read_picture(path, max_pixels)
     with pictures.reading(path) as file:
-        frames = _frames(file, time_s, math.inf, False, False, orientation_override(path), [])
+        times_s = [time_s - SAME_TIME_S]
+        frames = _frames(file, time_s, math.inf, needed_at(times_s), False, orientation_override(path), [])
         with _decoding(file), closing(frames):
-            for found in at_times(frames, [time_s - SAME_TIME_S], max_pixels):
+            for found in at_times(frames, times_s, max_pixels):
                 return found.picture
     raise UnreadableFileError(path, f"it has no frame at {time_s:g} s")
 
@@ -192,7 +207,7 @@ def read_frames(
 ) -> Generator[tuple[float, float, Picture], None, None]:
     """Yield the time, duration and full-size picture of each frame from `start_s` to before `end_s`."""
     with pictures.reading(path) as file:
-        frames = _frames(file, start_s, end_s, False, False, orientation_override(path), [])
+        frames = _frames(file, start_s, end_s, "all", False, orientation_override(path), [])
         with _decoding(file), closing(frames):
             for frame in frames:  # An animation is read from its start.
                 if frame.time_s >= end_s - SAME_TIME_S:
@@ -223,11 +238,21 @@ def _is_picture(file: BufferedReader) -> bool:
         return error.cause != pictures.NOT_A_PICTURE
 
 
+def _wanted(sampling: Sampling, times_s: Sequence[float]) -> "Wanted":
+    if sampling.frames == "keyframes":
+        return "keyframes"
+    if times_s:
+        return needed_at(times_s)
+    if not isinstance(sampling.frames, str):
+        return needed_every(sampling.frames)
+    return motion.is_needed if sampling.frames == "motion" else "all"
+
+
 def _frames(
     file: BufferedReader,
     start_s: float,
     end_s: float,
-    keys_only: bool,
+    wanted: "Wanted",
     is_steady: bool,
     override: int | None,
     reach: list[float],
@@ -240,5 +265,5 @@ def _frames(
         from sightdb.indexer.media import video  # Only a library with videos waits for FFmpeg to load.
 
         with video.opened(file) as opened:
-            yield from opened.frames(start_s, end_s, keys_only, is_steady, override)
+            yield from opened.frames(start_s, end_s, wanted, is_steady, override)
             reach.append(opened.reached_s)

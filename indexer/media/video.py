@@ -6,10 +6,11 @@ import hashlib
 import math
 import os
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from io import BufferedReader
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import av
 import numpy as np
@@ -25,7 +26,7 @@ from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.memory import MAX_PIXELS, reserved
 from sightdb.indexer.media.orientation import UPRIGHT, from_matrix, orient, oriented_size
 from sightdb.indexer.media.pictures import Picture, reading, working_size
-from sightdb.indexer.media.sampling import SAME_TIME_S, THUMBNAIL_PX, DecodedFrame
+from sightdb.indexer.media.sampling import SAME_TIME_S, DecodedFrame, IsNeeded
 
 CHUNK_S = 30
 """A chunk ends at the first keyframe after so long."""
@@ -47,6 +48,10 @@ _UNKNOWN_AVI_FRAMES = 1 << 30
 _DATE_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
 _UNSET_DATES = ("1904-01-01", "1970-01-01")
 """Where the clocks of QuickTime and of Unix start."""
+
+
+Wanted = Literal["all", "keyframes"] | IsNeeded
+"""Which frames a reader needs. It may be given more."""
 
 
 class PacketScan(NamedTuple):
@@ -90,7 +95,8 @@ class Video:
         self.reached_s = 0.0
         """Where the packets that have been read end."""
         self._any_stream_reached_s = 0.0
-        self._thumbnail_scaler, self._scaler = VideoReformatter(), VideoReformatter()
+        self._scalers = defaultdict[tuple[int, int] | None, VideoReformatter](VideoReformatter)
+        """One for each size of thumbnail and one for pictures, since a scaler is slow to change its size."""
         self._open()
         self.frame_pixels: int = _frame_pixels(self._stream)
 
@@ -129,17 +135,27 @@ class Video:
         return self.reached_s
 
     def frames(
-        self, start_s: float, end_s: float, keys_only: bool, is_steady: bool, override: int | None
+        self, start_s: float, end_s: float, wanted: Wanted, is_steady: bool, override: int | None
     ) -> Iterator[DecodedFrame]:
         """Yield the frames from `start_s` to before `end_s`. `is_steady` says that times do not jump.
 
         `override` is a sidecar's orientation, which replaces that of the display matrix.
         """
         rate = self._stream.guessed_rate or self._stream.average_rate or 25
-        last_s, next_s = -math.inf, 0.0
+        last_s, next_s, latest_s = -math.inf, 0.0, -math.inf
+        # In H.264 no frame depends on one that is marked as no reference. In HEVC a higher layer's may.
+        may_skip = self._stream.codec_context.name == "h264"
         for packet in self._packets_from(start_s, is_steady or not self._may_jump):
-            self._stream.codec_context.skip_frame = "NONKEY" if keys_only else "DEFAULT"
+            skipped = "NONKEY" if wanted == "keyframes" else "DEFAULT"
+            if may_skip and callable(wanted) and packet is not None and packet.pts is not None:
+                # Only a packet that is out of order is skipped: that shows its time to be the frame's own.
+                packet_s = self._seconds(packet.pts)
+                if 0 <= last_s < packet_s < latest_s and not wanted(last_s, packet_s, latest_s):
+                    skipped = "NONREF"
+                latest_s = max(latest_s, packet_s)
+            self._stream.codec_context.skip_frame = skipped
             for frame in self._decoded(packet):
+                may_skip = may_skip and not frame.interlaced_frame  # Its fields may be two packets.
                 ticks = frame.best_effort_timestamp
                 time_s = next_s if ticks is None else self._seconds(ticks)
                 time_s = max(0.0, time_s if time_s > last_s + SAME_TIME_S else next_s)
@@ -148,8 +164,8 @@ class Video:
                 if time_s >= end_s - SAME_TIME_S:
                     return
                 if time_s >= start_s - SAME_TIME_S:
-                    thumbnail = functools.partial(self._thumbnail, frame)
-                    picture = functools.partial(self._picture, frame, override)
+                    thumbnail = functools.partial(self._thumbnail, frame, override)
+                    picture = functools.partial(self._picture, frame, self._display_size(frame), override)
                     yield DecodedFrame(time_s, duration_s, frame.key_frame, thumbnail, picture)
 
     def _open(self) -> None:
@@ -248,16 +264,20 @@ class Video:
                 yield None
                 return
 
-    def _thumbnail(self, frame: Any) -> Pixels:
-        return to_rgb(self._thumbnail_scaler, frame, THUMBNAIL_PX, "POINT")
+    def _thumbnail(self, frame: Any, override: int | None, size: tuple[int, int]) -> Pixels:
+        pixels, orientation = (
+            to_rgb(self._scalers[size], frame, size, "POINT"),
+            override or _orientation(frame),
+        )
+        return pixels if orientation == UPRIGHT else np.asarray(orient(Image.fromarray(pixels), orientation))
 
     def _display_size(self, frame: Any) -> tuple[int, int]:
         return max(1, round(frame.width * (self._stream.sample_aspect_ratio or 1))), frame.height
 
-    def _picture(self, frame: Any, override: int | None, max_pixels: int) -> Picture:
-        """Return the frame upright and in square pixels."""
-        size, orientation = self._display_size(frame), override or _orientation(frame)
-        pixels = to_rgb(self._scaler, frame, working_size(*size, max_pixels), "AREA")
+    def _picture(self, frame: Any, size: tuple[int, int], override: int | None, max_pixels: int) -> Picture:
+        """Return the frame upright and in square pixels. `size` is its display size."""
+        orientation = override or _orientation(frame)
+        pixels = to_rgb(self._scalers[None], frame, working_size(*size, max_pixels), "AREA")
         upright = orient(Image.fromarray(pixels), orientation)
         return Picture(np.asarray(upright), oriented_size(size, orientation))
 

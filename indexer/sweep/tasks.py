@@ -182,18 +182,19 @@ class _Batch:
 
     def _score(self, content: Content, chunk: int, group: VersionGroup, sampling: Sampling) -> ScoredChunk:
         """Score a chunk. Its last frames join the result later, batched with those of the next files."""
-        times_s = []
+        scored, times_s, count = ScoredChunk(content, chunk, group.scope, []), None, 0
         if content.chunk_starts:
             with self._database.transaction() as connection:
                 times_s = contents.sampled_times(connection, content.sha256, chunk, group.scope)
-        details = content.chunk_starts, chunk, sampling, times_s, group.settings.max_pixels
-        scored, count = ScoredChunk(content, chunk, group.scope, []), 0
+        if times_s == []:  # Sampling took no frame of it before.
+            return scored
+        details = content.chunk_starts, chunk, sampling, times_s or [], group.settings.max_pixels
         for sample in self._media.each("samples", *details):
             self._waiting.append((sample, scored.frames, group))
             count += 1
             if len(self._waiting) >= self._scorer.frames_at_once:
                 self._score_waiting()
-        if count < len(times_s):
+        if count < len(times_s or []):
             raise OSError("some of its frames can no longer be decoded")
         return scored
 

@@ -44,20 +44,33 @@ class NewClass:
 class Sampling:
     """Which frames of a video are scored."""
 
-    frames: str | float = "shots"
-    """`shots` for the first frame of each, `keyframes`, or the seconds between frames."""
-    longest_gap_s: float = 5
-    """With `shots`, a longer take is sampled this often."""
+    frames: str | float = "motion"
+    """`motion`, which follows what happens, `shots`, `keyframes`, or the seconds between frames."""
+    longest_gap_s: float | None = None
+    """The seconds between frames where nothing happens. None means 120 with `motion`, and 5 with `shots`."""
+    max_per_minute: float = 150
+    """With `motion`, the most frames a minute."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.frames, str):
             require("the seconds between frames", self.frames, 0.001, 1_000_000)
-        elif self.frames not in ("shots", "keyframes"):
-            raise SightdbError(f"frames are shots, keyframes or a number of seconds, not {self.frames!r}")
-        require("the longest gap", self.longest_gap_s, 0.001, 1_000_000)
+        elif self.frames not in ("motion", "shots", "keyframes"):
+            raise SightdbError(
+                f"frames are motion, shots, keyframes or a number of seconds, not {self.frames!r}"
+            )
+        require("the longest gap", self.gap_limit_s, 0.001, 1_000_000)
+        require("the frames a minute", self.max_per_minute, 1, 60_000)
+
+    @property
+    def gap_limit_s(self) -> float:
+        """Return `longest_gap_s`, or its default for these `frames`."""
+        if self.longest_gap_s is not None:
+            return self.longest_gap_s
+        return 120 if self.frames == "motion" else 5
 
     def __str__(self) -> str:
         """Return the command-line options for this sampling. Equal text means the same frames."""
-        if self.frames == "shots":
-            return f"--frames shots --longest-gap {self.longest_gap_s:.10g}"
+        if self.frames in ("motion", "shots"):
+            bound = f" --max-per-minute {self.max_per_minute:.10g}" if self.frames == "motion" else ""
+            return f"--frames {self.frames} --longest-gap {self.gap_limit_s:.10g}{bound}"
         return f"--frames {self.frames if isinstance(self.frames, str) else format(self.frames, '.10g')}"

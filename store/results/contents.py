@@ -72,10 +72,11 @@ _FIND = f"""
     WHERE c.sha256 = ANY(%b)
 """
 _SAMPLED = f"""
-    SELECT r.time_s FROM {SCHEMA}.content c JOIN {SCHEMA}.frame r ON r.content_id = c.id
-    WHERE c.sha256 = %(sha256)s AND r.chunk = %(chunk)s AND EXISTS (
+    SELECT r.time_s FROM {SCHEMA}.content c
+    LEFT JOIN {SCHEMA}.frame r ON (r.content_id, r.chunk) = (c.id, %(chunk)s)
+    WHERE c.sha256 = %(sha256)s AND EXISTS (
         SELECT FROM {SCHEMA}.coverage g
-        WHERE (g.content_id, g.chunk, g.sampling) = (c.id, r.chunk, %(sampling)s)
+        WHERE (g.content_id, g.chunk, g.sampling) = (c.id, %(chunk)s, %(sampling)s)
     ) ORDER BY 1
 """
 _FRAMES_OF = f"""
@@ -123,10 +124,11 @@ def find(connection: Connection, digests: list[bytes]) -> dict[bytes, StoredCont
     return found
 
 
-def sampled_times(connection: Connection, sha256: bytes, chunk: int, scope: Scope) -> list[float]:
-    """Return the times of a chunk's stored frames, or [] if the scope would sample it differently."""
+def sampled_times(connection: Connection, sha256: bytes, chunk: int, scope: Scope) -> list[float] | None:
+    """Return the times of a chunk's stored frames, or None unless it was sampled as the scope would."""
     rows = raw(connection).execute(_SAMPLED, {"sha256": sha256, "chunk": chunk, "sampling": scope.sampling})
-    return [time_s for (time_s,) in rows]
+    times_s = [time_s for (time_s,) in rows]
+    return [time_s for time_s in times_s if time_s is not None] if times_s else None
 
 
 def delete(connection: Connection, content_ids: Sequence[int]) -> tuple[int, int]:

@@ -106,13 +106,13 @@ def load(
 ) -> Iterator[tuple[int, list[CachedFrame]]]:
     """Yield the index and the frames of each chunk whose frames all have those checkpoints' windows.
 
-    A chunk is given as its content's SHA-256 and its number.
+    A chunk is given as its content's SHA-256 and its number. One in which nothing happens may have no frames.
     """
-    found = dict[int, dict[float | None, CachedFrame]]()
+    found = {index: dict[float | None, CachedFrame]() for index in range(len(chunks))}
     parameters = [[sha256 for sha256, _ in chunks], [number for _, number in chunks]]
     rows = raw(connection).execute(_LOAD, [*parameters, checkpoint_ids, max_pixels], binary=True)
     for index, time_s, width, height, checkpoint_id, windows, views in rows:
-        frame = found.setdefault(index, {}).setdefault(time_s, CachedFrame(time_s, (width, height), {}))
+        frame = found[index].setdefault(time_s, CachedFrame(time_s, (width, height), {}))
         if windows:
             frame.descriptions[checkpoint_id] = Description(windows, views)
     for index, frames in found.items():

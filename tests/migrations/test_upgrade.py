@@ -106,6 +106,15 @@ def test_a_released_pack_opens_whole(library, tmp_path):
         ]
 
 
+def test_a_released_video_keeps_the_old_default_sampling_until_asked(released, media):
+    released.execute("UPDATE coverage SET sampling = '--frames shots --longest-gap 5' WHERE sampling <> ''")
+    clip = media / "clip.mp4"
+    with Library() as library:
+        assert library.index(clip).frames == 0
+        assert library.index(clip, sampling={"frames": "motion"}).frames == 2
+        assert library.sql("select settings from files where path = %s", [str(clip)]).rows == [(None,)]
+
+
 def test_released_files_keep_their_settings_and_nothing_is_scored_again(media):
     rows = "select path, time_s, class, score from detections order by 1, 2, 3, 4"
     with Library() as library:

@@ -207,16 +207,22 @@ def sampling(command: Command) -> Command:
         "--frames",
         default=Sampling.frames,
         callback=_frames,
-        metavar="shots|keyframes|SECONDS",
+        metavar="motion|shots|keyframes|SECONDS",
         help="Which frames of a video to score.",
     )
     @click.option(
         "--longest-gap",
         "longest_gap_s",
         type=float,
-        default=Sampling.longest_gap_s,
         metavar="SECONDS",
-        help="Sample a longer shot this often.",
+        help="Sample this often where nothing happens.  [default: 120 with motion, 5 with shots]",
+    )
+    @click.option(
+        "--max-per-minute",
+        type=float,
+        default=Sampling.max_per_minute,
+        metavar="FRAMES",
+        help="With motion, the most frames a minute.",
     )
     @functools.wraps(command)
     def gathered(**choices: Any) -> None:

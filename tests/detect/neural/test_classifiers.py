@@ -126,15 +126,15 @@ def found(library, query):
 
 def test_a_later_class_is_found_without_opening_a_file(shapes, database, photos, pretend, monkeypatch):
     made.shot("ring", 80).save(photos / "dark.png")
-    made.film(photos / "a.mp4", ("ring", 40), ("cross", 30), rate=1)
+    made.film(photos / "a.mp4", ("ring", 70), ("cross", 30), rate=1)
     register(database, "bright")
-    assert (shapes.index(photos).frames, pretend.looks) == (7, 7)
+    assert (shapes.index(photos).frames, pretend.looks) == (6, 6)
     assert found(shapes, "bright and ring") == [("a.mp4", 0), ("ring.png", 0)]
     before = shapes.sql("table detections").rows
     register(database, "dim", -1)
     monkeypatch.setattr(tasks, "Media", None)
-    assert (shapes.index(), pretend.looks) == (SweepReport(files=4, frames=7, detections=3), 7)
-    assert found(shapes, "dim") == [("a.mp4", 40), ("dark.png", 0)]
+    assert (shapes.index(), pretend.looks) == (SweepReport(files=4, frames=6, detections=3), 6)
+    assert found(shapes, "dim") == [("a.mp4", 70), ("dark.png", 0)]
     assert {*before} < {*shapes.sql("table detections").rows}
     assert (shapes.index(photos), shapes.check()) == (SweepReport(unchanged=4), [])
 

@@ -37,7 +37,7 @@ def local_rows(media, tmp_path, new_database_url):
         made.register(local._database, "ring", "cross")
         local.index(media)
         rows = local.sql(ROWS).rows
-    assert len(rows) == 35
+    assert len(rows) == 34
     return rows
 
 

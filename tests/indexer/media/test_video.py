@@ -68,8 +68,8 @@ def test_tags_need_not_be_utf_8(tmp_path):
 
 def test_a_long_take_is_still_sampled_and_motion_is_no_cut(tmp_path):
     path = counting(tmp_path / "a.mkv", np.arange(120) / 10)
-    assert times(path) == [0, 5, 10]
-    assert times(path, Sampling(longest_gap_s=4.5)) == [0, 4.5, 9]
+    assert times(path, Sampling("shots")) == [0, 5, 10]
+    assert times(path, Sampling("shots", 4.5)) == [0, 4.5, 9]
     assert times(path, Sampling("keyframes")) == [*range(12)]
     assert times(path, Sampling(2.55)) == [0, 2.6, 5.1, 7.7, 10.2]
 
@@ -298,21 +298,21 @@ def test_a_long_video_is_resumed_copied_and_given_a_new_class(library, database,
     with pytest.raises(KeyboardInterrupt):
         library.index(folder, workers=1)
     assert library.sql("select complete, outcome from files, sweeps").rows == [(False, "interrupted")]
-    assert library.index(folder) == SweepReport(files=1, frames=3, detections=2)
+    assert library.index(folder) == SweepReport(files=1, frames=2, detections=2)
     before = library.sql("select frame_id, time_s, end_s from frames order by 2").rows
-    assert [row[1:] for row in before][:4] == [(0, 20), (20, 30), (30, 50), (50, 60)]
+    assert [row[1:] for row in before] == [(0, 20), (20, 50), (50, 69), (69, 69.04)]
     made.register(database, "cross")
-    assert library.index(folder) == SweepReport(files=1, frames=5, detections=2)
+    assert library.index(folder) == SweepReport(files=1, frames=4, detections=1)
     assert library.sql("select frame_id, time_s, end_s from frames order by 2").rows == before
     shutil.copy(path, folder / "b.mp4")
     assert library.index(folder) == SweepReport(files=1, unchanged=1)
-    assert library.sql("select count(*) from detections").rows == [(10,)]
+    assert library.sql("select count(*) from detections").rows == [(8,)]
 
 
 def test_other_frames_redo_videos_alone_and_lose_no_class(shapes, photos):
     made.film(photos / "a.mp4", ("ring", 1.4), ("cross", 1))
     shapes.index(photos)
-    with pytest.raises(SightdbError, match=r"swept with --frames shots --longest-gap 5 for other classes"):
+    with pytest.raises(SightdbError, match=r"swept with --frames motion .* for other classes"):
         shapes.index(photos, sampling=Sampling(1), classes="ring")
     assert rows(shapes)[:2] == [(0, "ring"), (1.4, "cross")]
     assert shapes.index(photos, sampling=Sampling(1)) == SweepReport(1, 2, 2, unchanged=2)
@@ -328,8 +328,7 @@ def test_a_small_thumbnail_s_small_object_is_found(shapes, tmp_path):
 
 def test_public_clips(shared):
     clips = shared / "videos"
-    cuts = [sample.time_s for sample in samples(clips / "bikes.mp4")]
-    assert cuts == pytest.approx([0, 1.2, 3.04, 5.48, 7.48, 9.68])
+    assert times(clips / "bikes.mp4", Sampling("shots")) == [0, 1.2, 3.04, 5.48, 7.48, 9.68]
     assert [samples(clips / f"video_{turn}.mov")[0].picture.size for turn in (0, 90)] == [
         (568, 320),
         (320, 568),

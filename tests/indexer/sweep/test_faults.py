@@ -39,7 +39,7 @@ def test_a_hang_or_a_crash_is_recorded_for_its_file_alone(shapes, photos, monkey
     ]
     monkeypatch.setattr(tasks, "Media", Media)
     assert shapes.index(photos) == SweepReport(unchanged=7)
-    assert shapes.index(photos, retry_failed=True) == SweepReport(3, 3, 2, unchanged=4)
+    assert shapes.index(photos, retry_failed=True) == SweepReport(3, 2, 2, unchanged=4)
     assert shapes.check() == []
 
 

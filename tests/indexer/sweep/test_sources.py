@@ -119,7 +119,7 @@ def test_a_bucket_is_swept_like_a_folder(shapes, photos, bucket):
     bucket.pipe_file(odd, (photos / "ring.png").read_bytes())
     bucket.pipe_file("media/all/deep/a.mp4", film.read_bytes())
     bucket.pipe_file("media/all/bad.jpg", b"text")
-    assert shapes.index("s3://media/all/") == SweepReport(files=2, frames=5, detections=5, failed=1)
+    assert shapes.index("s3://media/all/") == SweepReport(files=2, frames=4, detections=4, failed=1)
     assert shapes.index(["s3://media", odd]) == SweepReport(unchanged=3)
     assert shapes.index(photos) == SweepReport(files=3, frames=1, detections=1)
     assert odd in [hit.path for hit in shapes.search("ring")]
