@@ -1,5 +1,5 @@
-# Every target sets itself up, in .venv, from a bare Python 3.11 or newer.
-PYTHON ?= python3
+# Every target sets itself up, in .venv, from a bare Python of the version in .python-version.
+PYTHON ?= python$(file <.python-version)
 BIN := .venv/bin
 
 # EXTRAS=test,oracle also tests the neural engine against transformers, and downloads its checkpoint.
