@@ -102,7 +102,7 @@ def read_boxes(
     if not in_pixels.any():
         return corners, [RELATIVE] * len(rows)
     if (in_fractions := ~in_pixels & (corners % 1 > 0).any(axis=1)).any():
-        first, second = f"line {rows[in_pixels.argmax()][0]}", f"line {rows[in_fractions.argmax()][0]}"
+        first, second = (f"line {rows[int(flags.argmax())][0]}" for flags in (in_pixels, in_fractions))
         raise UnreadableFileError(
             path, f"{first} has a box in pixels, and {second} one in fractions of the picture; use one unit"
         )

@@ -75,7 +75,7 @@ def _rules(model: Any, symbol: int) -> list[Any]:
 
 
 def _block(model: Any, owner: Any) -> Float64s:
-    return np.atleast_1d(model.blocks[int(owner.blocklabel) - 1].w).astype(np.float64)
+    return np.array(model.blocks[int(owner.blocklabel) - 1].w, np.float64, ndmin=1)
 
 
 def _bias(model: Any, rule: Any) -> Float64s:

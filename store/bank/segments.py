@@ -106,7 +106,7 @@ def _compact(writer: Transaction, live: Records, new_version: Records) -> Record
     mergeable = {segment: index for segment, index in alive.items() if is_same_engine[index].all()}
     for size, segment in sorted((sizes[index].sum(), segment) for segment, index in mergeable.items()):
         half_dead = 2 * len(alive[segment]) <= len(located[segment])
-        if half_dead or size <= min(2 * sizes[unplaced].sum(), SEGMENT_PARTS // 2):
+        if half_dead or size <= min(2 * int(sizes[unplaced].sum()), SEGMENT_PARTS // 2):
             unplaced[alive[segment]] = True
             writer.delete(segment)
     return np.compress(unplaced, live)

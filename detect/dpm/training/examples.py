@@ -51,7 +51,7 @@ class View(NamedTuple):
 
 def crop_example(pixels: Pixels, box: Floats) -> Example:
     """Crop an object with enough context for any model."""
-    margin_px = max(0.9 * areas(box) ** 0.5, 0.4 * (box[2:] - box[:2]).max(), 7 * ROOT_CELL_PX)
+    margin_px = max(0.9 * float(areas(box) ** 0.5), 0.4 * float((box[2:] - box[:2]).max()), 7 * ROOT_CELL_PX)
     return trimmed(Example(pixels, box, _OUTWARD * np.inf), margin_px)
 
 

@@ -56,7 +56,7 @@ def align(model: Sequence[Component], views: Iterable[View], free: bool) -> Alig
             scores.append(-np.inf)
             continue
         tight, loose = (
-            np.where(overlap >= min(min_iou, overlap.max()), placed["score"], -np.inf).argmax()
+            np.where(overlap >= np.minimum(min_iou, overlap.max()), placed["score"], -np.inf).argmax()
             for min_iou in (_TIGHT_IOU, _LOOSE_IOU)
         )
         patches[placed["component"][tight]].append(cut_patches(pyramid, models, placed[tight : tight + 1]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def refine_model(
         root, parts = as_filters(mean.ravel(), old)
         new = from_means(old, root, parts)
         share = right_count / (right_count + examples / len(model))
-        mixed = {
+        mixed: dict[str, Any] = {
             name: (1 - share) * np.asarray(getattr(old, name)) + share * unit * np.asarray(getattr(new, name))
             for name in ("root", "parts", "bias")
             if getattr(old, name) is not None
