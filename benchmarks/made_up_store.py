@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from sqlalchemy import Connection
 
 from sightdb import Library
 from sightdb.detect.arrays import Ints, Records
@@ -73,6 +74,12 @@ def made_up(rng: np.random.Generator, count: int) -> Records:
     return found
 
 
+def add_frames(connection: Connection, frames: int, length: int = 1) -> None:
+    """Fill an empty store with the classes, and with files of `length` frames that show nothing yet."""
+    sizes = {"classes": CLASSES, "groups": GROUPS, "families": FAMILIES, "width": SIZE[0], "height": SIZE[1]}
+    raw(connection).execute(_ROWS.format(empty=_EMPTY, frames=frames, length=length, **sizes))
+
+
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("home", type=Path, help="a new folder")
@@ -83,10 +90,9 @@ def main() -> None:
     arguments = options.parse_args()
     rng = np.random.default_rng(0)
     tally = Counter[int]()
-    sizes = {"classes": CLASSES, "groups": GROUPS, "families": FAMILIES, "width": SIZE[0], "height": SIZE[1]}
     with Library(arguments.home, "") as library:
         with library._database.transaction() as connection, bulk_load(raw(connection)):
-            raw(connection).execute(_ROWS.format(empty=_EMPTY, **sizes, **vars(arguments)))
+            add_frames(connection, arguments.frames, arguments.length)
             for ids in np.array_split(np.arange(1, arguments.frames + 1), arguments.frames // 20_000 + 1):
                 tally.update(
                     detections.add(connection, ids.repeat(A_FRAME), made_up(rng, A_FRAME * len(ids)))

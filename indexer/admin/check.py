@@ -1,4 +1,4 @@
-"""Verifies the filter bank against Postgres, and rebuilds what is damaged."""
+"""Verifies the filter bank and the index of embeddings, and rebuilds or drops what is damaged."""
 
 import shutil
 import uuid
@@ -15,7 +15,7 @@ from sightdb.indexer.scoring.job import Job
 from sightdb.indexer.scoring.scorer import Scorer
 from sightdb.results import Finding
 from sightdb.store.bank import loading as bank
-from sightdb.store.bank import segments
+from sightdb.store.bank import segments, view_index
 from sightdb.store.bank.copies import existing_copies
 from sightdb.store.bank.environment import environment, read_unlocked
 from sightdb.store.catalog.versions import active_versions
@@ -45,6 +45,17 @@ class _Inspector:
                     writer.delete(segment)
         return len(found)
 
+    def verify_checksums(self) -> None:
+        """Raise if any value of any container's copy is damaged."""
+        for copy in existing_copies(self._folder):
+            reader = self._bank.read() if copy == self._bank.folder else read_unlocked(copy)
+            if not all(map(reader.is_intact, reader.keys())):
+                raise ValueError(f"the copy in {copy} is damaged")
+
+
+def _discard(folder: Path) -> None:
+    shutil.rmtree(folder.rename(folder.with_name(f"damaged-{uuid.uuid4().hex}")))
+
 
 def check_bank(database: Database, weights_are_whole: bool) -> list[Finding]:
     """Verify and mend the bank, and return the findings. Running work keeps the segments it has mapped."""
@@ -56,10 +67,28 @@ def check_bank(database: Database, weights_are_whole: bool) -> list[Finding]:
         count = inspector.call("drop_damaged", versions)
         findings = [Finding(f"damaged segments of the filter bank: {count}", True)] if count else []
     except (DiedError, lmdb.Error, ValueError, TypeError) as error:
-        shutil.rmtree(folder.rename(folder.with_name(f"damaged-{uuid.uuid4().hex}")))
+        _discard(folder)
         findings = [Finding(f"the filter bank could not be read ({error})", True)]
     finally:
         inspector.close()
     if findings and weights_are_whole:
         Scorer.open(database, Job.of(Settings(), versions))
     return findings
+
+
+def check_view_index(database: Database) -> list[Finding]:
+    """Verify the index of embeddings, and drop it if it is damaged. The next search builds it again."""
+    with database.transaction() as connection:
+        folder = view_index.folder_of(database.home, connection)
+    if not folder.exists():
+        return []
+    inspector = Isolated()
+    try:
+        inspector.make(0, _Inspector, folder)
+        inspector.call("verify_checksums")
+    except (DiedError, lmdb.Error, ValueError, TypeError) as error:
+        _discard(folder)
+        return [Finding(f"the index of embeddings could not be read ({error})", True)]
+    finally:
+        inspector.close()
+    return []

@@ -1,6 +1,6 @@
 """The engines, each in a folder of its own, behind the one interface in `interface.py`.
 
-An engine may import the rest of `indexer`. The rest reaches an engine only through `engine_class`.
+An engine may import the rest of `indexer`. The rest of it reaches an engine only through `engine_class`.
 """
 
 import pkgutil

@@ -32,6 +32,10 @@ def query_at_precision(database: Database, query: Query, precision: float) -> Qu
     """Raise each term's confidence to a precision. A term for several classes takes the highest."""
     resolved = {}
     for term, meaning in query.resolved.items():
+        if meaning.probe:  # A phrase has never been evaluated, so its confidence is taken at its word.
+            floor = max(meaning.min_confidence, precision if meaning.probe.is_phrase else 0)
+            resolved[term] = meaning._replace(min_confidence=floor)
+            continue
         with database.transaction() as connection:
             versions = active_versions(connection, meaning.classes)
         needed = _for_precision(database, versions, precision)

@@ -56,7 +56,13 @@ class Hits(Results[Hit]):
     next: str | None = None
     """The token to pass as `after` for the next page, or None on the last page."""
     sql: str = ""
-    """A SQL statement that selects every matching frame."""
+    """A SQL statement that selects every matching frame. It is empty if embeddings were compared."""
+    phrases: tuple[str, ...] = ()
+    """The parts of the query that name no class, and were searched for as free text."""
+    by_appearance: bool = False
+    """Whether an example was compared by its embedding, and not by its objects."""
+    is_partial: bool = False
+    """Whether embeddings were compared, and some files have none."""
     to_html: ClassVar[Callable[["Hits"], str] | None] = None
     """Draws hits. `sightdb.library` supplies it, since the layers that import this module may not draw."""
 

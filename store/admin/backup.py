@@ -21,17 +21,17 @@ from sightdb.saving import saving
 from sightdb.store.admin.vacuum import vacuum_after_writes
 from sightdb.store.postgres.database import Database
 from sightdb.store.postgres.expressions import raw
-from sightdb.store.postgres.schema import REVISION, SCHEMA, identity, metadata
+from sightdb.store.postgres.schema import REVISION, SCHEMA, identity, metadata, view_token
 
 _INDEX = "sightdb-backup.json"
 _BLOCK_BYTES = 1 << 20
-_TABLES = [table for table in metadata.sorted_tables if table is not identity]
+_TABLES = [table for table in metadata.sorted_tables if table not in (identity, view_token)]
 _IN_USE = "SELECT " + " OR ".join(f"EXISTS (TABLE {SCHEMA}.{name})" for name in ("class", "file", "entity"))
 _COLUMNS = f"""
     SELECT relname, array_agg(attname::text ORDER BY attnum) FROM pg_class c
         JOIN pg_attribute ON attrelid = c.oid
     WHERE relnamespace = '{SCHEMA}'::regnamespace AND relkind = 'r' AND attnum > 0 AND NOT attisdropped
-      AND relname NOT IN ('identity', 'alembic_version')
+      AND relname NOT IN ('identity', 'view_token', 'alembic_version')
     GROUP BY 1 ORDER BY 1
 """
 # Format 1 does not list its columns. It has them in the tables' own order, but for these.

@@ -1,4 +1,4 @@
-"""The filter bank: a cache of the models in LMDB, which each machine builds from Postgres.
+"""The filter bank and the index of embeddings: caches in LMDB, which each machine builds from Postgres.
 
 Of `store`, it imports `catalog` and `postgres`.
 """

@@ -1,4 +1,4 @@
-"""Classes and their versions, Freebase entities, evaluations, forests and the records of runs.
+"""Classes and their versions, Freebase entities, evaluations, forests, stored views and the records of runs.
 
 Of `store`, it imports only `postgres`.
 """

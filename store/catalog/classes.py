@@ -40,10 +40,15 @@ def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
     ids = ids_by_key(connection, keys)
     for name, key in zip(names, keys, strict=True):
         if key not in ids:
-            nearest = _nearest(connection, key)
-            hint = f"did you mean {' or '.join(map(repr, nearest))}? " if nearest else ""
-            raise SightdbError(f"there is no class {name!r}; {hint}`sightdb class list` shows them all")
+            raise SightdbError(no_such_class(connection, name))
     return [ids[key] for key in keys]
+
+
+def no_such_class(connection: Connection, name: str) -> str:
+    """Return the message for an unknown name, which suggests similar ones."""
+    nearest = _nearest(connection, folded(name))
+    hint = f"did you mean {' or '.join(map(repr, nearest))}? " if nearest else ""
+    return f"there is no class {name!r}; {hint}`sightdb class list` shows them all"
 
 
 def _nearest(connection: Connection, key: str) -> list[str]:

@@ -68,6 +68,13 @@ def int_array(values: Sequence[int] | Ints) -> str:
     return "{" + ",".join(map(str, values.tolist() if isinstance(values, np.ndarray) else values)) + "}"
 
 
+def fetch_ids(connection: Connection, query: str) -> Ints:
+    """Return the one column of a query, which holds ids. They travel packed, which is quicker than rows."""
+    packing = f"SELECT string_agg(int8send(id), '') FROM ({query}) ids(id)"
+    ((packed,),) = raw(connection).execute(packing, binary=True, prepare=False)
+    return np.frombuffer(packed or b"", ">i8").astype(np.int64)
+
+
 def below(folder: str) -> tuple[bytes, bytes]:
     """Return two exclusive bounds between which all raw paths under a folder lie."""
     prefix = os.fsencode(os.path.join(folder, ""))

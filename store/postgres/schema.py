@@ -383,6 +383,14 @@ frame_views = Table(
     _required("views", LargeBinary),
 )
 
+# Triggers give a block of frames a new token whenever its views change: see `bank/view_index.py`.
+view_token = Table(
+    "view_token",
+    metadata,
+    Column("token", Uuid, primary_key=True, server_default=func.gen_random_uuid()),
+    *(_required(name, Integer) for name in ("checkpoint_id", "block")),
+)
+
 blocked_tag = Table("blocked_tag", metadata, _required("folded_name", Text, primary_key=True))
 
 cap = Table("cap", metadata, _required("name", Text, primary_key=True), _required("bytes", BigInteger))

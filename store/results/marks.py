@@ -87,6 +87,14 @@ _COUNT = f"""
 """
 
 
+def clipped(box: Box, width: int, height: int) -> Box:
+    """Return the part of a user's box that lies in a frame, or raise if there is none."""
+    x0, y0, x1, y1 = np.clip(np.array(box, np.float32), 0, [width, height] * 2).tolist()
+    if not (x1 - x0 >= 1 and y1 - y0 >= 1):
+        raise SightdbError(f"the box {[*box]} covers no pixel of that frame, which is {width}x{height}")
+    return x0, y0, x1, y1
+
+
 def add(connection: Connection, frame_id: int, class_id: int, box: Box, is_right: bool) -> int:
     """Mark a box, replacing any earlier mark on the same object, and return the mark's id."""
     stop_writers(connection)
@@ -94,10 +102,7 @@ def add(connection: Connection, frame_id: int, class_id: int, box: Box, is_right
     if row is None:
         raise SightdbError(f"there is no frame {frame_id}")
     frame, picture, time_s, width, height = row
-    x0, y0, x1, y1 = np.clip(np.array(box, np.float32), 0, [width, height] * 2).tolist()
-    if not (x1 - x0 >= 1 and y1 - y0 >= 1):
-        raise SightdbError(f"the box {[*box]} covers no pixel of that frame, which is {width}x{height}")
-    parameters = [picture, time_s, class_id, is_right, x0, y0, x1, y1, frame]
+    parameters = [picture, time_s, class_id, is_right, *clipped(box, width, height), frame]
     ((mark_id,),) = raw(connection).execute(_REPLACE, parameters)
     _apply_to_picture(connection, picture, time_s, class_id)
     return int(mark_id)

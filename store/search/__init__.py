@@ -1,4 +1,4 @@
-"""The query language, and the search of the inverted index that answers it.
+"""The query language, and the search of the inverted index and of the embeddings that answers it.
 
-Of `store`, it imports `results`, `catalog` and `postgres`.
+Of `store`, it imports `results`, `bank`, `catalog` and `postgres`.
 """

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from sightdb.detect.arrays import Bools, Floats, Ints
 from sightdb.store.search.language import Absent, And, Count, Like, Node, Or, Related
-from sightdb.store.search.postings import MAX_BATCH, Postings
+from sightdb.store.search.postings import MAX_BATCH, Postings, ProbePostings
 from sightdb.store.search.statements import Query
 
 _ENTRIES_PER_SCORING = 12  # Reading so many entries of the index costs about as much as scoring a frame.
@@ -114,7 +114,9 @@ class Candidates:
 
     def _list(self, count: Count) -> Postings:
         """Return a count's posting list. Over several classes, their best object bounds the count."""
-        classes, min_confidence, _ = self._query.resolved[count.term]
+        classes, min_confidence, _, probe = self._query.resolved[count.term]
+        if probe:
+            return ProbePostings(probe, min_confidence)
         return self._postings(classes, count.at_least if len(classes) == 1 else 1, min_confidence)
 
     def _counts(self, node: Node) -> list[Count]:

@@ -12,7 +12,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from sightdb.detect.arrays import Ints
-from sightdb.store.postgres.expressions import JOIN_FILES, bitmap_scans, raw
+from sightdb.store.postgres.expressions import JOIN_FILES, bitmap_scans, fetch_ids, raw
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search.filters import FileFilter
 from sightdb.store.search.statements import array_literal
@@ -54,7 +54,9 @@ class FilteredFrames:
     def check(self, frames: Ints) -> Ints:
         """Return those of some distinct frame ids that pass."""
         among = f"unnest({array_literal(frames.tolist())}::int8[]) r(id)"
-        passing = self._ids(f"SELECT r.id FROM {among} {JOIN_FILES} WHERE {self._files.condition}")
+        passing = fetch_ids(
+            self._connection, f"SELECT r.id FROM {among} {JOIN_FILES} WHERE {self._files.condition}"
+        )
         passing = np.unique(passing)
         self._progress.checked += len(frames)
         self._progress.passed += len(passing)
@@ -67,10 +69,8 @@ class FilteredFrames:
         limit = min(limit, _MAX_LISTED)
         is_due = progress.listed is None and limit > max(_MIN_LISTED, 2 * progress.more_than)
         if is_due and self._may_be_within(limit):
-            joined = f"{SCHEMA}.file f JOIN {SCHEMA}.file_frame ff ON ff.file_id = f.id"
-            query = f"SELECT ff.frame_id FROM {joined} WHERE {self._files.condition} LIMIT {limit + 1}"
             with bitmap_scans(self._connection) if self._files.columns else nullcontext():
-                ids = self._ids(query)
+                ids = fetch_ids(self._connection, f"{self._files.frames} LIMIT {limit + 1}")
             if len(ids) > limit:
                 progress.more_than = limit
             else:
@@ -81,8 +81,3 @@ class FilteredFrames:
         """Judge by the share that has passed, less one frame that may have been luck."""
         ((frames,),) = raw(self._connection).execute(f"SELECT coalesce(max(id), 0) FROM {SCHEMA}.frame")
         return bool((self._progress.passed - 1) * frames <= limit * self._progress.checked)
-
-    def _ids(self, query: str) -> Ints:
-        packing = f"SELECT string_agg(int8send(id), '') FROM ({query}) frames(id)"
-        ((packed,),) = raw(self._connection).execute(packing, binary=True, prepare=False)
-        return np.frombuffer(packed or b"", ">i8").astype(np.int64)

@@ -69,6 +69,12 @@ class FileFilter(NamedTuple):
             parts.append(is_video if self.media == "video" else f"NOT {is_video}")
         return " AND ".join(parts)
 
+    @property
+    def frames(self) -> str:
+        """Return a SELECT of the ids of the frames that pass. One is there for each copy of its file."""
+        joined = f"{SCHEMA}.file f JOIN {SCHEMA}.file_frame ff ON ff.file_id = f.id"
+        return f"SELECT ff.frame_id FROM {joined} WHERE {self.condition}"
+
 
 def file_filter(
     connection: Connection,

@@ -83,6 +83,7 @@ def _listed(frames: Ints) -> str:
 
 def score_frames(connection: Connection, query: Query, frames: str, floor: float) -> list[Match]:
     """Return the matches that score at least `floor`. `frames` is SQL for a table of distinct frame ids."""
+    query = query.rescored(connection, f"SELECT id FROM {frames} r(id)")
     rows = raw(connection).execute(
         f"""
         SELECT m.score, f.raw_path, r.time_s, r.id, r.content_id, ff.id, r.width, r.height
@@ -100,7 +101,7 @@ def _by_path(connection: Connection, query: Query, count: int) -> Iterator[tuple
     """Go through files in path order, for a purely negative query, whose matches all score the same."""
     after, count = b"", count + 8
     files = f"SELECT f.id, f.raw_path FROM {SCHEMA}.file f WHERE {query.files.condition} AND f.raw_path > %b"
-    while query.predicate(query.root) != "false":
+    while query.probes or query.predicate(query.root) != "false":
         rows = raw(connection).execute(f"{files} ORDER BY 2 LIMIT {count}", [after]).fetchall()
         if not rows:
             break

@@ -4,6 +4,7 @@ import bisect
 import math
 import os
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
@@ -12,10 +13,13 @@ from sightdb.result_lists import Results
 from sightdb.results import Detection, Hit
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.search.language import Count, leaves
 from sightdb.store.search.matches import LAST, Match, SortKey, matches
 from sightdb.store.search.statements import Query, array_literal
 
 FIRST: SortKey = (-math.inf, b"", 0)
+
+_FIRST_REACH_S = 8.0
 
 
 class _Run(NamedTuple):
@@ -54,6 +58,8 @@ def as_hits(
 ) -> list[Hit]:
     """Return a hit for each match, with the detections that the query asks for."""
     evidence = _evidence(connection, query, [match.frame for match in found])
+    for frame, view in _matching_views(connection, query, found):
+        bisect.insort(evidence[frame], view, key=lambda row: -row[2])
     hits = []
     for match in found:
         path = os.fsdecode(match.raw_path)
@@ -116,23 +122,58 @@ class _Runs:
             seeds_per_video *= 2
 
     def _find(self, seeds: list[Match]) -> None:
+        """Probes only score the frames near a seed. Where a run may go on beyond those, they look further."""
+        ids, reach_s = [seed.frame for seed in seeds], _FIRST_REACH_S if self._query.probes else math.inf
+        while ids:
+            rows = self._walk(ids, reach_s)
+            for content, *run in {(*row[2:],) for row in rows if row[1] <= reach_s}:
+                if _Run(*run) not in self._known[content]:
+                    bisect.insort(self._known[content], _Run(*run))
+            ids, reach_s = [seed for seed, distance_s, *_ in rows if distance_s > reach_s], 4 * reach_s
+
+    def _walk(self, ids: list[int], reach_s: float) -> list[Any]:
+        """Return each seed's id, its distance from the further frame that failed, its content and its run."""
         frames = f"FROM {SCHEMA}.frame r WHERE r.content_id = seed.content_id"
-        fails = f"({self._query.final_score} IS NULL OR r.id = {self._query.left_out})"
+        is_seed = f"seed.id = ANY({array_literal(ids)})"
+        times = f"seed.time_s - {reach_s + 1} AND seed.time_s + {reach_s + 1}"
+        near = f"SELECT r.id {frames} AND time_s BETWEEN {times}"
+        query = self._query.rescored(
+            self._connection,
+            f"SELECT near.id FROM {SCHEMA}.frame seed, LATERAL ({near}) near WHERE {is_seed}",
+        )
+        fails = f"({query.final_score} IS NULL OR r.id = {query.left_out})"
         rows = raw(self._connection).execute(
             f"""
-            SELECT seed.content_id, run.* FROM {SCHEMA}.frame seed, LATERAL (
+            SELECT seed.id, greatest(seed.time_s - before_s, after_s - seed.time_s, 0), seed.content_id, run.*
+            FROM {SCHEMA}.frame seed, LATERAL (
                 SELECT (SELECT time_s {frames} AND time_s < seed.time_s AND {fails} ORDER BY 1 DESC LIMIT 1),
                        (SELECT time_s {frames} AND time_s > seed.time_s AND {fails} ORDER BY 1 LIMIT 1)
                 OFFSET 0
             ) ends(before_s, after_s), LATERAL (
                 SELECT min(time_s), max(time_s), max(end_s) {frames}
                 AND time_s > coalesce(before_s, -1) AND time_s < coalesce(after_s, 'infinity')
-            ) run WHERE seed.id = ANY({array_literal([seed.frame for seed in seeds])})
+            ) run WHERE {is_seed}
             """,
             prepare=False,
         )
-        for content, *run in {*rows.fetchall()}:
-            bisect.insort(self._known[content], _Run(*run))
+        return rows.fetchall()
+
+
+def _matching_views(
+    connection: Connection, query: Query, found: list[Match]
+) -> Iterator[tuple[int, list[Any]]]:
+    """Yield a frame's id and a row like those of `_evidence`, for each probe that it matches."""
+    sizes = {match.frame: (match.width, match.height) for match in found}
+    query = query.rescored(connection, f"SELECT unnest({array_literal([*sizes])}::int8[])")
+    asked = (
+        leaf.term for leaf in leaves(query.root) if isinstance(leaf, Count) and leaf.term in query.best_views
+    )
+    for term in {term.name: term for term in asked}.values():
+        for frame, evidence, confidence, box in zip(*query.matching_views(term), strict=True):
+            yield (
+                int(frame),
+                [term.name, float(evidence), float(confidence), *(box * (sizes[frame] * 2)).tolist()],
+            )
 
 
 def _evidence(connection: Connection, query: Query, frames: list[int]) -> dict[int, list[Any]]:

@@ -9,9 +9,11 @@ from sightdb.store.postgres.expressions import raw, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import packed_postings
 from sightdb.store.results.packed_postings import BEST_FIRST
+from sightdb.store.search.embeddings import Probe
 from sightdb.store.search.statements import array_literal
 
 MAX_BATCH = 200_000
+_FIRST_SHORTLIST = 10_000
 
 
 class Postings:
@@ -72,3 +74,22 @@ class Postings:
         entries = one_class.replace("%s", "c")
         lists = f"unnest({array_literal(self._classes)}::int[]) c, LATERAL ({entries}) entry"
         return f"SELECT entry.* FROM {lists} {BEST_FIRST} LIMIT {total or per_class}"
+
+
+class ProbePostings(Postings):
+    """The list of a phrase or an example. It has an entry for each view, with a likely bound on its score."""
+
+    def __init__(self, probe: Probe, min_confidence: float) -> None:
+        super().__init__((), 1, min_confidence)
+        self._probe, self.is_packed = probe, True
+        self._shortlist: tuple[Ints, Floats] = self.frames, self.scores
+        self._asked = 0
+
+    def _read_packed(self, connection: Connection, count: int) -> tuple[Ints, Floats, bool]:
+        end = self.depth + count
+        if end > self._asked:
+            self._asked = max(4 * end, _FIRST_SHORTLIST)
+            self._shortlist = self._probe.shortlist(self._asked)
+        frames, confidences = (column[self.depth : end] for column in self._shortlist)
+        wanted = np.count_nonzero(confidences >= np.float32(self._min_confidence))
+        return frames[:wanted], confidences[:wanted], bool(wanted < count)

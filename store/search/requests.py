@@ -6,7 +6,6 @@ import logging
 import os
 import zlib
 from collections import Counter
-from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
@@ -15,17 +14,25 @@ from sightdb.results import SHOWN_CONFIDENCE, Hit, Hits
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results.detections import TALLIED
+from sightdb.store.search.embeddings import Embeddings, Probe, RoundedEmbedding
 from sightdb.store.search.filters import FileFilter
+from sightdb.store.search.free_text import interpret, probe_term
 from sightdb.store.search.language import Absent, And, Count, Like, Node, Term, leaves, terms
 from sightdb.store.search.matches import score_frames
 from sightdb.store.search.pages import FIRST, as_hits, page
-from sightdb.store.search.resolving import parse_or_name, resolve
+from sightdb.store.search.resolving import ResolvedTerm, resolve
 from sightdb.store.search.statements import Query
 
 log = logging.getLogger(__name__)
 
-Example = Sequence[tuple[str, float]]
-"""The class and confidence of each of its objects, best first."""
+Objects = list[tuple[str, float]]
+"""The class and confidence of each object in a picture, best first."""
+
+Example = RoundedEmbedding | Objects
+"""Its appearance, whose product with a view is their cosine; or in a store without views, its objects."""
+
+_SIMILAR = Term("similar", -1)
+_MIN_SIMILARITY = 0.6  # SigLIP gives about 0.48 to unrelated photos, and 0.58 to one such pair in ten.
 
 _MAX_OBJECTS, _MAX_PER_CLASS = 12, 3
 
@@ -54,7 +61,7 @@ def frame_at(connection: Connection, path: str, stamp: str | None, time_s: float
     return next((frame_id for (frame_id,) in raw(connection).execute(_FRAME_AT, parameters)), None)
 
 
-def objects_in(connection: Connection, frame_id: int) -> tuple[int, Example]:
+def objects_in(connection: Connection, frame_id: int) -> tuple[int, Objects]:
     """Return the id that copies of a frame share, and the frame's objects."""
     rows = raw(connection).execute(_OBJECTS, [frame_id], binary=True).fetchall()
     if not rows:
@@ -65,25 +72,44 @@ def objects_in(connection: Connection, frame_id: int) -> tuple[int, Example]:
 
 
 def prepare(
-    connection: Connection, text: str, example: Example | None, files: FileFilter, min_confidence: float
+    connection: Connection,
+    text: str,
+    example: Example | None,
+    files: FileFilter,
+    min_confidence: float | None,
+    embeddings: Embeddings,
 ) -> Query:
     """Parse a query and resolve its names. With an example, the text may be empty."""
-    parts = [parse_or_name(connection, text)] if text.strip() or example is None else []
-    parts += [] if example is None else [_like(example, min_confidence)]
+    parts, resolved = list[Node](), dict[Term, ResolvedTerm]()
+    if text.strip() or example is None:
+        parsed, resolved = interpret(connection, text, min_confidence, embeddings)
+        parts.append(parsed)
+    if isinstance(example, RoundedEmbedding):
+        parts.append(Count(_SIMILAR))
+        threshold = _MIN_SIMILARITY if min_confidence is None else min_confidence
+        resolved[_SIMILAR] = probe_term(Probe(embeddings, example), threshold)
+    elif example is not None:
+        threshold = SHOWN_CONFIDENCE if min_confidence is None else min_confidence
+        parts.append(_like(example, threshold))
+        resolved |= {term: resolve(connection, text, term, threshold) for term in terms(parts[-1])}
     root = And((*parts,)) if len(parts) > 1 else parts[0]
-    resolved = {term: resolve(connection, text, term, min_confidence) for term in dict.fromkeys(terms(root))}
+    negated = {term for leaf in leaves(root) if isinstance(leaf, Absent) for term in terms(leaf)}
     versions = {}
-    for term in {term for leaf in leaves(root) if isinstance(leaf, Absent) for term in terms(leaf)}:
+    for term in (term for term in negated if resolved[term].classes):
         rows = raw(connection).execute(_VERSIONS, [[*resolved[term].classes]]).fetchall()
         versions[term] = [ids for ids, _ in rows] if all(is_swept for _, is_swept in rows) else []
         if not versions[term]:
             log.warning(
                 "No frame has been swept for all of %r, so none is known to be without it.", term.name
             )
-    return Query(root, resolved, files, versions)
+    query = Query(root, resolved, files, versions)
+    if query.probes and embeddings.are_partial():
+        log.warning("Some files have no embeddings, and were not searched; `sightdb index` adds theirs.")
+        return query._replace(is_partial=True)
+    return query
 
 
-def _like(example: Example, min_confidence: float) -> Node:
+def _like(example: Objects, min_confidence: float) -> Node:
     """Build the node for an example. A class's second object is a term of its own, so counts matter too."""
     counts, objects = Counter[str](), []
     for name, confidence in example:
@@ -104,6 +130,8 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
     """
     after, passed = FIRST, 0
     digest = zlib.crc32(ascii((query.root, query.files)).encode())
+    if _SIMILAR in query.probes:
+        digest = zlib.crc32(query.probes[_SIMILAR].query.cells.tobytes(), digest)
     if token is not None:
         try:
             decoded = json.loads(base64.urlsafe_b64decode(token))
@@ -118,7 +146,9 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
             raise SightdbError("that page's token is not from this search; start again without it") from None
     found, last = page(connection, query, limit, after, int(passed))
     hits = Hits(found)
-    hits.sql = query.statement
+    hits.sql = "" if query.probes else query.statement
+    hits.phrases = (*dict.fromkeys(term.name for term, probe in query.probes.items() if probe.is_phrase),)
+    hits.by_appearance, hits.is_partial = _SIMILAR in query.probes, query.is_partial
     if last:
         state = [digest, passed + limit, last[0], os.fsdecode(last[1]), last[2]]
         state += [term.rarity for term in query.resolved.values()]

@@ -11,9 +11,10 @@ from sightdb.detect.neural import vocabulary
 from sightdb.errors import QueryError, SightdbError
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import entities
-from sightdb.store.catalog.names import as_id, as_mid, checked, folded, singulars
+from sightdb.store.catalog.names import MAX_NAME_LENGTH, as_id, as_mid, checked, folded, singulars
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.search.embeddings import Probe
 from sightdb.store.search.language import Count, Node, Term, check_length, parse
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,8 @@ class ResolvedTerm(NamedTuple):
     """The lowest confidence that counts."""
     rarity: float
     """An inverse document frequency. It is rounded, so that a sweep seldom changes a ranking."""
+    probe: Probe | None = None
+    """For a phrase or an example, which has no classes."""
 
 
 _CLASS = f"SELECT id, mid FROM {SCHEMA}.class WHERE folded_name = %s"
@@ -49,9 +52,13 @@ def parse_or_name(connection: Connection, query: str) -> Node:
 
 
 def resolve(connection: Connection, query: str, term: Term, min_confidence: float) -> ResolvedTerm:
-    """Return what a term stands for. `min_confidence` applies unless the term has a confidence filter."""
+    """Return what a term stands for, with no classes if its name is unknown.
+
+    `min_confidence` applies unless the term has a confidence filter.
+    """
     try:
-        classes = sorted(_classes(connection, checked(term.name, "class"), term.only))
+        is_name = len(term.name) <= MAX_NAME_LENGTH or term.only
+        classes = sorted(_classes(connection, checked(term.name, "class"), term.only)) if is_name else []
     except SightdbError as error:
         raise QueryError(str(error), query, term.position) from None
     if filters := [condition for condition in term.conditions if condition.attribute == "confidence"]:
@@ -59,6 +66,13 @@ def resolve(connection: Connection, query: str, term: Term, min_confidence: floa
     ((frames, showing),) = raw(connection).execute(_FREQUENCY, [classes])
     rarity = round(math.log(1 + frames / min(1 + showing, frames)), 1)
     return ResolvedTerm((*classes,), min_confidence, rarity)
+
+
+def unknown_name(connection: Connection, name: str) -> str:
+    """Say why a name stands for no class."""
+    if as_mid(name) or entities.mids_by_name(connection, [name])[name]:
+        return f"no class is linked to {name!r}, or to an entity under it; see `sightdb class link`"
+    return catalog.no_such_class(connection, name[:MAX_NAME_LENGTH])
 
 
 def _class(connection: Connection, name: str) -> tuple[int, str | None] | None:
@@ -82,11 +96,9 @@ def _classes(connection: Connection, name: str, only: bool) -> set[int]:
     for spelling in spellings:
         if classes := _of_entity(connection, spelling):
             return classes
-    if as_mid(name) or entities.mids_by_name(connection, [name])[name]:
-        raise SightdbError(
-            f"no class is linked to {name!r}, or to an entity under it; see `sightdb class link`"
-        )
-    return {*catalog.class_ids(connection, [name])}  # It raises, with the nearest names.
+    if as_mid(name):
+        raise SightdbError(unknown_name(connection, name))
+    return set()
 
 
 def _of_class(connection: Connection, name: str) -> set[int]:

@@ -4,13 +4,18 @@ A score is a logarithm, or NULL where the frame does not match. `and` takes the 
 weighted by their rarity. `or` takes its best part, each raised to the power by which the rarest is rarer.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from sqlalchemy import Connection
+
 from sightdb.store.postgres.boxes import box_area, box_gap, longer_side, same_object, shared_area
-from sightdb.store.postgres.expressions import JOIN_FILES, int_array, real
+from sightdb.store.postgres.expressions import JOIN_FILES, fetch_ids, int_array, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.search import language
+from sightdb.store.search.embeddings import BestViews, Probe
 from sightdb.store.search.filters import FileFilter
 from sightdb.store.search.language import Absent, And, Count, Like, Node, Or, Related, Term
 from sightdb.store.search.resolving import ResolvedTerm
@@ -25,6 +30,7 @@ _RELATIONS = {
     f" <= least({longer_side('a')}, {longer_side('b')})",
 }
 _BOTH = "unnest(ARRAY[a.class_id, b.class_id]), unnest(ARRAY[a.rank, b.rank])"
+_LEAST_CONFIDENCE = 2e-37  # It has a logarithm, as a real.
 _DETECTION = f"{SCHEMA}.detection"
 _SCORED = (
     f"(SELECT range_agg(s.versions) FROM {SCHEMA}.frame this"
@@ -56,6 +62,28 @@ class Query(NamedTuple):
     """For a term that is negated, the versions of each of its classes. Empty if one has seen no frame."""
     left_out: int = 0
     """The id of a frame that never matches."""
+    is_partial: bool = False
+    """Whether it has probes, and some frames have no views."""
+    best_views: Mapping[Term, BestViews] = {}
+    """What `rescored` found for each probe. Any other frame matches neither a probe nor its negation."""
+
+    @property
+    def probes(self) -> dict[Term, Probe]:
+        """Return the terms that are phrases or an example."""
+        return {term: meaning.probe for term, meaning in self.resolved.items() if meaning.probe}
+
+    def rescored(self, connection: Connection, frames: str) -> "Query":
+        """Return the query with its probes' scores for some frames. `frames` is a SELECT of their ids."""
+        if not (probes := self.probes):
+            return self
+        ids = fetch_ids(connection, frames)
+        return self._replace(best_views={term: probe.best_views(ids) for term, probe in probes.items()})
+
+    def matching_views(self, term: Term) -> BestViews:
+        """Return those of a probe's best views that are confident enough."""
+        best = self.best_views[term]
+        is_match = best.confidences >= np.float32(max(self.resolved[term].min_confidence, _LEAST_CONFIDENCE))
+        return BestViews(*(column[is_match] for column in best))
 
     def weights(self, node: And | Or | Like | Related) -> list[tuple[Node, float]]:
         """Return the parts that make up a node's score, each with its weight."""
@@ -99,6 +127,8 @@ class Query(NamedTuple):
         """Return a SELECT of the ids of the frames that can match."""
         if isinstance(node, Count):
             term = self.resolved[node.term]
+            if term.probe:
+                return f"SELECT unnest('{int_array(self.matching_views(node.term).frames)}'::int8[])"
             return (
                 f"SELECT frame_id FROM {_DETECTION} WHERE class_id = ANY({array_literal(term.classes)})"
                 f" AND confidence >= {real(term.min_confidence)}"
@@ -116,6 +146,9 @@ class Query(NamedTuple):
             operator = " AND " if isinstance(node, And) else " OR "
             return f"({operator.join(map(self.predicate, node.children))})"
         assert isinstance(node, Absent)
+        if isinstance(node.leaf, Count) and self.resolved[term := node.leaf.term].probe:
+            others = np.setdiff1d(self.best_views[term].frames, self.matching_views(term).frames)
+            return f"r.id = ANY('{int_array(others)}'::int8[])"
         if not all(self.versions[term] for term in language.terms(node)):
             return "false"
         versions = ",".join(f'"{ids}"' for term in language.terms(node) for ids in self.versions[term])
@@ -123,6 +156,10 @@ class Query(NamedTuple):
 
     def _score(self, node: Node) -> str:
         assert not isinstance(node, Absent)
+        if isinstance(node, Count) and self.resolved[node.term].probe:
+            frames, _, confidences, _ = self.matching_views(node.term)
+            by_frame = json.dumps(dict(zip(frames.tolist(), confidences.tolist(), strict=True)))
+            return f"ln(('{by_frame}'::jsonb -> r.id::text)::float8)"
         if isinstance(node, Count):
             belongs = self._matches_term(node.term, "d", node.at_least > 1)
             best = f"SELECT ln(d.confidence::float8) FROM {_DETECTION} d WHERE {belongs}"
@@ -151,13 +188,13 @@ class Query(NamedTuple):
 
     def _matches_term(self, term: Term, box: str, once: bool = False) -> str:
         """Return the condition that a detection is the term's. `once` keeps only each object's best."""
-        classes, min_confidence, _ = self.resolved[term]
+        classes, min_confidence, *_ = self.resolved[term]
         # Adding 0 keeps Postgres from looking each class up, when the frame has only a few rows.
         among = f"= {classes[0]}" if len(classes) == 1 else f"+ 0 = ANY({array_literal(classes)})"
         parts = [
             f"{box}.frame_id = r.id",
             f"{box}.class_id {among}",
-            f"{box}.confidence + 0::real >= {real(max(min_confidence, 2e-37))}",
+            f"{box}.confidence + 0::real >= {real(max(min_confidence, _LEAST_CONFIDENCE))}",
         ]
         frame_area = f"(SELECT width::float8 * height FROM {SCHEMA}.frame WHERE id = r.id)"
         for attribute, sign, value in term.conditions:
@@ -187,6 +224,6 @@ class Query(NamedTuple):
             if isinstance(leaf, Count)
             else f"SELECT {_BOTH} {self._pairs(leaf)}"
             for leaf in language.leaves(self.root)
-            if not isinstance(leaf, Absent)
+            if isinstance(leaf, Related) or (isinstance(leaf, Count) and not self.resolved[leaf.term].probe)
         ]
         return " UNION ALL ".join(dict.fromkeys(parts)) or "SELECT 0, 0 WHERE false"

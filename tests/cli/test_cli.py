@@ -149,7 +149,7 @@ def test_text_stays_text(library):
     ("arguments", "unwanted"),
     [
         (["--help"], {"numpy", "sqlalchemy", "rich"}),
-        (["search", "ring"], {"numba", "distributed", "alembic", "scipy"}),
+        (["search", "ring"], {"numba", "onnxruntime", "distributed", "alembic", "scipy"}),
     ],
 )
 def test_light_commands_import_nothing_heavy(shapes, arguments, unwanted):

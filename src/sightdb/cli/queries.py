@@ -1,6 +1,7 @@
 """The commands that query the store: `search`, `export`, `sql`, `psql` and `listen`."""
 
 import os
+import shlex
 import signal
 import sys
 from contextlib import nullcontext, suppress
@@ -15,14 +16,22 @@ from sightdb.cli.progress import progress_bar
 from sightdb.text import as_text
 
 
+def _box(context: click.Context, option: click.Parameter, value: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if value is None else tuple(map(float, value.split(",")))
+    except ValueError:
+        raise click.BadParameter("give four numbers, like 40,60,300,280") from None
+
+
 @click.command()
 @click.argument("query", nargs=-1)
-@click.option("--like", metavar="FILE", help="Find objects like those in this picture or indexed video.")
+@click.option("--like", metavar="FILE", help="Find what looks like this picture or video.")
+@click.option("--box", metavar="X0,Y0,X1,Y1", callback=_box, help="Only this part of it, in pixels.")
 @click.option(
     "--at", "at_s", type=click.FloatRange(0), default=0, metavar="SECONDS", help="The time in that video."
 )
 @options.file_filters
-@options.min_confidence("Only detections with at least this confidence.  [default: 0.3]")
+@options.min_confidence("Only detections with at least this confidence.  [default: 0.3; free text 0.01]")
 @options.precision("Use the threshold at which the class last reached this precision.")
 @click.option(
     "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="Show at most N hits; 0 for all."
@@ -36,18 +45,29 @@ from sightdb.text import as_text
 def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str, **choices: Any) -> None:
     """Find the photos and the moments of videos that show something, best first.
 
+    Words that name no class are free text, in a store with embeddings.
+
     \b
       sightdb search bicycle --sheet bicycles.png
+      sightdb search "sunset at the beach"
+      sightdb search '"birthday cake" and person >= 3'
       sightdb search "(cat or dog) and not car"
       sightdb search "person >= 3 and car[size > 10%]"
       sightdb search "person above horse" --format paths
       sightdb search dog --since 2021-06 --until 2021 --where city=Paris --limit 0
-      sightdb search --like beach.jpg
+      sightdb search --like beach.jpg --box 40,60,300,280
     """
     if not (query or choices["like"]):
         raise click.UsageError("give a QUERY, or --like")
     with sightdb.starting_server(), sightdb.Library() as library:
         hits = library.search(" ".join(query), **choices)
+    for phrase in hits.phrases:
+        keep = f"sightdb class add -- {shlex.quote(phrase)}"
+        click.echo(
+            printable(f"Searched for {phrase!r} as free text. To keep it as a class: {keep}"), err=True
+        )
+    if form == "sql" and not hits.sql:
+        raise sightdb.SightdbError("embeddings are compared outside Postgres, so this search has no SQL")
     if save_picture:  # First, since printing ends the process if a pipe has closed.
         save_picture(sightdb.contact_sheet(hits))
     if form == "sql":

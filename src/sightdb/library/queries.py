@@ -11,17 +11,20 @@ from typing import Any, BinaryIO
 from sqlalchemy import Connection
 
 from sightdb.detect.settings import require
+from sightdb.errors import SightdbError
+from sightdb.indexer.engines.neural.queries import embed_example, embed_texts
 from sightdb.indexer.media.sources import canonical
-from sightdb.indexer.scoring.examples import example_objects
+from sightdb.indexer.scoring.examples import describe_example
 from sightdb.indexer.scoring.thresholds import query_at_precision
 from sightdb.library.arguments import class_filter, no_progress, probability
 from sightdb.library.base import LibraryBase
 from sightdb.requests import PathLike, PictureLike
-from sightdb.results import SHOWN_CONFIDENCE, Hits, Progress, Rows
+from sightdb.results import SHOWN_CONFIDENCE, Box, Hits, Progress, Rows
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
+from sightdb.store.search.embeddings import Embeddings
 from sightdb.store.search.filters import Date, Where, file_filter
 from sightdb.store.search.floor_warnings import floor_warnings
 from sightdb.store.search.requests import answer, prepare
@@ -35,7 +38,8 @@ _MAX_HITS = 10**9
 def _warn_below_floor(connection: Connection, query: Query) -> None:
     by_confidence = defaultdict[float, list[int]](list)
     for term in query.resolved.values():
-        by_confidence[term.min_confidence] += term.classes
+        if term.classes:
+            by_confidence[term.min_confidence] += term.classes
     for threshold, class_ids in by_confidence.items():
         for message in floor_warnings(connection, class_ids, threshold):
             log.warning("%s", message)
@@ -50,6 +54,7 @@ class Queries(LibraryBase):
         *,
         like: "PictureLike | int | None" = None,
         at_s: float = 0,
+        box: Box | None = None,
         collection: str | None = None,
         path: PathLike | None = None,
         since: Date | None = None,
@@ -65,8 +70,9 @@ class Queries(LibraryBase):
 
         `collection`, `path`, `since`, `until`, `where` and `media`, which is `photo` or `video`, narrow the
         files. `where` maps manifest columns to a value or a list of values.
-        `like` asks for objects like those of an example: a `frame_id`, a video at `at_s`, or a picture in
-        any form that `detect` takes.
+        Words that name no class are free text, which is compared with the stored embeddings.
+        `like` asks for what looks like an example, or like the `box` in it: a `frame_id`, a video at `at_s`,
+        or a picture in any form that `detect` takes. A store without embeddings compares its objects.
         `precision` sets each class's threshold to where its last evaluation reached that precision.
         `after` is the `next` of the page before.
         """
@@ -74,16 +80,23 @@ class Queries(LibraryBase):
         require("the limit", limit, 0, _MAX_HITS)
         limit = limit or _MAX_HITS
         like = int(like) if isinstance(like, Real) else like  # pandas gives a `frame_id` as a NumPy number.
-        default = SHOWN_CONFIDENCE if precision is None else 0
+        default = None if precision is None else 0
         threshold = default if min_confidence is None else probability(min_confidence)
         left_out, example = 0, None
+        if box is not None and (like is None or len(box) != 4):
+            raise SightdbError(
+                "a box is four numbers, X0,Y0,X1,Y1, in the pixels of an example given with --like"
+            )
         if like is not None:
-            left_out, example = example_objects(self._database, like, at_s, threshold)
+            weakest = SHOWN_CONFIDENCE if threshold is None else threshold
+            left_out, example = describe_example(self._database, like, at_s, box, weakest, embed_example)
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
             within = None if path is None else canonical(path)
             files = file_filter(connection, collection, within, since, until, where, media)
-            prepared = prepare(connection, query, example, files, threshold)._replace(left_out=left_out)
+            embeddings = Embeddings(self.home, connection, embed_texts)
+            prepared = prepare(connection, query, example, files, threshold, embeddings)
+            prepared = prepared._replace(left_out=left_out)
             if precision is not None:
                 prepared = query_at_precision(self._database, prepared, probability(precision, "precision"))
             _warn_below_floor(connection, prepared)
@@ -129,12 +142,14 @@ class Queries(LibraryBase):
         with output as write, self._database.read_snapshot() as connection:
             within = None if path is None else canonical(path)
             files = file_filter(connection, collection, within, since, until, where, media)
-            frames = None if query is None else prepare(connection, query, None, files, min_confidence)
+            embeddings = Embeddings(self.home, connection, embed_texts)
+            frames = None if query is None else prepare(connection, query, None, files, threshold, embeddings)
             ids = None if names is None else catalog.class_ids(connection, names)
             for notice in floor_warnings(connection, ids or [], threshold):
                 log.warning("%s", notice)
             if frames:
                 _warn_below_floor(connection, frames)
+                frames = frames.rescored(connection, files.frames)
             return write(connection, exports.Selection(files, frames, ids, threshold, complete))
 
     def sql(self, statement: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> Rows:

@@ -26,15 +26,15 @@ class Upkeep(LibraryBase):
             return summarise(connection, str(self.home), f"{kind} Postgres {version}", latest)
 
     def check(self) -> Results[Finding]:
-        """Verify the tables and the filter bank, repair what can be, and return the findings.
+        """Verify the tables and the caches in LMDB, repair what can be, and return the findings.
 
         Other work may go on meanwhile.
         """
-        from sightdb.indexer.admin.check import check_bank
+        from sightdb.indexer.admin.check import check_bank, check_view_index
 
         findings = check_tables(self._database)
         findings += check_bank(self._database, all(finding.repaired for finding in findings))
-        return Results(findings, Finding)
+        return Results(findings + check_view_index(self._database), Finding)
 
     def prune(self, *, dry_run: bool = False) -> Pruned:
         """Delete missing files, and the frames and detections of bytes that no file holds any more.

@@ -6,7 +6,7 @@ import json
 import logging
 import threading
 from dataclasses import is_dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field, FiniteFloat
@@ -21,6 +21,7 @@ Id = Annotated[int, Path(ge=1, lt=2**63)]
 Probability = Annotated[float | None, Query(ge=0, le=1)]
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
+_BOX = r"^([0-9]+(\.[0-9]+)?,){3}[0-9]+(\.[0-9]+)?$"
 _SHOWN_EXAMPLES = 24
 _VIDEO_TYPES = {".webm": "video/webm", ".mkv": "video/webm", ".ogv": "video/ogg"}
 
@@ -73,6 +74,7 @@ def routes(library: Library) -> APIRouter:
     def search(
         q: str = "",
         like: Annotated[int | None, Query(ge=1, lt=2**63)] = None,
+        box: Annotated[str | None, Query(pattern=_BOX, description="X0,Y0,X1,Y1 in that frame")] = None,
         collection: str | None = None,
         path: str | None = None,
         since: str | None = None,
@@ -83,10 +85,11 @@ def routes(library: Library) -> APIRouter:
         limit: Annotated[int, Query(ge=0, le=500, description="0 gives all")] = 50,
         after: str | None = None,
     ) -> Response:
-        """Return a page of hits for a query, or like a frame, and the `after` token of the next page."""
+        """Return a page of hits for a query, free text or a frame, and the `after` token of the next."""
         hits = library.search(
             q,
             like=like,
+            box=None if box is None else cast(Box, tuple(map(float, box.split(",")))),
             collection=collection,
             path=path,
             since=since,
@@ -97,7 +100,8 @@ def routes(library: Library) -> APIRouter:
             limit=limit,
             after=after,
         )
-        return json_response({"hits": hits, "next": hits.next})
+        about = {name: getattr(hits, name) for name in ("next", "phrases", "by_appearance", "is_partial")}
+        return json_response({"hits": hits, **about})
 
     @api.get("/frames/{frame_id}")
     def frame(frame_id: Id, min_confidence: Annotated[float, Query(ge=0, le=1)] = 0.3) -> Response:

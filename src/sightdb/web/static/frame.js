@@ -15,7 +15,7 @@ export async function framePage(main, params) {
   const name = h("input", { placeholder: "Class", "aria-label": "Class of the drawn boxes" });
   const engine = h("select", { "aria-label": "Engine" }, h("option", {}, "dpm"), h("option", {}, "neural"));
   const drawnActions = h("div", { className: "teach", hidden: true }, name, completion(name), button("Mark as missed", markDrawn),
-    h("span", {}, button("Start a new class", startClass), engine), button("Discard", () => finish()));
+    h("span", {}, button("Start a new class", startClass), engine), button("Find more like it", findDrawn), button("Discard", () => finish()));
   const side = h("aside", {}, h("h1", { title: frame.path }, baseName(frame.path), frame.time_s !== null && ` at ${clock(frame.time_s)}`),
     h("p", {}, h("a", { href: address("/", { like: id }) }, "More like this")),
     slider(minConfidence, (value) => refresh((minConfidence = value))), list, h("p", { className: "hint" }, "Drag on the picture to box a miss."), drawnActions,
@@ -67,6 +67,9 @@ export async function framePage(main, params) {
   async function markDrawn() {
     for (const box of drawn) await api("/marks", { frame_id: id, name: name.value, box, right: true });
     await finish();
+  }
+  function findDrawn() {
+    location.href = address("/", { like: id, box: drawn.at(-1).map(Math.round).join() });
   }
   async function startClass() {
     report("Training…");

@@ -8,7 +8,7 @@ const KEYWORD = /\b(and|or|not|above|below|inside|near|of)\b|[^\p{L}\p{N} -]/iu;
 const asTerm = (name) => (KEYWORD.test(name) ? quoted(name) : name);
 
 export async function searchPage(main, params) {
-  const state = { q: params.get("q") ?? "", like: params.get("like"), min_confidence: params.get("min_confidence") };
+  const state = { q: params.get("q") ?? "", like: params.get("like"), box: params.get("box"), min_confidence: params.get("min_confidence") };
   const input = h("input", { type: "search", value: state.q, placeholder: "person above horse and not car", "aria-label": "Query", autofocus: !state.q && !state.like });
   const grid = h("div", { className: "grid" }), foot = h("p", { className: "foot" });
   const split = (text) => LAST_TERM.exec(text).slice(1).map((part) => part ?? "");
@@ -38,7 +38,9 @@ export async function searchPage(main, params) {
       throw error;
     });
     if (request !== latestRequest) return;
-    report("");
+    report(remarks(page));
+    const isClass = (found) => !page.phrases.includes(found.class) && !(page.by_appearance && found.class === "similar");
+    for (const hit of page.hits) hit.markable = hit.detections.find(isClass);
     if (!after) grid.replaceChildren();
     grid.append(...page.hits.map(tile));
     const end = grid.children.length ? "" : "No matches. Try a lower confidence.";
@@ -57,7 +59,7 @@ export async function searchPage(main, params) {
 
   const focused = () => document.activeElement.closest(".tile");
   async function mark(right) {
-    const link = focused(), found = link?.hit.detections[0];
+    const link = focused(), found = link?.hit.markable;
     if (!found) return;
     moveFocus([...grid.children], 1);
     const { mark_id } = await api("/marks", { frame_id: link.hit.frame_id, name: found.class, box: found.box, right });
@@ -78,6 +80,11 @@ export async function searchPage(main, params) {
     "/": () => input.select(),
   });
   await run();
+}
+
+function remarks({ phrases, is_partial }) {
+  const searched = phrases.length ? `Searched for ${phrases.map(quoted).join(" and ")} as free text. ` : "";
+  return searched + (is_partial ? "Some files have no embeddings, and were not searched; sightdb index adds theirs." : "");
 }
 
 async function welcome(foot) {
