@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -92,20 +93,17 @@ def compare_with_faiss(library: Library, kinds: dict[str, tuple[Float32s, list[l
     import faiss
 
     faiss.omp_set_num_threads(1)
-    owners, flat, lists = [], None, None
+    owners, (_, sample) = [], next(stored_blocks(library))
+    flat, lists = (
+        faiss.index_factory(sample.shape[1], description, faiss.METRIC_INNER_PRODUCT)
+        for description in ("SQ8", f"IVF{len(sample) // 40 + 1},SQ8")
+    )
+    flat.train(sample)
+    lists.train(sample)
     for frames, rows in stored_blocks(library):
-        if flat is None or lists is None:
-            flat = faiss.index_factory(rows.shape[1], "SQ8", faiss.METRIC_INNER_PRODUCT)
-            lists = faiss.index_factory(
-                rows.shape[1], f"IVF{len(rows) // 40 + 1},SQ8", faiss.METRIC_INNER_PRODUCT
-            )
-            lists.cp.niter, lists.by_residual = 10, False
-            flat.train(rows)
-            lists.train(rows)
         flat.add(rows)
         lists.add(rows)
         owners.append(frames)
-    assert flat and lists
     frames = np.concatenate(owners)
 
     def search(index: Any, vector: Float32s) -> list[int]:
@@ -168,11 +166,8 @@ def main() -> None:
         ]
         searches = [functools.partial(search, '"' + text.replace('"', '""') + '"') for text in texts]
         report("Free text", searches, of_texts, backends)
-        queries.embed_texts = lambda model, texts: np.array([encoded[text] for text in texts])  # type: ignore[attr-defined]
-        try:
+        with patch.object(queries, "embed_texts", lambda _, asked: [encoded[text] for text in asked]):
             report("Free text, already encoded", searches, of_texts, backends)
-        finally:
-            queries.embed_texts = embed_texts  # type: ignore[attr-defined]
         report(
             "Like a stored frame",
             [functools.partial(search, like=f) for f in examples],

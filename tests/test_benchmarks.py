@@ -2,29 +2,34 @@
 
 import importlib
 import importlib.util
+import json
 import re
 import sys
 from pathlib import Path
 
 import pytest
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
 
 from benchmarks import inputs
 from sightdb import ForestRecipe, Library, SightdbError
 from sightdb.indexer.engines.neural import checkpoints
-from tests import made
+from tests import generated, made
 from tests.cli.test_cli import invoke
 from tests.skips import skip_even_in_ci
+from tests.store import test_embeddings as embeddings
 
 PERSON, CAR = (22, 14, 78, 150), (110, 48, 190, 128)
-PEERS = {"raccoons": "dlib", "shortlist": "faiss"}
+PEERS = {"raccoons": "dlib", "shortlist": "faiss", "--faiss": "faiss"}
 FIGURE = r"\d[\d,.]*"
 RUNS = {
     "bootstrap {voc} --pictures 2": rf"\(mean\) +{FIGURE} -> {FIGURE}",
     "bulk {voc} --classes 3 --triples 100": rf"100 triples: {FIGURE} s",
+    "captions {embedded} {captions}": r"search: .* right for 1.000.*\nfloat32 SigLIP: .* right for 1.000",
     "commands {longer_voc} {names} --photos 2 --runs 1": rf"restore +{FIGURE}",
     "confidence {voc}": rf"0.8 to 1.0: .* recall {FIGURE}%",
     "footprint true": rf"{FIGURE} CPU s",
+    "free_text {blended} {captions} {colours} --queries 2": rf"new photo .* recall {FIGURE}",
+    "free_text {blended} {captions} {colours} --queries 2 --faiss": rf"Faiss IVF.* recall {FIGURE}",
     "hough {voc} {with_forest} accuracy --photos 1": rf"hough, neither +mAP {FIGURE}",
     "hough {voc} {new} growth --photos 1": rf"2 classes: .* {FIGURE} with the taxonomy",
     "neural_accuracy {voc} {names} {new} --photos 1": rf"{FIGURE} rows a photo",
@@ -123,6 +128,43 @@ def made_up(tmp_path_factory):
 
 
 @pytest.fixture
+def colours(tmp_path):
+    (folder := tmp_path / "colours").mkdir()
+    for colour in embeddings.COLOURS:
+        Image.new("RGB", (32, 32), colour).save(folder / f"{colour}.png")
+    return folder
+
+
+@pytest.fixture
+def captions(tmp_path):
+    images = [{"id": colour, "file_name": f"{colour}.png"} for colour in embeddings.COLOURS]
+    written = [{"image_id": colour, "caption": f"all {colour}"} for colour in embeddings.COLOURS]
+    (path := tmp_path / "captions.json").write_text(json.dumps({"images": images, "annotations": written}))
+    return path
+
+
+@pytest.fixture
+def embedded(colours, tmp_path, monkeypatch):
+    """A store with a pretend model's views of the colours."""
+    embeddings.use_pretend_model(monkeypatch)
+    with Library(home := tmp_path / "embedded", "") as library:
+        generated.register(library._database)
+        for photo in colours.iterdir():
+            generated.store(library._database, [generated.Shown(str(photo), None, ["dog"], [])])
+            with library._database.transaction() as connection:
+                views = embeddings.as_views([embeddings.meaning(photo.stem)])
+                embeddings.write_views(connection, str(photo), views)
+    return home
+
+
+@pytest.fixture
+def blended(embedded, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.made_up_store.CLASSES", 10)
+    run("made_up_views", embedded, home := tmp_path / "blended", "--frames", 200)
+    return home
+
+
+@pytest.fixture
 def with_forest(large, voc):
     with Library(large, "") as library:
         library.train_forest(voc, recipe=ForestRecipe(trees=1))
@@ -166,7 +208,7 @@ def raccoons(tmp_path):
 @pytest.mark.parametrize("command", RUNS)
 def test_a_benchmark_prints_its_figures(command, request, capsys, monkeypatch):
     name, *words = command.split()
-    if name in PEERS and not importlib.util.find_spec(PEERS[name]):
+    if not all(importlib.util.find_spec(PEERS[word]) for word in (name, *words) if word in PEERS):
         skip_even_in_ci("needs the peers extra")
     if name.startswith("neural"):
         require_detector(with_oracle=name != "neural_accuracy")
@@ -187,5 +229,5 @@ def test_the_records_of_a_large_store_are_plotted(voc, large, tmp_path):
 def test_no_benchmark_is_left_out():
     folder = Path(inputs.__file__).parent
     programs = {path.stem for path in folder.glob("*.py") if "def main()" in path.read_text()}
-    elsewhere = {"large_store", "made_up_store", "scale", "tradeoffs", "plots"}
+    elsewhere = {"large_store", "made_up_store", "made_up_views", "scale", "tradeoffs", "plots"}
     assert programs == {command.split()[0] for command in RUNS} | elsewhere

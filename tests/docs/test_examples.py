@@ -14,7 +14,9 @@ from tests.cli.test_cli import invoke
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-ONLY_PARSED = re.compile(r'serve|s3://|/mnt/|--engine neural|--entities|--vocabulary|wordnet|add "rubber')
+ONLY_PARSED = re.compile(
+    r'serve|s3://|/mnt/|--engine neural|--entities|--vocabulary|wordnet|add "rubber|sunset|birthday|--box'
+)
 """These need a browser, a bucket, a cluster or the neural checkpoint, and have tests of their own."""
 
 

@@ -80,14 +80,18 @@ def show(library, **texts):
             write_views(connection, f"/{path}", as_views([*map(meaning, parts)], [WHOLE, LEFT][: len(parts)]))
 
 
-@pytest.fixture
-def zoo(library, database, monkeypatch):
+def use_pretend_model(monkeypatch):
     model = SimpleNamespace(
         embed_texts=lambda texts: np.array([*map(meaning, texts)]),
         embed_pictures=lambda pictures: np.array([*map(looks, pictures)]),
         logit_scale=SCALE,
     )
-    monkeypatch.setattr(checkpoints, "load_image_text", {DETECTOR.naming: model}.__getitem__)
+    monkeypatch.setattr(checkpoints, "load_image_text", lambda naming, *_: {DETECTOR.naming: model}[naming])
+
+
+@pytest.fixture
+def zoo(library, database, monkeypatch):
+    use_pretend_model(monkeypatch)
     generated.register(database)
     return library
 
