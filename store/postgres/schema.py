@@ -28,7 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
 
 SCHEMA = "sightdb_store"
-REVISION = "9"
+REVISION = "10"
 """The newest migration, which is the format version of the database."""
 
 metadata = MetaData(SCHEMA)

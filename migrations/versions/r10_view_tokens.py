@@ -2,8 +2,8 @@
 
 from sightdb.migrations.steps import run_steps
 
-revision = "9"
-down_revision = "8"
+revision = "10"
+down_revision = "9"
 
 # A writer replaces the tokens that no other writer holds, and so never waits for one.
 _TOKENS = """
