@@ -47,9 +47,9 @@ class Codes(NamedTuple):
         """Return arrays that read the bytes in place."""
         words = -(-dimensions // 64)
         count = (len(data) - 4 * _DIRECTIONS * (64 * words + 1)) // (8 * words + 10 + _DIRECTIONS)
-        shapes = (words, count), (_DIRECTIONS, 64 * words), _DIRECTIONS, count, count, count
+        shapes = [(words, count), (_DIRECTIONS, 64 * words), (_DIRECTIONS,), *[(count,)] * 3]
         arrays, start = [], 0
-        for shape, kind in zip((*shapes, (_DIRECTIONS, count)), "QffffHb", strict=True):
+        for shape, kind in zip([*shapes, (_DIRECTIONS, count)], "QffffHb", strict=True):
             arrays.append(np.ndarray(shape, kind, data, start))
             start += arrays[-1].nbytes
         return cls(*arrays)

@@ -114,11 +114,10 @@ class ViewIndex:
                     writer.delete(stale)
             present &= current
         reader, dimensions = self._copy.read(), self._stored.model.dimensions
-        present = _groups(
-            reader.keys()
-        )  # A search with another snapshot may have replaced a group meanwhile.
+        # A search with another snapshot may have replaced a group meanwhile.
+        present = _groups(reader.keys())
         return [
-            Codes.from_bytes(*reader.get(group, ["codes"]), dimensions)
+            Codes.from_bytes(reader.get(group, ["codes"])[0], dimensions)
             if group in present
             else self._encode(*place)
             for group, place in wanted.items()

@@ -90,6 +90,6 @@ class ProbePostings(Postings):
         if end > self._asked:
             self._asked = max(4 * end, _FIRST_SHORTLIST)
             self._shortlist = self._probe.shortlist(self._asked)
-        frames, confidences = (column[self.depth : end] for column in self._shortlist)
+        frames, confidences = self._shortlist[0][self.depth : end], self._shortlist[1][self.depth : end]
         wanted = np.count_nonzero(confidences >= np.float32(self._min_confidence))
         return frames[:wanted], confidences[:wanted], bool(wanted < count)

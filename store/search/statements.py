@@ -83,7 +83,7 @@ class Query(NamedTuple):
         """Return those of a probe's best views that are confident enough."""
         best = self.best_views[term]
         is_match = best.confidences >= np.float32(max(self.resolved[term].min_confidence, _LEAST_CONFIDENCE))
-        return BestViews(*(column[is_match] for column in best))
+        return BestViews._make(column[is_match] for column in best)
 
     def weights(self, node: And | Or | Like | Related) -> list[tuple[Node, float]]:
         """Return the parts that make up a node's score, each with its weight."""
