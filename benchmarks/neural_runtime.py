@@ -15,6 +15,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from benchmarks.baseline import timed
+from benchmarks.fine_names import name_of
 from benchmarks.inputs import photos, scratch_library, timed_command
 from sightdb.detect.neural.runtime.model import Model
 from sightdb.detect.neural.words import PROMPT
@@ -96,10 +97,11 @@ def siglip(arguments: argparse.Namespace) -> None:
     """Top-1 among their own names, for a spread of the 1st, 3rd, ... of the files OFFSET_NAME.JPEG."""
     paths = sorted(arguments.dataset.glob("*.JPEG"))[::2]
     paths = [paths[i] for i in np.linspace(0, len(paths) - 1, min(arguments.photos, len(paths)), dtype=int)]
-    texts = [f"a photo of a {path.stem.partition('_')[2].replace('_', ' ')}." for path in paths]
+    names = [*map(name_of, paths)]
+    texts = [*map(PROMPT.format, names)]
     pictures = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
     runtime, folder = checkpoints.load_image_text(), checkpoints.locate(checkpoints.SIGLIP)
-    runtime.embed_pictures(pictures[:1]), runtime.embed_texts(texts[:1])
+    runtime.embed_pictures(pictures[:1]), runtime.embed_names(names)
     model = transformers.SiglipModel.from_pretrained(folder)
     processor = transformers.SiglipImageProcessorPil.from_pretrained(folder)
     encoded = map(Model(folder, checkpoints.SIGLIP.digest).tokenizer.encode, texts)
@@ -113,7 +115,7 @@ def siglip(arguments: argparse.Namespace) -> None:
     def text_passes() -> Iterator[tuple]:
         for first in range(0, len(texts), _TEXT_BATCH):
             batch = slice(first, first + _TEXT_BATCH)
-            yield *timed(runtime.embed_texts, texts[batch]), *timed(model.text_model, ids[batch])
+            yield *timed(runtime.embed_names, names[batch]), *timed(model.text_model, ids[batch])
 
     embeddings = []
     for label, passes in (("picture", picture_passes()), ("name", text_passes())):

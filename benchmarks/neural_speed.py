@@ -1,31 +1,21 @@
-"""The neural engine on one core beside the model as it comes, and a new class over kept windows."""
+"""The neural engine's time: for a photo beside F, and for a new class on swept frames."""
 
-import itertools
+import argparse
+import os
+from pathlib import Path
 
 import numpy as np
-import torch
-import transformers
-from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from benchmarks.baseline import timed
 from benchmarks.inputs import parser, photos, scratch_library, timed_command
-from benchmarks.neural_accuracy import ANYTHING, mean_ap
-from sightdb import Library, NewClass, Recipe, Settings
-from sightdb.detect.interface import Description
-from sightdb.detect.neural import classifiers, learning
-from sightdb.detect.neural.words import PROMPT, THINGS
-from sightdb.detect.nms import BY_IOU, nms
-from sightdb.detect.recipe import PRIOR
+from sightdb import Library, NewClass, Settings
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.engines.neural import checkpoints
-from sightdb.indexer.evaluation.matching import PictureDetections
 from sightdb.indexer.media.pictures import read_picture
 from sightdb.indexer.media.sources import examine
 from sightdb.indexer.scoring.job import create_job
-from sightdb.indexer.scoring.scorer import Scorer
-from sightdb.starter.__main__ import MIDS
-from sightdb.store.catalog import registry
+from sightdb.indexer.scoring.scorer import FrameInput, Scorer
 from sightdb.store.catalog.runs import settings_id
 from sightdb.store.results import files
 from sightdb.store.results.contents import Content
@@ -34,90 +24,53 @@ from sightdb.store.results.detections import STORED_DETECTION
 from sightdb.store.results.kept_windows import CachedWindows
 from sightdb.store.results.writing import ScoredChunk, ScoredFrame, write
 
-CLASSES = FRAMES = 100_000
-_BATCH = 500
+FRAMES, _BATCH = 100_000, 500
+_NEW_CLASSES = ("jacket", "red car")
 
 
-def beside_the_model(library: Library, entries: list[Labelled]) -> None:
-    """The model's time is that of its forward pass alone. Both have the same suppression."""
-    folder = checkpoints.locate(checkpoints.identify(Recipe().checkpoint))
-    model = transformers.OwlViTForObjectDetection.from_pretrained(folder)
-    words = transformers.AutoTokenizer.from_pretrained(folder)(
-        [*map(PROMPT.format, MIDS)], padding=True, return_tensors="pt"
-    )
-    processor = transformers.AutoImageProcessor.from_pretrained(folder)
-    scorer = Scorer.open(library._database, create_job(library._database, Settings(), None, ANYTHING))
-    seconds, ours, theirs = [], [], []
-    for entry in entries:
-        picture = read_picture(entry.path, Settings().max_pixels)
-        pixels = processor(Image.open(entry.path), return_tensors="pt")
-        with torch.inference_mode():
-            forward, out = timed(lambda: model(**pixels, **words))  # noqa: B023
-        spent, found = timed(scorer.score, picture)
-        seconds.append((spent, forward))
-        ours.append(PictureDetections(picture.size, found["class_id"] - 1, found["score"], found["box"]))
-        scores = out.logits[0].numpy().T
-        centres, sides = out.pred_boxes[0].split(2, -1)
-        boxes = torch.cat([centres - sides / 2, centres + sides / 2], -1).clip(0, 1).numpy() * (
-            picture.size * 2
-        )
-        keys, windows = np.nonzero(scores >= scorer.job.thresholds[:, None])
-        keys, windows = (column[np.lexsort((-scores[keys, windows], keys))] for column in (keys, windows))
-        kept = nms(keys, boxes[windows], BY_IOU)
-        theirs.append(
-            PictureDetections(picture.size, keys[kept], scores[keys, windows][kept], boxes[windows[kept]])
-        )
-    spent, forward = np.mean(seconds[1:], axis=0)
-    print(f"sightdb {spent:.3f} CPU s a photo, mAP {mean_ap(entries, ours):.3f}; ", end="")
-    print(f"float32 {forward:.3f} s, mAP {mean_ap(entries, theirs):.3f}: {spent / forward:.2f} of its time")
+def beside_the_model(arguments: argparse.Namespace, entries: list[Labelled]) -> None:
+    """F is the forward pass alone. The first photo warms up, and is left out."""
+    import torch
+    import transformers
 
-
-def many_classes(library: Library, entries: list[Labelled]) -> None:
-    """The classes past twenty are stand-ins: each is a mix of three everyday things' queries."""
-    checkpoint = checkpoints.identify(Recipe().checkpoint)
-    database = library._database
-    few = Scorer.open(database, create_job(database, Settings(), None, None))
-    things = checkpoints.load(checkpoint).things
-    mixes = itertools.islice(enumerate(itertools.combinations(range(len(THINGS)), 3)), CLASSES - len(MIDS))
-    while batch := [*itertools.islice(mixes, 10 * _BATCH)]:
-        models = classifiers.Classifiers.of(
-            [learning.from_words(things[[*mixed]]) for _, mixed in batch]
-        ).singles()
-        facts = learning.DEFAULT_CALIBRATION, learning.METHOD, PRIOR, "stand-in"
-        with database.transaction() as connection:
-            new = (
-                registry.NewModel(f"mix {n}", classifier, *facts, checkpoint=checkpoint, engine="neural")
-                for (n, _), classifier in zip(batch, models, strict=True)
+    torch.set_num_threads(1)
+    folder = checkpoints.locate(checkpoints.OWL_VIT)
+    model = transformers.OwlViTForObjectDetection.from_pretrained(folder).requires_grad_(False)
+    ids = transformers.AutoTokenizer.from_pretrained(folder)(["a dog"], return_tensors="pt")["input_ids"]
+    processor, seconds = transformers.OwlViTImageProcessorPil.from_pretrained(folder), []
+    with Library(arguments.home, "") as library:
+        scorer = Scorer.open(library._database, create_job(library._database, Settings(), None, None))
+        for entry in entries:
+            picture = read_picture(entry.path, Settings().max_pixels)
+            frames, pixels = (
+                [FrameInput(picture.size, picture)],
+                processor(picture.pixels, return_tensors="pt"),
             )
-            registry.register(connection, [*new], False)
-    many = Scorer.open(database, create_job(database, Settings(), None, None))
-    pictures = [read_picture(entry.path, Settings().max_pixels) for entry in entries[:21]]
-    runs = np.array(
-        [
-            [(spent, len(found)) for spent, found in (timed(scorer.score, picture) for scorer in (few, many))]
-            for picture in pictures
-        ]
-    )
-    (small, _), (large, rows) = runs[1:].mean(axis=0)
-    print(f"20: {small:.3f} CPU s; {CLASSES:,}: {large:.3f} s, {rows:,.0f} rows; {large / small:.2f} times")
+            # The second call finds the frame described, and only scores the classes.
+            calls = (
+                (scorer.score_all, frames),
+                (scorer.score_all, frames),
+                (model, ids, pixels["pixel_values"]),
+            )
+            seconds.append([timed(*call)[0] for call in calls])
+    whole, classes, forward = np.mean(seconds[1:], axis=0)
+    print(f"{len(scorer.job.versions):,} classes: {whole:.3f} CPU s a photo, {classes:.3f} to score them")
+    print(f"F {forward:.3f} s; F/{forward / whole:.2f}")
 
 
-def new_class(library: Library, entries: list[Labelled]) -> None:
-    """The frames are empty files, stored with copies of the windows of twenty real photos."""
-    backbone = checkpoints.load(checkpoints.identify(Recipe().checkpoint))
-    database = library._database
-    real = backbone.kept([read_picture(entry.path, Settings().max_pixels).pixels for entry in entries[:20]])
-    frames = [
-        ScoredFrame(
-            None,
-            None,
-            (500, 375),
-            np.empty(0, STORED_DETECTION),
-            [CachedWindows(1, Settings().max_pixels, Description(windows.tobytes()))],
-        )
-        for windows in real
-    ]
+def store_copies(library: Library, entries: list[Labelled]) -> None:
+    """The frames are empty files, stored with copies of the descriptions of real photos."""
+    database, max_pixels = library._database, Settings().max_pixels
     job, rng = create_job(database, Settings(), None, None), np.random.default_rng(0)
+    inputs = [
+        FrameInput(picture.size, picture) for picture in (read_picture(e.path, max_pixels) for e in entries)
+    ]
+    Scorer.open(database, job).score_all(inputs)
+    nothing = np.empty(0, STORED_DETECTION)
+    frames = [
+        ScoredFrame(None, None, frame.size, nothing, [CachedWindows(1, max_pixels, frame.kept[1])])
+        for frame in inputs
+    ]
     for first in range(0, FRAMES, _BATCH):
         (folder := library.home / "frames" / str(first)).mkdir(parents=True)
         paths = [folder / f"{number}.jpg" for number in range(_BATCH)]
@@ -130,27 +83,37 @@ def new_class(library: Library, entries: list[Labelled]) -> None:
             write(
                 connection,
                 filed,
-                [ScoredChunk(content, 0, scope, [frames[n % 20]]) for n, (_, content) in enumerate(filed)],
+                [
+                    ScoredChunk(content, 0, scope, [frames[n % len(frames)]])
+                    for n, (_, content) in enumerate(filed)
+                ],
                 None,
             )
-    adding = timed_command("class", "add", "jacket")
-    applying = timed_command("index", library.home / "frames")
-    state = library.status()
-    assert not state.latest_failures
-    print(f"class add {adding:.1f} s; index {applying:.1f} s, {state.detections:,} rows")
-    print(f"{state.kept_windows.bytes / FRAMES:,.0f} bytes a frame on disk")
+
+
+def new_class(arguments: argparse.Namespace, entries: list[Labelled]) -> None:
+    """The first is an everyday name, and the second is not."""
+    with scratch_library() as library:
+        library.add_classes(NewClass("dog"))
+        store_copies(library, entries)
+        for name in _NEW_CLASSES:
+            adding = timed_command("class", "add", name)
+            applying = timed_command("index", library.home / "frames")
+            rows = library.count_detections(name)
+            print(f"{name}: class add {adding:.1f} s; index {applying:.1f} s, {rows:,} rows")
+        assert not library.status().latest_failures
 
 
 def main() -> None:
-    parts = {"model": beside_the_model, "classes": many_classes, "kept": new_class}
+    parts = {"photo": beside_the_model, "new-class": new_class}
     options = parser(__doc__, models=False)
     options.add_argument("part", choices=parts)
-    options.add_argument("--photos", type=int, default=200)
+    options.add_argument("home", type=Path, nargs="?", help="for `photo`, a store from benchmarks.real_store")
+    options.add_argument("--photos", type=int, default=21)
     arguments = options.parse_args()
-    torch.set_num_threads(1)
-    with scratch_library() as library, threadpool_limits(1):
-        library.add_classes([*map(NewClass, MIDS)])
-        parts[arguments.part](library, photos(arguments.dataset)[: arguments.photos])
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with threadpool_limits(1):
+        parts[arguments.part](arguments, photos(arguments.dataset)[: arguments.photos])
 
 
 if __name__ == "__main__":

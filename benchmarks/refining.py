@@ -5,20 +5,21 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.inputs import parser, photos, scratch_library
-from benchmarks.neural_accuracy import ANYTHING, five_boxes, stored_map
+from benchmarks.neural_accuracy import five_boxes
+from benchmarks.stored_rows import mean_ap, stored_rankings
 from sightdb import STARTER_PACK, Library, Recipe
 from sightdb.detect.geometry import iou
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.training_runs.training_set import labels_in
 
-_MARKS = 50
+_MARKS, _ANYTHING = 50, 0.001
 
 
 def refine_all(library: Library, prefix: str, marked: list[Labelled]) -> None:
     truths = {str(entry.path.resolve()): entry for entry in marked}
     for name in labels_in(marked):
         hits = library.search(
-            f'"{prefix}{name}"[only]', collection="marked", min_confidence=ANYTHING, limit=_MARKS
+            f'"{prefix}{name}"[only]', collection="marked", min_confidence=_ANYTHING, limit=_MARKS
         )
         are_right = []
         for hit in hits:
@@ -46,14 +47,13 @@ def main() -> None:
             prefixes[""] = "The starter pack"
         for collection, entries in (("unseen", unseen), ("marked", marked)):
             library.index([entry.path for entry in entries], collection=collection)
-        before = {prefix: stored_map(library, unseen, prefix) for prefix in prefixes}
+        before = {prefix: mean_ap(stored_rankings(library, unseen, prefix)) for prefix in prefixes}
         for prefix in prefixes:
             refine_all(library, prefix, marked)
         library.index([entry.path for entry in unseen])
         for prefix, label in prefixes.items():
-            print(
-                f"{label}: mAP {before[prefix]:.3f} before, {stored_map(library, unseen, prefix):.3f} after"
-            )
+            after = mean_ap(stored_rankings(library, unseen, prefix))
+            print(f"{label}: mAP {before[prefix]:.3f} before, {after:.3f} after")
 
 
 if __name__ == "__main__":

@@ -43,6 +43,8 @@ class Recipe:
     """Multiplies the places that a search looks at. The default is 5, or 1 for classes by the thousand."""
     floor: float | None = None
     """The lowest confidence that a sweep stores, up to the 0.3 that a search shows by default."""
+    naming: str = "google/siglip-base-patch16-224"
+    """The SigLIP model that names what the detector finds, for classes from words; or "none"."""
 
     def __post_init__(self) -> None:
         if self.effort not in self.EFFORTS:

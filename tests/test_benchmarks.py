@@ -27,15 +27,16 @@ RUNS = {
     "captions {embedded} {captions}": r"search: .* right for 1.000.*\nfloat32 SigLIP: .* right for 1.000",
     "commands {longer_voc} {names} --photos 2 --runs 1": rf"restore +{FIGURE}",
     "confidence {voc}": rf"0.8 to 1.0: .* recall {FIGURE}%",
+    "fine_names {samples}": rf"first label is right for {FIGURE}",
     "footprint true": rf"{FIGURE} CPU s",
     "free_text {blended} {captions} {colours} --queries 2": rf"new photo .* recall {FIGURE}",
     "free_text {blended} {captions} {colours} --queries 2 --faiss": rf"Faiss IVF.* recall {FIGURE}",
     "hough {voc} {with_forest} accuracy --photos 1": rf"hough, neither +mAP {FIGURE}",
     "hough {voc} {new} growth --photos 1": rf"2 classes: .* {FIGURE} with the taxonomy",
-    "neural_accuracy {voc} {names} {new} --photos 1": rf"{FIGURE} rows a photo",
+    "neural_accuracy {voc} --photos 1 --five-boxes": rf"From five boxes: mAP {FIGURE}",
     "neural_runtime detector {voc} --photos 2": rf"float32: mAP {FIGURE}",
-    "neural_speed {voc} classes --photos 2": rf"25: {FIGURE} s",
-    "neural_speed {voc} kept --photos 2": rf"{FIGURE} bytes a frame",
+    "neural_speed {voc} new-class --photos 1": rf"red car: class add {FIGURE} s",
+    "neural_speed {voc} photo {real} --photos 2": rf"2 classes: {FIGURE} CPU s",
     "pages {made_up} --searches 6": r"20 clients .* 0 errors",
     "quantisation {voc} {model}": rf"float +mAP {FIGURE}",
     "queries {made_up} --queries 3 --plain": rf"stopped at first: {FIGURE} s",
@@ -54,10 +55,7 @@ RUNS = {
     "writes {made_up} --detections 1": rf"remove {FIGURE} s",
 }
 """For each command line, what it must print. A word in braces is the fixture so named."""
-SMALLER = {
-    "neural_speed": {"CLASSES": 25, "FRAMES": 2, "_BATCH": 2},
-    "shortlist": {"INDEXES": [(2, "Flat", "")]},
-}
+SMALLER = {"neural_speed": {"FRAMES": 2, "_BATCH": 2}, "shortlist": {"INDEXES": [(2, "Flat", "")]}}
 """Constants that no option sets."""
 
 
@@ -136,6 +134,19 @@ def colours(tmp_path):
 
 
 @pytest.fixture
+def real(voc, names, tmp_path):
+    run("real_store", voc, home := tmp_path / "real", names, "--photos", 1)
+    return home
+
+
+@pytest.fixture
+def samples(tmp_path):
+    (folder := tmp_path / "samples").mkdir()
+    street(0).save(folder / "n00007846_person.JPEG")
+    return folder
+
+
+@pytest.fixture
 def captions(tmp_path):
     images = [{"id": colour, "file_name": f"{colour}.png"} for colour in embeddings.COLOURS]
     written = [{"image_id": colour, "caption": f"all {colour}"} for colour in embeddings.COLOURS]
@@ -210,8 +221,8 @@ def test_a_benchmark_prints_its_figures(command, request, capsys, monkeypatch):
     name, *words = command.split()
     if not all(importlib.util.find_spec(PEERS[word]) for word in (name, *words) if word in PEERS):
         skip_even_in_ci("needs the peers extra")
-    if name.startswith("neural"):
-        require_detector(with_oracle=name != "neural_accuracy")
+    if name.startswith(("neural", "fine_names")):
+        require_detector(with_oracle=name == "neural_runtime" or "photo" in words)
     for constant, value in SMALLER.get(name, {}).items():
         monkeypatch.setattr(f"benchmarks.{name}.{constant}", value)
     run(name, *(request.getfixturevalue(word[1:-1]) if word[0] == "{" else word for word in words))
@@ -229,5 +240,5 @@ def test_the_records_of_a_large_store_are_plotted(voc, large, tmp_path):
 def test_no_benchmark_is_left_out():
     folder = Path(inputs.__file__).parent
     programs = {path.stem for path in folder.glob("*.py") if "def main()" in path.read_text()}
-    elsewhere = {"large_store", "made_up_store", "made_up_views", "scale", "tradeoffs", "plots"}
+    elsewhere = {"large_store", "made_up_store", "made_up_views", "real_store", "scale", "tradeoffs", "plots"}
     assert programs == {command.split()[0] for command in RUNS} | elsewhere

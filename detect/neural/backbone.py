@@ -5,13 +5,16 @@ and the query have unit length and all else comes from the window.
 """
 
 import functools
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from sightdb.detect.arrays import Float32s, Pixels, Records
+from sightdb.detect.neural.classifiers import Classifier
 from sightdb.detect.neural.layout import Layout, fitted_layout
+from sightdb.detect.neural.learning import synonym_means
 from sightdb.detect.neural.runtime.model import Model, Precision, Tower
 from sightdb.detect.neural.runtime.packing import pack_texts
 from sightdb.detect.neural.windows import Windows, compact, most_object_like
@@ -29,6 +32,7 @@ class Backbone:
         self._model, self._fit_grid = model, fit_grid
         self._vision = Tower(model, "detector_vision", precision)
         self._text = Tower(model, "detector_text", "float32")
+        self._latest = threading.local()
 
     @property
     def batch_size(self) -> int:
@@ -38,7 +42,11 @@ class Backbone:
     @functools.cached_property
     def things(self) -> Float32s:
         """The queries by which a window counts as an object."""
-        texts = [PROMPT.format(thing) for thing in THINGS]
+        return self.cached_queries(THINGS)
+
+    def cached_queries(self, names: Sequence[str]) -> Float32s:
+        """Return the queries for a fixed list of names, which are computed once on each machine."""
+        texts = [PROMPT.format(name) for name in names]
         return self._model.cached_arrays(repr(texts), lambda: [self.queries(texts)])[0]
 
     def kept(self, pictures: Sequence[Pixels]) -> list[Records]:
@@ -46,14 +54,28 @@ class Backbone:
         return [compact(found, most_object_like(found, self.things)) for found in self.windows(pictures)]
 
     def windows(self, pictures: Sequence[Pixels]) -> list[Windows]:
-        """Return a window for each patch of each picture."""
+        """Return a window for each patch of each picture.
+
+        A thread's last answer is remembered, since classes with and without a naming model ask in turn.
+        """
+        earlier, answer = getattr(self._latest, "call", ((), []))
+        if [*map(id, earlier)] == [*map(id, pictures)]:
+            return answer
         batches = defaultdict[Layout, list[int]](list)
         for index, picture in enumerate(pictures):
             batches[self._layout(picture)].append(index)
         found: dict[int, Windows] = {}
         for layout, indices in batches.items():
             found.update(zip(indices, self._detect([pictures[i] for i in indices], layout), strict=True))
-        return [found[index] for index in range(len(pictures))]
+        answer = [found[index] for index in range(len(pictures))]
+        self._latest.call = pictures, answer
+        return answer
+
+    def classifiers(self, names: Sequence[Sequence[str]]) -> list[Classifier]:
+        """Return a classifier for each list of synonyms."""
+        return [
+            *map(Classifier, synonym_means(lambda texts: self.queries([*map(PROMPT.format, texts)]), names))
+        ]
 
     def queries(self, texts: Sequence[str]) -> Float32s:
         """Return a unit vector for each text."""

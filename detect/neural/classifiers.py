@@ -1,11 +1,11 @@
 """Neural classes: linear classifiers over the embeddings of a frame's windows, and searching for them."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sightdb.detect.arrays import AnyDtype, Float32s, Floats, Int8s, Records, UInt8s, UInt32s
+from sightdb.detect.arrays import AnyDtype, Float32s, Floats, Int8s, Int32s, Records, UInt8s, UInt16s, UInt32s
 from sightdb.detect.interface import DETECTION
 from sightdb.detect.kernels.channels import CHANNELS, QUADS
 from sightdb.detect.kernels.jit import kernel
@@ -15,13 +15,30 @@ from sightdb.detect.kernels.simd import LANES, PROCESSOR
 from sightdb.detect.neural.windows import BOX_UNITS, MIDDLE, rotation
 from sightdb.detect.nms import BY_IOU, nms
 
-_HIT = np.dtype([("model", "i4"), ("window", "i4"), ("score", "f4")])
+HIT = np.dtype([("model", "i4"), ("window", "i4"), ("score", "f4")])
 _LANES_PER_TILE = LANES * PROCESSOR.wide_tile[0]
 _CLASSES_PER_BLOCK = 64
 
 
 CLASSIFIER = np.dtype([("scale", "<f4"), ("bias", "<f4"), ("shift_weight", "<f4")])
 """A window scores `scale` times its product with the weights, `shift_weight` times its shift, and `bias`."""
+
+DETECTOR_ONLY, EVERYDAY, OTHER_NAME, SILENT = range(4)
+NAME = np.dtype(
+    [
+        ("scale", "<f4"),
+        ("prior", "<f4"),
+        ("first", "<u2"),
+        ("end", "<u2"),
+        ("mode", "<u2"),
+        ("avoids_people", "<u2"),
+    ]
+)
+"""How the naming stage scores a class, by its `mode`.
+
+An EVERYDAY class is the vocabulary's entries from `first` up to `end`. For any OTHER_NAME, `scale` times its
+text is its embedding, and `prior` is added to its log odds.
+"""
 
 
 class Classifier(NamedTuple):
@@ -39,6 +56,10 @@ class Classifiers(NamedTuple):
     """A CLASSIFIER record for each."""
     weights: Int8s
     """int8 (classes, dimensions), turned by the same rotation as the kept windows."""
+    names: Records
+    """A NAME record for each if their checkpoint has a naming model, and otherwise none."""
+    texts: Int8s
+    """int8 (names, the naming model's dimensions), from `round_embeddings`."""
 
     @classmethod
     def of(cls, classifiers: Sequence[Classifier]) -> "Classifiers":
@@ -54,8 +75,12 @@ class Classifiers(NamedTuple):
 
     @classmethod
     def from_buffers(cls, *buffers: bytes | AnyDtype) -> "Classifiers":
-        table = np.frombuffer(buffers[0], CLASSIFIER)
-        return cls(table, np.frombuffer(buffers[1], np.int8).reshape(len(table), -1))
+        """Classes without a naming model may leave out the last two arrays."""
+        table, weights, names, texts = (*buffers, b"", b"")[:4]
+        table, names = np.frombuffer(table, CLASSIFIER), np.frombuffer(names, NAME)
+        texts = np.frombuffer(texts, np.int8)
+        texts = texts.reshape(len(names), len(texts) // max(len(names), 1))
+        return cls(table, np.frombuffer(weights, np.int8).reshape(len(table), -1), names, texts)
 
     @classmethod
     def concatenate(cls, singles: Sequence["Classifiers"]) -> "Classifiers":
@@ -64,7 +89,7 @@ class Classifiers(NamedTuple):
         )
 
     def singles(self) -> Iterator["Classifiers"]:
-        return (Classifiers(self.table[i : i + 1], self.weights[i : i + 1]) for i in range(self.size))
+        return (Classifiers(*(array[i : i + 1] for array in self)) for i in range(self.size))
 
     def in_floats(self) -> Classifier:
         """Return what the integers of a single class stand for."""
@@ -91,14 +116,23 @@ def search(
 
     Each segment comes with the number of its first model, and its models' float32 thresholds.
     """
-    gains = kept["gain"].astype(np.float32)
-    shifts = kept["shift"].astype(np.float32)
-    quads = _lay_out(np.ascontiguousarray(kept["cells"]))
-    hits = np.concatenate(
-        [_hits(quads, gains, shifts, *segment) for segment in segments] or [np.empty(0, _HIT)]
-    )
+    laid_out = lay_out(kept)
+    return suppress([_hits(*laid_out, *segment) for segment in segments], kept["box"], size)
+
+
+def lay_out(kept: Records) -> tuple[UInt32s, Float32s, Float32s]:
+    """Return the cells, gains and shifts of kept windows, as kernels read them."""
+    cells = _unpack(np.ascontiguousarray(kept["cells"]))
+    return cells, kept["gain"].astype(np.float32), kept["shift"].astype(np.float32)
+
+
+def suppress(batches: Sequence[Records], window_boxes: UInt16s, size: tuple[int, int]) -> Records:
+    """Turn HIT records into the DETECTION records that non-maximum suppression leaves."""
+    if not (batches := [batch for batch in batches if len(batch)]):
+        return np.empty(0, DETECTION)
+    hits = np.concatenate(batches)
     hits = hits[np.lexsort((-hits["score"], hits["model"]))]
-    boxes = (kept["box"][hits["window"]] * np.array(size * 2) / BOX_UNITS).astype(np.float32)
+    boxes = (window_boxes[hits["window"]] * np.array(size * 2) / BOX_UNITS).astype(np.float32)
     chosen = nms(np.ascontiguousarray(hits["model"]), boxes, BY_IOU)
     found = np.empty(len(chosen), DETECTION)
     found["model"] = hits["model"][chosen]
@@ -108,7 +142,7 @@ def search(
 
 
 @kernel
-def _lay_out(cells: UInt8s) -> UInt32s:
+def _unpack(cells: UInt8s) -> UInt32s:
     """Unpack the windows' cells as `products` reads them, followed by at least one window of zeros."""
     quarter = cells.shape[2]
     count = -(-(len(cells) + 1) // _LANES_PER_TILE) * _LANES_PER_TILE
@@ -129,36 +163,40 @@ def _lay_out(cells: UInt8s) -> UInt32s:
 
 
 @kernel
+def window_products(quads: UInt32s, weights: Int8s) -> Int32s:
+    """Return the product of each row of weights with each window, and then with one of zeros."""
+    length = weights.shape[1] // CHANNELS
+    lanes = quads.shape[1] // length
+    sums = np.empty((len(weights), lanes), np.int32)
+    products(quads, spaced(0, 1, 0, lanes // LANES, LANES), spaced(0, 1, 0, length, lanes), weights, sums)
+    return sums
+
+
+@kernel
+def window_scores(sums: Int32s, gains: Float32s, shifts: Float32s, classifier: Any, scores: Float32s) -> None:
+    """Fill in one CLASSIFIER's score for each window, given its row of `window_products`."""
+    scale, bias, shift_weight = classifier.scale, classifier.bias, classifier.shift_weight
+    zero = sums[len(gains)]
+    for w in range(len(gains)):
+        scores[w] = scale * gains[w] * np.float32(sums[w] - zero) + shift_weight * shifts[w] + bias
+
+
+@kernel
 def _hits(
     quads: UInt32s, gains: Float32s, shifts: Float32s, first: int, models: Classifiers, thresholds: Float32s
 ) -> Records:
-    length = models.weights.shape[1] // CHANNELS
-    lanes = quads.shape[1] // length
-    weights = models.weights
-    starts = spaced(0, 1, 0, lanes // LANES, LANES)
-    offsets = spaced(0, 1, 0, length, lanes)
-    sums = np.empty((_CLASSES_PER_BLOCK, lanes), np.int32)
     scores = np.empty(len(gains), np.float32)
-    hits, count, begin = np.empty(len(thresholds) * len(gains), _HIT), 0, 0  # Unwritten pages cost nothing.
+    hits, count, begin = np.empty(len(thresholds) * len(gains), HIT), 0, 0  # Unwritten pages cost nothing.
     while begin < len(thresholds):
         end = begin
         while end < min(begin + _CLASSES_PER_BLOCK, len(thresholds)) and thresholds[end] < np.inf:
             end += 1
-        products(quads, starts, offsets, weights[begin:end], sums)
+        if end > begin:
+            sums = window_products(quads, models.weights[begin:end])
         for model in range(begin, end):
-            classifier = models.table[model]
-            row = sums[model - begin]
-            threshold = thresholds[model]
-            passed = 0
-            scale = classifier.scale
-            bias = classifier.bias
-            shift_weight = classifier.shift_weight
-            zero = row[len(gains)]
+            window_scores(sums[model - begin], gains, shifts, models.table[model], scores)
             for w in range(len(gains)):
-                scores[w] = scale * gains[w] * np.float32(row[w] - zero) + shift_weight * shifts[w] + bias
-                passed += scores[w] >= threshold
-            for w in range(len(gains) if passed else 0):
-                if scores[w] >= threshold:
+                if scores[w] >= thresholds[model]:
                     hit, count = hits[count], count + 1
                     hit.model, hit.window, hit.score = first + model, w, scores[w]
         begin = max(end, begin + 1)

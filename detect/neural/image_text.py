@@ -13,7 +13,7 @@ from sightdb.detect.neural.words import PROMPT
 
 _TOKENS_A_PICTURE = 384  # So many tokens of text are as good a batch as one picture.
 _COMPUTED_POSITIONS = {5: 27, 9: 34}
-"""For a name of up to so many tokens. Embeddings then have a mean cosine of 0.998 with the exact ones."""
+"""For a name of up to so many tokens. Embeddings then have a mean cosine of 0.997 with the exact ones."""
 _FITTED_TEXTS = 128
 
 
@@ -26,8 +26,7 @@ class ImageTextModel:
 
     def __init__(self, model: Model, precision: Precision = "int8") -> None:
         self._model = model
-        self._vision = Tower(model, "siglip_vision", precision)
-        self._text = Tower(model, "siglip_text", precision)
+        self._precision = precision
         self._interpolation = functools.cache(self._fit_interpolation)
         self.dimensions = model.config.dimensions
         self.logit_scale = float(np.exp(model.weights("logit_scale").item()))
@@ -59,6 +58,18 @@ class ImageTextModel:
             embeddings[groups == group] = self._embed(ids[groups == group], interpolation)
         return embeddings
 
+    def cached_names(self, names: Sequence[str]) -> Float32s:
+        """Return `embed_names` of a fixed list, which is computed once on each machine."""
+        return self._model.cached_arrays(repr(names), lambda: [self.embed_names(names)])[0]
+
+    @functools.cached_property
+    def _vision(self) -> Tower:
+        return Tower(self._model, "siglip_vision", self._precision)
+
+    @functools.cached_property
+    def _text(self) -> Tower:
+        return Tower(self._model, "siglip_text", self._precision)
+
     @functools.cached_property
     def _empty_prompt(self) -> Sequence[int]:
         return self._model.tokenizer.encode(PROMPT.format("").strip())
@@ -74,18 +85,8 @@ class ImageTextModel:
         """Fit it once for each checkpoint, on made-up names of up to `longest` tokens."""
 
         def fit() -> Interpolation:
-            random, (*prefix, end) = np.random.default_rng(0), self._empty_prompt
-            # Syllables in any order stand in for obscure names.
-            everyday = [entry.name for entry in entries()]
-            syllables = [part for name in everyday for part in (name[:3], name[3:6], name[6:]) if part]
-            names = (
-                " ".join(
-                    random.choice(everyday if random.random() < 0.5 else syllables) for _ in range(words)
-                )
-                if random.random() < 0.5
-                else "".join(random.choice(syllables, words + 1))
-                for words in random.integers(1, longest - 1, _FITTED_TEXTS)
-            )
+            *prefix, end = self._empty_prompt
+            names = _made_up_names(longest - 2)
             encoded = (self._model.tokenizer.encode(PROMPT.format(name))[:-1] for name in names)
             ids = self._padded([[*tokens[: len(prefix) + longest], end] for tokens in encoded])
             batches = [np.array(states, np.float16) for _, *states in self._run(ids, self._exact)]
@@ -120,3 +121,16 @@ class ImageTextModel:
             ends = np.arange(len(positions) - 1, batch.size, len(positions))
             yield self._text.run({"ids": np.ascontiguousarray(batch), "ends": ends, **constants})
             done += len(batch)
+
+
+def _made_up_names(most_words: int) -> Iterator[str]:
+    """Yield phrases of everyday names and syllables, and runs of syllables that stand for rare words."""
+    random, everyday = np.random.default_rng(0), [entry.name for entry in entries()]
+    syllables = [part for name in everyday for part in (name[:3], name[3:6], name[6:]) if part]
+    for count in random.integers(1, most_words + 1, _FITTED_TEXTS):
+        if random.random() < 0.5:
+            yield " ".join(
+                random.choice(everyday if random.random() < 0.5 else syllables) for _ in range(count)
+            )
+        else:
+            yield "".join(random.choice(syllables, count + 1))

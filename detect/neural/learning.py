@@ -6,7 +6,7 @@ were fitted on VOC2007 trainval.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,9 +75,12 @@ def vectors(windows: Windows) -> Floats:
     return np.column_stack([windows.features, windows.shifts])
 
 
-def from_words(queries: Floats) -> Classifier:
-    """Average the text embeddings of a name and its aliases."""
-    return Classifier(queries.sum(axis=0) / np.linalg.norm(queries.sum(axis=0)))
+def synonym_means(embed: Callable[[list[str]], Floats], names: Sequence[Sequence[str]]) -> Floats:
+    """Return, for each list of synonyms, the mean of their embeddings at unit length."""
+    embeddings = embed([text for synonyms in names for text in synonyms])
+    starts = np.cumsum([0, *map(len, names)])[:-1]
+    sums = np.add.reduceat(embeddings, starts) if len(names) else embeddings
+    return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True))
 
 
 def from_examples(examples: Floats, background: Background, words: Classifier | None) -> Classifier:

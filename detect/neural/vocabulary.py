@@ -12,6 +12,12 @@ WORDNET_PREFIX = "/wn/"
 Role = Literal["thing", "part", "scene"]
 
 _INDENT = 2
+_GENERAL = (
+    "animal", "mammal", "rodent", "reptile", "vehicle", "land vehicle", "aircraft", "furniture", "appliance",
+    "electronics", "tableware", "cutlery", "cookware", "kitchen utensil", "food", "fruit", "vegetable",
+    "dessert", "drink", "plant", "musical instrument", "tool", "weapon", "sports equipment", "toy",
+    "clothing", "footwear", "jewelry", "room", "sport",
+)  # fmt: skip
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
@@ -49,6 +55,25 @@ def entries() -> Sequence[Entry]:
         if parent is not None and found[parent].end < end:
             found[parent] = found[parent]._replace(end=end)
     return tuple(found)
+
+
+def level_of(index: int) -> Literal["general", "kind", "finer"]:
+    """Return whether an entry is at the level that people name things by, like dog, or above or below."""
+    entry = entries()[index]
+    if entry.name in _GENERAL:
+        return "general"
+    return "kind" if entry.parent is None or entries()[entry.parent].name in _GENERAL else "finer"
+
+
+def tag_role(index: int) -> str | None:
+    """Return an entry's role among tags. Of the parts, only particular things that are worn have one."""
+    entry, level = entries()[index], level_of(index)
+    if entry.role == "scene":
+        return "general" if level == "general" else "scene"
+    first_worn, last_worn = (_indexes()[1][name] for name in ("clothing", "wristwatch"))
+    return (
+        level if entry.role == "thing" or (first_worn <= index <= last_worn and level != "general") else None
+    )
 
 
 def squash(name: str) -> str:

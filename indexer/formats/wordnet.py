@@ -25,12 +25,17 @@ _VISIBLE = {"animal", "artifact", "body", "food", "object", "plant", "substance"
 _HYPERNYM, _INSTANCE_OF, _DOMAINS = "@", "@i", {";u": "usage", ";c": "topic"}
 
 
-class _Synset(NamedTuple):
+class Synset(NamedTuple):
     lexicographer_file: str
     lemmas: list[str]
     gloss: str
     pointers: list[tuple[str, str]]
     """The symbol and the target's offset, for those of the whole synset or of its first lemma."""
+
+    @property
+    def parents(self) -> list[str]:
+        """The offsets of what it is a kind or an instance of."""
+        return [target for symbol, target in self.pointers if symbol in (_HYPERNYM, _INSTANCE_OF)]
 
 
 def is_wordnet(path: Path) -> bool:
@@ -43,7 +48,7 @@ def load(database: Database, path: Path, progress: Progress) -> int:
     folder = path if path.is_dir() else path.parent
     if (folder / "dict" / _DATA).is_file():
         folder /= "dict"
-    synsets = _read_synsets(folder / _DATA)
+    synsets = read_synsets(folder / _DATA)
     plain = _plain_senses(folder / _INDEX, synsets)
     offsets, count, megabytes = [*synsets], 0, (folder / _DATA).stat().st_size >> 20
     for first in range(0, len(offsets), _SYNSETS_AT_ONCE):
@@ -67,7 +72,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                 raise UnreadableFileError(path, cause)
 
 
-def _read_synsets(path: Path) -> dict[str, _Synset]:
+def read_synsets(path: Path) -> dict[str, Synset]:
     synsets = {}
     for number, line in _lines(path):
         try:
@@ -82,7 +87,7 @@ def _read_synsets(path: Path) -> dict[str, _Synset]:
                 for symbol, target, part_of_speech, words in zip(*[iter(fields)] * 4, strict=True)
                 if part_of_speech == "n" and words[:2] in ("00", "01")
             ]
-            synsets[offset] = _Synset(_TYPES[int(file_number)], lemmas, gloss.strip(), pointers)
+            synsets[offset] = Synset(_TYPES[int(file_number)], lemmas, gloss.strip(), pointers)
         except (ValueError, LookupError):
             raise UnreadableFileError(path, f"line {number:,} is not a noun of WordNet") from None
     targets = {target for synset in synsets.values() for _, target in synset.pointers}
@@ -91,7 +96,7 @@ def _read_synsets(path: Path) -> dict[str, _Synset]:
     return synsets
 
 
-def _plain_senses(path: Path, synsets: dict[str, _Synset]) -> set[str]:
+def _plain_senses(path: Path, synsets: dict[str, Synset]) -> set[str]:
     """Return the synset that each first lemma plainly means: its commonest visible kind, or its commonest."""
     plain, unlisted = set(), {synset.lemmas[0].lower() for synset in synsets.values()}
     for _, line in _lines(path):
@@ -105,21 +110,19 @@ def _plain_senses(path: Path, synsets: dict[str, _Synset]) -> set[str]:
     return plain
 
 
-def _is_visible_kind(synset: _Synset) -> bool:
+def _is_visible_kind(synset: Synset) -> bool:
     return synset.lexicographer_file in _VISIBLE and _INSTANCE_OF not in dict(synset.pointers)
 
 
-def _facts(offset: str, synsets: dict[str, _Synset], is_plain: bool) -> Iterator[Fact]:
+def _facts(offset: str, synsets: dict[str, Synset], is_plain: bool) -> Iterator[Fact]:
     synset, mid = synsets[offset], f"{WORDNET_PREFIX}n{offset}"
     yield mid, "name", synset.lemmas[0]
     yield from ((mid, "alias", lemma) for lemma in synset.lemmas[1:])
     yield mid, "description", synset.gloss
     yield mid, "type", f"noun.{synset.lexicographer_file}"
-    parents = []
+    parents = [f"{WORDNET_PREFIX}n{target}" for target in synset.parents]
     for symbol, target in synset.pointers:
-        if symbol in (_HYPERNYM, _INSTANCE_OF):
-            parents.append(f"{WORDNET_PREFIX}n{target}")
-        elif symbol in _DOMAINS:
+        if symbol in _DOMAINS:
             yield mid, "type", f"{_DOMAINS[symbol]}.{synsets[target].lemmas[0]}"
     yield from ((mid, "parent", parent) for parent in parents)
     if parents:

@@ -77,20 +77,15 @@ def for_classes(
     sources, takes_words = Sources(recipe), engine_class(recipe.engine).learns_from_words
     names, training_sets = _unique_names(connection, wanted) if bulk else [wanted[0][0]], []
     wanted = [(name, mid or linked.get(name)) for name, mid in wanted]
-    wordless = [
-        mid for (_, mid), entries in zip(wanted, merged.values(), strict=True) if mid and not entries[0].words
-    ]
-    aliases, homonyms = entities.aliases_of(connection, wordless), entities.homonyms(connection, wordless)
+    defaults = default_words(connection, wanted)
     outcomes = withheld(connection, wanted) if withhold else [None] * len(wanted)
-    for name, entries, (_, mid), outcome in zip(names, merged.values(), wanted, outcomes, strict=True):
+    requests = zip(names, merged.values(), wanted, defaults, outcomes, strict=True)
+    for name, entries, (_, mid), default, outcome in requests:
         first, words = entries[0], [text for new in entries for text in new.words]
         if takes_words and not any(map(has_pictures, entries)):
             if as_mid(first.name) and not words:
                 raise SightdbError(f"no loaded entity gives {first.name} a name; see `sightdb entities load`")
-            words = words or _prompts(
-                without_id(first.name), aliases.get(mid or "", []), homonyms.get(mid or "")
-            )
-            prompts = [*dict.fromkeys(map(folded, words))]
+            prompts = [*dict.fromkeys(map(folded, words))] or default
             examples = ClassExamples(name, mid, folded(first.name), [], [], prompts, outcome)
             training_sets.append(TrainingSet("words", "all", False, [], [], [examples]))
             continue
@@ -101,6 +96,17 @@ def for_classes(
         training_set = make_training_set(source, dataset, [(name, mid, folded(first.name))], recipe)
         training_sets.append(training_set._replace(classes=[training_set.classes[0]._replace(words=words)]))
     return training_sets
+
+
+def default_words(connection: Connection, classes: Sequence[tuple[str, str | None]]) -> list[list[str]]:
+    """Return the folded words of each class, given as a name and a MID: the name and any aliases."""
+    mids = [mid for _, mid in classes if mid]
+    aliases, homonyms = entities.aliases_of(connection, mids), entities.homonyms(connection, mids)
+    words = (
+        _prompts(without_id(name), aliases.get(mid or "", []), homonyms.get(mid or ""))
+        for name, mid in classes
+    )
+    return [[*dict.fromkeys(map(folded, prompts))] for prompts in words]
 
 
 def _unique_names(connection: Connection, classes: Sequence[tuple[str, str | None]]) -> list[str]:
@@ -133,14 +139,12 @@ def for_entities(connection: Connection, mids: Sequence[str], digest: str) -> li
     names = {mid: name for mid, name in names.items() if mid not in done}
     with_mids = [f"{name} ({mid})" for mid, name in names.items()]
     taken = catalog.existing(connection, [*names.values(), *with_mids])
-    aliases, classes = entities.aliases_of(connection, [*names]), []
+    classes = []
     for mid, name in names.items():
         unique = name if owners.get(folded(name)) == mid and name not in taken else f"{name} ({mid})"
         if f"{name} ({mid})" in taken:
             unique = f"{name} ({mid}, {digest[:6]})"
-        classes.append(
-            NewClass(unique, mid=mid, words=_prompts(name, aliases.get(mid, []), homonyms.get(mid)))
-        )
+        classes.append(NewClass(unique, mid=mid))
     return classes
 
 

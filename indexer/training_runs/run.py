@@ -56,16 +56,20 @@ def train(
             registry.relocate(connection, engine.checkpoint)
     failed, note_count = dict[str, str](), 0
     with runs.recorded(database, training_run, run_facts(training_sets, recipe)) as run:
-        origin: dict[str, Any] = {
-            "training_run_id": run.id,
-            "engine": recipe.engine or DEFAULT_ENGINE,
-            "checkpoint": engine.checkpoint,
-        }
-        for batch in engine.train(database, remaining, recipe, workers.here(), run.with_heartbeat(progress)):
+        origin: dict[str, Any] = {"training_run_id": run.id, "engine": recipe.engine or DEFAULT_ENGINE}
+        for batch in engine.train(database, remaining, recipe, workers, run.with_heartbeat(progress)):
             for note in batch.notes[: max(0, _MAX_WARNINGS - note_count)]:
                 log.warning("Training %s", note)
             failed, note_count = failed | batch.failed, note_count + len(batch.notes)
-            if models := [new._replace(training_digest=digests[new.name], **origin) for new in batch.models]:
+            models = [
+                new._replace(
+                    training_digest=digests[new.name],
+                    checkpoint=new.checkpoint or engine.checkpoint,
+                    **origin,
+                )
+                for new in batch.models
+            ]
+            if models:
                 with database.transaction() as connection:
                     registry.register(connection, models, replace)
         if note_count > _MAX_WARNINGS:

@@ -96,11 +96,6 @@ def add(connection: Connection, rows: Sequence[tuple[int, CachedWindows]]) -> No
         raw(connection).execute(_ADD_VIEWS, transposed(views))
 
 
-def discard(connection: Connection, checkpoint_id: int) -> None:
-    """Delete the cached windows of one checkpoint."""
-    raw(connection).execute(f"DELETE FROM {SCHEMA}.kept_windows WHERE checkpoint_id = %s", [checkpoint_id])
-
-
 def load(
     connection: Connection, chunks: Sequence[tuple[bytes, int]], checkpoint_ids: list[int], max_pixels: int
 ) -> Iterator[tuple[int, list[CachedFrame]]]:

@@ -13,7 +13,8 @@ import psycopg
 import pytest
 from sqlalchemy import Column, Integer, MetaData, create_engine
 
-from sightdb import Library, Settings, SweepReport, migrations
+from sightdb import Library, Settings, SightdbError, SweepReport, migrations
+from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.formats.packs import read_pack
 from sightdb.migrations.__main__ import drafted_sql
 from sightdb.migrations.versions import r1_first_schema
@@ -25,6 +26,16 @@ from tests import made
 RELEASED = Path(__file__).with_name("released")
 VIEWS = json.loads((RELEASED / "views.json").read_text())
 PART_MODELS = ["ring", "cross"]
+
+
+@pytest.fixture(autouse=True)
+def without_the_naming_model(monkeypatch):
+    """Sweeps then leave the released neural class as it is. The engine's own tests renew it."""
+
+    def refuse(name):
+        raise SightdbError(f"cannot download {name}")
+
+    monkeypatch.setattr(checkpoints, "identify_naming", refuse)
 
 
 @pytest.fixture

@@ -100,7 +100,7 @@ class DpmEngine(Engine):
     ) -> Iterator[TrainedBatch]:
         from sightdb.indexer.engines.dpm.training import train
 
-        return train(database.home, sets, recipe, workers, progress)
+        return train(database.home, sets, recipe, workers.here(), progress)
 
     def refiner(self, unrefined: NewModel) -> Refiner:
         from sightdb.indexer.engines.dpm.refiner import DpmRefiner

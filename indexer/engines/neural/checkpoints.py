@@ -8,14 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sightdb.detect.neural.runtime.cache import file_digest
-from sightdb.detect.neural.runtime.config import DETECTORS, read_config, require_tokenizer
+from sightdb.detect.neural.runtime.config import DETECTORS, IMAGE_TEXT_MODELS, read_config, require_tokenizer
+from sightdb.detect.neural.vocabulary import entries
+from sightdb.detect.neural.weights import fitted
 from sightdb.errors import SightdbError
 from sightdb.indexer.engines.neural import hub
-from sightdb.store.catalog.registry import Checkpoint
+from sightdb.store.catalog.registry import NO_NAMING, Checkpoint
 
 if TYPE_CHECKING:
     from sightdb.detect.neural.backbone import Backbone
     from sightdb.detect.neural.image_text import ImageTextModel
+    from sightdb.detect.neural.naming import Namer
+    from sightdb.detect.neural.reference import Reference
     from sightdb.detect.neural.runtime.model import Precision
 
 OWL_VIT = Checkpoint(
@@ -43,6 +47,16 @@ def identify(name: str, model_types: Sequence[str] = DETECTORS) -> Checkpoint:
     return Checkpoint(name, None if os.path.isabs(name) else folder.name, digest, config.dimensions)
 
 
+def identify_naming(name: str) -> Checkpoint:
+    """Find an image-text model likewise, or return NO_NAMING for "none"."""
+    return NO_NAMING if name.lower() == NO_NAMING.name else identify(name, IMAGE_TEXT_MODELS)
+
+
+def has_naming(detector: Checkpoint) -> bool:
+    """Return whether a detector goes with a naming model."""
+    return detector.naming not in (None, NO_NAMING)
+
+
 def locate(checkpoint: Checkpoint) -> Path:
     """Return a folder with the very weights that were recorded."""
     for folder in _folders(checkpoint.name, checkpoint.revision):
@@ -62,6 +76,27 @@ def load(checkpoint: Checkpoint, precision: "Precision" = "int8") -> "Backbone":
 def load_image_text(checkpoint: Checkpoint = SIGLIP, precision: "Precision" = "int8") -> "ImageTextModel":
     """Load a SigLIP model. A process keeps the last two."""
     return _load_image_text(locate(checkpoint), checkpoint.digest, precision)
+
+
+@functools.lru_cache(2)
+def load_reference(naming: Checkpoint) -> "Reference":
+    """Load a SigLIP model's reference vocabulary. Any but the default embeds the everyday names first."""
+    from sightdb.detect.neural.reference import Reference
+
+    if shipped := Reference.shipped(naming.digest):
+        return shipped
+    everyday = load_image_text(naming).cached_names([entry.name for entry in entries()])
+    return Reference.of(everyday, everyday[:0], everyday[:0])
+
+
+def load_namer(checkpoint: Checkpoint) -> "Namer":
+    """Load a detector and its naming model."""
+    from sightdb.detect.neural.naming import Namer
+
+    assert checkpoint.naming
+    return Namer(
+        load(checkpoint), load_image_text(checkpoint.naming), load_reference(checkpoint.naming), fitted()
+    )
 
 
 @functools.lru_cache(2)

@@ -1,17 +1,22 @@
-"""The `neural` engine. A frame's description is the bytes of its kept windows."""
+"""The `neural` engine. A frame's description is its kept windows and, with a naming model, its views."""
 
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from sightdb.detect.arrays import Floats, Records
-from sightdb.detect.interface import Description, FlatModel
+from sightdb.detect.arrays import Bools, Floats, Ints, Records
+from sightdb.detect.interface import DETECTION, Description, FlatModel
 from sightdb.detect.kernels.channels import CHANNELS, WEIGHT_MAX
 from sightdb.detect.kernels.rounding import SUM_LIMIT, heaviest_sums
+from sightdb.detect.neural import named_search
 from sightdb.detect.neural.classifiers import Classifiers, search
+from sightdb.detect.neural.named_frames import frame_type
+from sightdb.detect.neural.named_search import NamedSegment
+from sightdb.detect.neural.views import view_type
+from sightdb.detect.neural.weights import fitted
 from sightdb.detect.neural.windows import kept_type
 from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import Settings
@@ -21,16 +26,25 @@ from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.media.pictures import Picture
 from sightdb.results import Progress
-from sightdb.store.bank.loading import Segment, load_segments
+from sightdb.store.bank.loading import load_segments
 from sightdb.store.catalog.depth import BulkDefaults, Depth
 from sightdb.store.catalog.registry import Checkpoint, NewModel
 from sightdb.store.postgres.database import Database
 
 if TYPE_CHECKING:
+    from sightdb.detect.neural.naming import Namer
     from sightdb.indexer.training_runs.training_set import TrainingSet
 
 # Pack format 1 has a classifier's record within that of a part model's component, with a root of one row.
 _HEAD_BYTES, _TAIL_BYTES = 32, 16
+
+
+class _Loaded(NamedTuple):
+    """A segment of the filter bank, ready to score."""
+
+    models: Classifiers
+    version_indices: Ints
+    is_thorough: Bools
 
 
 class NeuralEngine(Engine):
@@ -46,7 +60,11 @@ class NeuralEngine(Engine):
         if checkpoint is None:
             raise ValueError("a neural class names no checkpoint")
         super().__init__(checkpoint)
-        self._lock = threading.Lock()
+        self._lock, self._has_naming = threading.Lock(), checkpoints.has_naming(checkpoint)
+        self._expected_widths = (
+            checkpoint.dimensions,
+            checkpoint.naming.dimensions if checkpoint.naming else 0,
+        )
 
     @classmethod
     def for_recipe(cls, recipe: Recipe) -> Self:
@@ -58,52 +76,65 @@ class NeuralEngine(Engine):
     def backbone(self) -> Any:
         return checkpoints.load(self.checkpoint)
 
+    @functools.cached_property
+    def _namer(self) -> "Namer":
+        return checkpoints.load_namer(self.checkpoint)
+
     def describe(self, pictures: Sequence[Picture], settings: Settings) -> list[Description]:
+        all_pixels = [picture.pixels for picture in pictures]
         with self._lock:  # The runtime spreads one batch over the cores by itself.
             self.frames_at_once = self.backbone.batch_size
-            return [
-                Description(kept.tobytes())
-                for kept in self.backbone.kept([picture.pixels for picture in pictures])
-            ]
+            if not self._has_naming:
+                return [Description(kept.tobytes()) for kept in self.backbone.kept(all_pixels)]
+            observations = map(self._namer.observe, all_pixels, self.backbone.windows(all_pixels))
+            return [*map(self._namer.describe, observations)]
 
-    def load(self, database: Database, versions: Records, settings: Settings) -> list[Segment]:
+    def load(self, database: Database, versions: Records, settings: Settings) -> list[_Loaded]:
         segments = load_segments(database, versions, Classifiers)
-        if any(segment.models.weights.shape[1] != self.checkpoint.dimensions for segment in segments):
+        if any(self._widths(segment.models) != self._expected_widths for segment in segments):
             raise SightdbError(f"a class does not fit its checkpoint, {self.checkpoint.name}; remove it")
-        return segments
+        is_thorough = np.append(np.full(len(versions), settings.budget or versions["budget"]) > 1, False)
+        return [_Loaded(models, indices, is_thorough[indices]) for models, indices, _ in segments]
 
-    def hold(self, models: Classifiers, versions: Records, settings: Settings) -> list[Segment]:
-        return [Segment(models, np.arange(models.size), [])]
+    def hold(self, models: Classifiers, versions: Records, settings: Settings) -> list[_Loaded]:
+        return [_Loaded(models, np.arange(models.size), np.ones(models.size, bool))]
 
     def score(
         self,
-        classes: list[Segment],
+        classes: list[_Loaded],
         description: Description,
         size: tuple[int, int],
         thresholds: Floats,
         each: Map,
     ) -> Records:
         thresholds = np.append(thresholds, np.inf).astype(np.float32)
-        turned_on, indices, first = [], [np.empty(0, np.int64)], 0
-        for models, version_indices, _ in classes:
-            if (thresholds[version_indices] < np.inf).any():
-                turned_on.append((first, models, thresholds[version_indices]))
+        turned_on, indices, first = [], [], 0
+        for models, version_indices, is_thorough in classes:
+            if (lowest := thresholds[version_indices]).min() < np.inf:
+                turned_on.append(NamedSegment(first, models, lowest, is_thorough))
                 indices.append(version_indices)
                 first += models.size
-        found = search(
-            np.frombuffer(description.windows, kept_type(self.checkpoint.dimensions)), size, turned_on
-        )
+        if not turned_on:
+            return np.empty(0, DETECTION)
+        if self._has_naming:
+            found = named_search.search(description, size, turned_on, fitted().names)
+        else:
+            kept = np.frombuffer(description.windows, kept_type(self.checkpoint.dimensions))
+            found = search(kept, size, [segment[:3] for segment in turned_on])
         found["model"] = np.concatenate(indices)[found["model"]]
         return found
 
-    def warm_up(self, classes: list[Segment]) -> None:
+    def warm_up(self, classes: list[_Loaded]) -> None:
         checkpoints.locate(self.checkpoint)
-        blank = np.zeros(1, kept_type(self.checkpoint.dimensions))
-        search(
-            blank,
-            (1, 1),
-            [(0, segment.models, np.zeros(segment.models.size, np.float32)) for segment in classes[:1]],
-        )
+        dimensions, naming_dimensions = self._expected_widths
+        blank = Description(bytes(kept_type(dimensions).itemsize))
+        if self._has_naming and self.checkpoint.naming:
+            checkpoints.locate(self.checkpoint.naming)
+            blank = Description(
+                bytes(frame_type(dimensions).itemsize), bytes(view_type(naming_dimensions).itemsize)
+            )
+        for segment in classes[:1]:
+            self.score([segment], blank, (1, 1), np.zeros(segment.version_indices.max() + 1), map)
 
     def train(
         self,
@@ -115,7 +146,7 @@ class NeuralEngine(Engine):
     ) -> Iterator[TrainedBatch]:
         from sightdb.indexer.engines.neural.training import train
 
-        return train(self, sets, recipe, progress)
+        return train(database, self, sets, recipe, workers, progress)
 
     def refiner(self, unrefined: NewModel) -> Refiner:
         from sightdb.indexer.engines.neural.refiner import NeuralRefiner
@@ -123,21 +154,31 @@ class NeuralEngine(Engine):
         return NeuralRefiner(unrefined, self.backbone, self.checkpoint)
 
     def pack(self, model: FlatModel) -> dict[str, bytes]:
-        record, weights = (array.tobytes() for array in model)
+        record, weights, *naming = (array.tobytes() for array in model)
         component = self._component_head() + record + bytes(_TAIL_BYTES)
-        return {"components": component, "parts": b"", "part_weights": b"", "root_weights": weights}
+        files = {"components": component, "parts": b"", "part_weights": b"", "root_weights": weights}
+        return files | dict(zip(self._naming_files, naming, strict=False))
 
     def unpack(self, read: Callable[[str], bytes]) -> Classifiers:
-        component = read("components")
-        model = Classifiers.from_buffers(component[_HEAD_BYTES:-_TAIL_BYTES], read("root_weights"))
-        expected_shape = 1, self.checkpoint.dimensions
-        if model.weights.shape != expected_shape or not component.startswith(self._component_head()):
+        component, naming = read("components"), map(read, self._naming_files)
+        model = Classifiers.from_buffers(component[_HEAD_BYTES:-_TAIL_BYTES], read("root_weights"), *naming)
+        is_single = model.size == 1 and len(model.names) == self._has_naming
+        has_widths = self._widths(model) == self._expected_widths
+        if not (is_single and has_widths and component.startswith(self._component_head())):
             raise ValueError("a filter does not fit its checkpoint")
         cells = model.weights.reshape(1, 1, -1, CHANNELS).astype(float)
-        is_finite = np.isfinite(model.table.tolist()).all()
+        is_finite = np.isfinite(model.table.tolist()).all() and np.isfinite(model.names.tolist()).all()
         if not is_finite or np.abs(cells).max() > WEIGHT_MAX or heaviest_sums(cells).max() > SUM_LIMIT:
             raise ValueError("a filter's weights are out of range")
         return model
+
+    @property
+    def _naming_files(self) -> tuple[str, ...]:
+        return ("name", "text") if self._has_naming else ()
+
+    @staticmethod
+    def _widths(models: Classifiers) -> tuple[int, int]:
+        return models.weights.shape[1], models.texts.shape[1]
 
     def _component_head(self) -> bytes:
         cells = self.checkpoint.dimensions // CHANNELS

@@ -8,8 +8,11 @@ from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.geometry import iou
 from sightdb.detect.neural import learning
 from sightdb.detect.neural.backbone import Backbone
-from sightdb.detect.neural.classifiers import Classifiers
+from sightdb.detect.neural.classifiers import DETECTOR_ONLY, EVERYDAY, Classifiers
+from sightdb.detect.neural.vocabulary import entries
 from sightdb.detect.neural.windows import match_windows, most_object_like
+from sightdb.detect.recipe import PRIOR
+from sightdb.errors import SightdbError
 from sightdb.indexer.media.pictures import from_jpeg
 from sightdb.store.catalog.registry import Checkpoint, NewModel
 from sightdb.store.results.snapshots import MarkedFrame
@@ -19,10 +22,19 @@ _EXAMPLES_IN_WORDS = 10
 
 
 class NeuralRefiner:
-    """Learns from the vector of the window that fits each marked box."""
+    """Learns from the vector of the window that fits each marked box.
+
+    An everyday class is then scored by what it has learned alone. Any other name keeps the naming model's
+    evidence, and the detector's say in it changes.
+    """
 
     def __init__(self, unrefined: NewModel, backbone: Backbone, checkpoint: Checkpoint) -> None:
         self._unrefined, self._backbone = unrefined, backbone
+        self._old = Classifiers.from_buffers(*unrefined.model)
+        everyday = self._old.names[self._old.names["mode"] == EVERYDAY]
+        if any(entries()[first].role == "scene" for first in everyday["first"]):
+            raise SightdbError(f"{unrefined.name!r} is a scene, and only classes of objects can be refined")
+        self._is_everyday = len(everyday) > 0
         self._background = learning.Background.shipped(checkpoint.digest)
         self._all_vectors = list[Floats]()  # They stand in for a background that is not shipped.
 
@@ -42,8 +54,13 @@ class NeuralRefiner:
     def learn(self, right: Sequence[Floats], wrong: Sequence[Floats]) -> Classifiers:
         background = self._background or learning.Background.of(np.concatenate(self._all_vectors))
         share = len(right) / (len(right) + (len(self._unrefined.examples) or _EXAMPLES_IN_WORDS))
-        old = Classifiers.from_buffers(*self._unrefined.model).in_floats()
-        return Classifiers.of([learning.refined(old, share, np.array(right), np.array(wrong), background)])
+        new = learning.refined(self._old.in_floats(), share, np.array(right), np.array(wrong), background)
+        names = self._old.names.copy()
+        names["mode"][names["mode"] == EVERYDAY] = DETECTOR_ONLY
+        return Classifiers.of([new])._replace(names=names, texts=self._old.texts)
 
     def calibration(self, model: Classifiers) -> Records:
-        return self._unrefined.calibration
+        if not self._is_everyday:
+            return self._unrefined.calibration
+        at_default_prior = self._unrefined._replace(calibration=learning.DEFAULT_CALIBRATION, prior=PRIOR)
+        return at_default_prior.with_prior(self._unrefined.prior).calibration

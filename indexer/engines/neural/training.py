@@ -15,22 +15,24 @@ from sightdb.detect.neural import learning
 from sightdb.detect.neural.classifiers import Classifier, Classifiers
 from sightdb.detect.neural.learning import Background
 from sightdb.detect.neural.windows import Windows, compact, match_windows, most_object_like
-from sightdb.detect.neural.words import PROMPT
 from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import Settings
 from sightdb.errors import UnreadableFileError
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.engines.interface import TrainedBatch
+from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.engines.neural.engine import NeuralEngine
+from sightdb.indexer.engines.neural.from_words import word_models
 from sightdb.indexer.evaluation.matching import EVALUATED_FALSE_ALARMS, PictureDetections, rank
+from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.media.pictures import as_crop, read_picture
 from sightdb.indexer.scoring.scorer import FrameInput, Scorer
 from sightdb.indexer.training_runs.held_out import fit_to_held_out, new_model
 from sightdb.indexer.training_runs.training_set import ClassExamples, TrainingSet
 from sightdb.results import Crop, Progress
-from sightdb.store.catalog.registry import NewModel
+from sightdb.store.catalog.registry import Checkpoint, NewModel, relocate
+from sightdb.store.postgres.database import Database
 
-_NAMES_PER_BATCH = 1000
 _MAX_TRAINING, _MAX_HELD_OUT, _MAX_NEGATIVES = 40, 20, 20
 """Pictures. Each costs a pass of the detector, and a classifier gains little after the first dozen."""
 _MAX_CACHED = 400  # Classes of one dataset share pictures, whose windows take a megabyte each.
@@ -53,7 +55,12 @@ class _Described(NamedTuple):
 
 
 def train(
-    engine: NeuralEngine, sets: Sequence[TrainingSet], recipe: Recipe, progress: Progress
+    database: Database,
+    engine: NeuralEngine,
+    sets: Sequence[TrainingSet],
+    recipe: Recipe,
+    workers: Workers,
+    progress: Progress,
 ) -> Iterator[TrainedBatch]:
     """Yield the classes that have only words in large batches, and then each of the others on its own."""
     done, total = 0, sum(len(training_set.classes) for training_set in sets)
@@ -61,7 +68,7 @@ def train(
     trainer = _Trainer(engine, recipe)
     named = [training_set for training_set in sets if not training_set.training]
     for batch in itertools.chain(
-        (trainer.from_words(named[i : i + _NAMES_PER_BATCH]) for i in range(0, len(named), _NAMES_PER_BATCH)),
+        _from_words(database, engine.checkpoint, named, recipe, workers) if named else (),
         *(trainer.from_pictures(training_set) for training_set in sets if training_set.training),
     ):
         yield batch
@@ -69,25 +76,36 @@ def train(
         progress(done, total)
 
 
+def _from_words(
+    database: Database, detector: Checkpoint, sets: Sequence[TrainingSet], recipe: Recipe, workers: Workers
+) -> Iterator[TrainedBatch]:
+    """Each training set has one class."""
+    checkpoint = detector._replace(naming=checkpoints.identify_naming(recipe.naming))
+    with database.transaction() as connection:
+        relocate(connection, checkpoint)
+    pending = iter(sets)
+    for batch in word_models(checkpoint, [training_set.classes[0] for training_set in sets], workers):
+        models = [
+            new_model(
+                training_set,
+                training_set.classes[0],
+                new.model,
+                new.calibration,
+                recipe,
+                new.method,
+                np.empty(0),
+                [],
+            )._replace(checkpoint=checkpoint, tag_role=new.tag_role, tag=new.tag)
+            for new, training_set in zip(batch, pending, strict=False)
+        ]
+        yield TrainedBatch(models, {}, [])
+
+
 class _Trainer:
     def __init__(self, engine: NeuralEngine, recipe: Recipe) -> None:
         self._engine, self._backbone, self._recipe = engine, engine.backbone, recipe
         self._shipped, self._notes = Background.shipped(engine.checkpoint.digest), list[str]()
         self._detect = functools.lru_cache(_MAX_CACHED)(self._run_detector)
-        self._new_model = functools.partial(
-            new_model, calibration=learning.DEFAULT_CALIBRATION, recipe=recipe, method=learning.METHOD
-        )
-
-    def from_words(self, sets: Sequence[TrainingSet]) -> TrainedBatch:
-        """Each training set has one class."""
-        classifiers = Classifiers.of(self._embed([training_set.classes[0].words for training_set in sets]))
-        models = [
-            self._new_model(
-                training_set, training_set.classes[0], model, example_scores=np.empty(0), crops=[]
-            )
-            for training_set, model in zip(sets, classifiers.singles(), strict=True)
-        ]
-        return TrainedBatch(models, {}, [])
 
     def from_pictures(self, training_set: TrainingSet) -> Iterator[TrainedBatch]:
         for examples in training_set.classes:
@@ -98,17 +116,12 @@ class _Trainer:
                 cause = f"it has no usable example; {''.join(self._notes[:1])}"
                 yield TrainedBatch([], {examples.name: cause}, self._notes)
 
-    def _embed(self, names: Sequence[Sequence[str]]) -> list[Classifier]:
-        """Return a classifier for each list of synonyms."""
-        queries = self._backbone.queries([PROMPT.format(text) for synonyms in names for text in synonyms])
-        return [*map(learning.from_words, np.split(queries, np.cumsum([*map(len, names)])[:-1]))]
-
     def _train_class(self, training_set: TrainingSet, examples: ClassExamples) -> NewModel | None:
         training = self._describe(examples.training[:_MAX_TRAINING])
         held_out = self._describe(examples.held_out[:_MAX_HELD_OUT])
         if not (pictures := training + held_out):
             return None
-        words = self._embed([examples.words])[0] if examples.words else None
+        words = self._backbone.classifiers([examples.words])[0] if examples.words else None
         background = self._background(pictures, training_set.boxed)
         chosen = (
             [*map(self._windows_of_boxes, pictures)]
@@ -124,9 +137,8 @@ class _Trainer:
         scores = vectors @ np.append(final.weights, final.shift_weight) + final.bias
         crops = [crop for picture, indices in pairs for crop in self._crops(picture, indices)]
         best_first = [crops[i] for i in np.argsort(-scores)]
-        model = self._new_model(
-            training_set, examples, Classifiers.of([final]), example_scores=scores, crops=best_first
-        )
+        calibrated = learning.DEFAULT_CALIBRATION, self._recipe, learning.METHOD
+        model = new_model(training_set, examples, Classifiers.of([final]), *calibrated, scores, best_first)
         training_vectors = vectors[: sum(map(len, chosen[: len(training)]))]
         if not (held_out and len(training_vectors)):
             return model

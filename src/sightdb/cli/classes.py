@@ -97,7 +97,9 @@ def add(
         if vocabulary:
             report = library.add_vocabulary(vocabulary, recipe=choices["recipe"], progress=progress)
         elif entities:
-            report = library.add_entities(**entity_filters, recipe=choices["recipe"], progress=progress)
+            report = library.add_entities(
+                **entity_filters, recipe=choices["recipe"], workers=choices["workers"], progress=progress
+            )
         else:
             new = manifest or sightdb.NewClass(name or "", **class_fields)
             report = library.add_classes(new, progress=progress, **choices)

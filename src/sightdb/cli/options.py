@@ -256,6 +256,9 @@ def recipe(command: Command) -> Command:
         "--checkpoint", default=default.checkpoint, metavar="NAME|DIR", help="The neural engine's detector."
     )
     @click.option(
+        "--naming", default=default.naming, metavar="NAME|DIR|none", help="Its model for classes from words."
+    )
+    @click.option(
         "--components", type=int, metavar="N", help="Mixture components.  [default: up to 3, by its examples]"
     )
     @click.option("--parts", default=default.parts, metavar="N", help="Parts per component.")

@@ -97,6 +97,7 @@ class Classes(LibraryBase):
         under: str | None = None,
         kind: str | None = None,
         recipe: Recipe = Recipe(),
+        workers: int | None = None,
         progress: Progress = no_progress,
     ) -> TrainingReport:
         """Add a neural class for each entity without one: all, or those at or `under` one, of a `kind`."""
@@ -112,7 +113,7 @@ class Classes(LibraryBase):
                     f"{count} loaded entities match; see `sightdb entities load`, --under and --type"
                 )
             classes = requests.for_entities(connection, mids, digest)
-        return self._add_words(classes, len(mids), recipe, progress, replace=False)
+        return self._add_words(classes, len(mids), recipe, workers, progress, replace=False)
 
     def add_vocabulary(
         self, name: str = "everyday", *, recipe: Recipe = Recipe(), progress: Progress = no_progress
@@ -128,10 +129,16 @@ class Classes(LibraryBase):
         with self._database.transaction() as connection:
             everyday.load_entities(connection)
             classes = everyday.missing_classes(connection)
-        return self._add_words(classes, len(vocabulary.entries()), recipe, progress, replace=True)
+        return self._add_words(classes, len(vocabulary.entries()), recipe, None, progress, replace=True)
 
     def _add_words(
-        self, classes: Sequence[NewClass], total: int, recipe: Recipe, progress: Progress, replace: bool
+        self,
+        classes: Sequence[NewClass],
+        total: int,
+        recipe: Recipe,
+        workers: int | None,
+        progress: Progress,
+        replace: bool,
     ) -> TrainingReport:
         """Register what is left of a vocabulary of `total` names."""
         from sightdb.indexer.training_runs import requests, run
@@ -143,7 +150,7 @@ class Classes(LibraryBase):
         recipe = engine_class(recipe.engine).bulk_defaults.apply_to(recipe, total)
         with self._database.transaction() as connection:
             training_sets = requests.for_classes(connection, classes, recipe, bulk=True, withhold=True)
-        return run.train(self._database, training_sets, recipe, replace, self._workers(None), progress)
+        return run.train(self._database, training_sets, recipe, replace, self._workers(workers), progress)
 
     def train(
         self,

@@ -16,6 +16,7 @@ from sightdb.requests import PathLike, PictureLike, Sampling
 from sightdb.result_lists import Results
 from sightdb.results import SHOWN_CONFIDENCE, Detection, Evaluation, Progress, SweepReport
 from sightdb.store.catalog.names import checked
+from sightdb.store.catalog.renewal import outdated_classes
 from sightdb.store.results.plans import PlanChange
 
 
@@ -92,6 +93,7 @@ class Scoring(LibraryBase):
         if exclude is not None and not roots:
             raise SightdbError("--exclude is for the folders that are swept; name them")
         threshold = None if min_confidence is None else probability(min_confidence)
+        self._renew_classes(workers, progress)
         job = create_job(self._database, as_settings(options), class_filter(classes), threshold)
         if threshold is not None:
             options["min_confidence"] = threshold
@@ -101,6 +103,14 @@ class Scoring(LibraryBase):
         request = Request(roots, label, change, timeout_s, retry_failed, globs, reread)
         suggest_vocabulary(self._database)
         return sweep(self._database, job, request, self._workers(workers), progress)
+
+    def _renew_classes(self, workers: int | None, progress: Progress) -> None:
+        with self._database.transaction() as connection:
+            outdated = outdated_classes(connection)
+        if outdated:
+            from sightdb.indexer.engines.neural.renewal import renew_classes
+
+            renew_classes(self._database, outdated, self._workers(workers), progress)
 
     def evaluate(
         self,

@@ -150,7 +150,9 @@ def test_entities_in_bulk_by_branch_type_and_list(library, database, default, ow
         library.load_entities(tmp_path / name)
 
     def added(*options):
-        printed = invoke("class", "add", *options, "--checkpoint", owlv2, "--format", "json").stdout
+        printed = invoke(
+            "class", "add", *options, "--checkpoint", owlv2, "--naming", "none", "--format", "json"
+        ).stdout
         return [row["name"] for row in json.loads(printed)]
 
     assert added("--entities", "--under", "animal") == ["Animal", "Dog (/m/02)", "Jaguar"]
@@ -162,15 +164,15 @@ def test_entities_in_bulk_by_branch_type_and_list(library, database, default, ow
 
 
 def test_a_class_is_never_scored_with_other_weights(library, owlv2, photos):
-    library.add_classes(NewClass("thing"), recipe=Recipe(checkpoint=str(owlv2)))
+    library.add_classes(NewClass("thing"), recipe=Recipe(checkpoint=str(owlv2), naming="none"))
     assert library.detect(photos / "ring.png", min_confidence=0)
     partial = shutil.copytree(owlv2, owlv2.with_name("partial"), ignore=shutil.ignore_patterns("prepro*"))
     with pytest.raises(SightdbError, match="no readable preprocessor_config"):
-        library.add_classes(NewClass("other"), recipe=Recipe(checkpoint=str(partial)))
+        library.add_classes(NewClass("other"), recipe=Recipe(checkpoint=str(partial), naming="none"))
     moved = owlv2.rename(owlv2.with_name("moved"))
     with pytest.raises(SightdbError, match="tiny is not there"):
         library.detect(photos / "ring.png")
-    library.add_classes(NewClass("other"), recipe=Recipe(checkpoint=str(moved)))
+    library.add_classes(NewClass("other"), recipe=Recipe(checkpoint=str(moved), naming="none"))
     assert {hit.class_name for hit in library.detect(photos / "ring.png", min_confidence=0)} == {
         "thing",
         "other",
@@ -180,4 +182,4 @@ def test_a_class_is_never_scored_with_other_weights(library, owlv2, photos):
         library.detect(photos / "ring.png")
     (moved / "model.safetensors").rename(moved / "pytorch_model.bin")
     with pytest.raises(SightdbError, match=r"no \.safetensors file"):
-        library.add_classes(NewClass("third"), recipe=Recipe(checkpoint=str(moved)))
+        library.add_classes(NewClass("third"), recipe=Recipe(checkpoint=str(moved), naming="none"))

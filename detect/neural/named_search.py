@@ -1,0 +1,171 @@
+"""Scores classes from names on a frame that the naming stage has described. A score is a log odds."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sightdb.detect.arrays import Bools, Float32s, Int32s, Records, UInt32s
+from sightdb.detect.interface import Description
+from sightdb.detect.kernels.jit import kernel
+from sightdb.detect.neural.classifiers import (
+    EVERYDAY,
+    HIT,
+    OTHER_NAME,
+    SILENT,
+    Classifiers,
+    lay_out,
+    suppress,
+    window_products,
+    window_scores,
+)
+from sightdb.detect.neural.named_frames import UNITS, frame_type
+from sightdb.detect.neural.reference import int8_product
+from sightdb.detect.neural.views import view_type
+from sightdb.detect.neural.weights import NameWeights
+
+SCENE_SCORE = -3.2
+"""A name that the detector scores lower than this everywhere is no object, and takes the whole frame."""
+HIGHEST_SCORE = HIGHEST_MARGIN = 1
+"""The detector's say is capped, so that a name with little evidence needs no products with the windows."""
+LOWEST_EVIDENCE = -15
+
+
+class NamedSegment(NamedTuple):
+    """Classes to score, which are numbered from `first`."""
+
+    first: int
+    models: Classifiers
+    thresholds: Float32s
+    is_thorough: Bools
+    """Whether a name outside the everyday vocabulary is also sought in windows that have no view."""
+
+
+class _Frame(NamedTuple):
+    quads: UInt32s
+    gains: Float32s
+    shifts: Float32s
+    notes: Records
+    views: Records
+
+
+def search(
+    description: Description, size: tuple[int, int], segments: Sequence[NamedSegment], weights: NameWeights
+) -> Records:
+    """Return DETECTION records in a picture of that (width, height), by model and best first."""
+    models = segments[0].models
+    (stored,) = np.frombuffer(description.windows, frame_type(models.weights.shape[1]))
+    views = np.frombuffer(description.views, view_type(models.texts.shape[1]))
+    frame = _Frame(*lay_out(stored["windows"]), stored["notes"], views)
+    return suppress([_hits(frame, segment, weights) for segment in segments], frame.notes["box"], size)
+
+
+@kernel
+def _hits(frame: _Frame, segment: NamedSegment, weights: NameWeights) -> Records:
+    models, notes = segment.models, frame.notes
+    hits, count = np.empty(len(models.names) * len(notes), HIT), 0  # Unwritten pages cost nothing.
+    scores = np.empty(len(notes), np.float32)
+    evidence = np.empty(len(frame.views), np.float32)
+    for model in range(len(models.names)):
+        name, threshold = models.names[model], segment.thresholds[model]
+        if name.mode == SILENT or threshold == np.inf:
+            continue
+        if name.mode == EVERYDAY:
+            _everyday_scores(notes, name.first, name.end, threshold, scores)
+        elif name.mode == OTHER_NAME:
+            highest = -np.inf
+            for number in range(len(frame.views)):
+                view = frame.views[number]
+                logit = name.scale * view.gain * int8_product(models.texts[model], view.cells)
+                evidence[number] = logit - view.reference
+                highest = max(highest, evidence[number])
+            is_thorough = segment.is_thorough[model]
+            if (
+                not is_thorough
+                and view_log_odds(highest, HIGHEST_SCORE, HIGHEST_MARGIN, weights) + name.prior < threshold
+            ):
+                continue
+            _name_scores(
+                frame,
+                _detector_scores(frame, models, model),
+                evidence,
+                name.prior,
+                is_thorough,
+                weights,
+                scores,
+            )
+        else:
+            scores[:] = -np.inf
+            scores[: len(frame.gains)] = _detector_scores(frame, models, model)
+        for window in range(len(notes)):
+            if scores[window] >= threshold and not (name.avoids_people and notes[window].on_person):
+                hit, count = hits[count], count + 1
+                hit.model, hit.window, hit.score = segment.first + model, window, scores[window]
+    return hits[:count].copy()
+
+
+@kernel
+def _everyday_scores(notes: Records, first: int, end: int, threshold: float, scores: Float32s) -> None:
+    """An entry is as likely as it and its members together."""
+    least = max(1.0, UNITS / (1 + math.exp(-max(threshold, -50.0))) - 1)
+    for window in range(len(notes)):
+        note, total = notes[window], 0
+        for k in range(len(note.entries)):
+            total += note.probabilities[k] * (first <= note.entries[k] < end)
+        scores[window] = math.log(total / (UNITS + 1 - total)) if total >= least else -np.inf
+
+
+@kernel
+def _detector_scores(frame: _Frame, models: Classifiers, model: int) -> Float32s:
+    sums: Int32s = window_products(frame.quads, models.weights[model : model + 1])
+    scores = np.empty(len(frame.gains), np.float32)
+    window_scores(sums[0], frame.gains, frame.shifts, models.table[model], scores)
+    return scores
+
+
+@kernel
+def _name_scores(
+    frame: _Frame,
+    detector: Float32s,
+    evidence: Float32s,
+    prior: float,
+    is_thorough: bool,
+    weights: NameWeights,
+    scores: Float32s,
+) -> None:
+    """Give each view's verdict to the window in it that the detector finds most like the name."""
+    notes, whole = frame.notes, len(frame.notes) - 1
+    scores[:] = -np.inf
+    for window in range(len(detector) if is_thorough else 0):
+        margin = detector[window] - notes[window].best
+        scores[window] = window_log_odds(
+            evidence[notes[window].view_number], detector[window], margin, weights
+        )
+    for view in range(len(evidence)):
+        best = -1
+        for window in range(len(detector)):
+            is_shown = frame.gains[window] > 0 and (view == 0 or notes[window].view_number == view)
+            best = window if is_shown and (best < 0 or detector[window] > detector[best]) else best
+        if best >= 0:
+            log_odds = prior + view_log_odds(
+                evidence[view], detector[best], detector[best] - notes[best].best, weights
+            )
+            place = whole if view == 0 and detector[best] < SCENE_SCORE else best
+            scores[place] = max(scores[place], log_odds)
+
+
+@kernel
+def view_log_odds(evidence: float, detector: float, margin: float, weights: NameWeights) -> float:
+    """Return the log odds, less its prior, that a name is true of a view."""
+    agreement = weights.detector * min(detector, HIGHEST_SCORE) + weights.margin * min(margin, HIGHEST_MARGIN)
+    return weights.evidence * evidence + agreement
+
+
+@kernel
+def window_log_odds(evidence: float, detector: float, margin: float, weights: NameWeights) -> float:
+    """Return the log odds that a window is a box of a name that a user asked for."""
+    from_view = weights.window_evidence * min(0.0, max(evidence, LOWEST_EVIDENCE))
+    return (
+        weights.window_bias + from_view + weights.window_detector * detector + weights.window_margin * margin
+    )

@@ -1,0 +1,90 @@
+"""The naming stage's weights, which `python -m sightdb.starter.naming` fits."""
+
+import functools
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from sightdb.detect.arrays import Floats
+
+PATH = Path(__file__).with_name("weights.json")
+
+
+class KindWeights(NamedTuple):
+    """Which everyday thing a window shows, by a softmax, and whether it shows one at all.
+
+    A name's evidence in a view is its logit there, less the log-sum-exp of all everyday names.
+    """
+
+    detector: float
+    crop_evidence: float
+    frame_evidence: float
+    frame_evidence_by_size: float
+    """The frame says more about a large object. This multiplies the root of its share of the frame."""
+    general: float
+    person: float
+    occupation: float
+    part: float
+    finer: float
+    """These five are added to the logit of an entry in that group."""
+    object_bias: float
+    object_detector: float
+    object_evidence: float
+    object_log_area: float
+    object_crop: float
+    object_person: float
+    object_part: float
+
+
+class SceneWeights(NamedTuple):
+    """Which scene a frame shows, by a softmax, and whether it shows one at all."""
+
+    sharpness: float
+    bias: float
+    evidence: float
+    logit: float
+
+
+class NameWeights(NamedTuple):
+    """The log odds that a name outside the everyday vocabulary is true of a view, or of a window with none.
+
+    Its evidence in a view is its logit there, less the log-sum-exp of the reference vocabulary. Its margin in
+    a window is its detector score, less that of the best everyday name.
+    """
+
+    bias: float
+    familiarity: float
+    vagueness: float
+    evidence: float
+    detector: float
+    margin: float
+    window_bias: float
+    window_evidence: float
+    window_detector: float
+    window_margin: float
+
+    def priors(self, features: Floats) -> Floats:
+        """Return each name's prior log odds, given its `Reference.name_features`."""
+        return self.bias + features @ [self.familiarity, self.vagueness]
+
+
+class Weights(NamedTuple):
+    kinds: KindWeights
+    scenes: SceneWeights
+    names: NameWeights
+
+    def save(self) -> None:
+        groups = {
+            group: {name: round(float(value), 3) for name, value in weights._asdict().items()}
+            for group, weights in self._asdict().items()
+        }
+        PATH.write_text(json.dumps(groups, indent=2) + "\n")
+
+
+@functools.cache
+def fitted() -> Weights:
+    """Return the shipped weights."""
+    groups = json.loads(PATH.read_bytes())
+    return Weights(
+        KindWeights(**groups["kinds"]), SceneWeights(**groups["scenes"]), NameWeights(**groups["names"])
+    )
