@@ -23,7 +23,7 @@ _CLASSES_PER_BLOCK = 64
 CLASSIFIER = np.dtype([("scale", "<f4"), ("bias", "<f4"), ("shift_weight", "<f4")])
 """A window scores `scale` times its product with the weights, `shift_weight` times its shift, and `bias`."""
 
-DETECTOR_ONLY, EVERYDAY, OTHER_NAME, SILENT = range(4)
+EVERYDAY, REFINED_EVERYDAY, OTHER_NAME, SILENT = range(4)
 NAME = np.dtype(
     [
         ("scale", "<f4"),
@@ -36,8 +36,9 @@ NAME = np.dtype(
 )
 """How the naming stage scores a class, by its `mode`.
 
-An EVERYDAY class is the vocabulary's entries from `first` up to `end`. For any OTHER_NAME, `scale` times its
-text is its embedding, and `prior` is added to its log odds.
+An EVERYDAY class is the vocabulary's entries from `first` up to `end`. Once it is refined, its classifier
+is a correction to those log odds. For any OTHER_NAME, `scale` times its text is its embedding, and `prior` is
+added to its log odds.
 """
 
 
@@ -47,6 +48,11 @@ class Classifier(NamedTuple):
     weights: Floats
     shift_weight: float = 1
     bias: float = 0
+
+    @property
+    def vector(self) -> Floats:
+        """What multiplies a window's features and then its shift."""
+        return np.append(self.weights, self.shift_weight)
 
 
 class Classifiers(NamedTuple):

@@ -87,7 +87,7 @@ def from_examples(examples: Floats, background: Background, words: Classifier | 
     """Fit a classifier to the examples' vectors. Words count as much as all of the examples together."""
     weights = background.standardised(background.discriminant(examples))
     if words:
-        weights = background.standardised(weights + background.standardised(np.append(words.weights, 1)))
+        weights = background.standardised(weights + background.standardised(words.vector))
     return _on_detector_scale(weights, background)
 
 
@@ -97,9 +97,14 @@ def refined(
     """Replace a share of a classifier by one for the vectors that are right, less some of the wrong."""
     away = _WRONG_WEIGHT * (wrong.mean(axis=0) - background.mean) if len(wrong) else 0
     new = background.discriminant(right - away)
-    before = np.append(old.weights, old.shift_weight)
-    mixed = share * background.standardised(new) + (1 - share) * background.standardised(before)
+    mixed = share * background.standardised(new) + (1 - share) * background.standardised(old.vector)
     return _on_detector_scale(background.standardised(mixed), background)
+
+
+def correction(new: Classifier, old: Classifier, gain: float, background: Background) -> Classifier:
+    """Return `gain` times the change from a classifier to its refined one. It is 0 on mean background."""
+    change = gain * (new.vector - _BACKGROUND_DEVIATION * background.standardised(old.vector))
+    return Classifier(change[:-1], change[-1], -float(change @ background.mean))
 
 
 def _on_detector_scale(weights: Floats, background: Background) -> Classifier:
@@ -115,7 +120,7 @@ def common_object(pictures: Sequence[Windows], background: Background, words: Cl
     """
     all_vectors = [*map(vectors, pictures)]
     if words:
-        return [int((rows @ np.append(words.weights, 1)).argmax()) for rows in all_vectors]
+        return [int((rows @ words.vector).argmax()) for rows in all_vectors]
     sizes = (areas(windows.boxes[:_FIRST_GUESSES]) for windows in pictures)
     chosen = [int(np.argmax([size[0], *np.where(size[1:] < _WHOLE_PICTURE, size[1:], 0)])) for size in sizes]
     for _ in range(_ROUNDS if len(pictures) > 2 else 0):

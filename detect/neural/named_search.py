@@ -12,7 +12,7 @@ from sightdb.detect.kernels.jit import kernel
 from sightdb.detect.neural.classifiers import (
     EVERYDAY,
     HIT,
-    OTHER_NAME,
+    REFINED_EVERYDAY,
     SILENT,
     Classifiers,
     lay_out,
@@ -30,6 +30,8 @@ SCENE_SCORE = -3.2
 HIGHEST_SCORE = HIGHEST_MARGIN = 1
 """The detector's say is capped, so that a name with little evidence needs no products with the windows."""
 LOWEST_EVIDENCE = -15
+UNNOTED_SCORE = -8
+"""Marks may raise a window from here, though its note does not list the class."""
 
 
 class NamedSegment(NamedTuple):
@@ -73,7 +75,11 @@ def _hits(frame: _Frame, segment: NamedSegment, weights: NameWeights) -> Records
             continue
         if name.mode == EVERYDAY:
             _everyday_scores(notes, name.first, name.end, threshold, scores)
-        elif name.mode == OTHER_NAME:
+        elif name.mode == REFINED_EVERYDAY:
+            _everyday_scores(notes, name.first, name.end, -np.inf, scores)
+            for window, correction in enumerate(_detector_scores(frame, models, model)):
+                scores[window] = max(scores[window], UNNOTED_SCORE) + correction
+        else:
             highest = -np.inf
             for number in range(len(frame.views)):
                 view = frame.views[number]
@@ -95,9 +101,6 @@ def _hits(frame: _Frame, segment: NamedSegment, weights: NameWeights) -> Records
                 weights,
                 scores,
             )
-        else:
-            scores[:] = -np.inf
-            scores[: len(frame.gains)] = _detector_scores(frame, models, model)
         for window in range(len(notes)):
             if scores[window] >= threshold and not (name.avoids_people and notes[window].on_person):
                 hit, count = hits[count], count + 1

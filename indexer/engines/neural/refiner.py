@@ -8,10 +8,10 @@ from sightdb.detect.arrays import Floats, Records
 from sightdb.detect.geometry import iou
 from sightdb.detect.neural import learning
 from sightdb.detect.neural.backbone import Backbone
-from sightdb.detect.neural.classifiers import DETECTOR_ONLY, EVERYDAY, Classifiers
+from sightdb.detect.neural.classifiers import EVERYDAY, REFINED_EVERYDAY, Classifiers
 from sightdb.detect.neural.vocabulary import entries
+from sightdb.detect.neural.weights import fitted
 from sightdb.detect.neural.windows import match_windows, most_object_like
-from sightdb.detect.recipe import PRIOR
 from sightdb.errors import SightdbError
 from sightdb.indexer.media.pictures import from_jpeg
 from sightdb.store.catalog.registry import Checkpoint, NewModel
@@ -24,8 +24,8 @@ _EXAMPLES_IN_WORDS = 10
 class NeuralRefiner:
     """Learns from the vector of the window that fits each marked box.
 
-    An everyday class is then scored by what it has learned alone. Any other name keeps the naming model's
-    evidence, and the detector's say in it changes.
+    A class from words keeps what the naming model says of it. For an everyday one, the change in the
+    detector's score is added to the log odds, as strongly as that score counts in them.
     """
 
     def __init__(self, unrefined: NewModel, backbone: Backbone, checkpoint: Checkpoint) -> None:
@@ -48,19 +48,21 @@ class NeuralRefiner:
         return [vectors[index] if index >= 0 else None for index in indices]
 
     def scores(self, model: Classifiers, features: Sequence[Floats]) -> Floats:
-        classifier = model.in_floats()
-        return np.asarray(np.array(features) @ np.append(classifier.weights, classifier.shift_weight))
+        """Only the detector's part of a score is compared."""
+        weights = model.in_floats().vector
+        if (model.names["mode"] == REFINED_EVERYDAY).any():
+            weights = weights / fitted().kinds.object_detector + self._old.in_floats().vector
+        return np.asarray(np.array(features) @ weights)
 
     def learn(self, right: Sequence[Floats], wrong: Sequence[Floats]) -> Classifiers:
         background = self._background or learning.Background.of(np.concatenate(self._all_vectors))
         share = len(right) / (len(right) + (len(self._unrefined.examples) or _EXAMPLES_IN_WORDS))
-        new = learning.refined(self._old.in_floats(), share, np.array(right), np.array(wrong), background)
-        names = self._old.names.copy()
-        names["mode"][names["mode"] == EVERYDAY] = DETECTOR_ONLY
+        old, names = self._old.in_floats(), self._old.names.copy()
+        new = learning.refined(old, share, np.array(right), np.array(wrong), background)
+        if self._is_everyday:
+            names["mode"] = REFINED_EVERYDAY
+            new = learning.correction(new, old, fitted().kinds.object_detector, background)
         return Classifiers.of([new])._replace(names=names, texts=self._old.texts)
 
     def calibration(self, model: Classifiers) -> Records:
-        if not self._is_everyday:
-            return self._unrefined.calibration
-        at_default_prior = self._unrefined._replace(calibration=learning.DEFAULT_CALIBRATION, prior=PRIOR)
-        return at_default_prior.with_prior(self._unrefined.prior).calibration
+        return self._unrefined.calibration

@@ -134,7 +134,7 @@ class _Trainer:
             return None
 
         final = learning.from_examples(vectors, background, words)
-        scores = vectors @ np.append(final.weights, final.shift_weight) + final.bias
+        scores = vectors @ final.vector + final.bias
         crops = [crop for picture, indices in pairs for crop in self._crops(picture, indices)]
         best_first = [crops[i] for i in np.argsort(-scores)]
         calibrated = learning.DEFAULT_CALIBRATION, self._recipe, learning.METHOD

@@ -10,7 +10,14 @@ from sightdb.detect.calibration import confidence
 from sightdb.detect.geometry import iou
 from sightdb.detect.interface import Description
 from sightdb.detect.neural import classifiers, kinds, named_search, vocabulary
-from sightdb.detect.neural.classifiers import DETECTOR_ONLY, EVERYDAY, NAME, OTHER_NAME, SILENT, Classifiers
+from sightdb.detect.neural.classifiers import (
+    EVERYDAY,
+    NAME,
+    OTHER_NAME,
+    REFINED_EVERYDAY,
+    SILENT,
+    Classifiers,
+)
 from sightdb.detect.neural.named_frames import NAMED_WINDOWS, UNITS, frame_type
 from sightdb.detect.neural.named_search import NamedSegment
 from sightdb.detect.neural.padding import fit_interpolation
@@ -55,13 +62,13 @@ def plain_scores(frame, views, model, is_thorough):
         :, None
     ].astype(float)
     detector = features @ model.weights[0] * model.table["scale"] + frame["windows"]["shift"]
-    if name["mode"] == DETECTOR_ONLY:
-        scores[:NAMED_WINDOWS] = detector
-    elif name["mode"] == EVERYDAY:
+    if name["mode"] in (EVERYDAY, REFINED_EVERYDAY):
         is_member = np.isin(notes["entries"], range(name["first"], name["end"]))
         probabilities = (notes["probabilities"] * is_member).sum(axis=1) / (UNITS + 1)
         with np.errstate(divide="ignore"):
             scores = np.log(probabilities / (1 - probabilities))
+        if name["mode"] == REFINED_EVERYDAY:
+            scores[:NAMED_WINDOWS] = scores[:NAMED_WINDOWS].clip(-8) + detector
     elif name["mode"] == OTHER_NAME:
         evidence = (
             views["cells"] @ model.texts[0].astype(float) * views["gain"] * name["scale"] - views["reference"]
@@ -86,7 +93,7 @@ def test_the_kernel_agrees_with_plain_sums(seed):
     rng, count = np.random.default_rng(seed), 16
     frame, views = random_frame(rng)
     names = np.zeros(count, NAME)
-    names["mode"] = rng.choice([DETECTOR_ONLY, EVERYDAY, OTHER_NAME, OTHER_NAME, SILENT], count)
+    names["mode"] = rng.choice([REFINED_EVERYDAY, EVERYDAY, OTHER_NAME, OTHER_NAME, SILENT], count)
     names["first"], names["prior"] = rng.integers(0, 30, count), rng.normal(0, 1, count)
     names["end"], names["avoids_people"] = names["first"] + rng.integers(1, 9, count), rng.random(count) < 0.3
     texts, names["scale"] = round_embeddings(unit_rows(rng, count))

@@ -86,7 +86,7 @@ def test_an_everyday_class_is_refined_and_a_scene_says_why_not(library, copy):
         library.mark(hit.frame_id, name, hit.detections[0].box, right=True)
     library.refine("dog")
     library.index()
-    assert stems(library, "dog") == [DOG_AND_MAN]
+    assert library.search("dog")[0].detections[0].confidence > hit.detections[0].confidence
     with pytest.raises(SightdbError, match="'beach' is a scene"):
         library.refine("beach")
 
