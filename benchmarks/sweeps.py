@@ -50,31 +50,36 @@ def photo_sweep(folder: Path, dataset: Path, count: int) -> None:
     print(f"A photo takes {rows / len(paths):.0f} rows and {size / len(paths):,.0f} bytes")
 
 
-def make_film(path: Path, clips: list[Path], film_s: float) -> None:
-    """Write 720p H.264: the clips in turn for a tenth of the time, ten times over."""
-    loop_frames = round(_RATE * film_s / _LOOPS)
+def encode_film(path: Path, clips: list[Path], film_s: float) -> Path:
+    """Write the clips in turn as 720p H.264 with B-frames."""
     frames = (frame for clip in itertools.cycle(clips) for frame in av.open(clip).decode(video=0))
-    with av.open(loop := path.with_suffix(".loop.mp4"), "w") as container:
+    with av.open(path, "w") as container:
         stream = container.add_stream(
             "libx264", _RATE, {"preset": "veryfast", "b": "3M"}, width=1280, height=720
         )
-        for frame in itertools.islice(frames, loop_frames):
+        for frame in itertools.islice(frames, round(_RATE * film_s)):
             planes = frame.reformat(1280, 720, "yuv420p").to_ndarray()
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
         container.mux(stream.encode())
-    with av.open(path, "w") as container:
-        stream = container.add_stream_from_template(av.open(loop).streams.video[0])
-        for first_frame in range(0, _LOOPS * loop_frames, loop_frames):
-            for packet in filter(lambda packet: packet.size, av.open(loop).demux()):
-                shift = int(first_frame / packet.time_base / _RATE)
-                packet.pts = packet.pts + shift
-                packet.dts = packet.dts + shift
-                packet.stream = stream
-                container.mux(packet)
+    return path
+
+
+def repeat_film(loop: Path, path: Path, loops: int) -> Path:
+    """Write a video so many times over, without encoding it again."""
+    with av.open(path, "w") as container, av.open(loop) as first:
+        stream = container.add_stream_from_template(original := first.streams.video[0])
+        for shift in range(0, loops * original.duration, original.duration):
+            with av.open(loop) as again:
+                for packet in filter(lambda packet: packet.size, again.demux(video=0)):
+                    packet.pts = packet.pts + shift
+                    packet.dts = packet.dts + shift
+                    packet.stream = stream
+                    container.mux(packet)
+    return path
 
 
 def video_sweep(folder: Path, clips: list[Path], film_s: float) -> None:
-    make_film(film := folder / "film.mp4", clips, film_s)
+    film = repeat_film(encode_film(folder / "loop.mp4", clips, film_s / _LOOPS), folder / "film.mp4", _LOOPS)
     with av.open(film) as container:
         container.streams.video[0].codec_context.thread_type, start = "AUTO", time.perf_counter()
         sum(1 for _ in container.decode(video=0))

@@ -24,7 +24,7 @@ from sightdb.indexer.media.sampling import (
     needed_every,
     sample,
 )
-from sightdb.indexer.media.sources import open_source, orientation_override, stamp_of
+from sightdb.indexer.media.sources import download, open_source, orientation_override, stamp_of
 from sightdb.requests import Sampling
 
 if TYPE_CHECKING:
@@ -65,9 +65,14 @@ class Media:
         """Return the file's stamp from when it was opened."""
         return self._stamp
 
+    def download(self) -> bool:
+        """Fetch a remote file, if there is room. Return whether all further reading uses that copy."""
+        return download(self._file)
+
     def digest(self) -> bytes:
         """Return the file's SHA-256, followed by one byte, the orientation, if a sidecar changes that."""
         sha256 = hashlib.sha256()
+        self.download()
         self._file.seek(0)
         while block := self._file.read(_HASHED_BYTES):
             sha256.update(block)

@@ -5,12 +5,15 @@ import functools
 import io
 import os
 import re
+import shutil
 import stat
+import tempfile
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from sightdb.errors import SightdbError, UnreadableFileError
+from sightdb.indexer.media.isolated import still_working
 from sightdb.indexer.media.sidecars import sidecar_orientation
 
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://([^/]*)")
@@ -154,12 +157,29 @@ class _RemoteFile(io.RawIOBase):
         self.name = url
         with _remote(url) as filesystem:
             info = filesystem.info(url)
-            self.stamp, small = _remote_stamp(info), (info["size"] or 0) <= _WHOLE_BYTES
+            self.stamp, self._size = _remote_stamp(info), info["size"] or 0
+            self._is_whole = self._size <= _WHOLE_BYTES
             self._file: Any = (
                 io.BytesIO(filesystem.cat_file(url))
-                if small
+                if self._is_whole
                 else filesystem.open(url, block_size=_BLOCK_BYTES)
             )
+
+    def download(self) -> bool:
+        """Copy it to a temporary file, unless that takes half the free space. Return whether it is here.
+
+        The copy has no name, so it goes with this process however that ends.
+        """
+        if not self._is_whole and self._size < shutil.disk_usage(tempfile.gettempdir()).free / 2:
+            copy, position = tempfile.TemporaryFile(), self._file.tell()  # noqa: SIM115
+            self._file.seek(0)
+            with _remote(self.name):
+                while block := self._file.read(_BLOCK_BYTES):
+                    copy.write(block)
+                    still_working()
+            copy.seek(position)
+            self._file, self._is_whole = copy, True
+        return self._is_whole
 
     def readable(self) -> bool:
         return True
@@ -187,6 +207,12 @@ def open_source(path: str | os.PathLike[str]) -> io.BufferedReader:
         file.close()
         raise OSError(errno.EINVAL, "not a regular file", os.fspath(path))
     return file
+
+
+def download(file: io.BufferedReader) -> bool:
+    """Fetch all of a remote file from `open_source`, if there is room. Return whether a copy is here."""
+    raw: Any = file.raw
+    return isinstance(raw, _RemoteFile) and raw.download()
 
 
 def stamp_of(file: io.BufferedReader) -> str | None:

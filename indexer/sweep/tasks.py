@@ -120,7 +120,7 @@ class _Batch:
     def attempt(self, item: WorkItem, is_last: bool = False) -> Failure | list[WorkItem]:
         """Index an item. A crash is retried in a fresh process, as an earlier file may have caused it."""
         try:
-            return self._index(item)
+            return self._open_and_index(item)
         except UnreadableFileError as error:
             return Failure(error.cause, True)
         except OSError as error:
@@ -134,9 +134,21 @@ class _Batch:
                 return self.attempt(item, is_last=True)
             return Failure(f"it crashed the decoder ({death})", not death.killed)
 
+    def _open_and_index(self, item: WorkItem) -> Failure | list[WorkItem]:
+        """Index an item. A remote video's chunks are done here too, so that no other worker fetches it."""
+        self._is_decoding = False
+        self._media.make(self._options.timeout_s, Media, item.file.path)
+        further, self._is_decoding = self._index(item), False
+        if isinstance(further, Failure) or not further or not self._media.call("download"):
+            return further
+        for chunk_item in further:
+            self.commit()
+            if isinstance(outcome := self._index(chunk_item), Failure):
+                return outcome
+        return []
+
     def _index(self, item: WorkItem) -> Failure | list[WorkItem]:
-        (file, chunk), media, self._is_decoding = item, self._media, False
-        media.make(self._options.timeout_s, Media, file.path)
+        (file, chunk), media = item, self._media
         stamp = media.call("stamp")
         if chunk is not None and stamp != file.stamp:
             return Failure(_CHANGED, False)

@@ -169,6 +169,33 @@ def test_only_404_and_410_mean_that_a_url_is_gone():
         server.shutdown()
 
 
+@pytest.mark.parametrize("padding_bytes", [0, sources._WHOLE_BYTES])
+def test_a_remote_video_is_fetched_once(shapes, tmp_path, monkeypatch, padding_bytes):
+    film = made.film(tmp_path / "a.mp4", ("ring", 40), ("cross", 30), rate=1)
+    content, sent = film.read_bytes() + (8 + padding_bytes).to_bytes(4) + b"free" + bytes(padding_bytes), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self, body=content):
+            self.send_response(200 if len(body) == len(content) else 206)
+            self.send_header("Content-Length", len(body))
+            self.send_header("ETag", '"1"')
+            self.end_headers()
+
+        def do_GET(self):
+            first, last = self.headers.get("Range", f"0-{len(content)}").removeprefix("bytes=").split("-")
+            self.do_HEAD(body := content[int(first) : int(last) + 1])
+            sent.append(len(body))
+            self.wfile.write(body)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        report = shapes.index(f"http://127.0.0.1:{server.server_port}/a.mp4")
+        server.shutdown()
+    assert (report, sum(sent)) == (SweepReport(files=1, frames=3, detections=3), len(content))
+    assert shapes.sql("select complete from files").rows == [(True,)]
+
+
 def test_urls_that_cannot_be_used(shapes, photos):
     with pytest.raises(SightdbError, match="holds a password") as error:
         shapes.index("sftp://me:secret@127.0.0.1/photos")
