@@ -47,6 +47,12 @@ class Isolated:
         """Yield the items of a method that returns an iterator, as they come. None of them may be None."""
         return (item for item in self._ask(method, arguments) if item is not None)
 
+    def forget(self) -> None:
+        """Drop the child's object, and keep its process for the next one."""
+        if self._child and not self._is_busy:
+            with suppress(DiedError):
+                self.make(0, object)
+
     def close(self) -> None:
         """Kill the child process, if there is one."""
         if self._child:

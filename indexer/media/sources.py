@@ -172,11 +172,13 @@ class _RemoteFile(io.RawIOBase):
         """
         if not self._is_whole and self._size < shutil.disk_usage(tempfile.gettempdir()).free / 2:
             copy, position = tempfile.TemporaryFile(), self._file.tell()  # noqa: SIM115
+            os.posix_fallocate(copy.fileno(), 0, self._size)  # Other workers then see what is left.
             self._file.seek(0)
             with _remote(self.name):
                 while block := self._file.read(_BLOCK_BYTES):
                     copy.write(block)
                     still_working()
+            copy.truncate()
             copy.seek(position)
             self._file, self._is_whole = copy, True
         return self._is_whole

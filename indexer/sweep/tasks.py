@@ -85,10 +85,10 @@ def _index_items(
     digests = [file.sha256 for file, chunk in items if file.sha256 and chunk is None]
     rescored = rescore_cached(database, scorer, planner, digests, batch.store) if digests else set()
     for item in items:
-        batch.result.outcomes.append([] if item.file.sha256 in rescored else batch.attempt(item))
+        batch.result.outcomes.append([] if item.file.sha256 in rescored else batch.index(item))
         if time.monotonic() - batch.committed > _COMMIT_SECONDS:
             batch.commit()
-    batch.commit()
+    batch.finish()
     batch.result.seconds = time.monotonic() - start
     return batch.result
 
@@ -104,6 +104,8 @@ class _Batch:
         self._waiting = list[tuple[Sample, list[ScoredFrame], VersionGroup]]()
         self._media: Isolated = vars(_threads).setdefault("media", Isolated())
         self.result, self.committed, self._is_decoding = TaskResult(), time.monotonic(), False
+        self._is_downloaded = False
+        """Whether `_media` holds a copy of the remote video whose chunks are being indexed."""
 
     def commit(self) -> None:
         self._score_waiting()
@@ -117,38 +119,45 @@ class _Batch:
             self.result.frames += frames
             self.result.detections += detections
 
-    def attempt(self, item: WorkItem, is_last: bool = False) -> Failure | list[WorkItem]:
+    def index(self, item: WorkItem) -> Failure | list[WorkItem]:
+        """Index an item. A remote video's chunks are done here too, so that no other worker fetches it."""
+        outcome = self._attempt(item)
+        if isinstance(outcome, Failure) or not self._is_downloaded:
+            return outcome
+        chunk_outcomes = []
+        for chunk_item in outcome:
+            self.commit()
+            chunk_outcomes.append(self._attempt(chunk_item))
+        self._is_downloaded = False
+        return next(filter(None, chunk_outcomes), [])
+
+    def finish(self) -> None:
+        """Commit, and close the last file, which may be a large download."""
+        self._media.forget()
+        self.commit()
+
+    def _attempt(self, item: WorkItem, is_last: bool = False) -> Failure | list[WorkItem]:
         """Index an item. A crash is retried in a fresh process, as an earlier file may have caused it."""
         try:
-            return self._open_and_index(item)
+            return self._index(item)
         except UnreadableFileError as error:
             return Failure(error.cause, True)
         except OSError as error:
             return Failure(error.strerror or str(error), False)
         except DiedError as death:
+            self._is_downloaded = False
             if death.hung:
                 task = "decoding" if self._is_decoding else "reading"
                 cause = f"{task} it made no progress for {self._options.timeout_s:g} s"
                 return Failure(cause, lasting=self._is_decoding)
             if not is_last:
-                return self.attempt(item, is_last=True)
+                return self._attempt(item, is_last=True)
             return Failure(f"it crashed the decoder ({death})", not death.killed)
 
-    def _open_and_index(self, item: WorkItem) -> Failure | list[WorkItem]:
-        """Index an item. A remote video's chunks are done here too, so that no other worker fetches it."""
-        self._is_decoding = False
-        self._media.make(self._options.timeout_s, Media, item.file.path)
-        further, self._is_decoding = self._index(item), False
-        if isinstance(further, Failure) or not further or not self._media.call("download"):
-            return further
-        for chunk_item in further:
-            self.commit()
-            if isinstance(outcome := self._index(chunk_item), Failure):
-                return outcome
-        return []
-
     def _index(self, item: WorkItem) -> Failure | list[WorkItem]:
-        (file, chunk), media = item, self._media
+        (file, chunk), media, self._is_decoding = item, self._media, False
+        if not self._is_downloaded:
+            media.make(self._options.timeout_s, Media, file.path)
         stamp = media.call("stamp")
         if chunk is not None and stamp != file.stamp:
             return Failure(_CHANGED, False)
@@ -183,6 +192,9 @@ class _Batch:
             self._files.append((file._replace(recorded_at=first_date(media.call("dates"))), content))
             if content.shortfall:
                 self.result.shortfalls[file.path] = content.shortfall
+        if further:
+            self._is_decoding = False
+            self._is_downloaded = media.call("download")
         return further
 
     def _describe(self, sha256: bytes, plan_id: int | None) -> Content:
