@@ -187,11 +187,13 @@ def _crossing(rng: np.random.Generator, name: str, cut_out: Image.Image, duratio
     return Crossing(name, cut_out.resize((width, height)), enters_s, (x, first_y), velocity)
 
 
-def write_video(path: Path, frames: Iterator[av.VideoFrame], size: tuple[int, int] = SIZE) -> Path:
-    """Write H.264 with B-frames, at RATE frames a second."""
+def write_video(
+    path: Path, frames: Iterator[av.VideoFrame], size: tuple[int, int] = SIZE, rate: int = RATE
+) -> Path:
+    """Write H.264 with B-frames."""
     with av.open(path, "w") as container:
         options = {"preset": "superfast", "crf": "23", "threads": "1"}
-        stream = container.add_stream("libx264", RATE, options, width=size[0], height=size[1])
+        stream = container.add_stream("libx264", rate, options, width=size[0], height=size[1])
         for frame in frames:
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

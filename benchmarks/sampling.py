@@ -41,7 +41,9 @@ def list_times(path: Path) -> None:
 
 
 def crossings(folder: Path, maker: ClipMaker, seeds: range, clip_s: float, objects: int) -> None:
-    views, frames, shift_errors = {sampling: [] for sampling in _SAMPLINGS}, dict.fromkeys(_SAMPLINGS, 0), []
+    """Count the sampled frames in which each object is visible."""
+    views = {sampling: [] for sampling in _SAMPLINGS}
+    frames, shift_errors = dict.fromkeys(_SAMPLINGS, 0), []
     for seed in seeds:
         clip = maker.clip(seed, clip_s, objects)
         path = clip.write(folder / "clip.mp4")
@@ -51,9 +53,10 @@ def crossings(folder: Path, maker: ClipMaker, seeds: range, clip_s: float, objec
             ids = [box.object_id for box in shown if box.visible_share >= VISIBLE_SHARE]
             views[sampling] += map(ids.count, range(len(clip.crossings)))
             frames[sampling] += len(taken)
-            for earlier, later in itertools.pairwise(taken) if sampling.frames == "motion" else ():
+            for earlier, later in itertools.pairwise(taken):
                 true_shift = clip.pan_px_s * (later.time_s - earlier.time_s) / SIZE[0], 0
-                shift_errors.append(math.dist(later.camera_shift, true_shift))
+                if sampling.frames == "motion":
+                    shift_errors.append(math.dist(later.camera_shift, true_shift))
     for sampling, counts in views.items():
         shares = ", ".join(f"{np.mean(np.array(counts) >= least):.1%} in {least}" for least in (1, 2, 3))
         per_minute = 60 * frames[sampling] / len(seeds) / clip_s
@@ -65,10 +68,8 @@ def crossings(folder: Path, maker: ClipMaker, seeds: range, clip_s: float, objec
 
 def empty_scene(photo: Path, seconds: float) -> Iterator[av.VideoFrame]:
     """Film a photo with a sensor's noise, while the exposure swings up and down once."""
-    rng, pixels = (
-        np.random.default_rng(0),
-        np.asarray(Image.open(photo).convert("RGB").resize(SIZE), np.float32),
-    )
+    rng = np.random.default_rng(0)
+    pixels = np.asarray(Image.open(photo).convert("RGB").resize(SIZE), np.float32)
     for phase in np.linspace(0, 2 * np.pi, round(seconds * RATE), endpoint=False):
         noise = _NOISE_LEVELS * rng.standard_normal((*pixels.shape[:2], 1), np.float32)
         levels = pixels * (1 + _EXPOSURE_SWING * math.sin(phase)) + noise
@@ -90,7 +91,7 @@ def cost(folder: Path, clips: list[Path], seconds: float) -> None:
     with scratch_library() as library, threadpool_limits(1):
         scorer = open_scorer(library)
         scorer.warm_up()
-        for sampling in _SAMPLINGS:
+        for sampling in (*_SAMPLINGS, Sampling(5), Sampling("keyframes")):
             start, scoring, count = time.process_time(), 0.0, 0
             for sample in samples(film, sampling):
                 scoring -= time.process_time()
@@ -104,9 +105,13 @@ def cost(folder: Path, clips: list[Path], seconds: float) -> None:
 
 
 def memory(folder: Path, clip: Path, seconds: float) -> None:
+    """Repeat a small copy of the clip, at two frames a second, so that hours of it are soon sampled."""
     with av.open(clip) as container:
-        loops = math.ceil(seconds * av.time_base / container.duration)
-    film, process = repeat_film(clip, folder / "long.mp4", loops), psutil.Process()
+        step = math.ceil(container.streams.video[0].average_rate / 2)
+        pictures = [frame.to_image() for frame in itertools.islice(container.decode(video=0), 0, None, step)]
+    loop = write_video(folder / "loop.mp4", map(av.VideoFrame.from_image, pictures), (320, 180), rate=2)
+    film = repeat_film(loop, folder / "long.mp4", math.ceil(2 * seconds / len(pictures)))
+    process = psutil.Process()
     sizes_mb = [process.memory_info().rss / 1e6 for _ in samples(film)]
     early_mb = max(sizes_mb[: len(sizes_mb) // 10 + 1])
     print(
@@ -124,7 +129,7 @@ def main() -> None:
         help="videos; for crossings a VOC folder and a video; for empty a photo",
     )
     options.add_argument("--seconds", type=float, default=12, help="of each video that is made")
-    options.add_argument("--seeds", type=int, nargs=2, default=(1000, 1030), metavar=("FIRST", "END"))
+    options.add_argument("--seeds", type=int, nargs=2, default=(5000, 5030), metavar=("FIRST", "END"))
     options.add_argument("--objects", type=int, default=4, help="in each clip")
     options.add_argument("--empty-until", type=float, default=3, help="seconds of the video that are used")
     arguments = options.parse_args()

@@ -78,12 +78,13 @@ def repeat_film(loop: Path, path: Path, loops: int) -> Path:
     return path
 
 
-def video_sweep(folder: Path, clips: list[Path], film_s: float) -> None:
-    film = repeat_film(encode_film(folder / "loop.mp4", clips, film_s / _LOOPS), folder / "film.mp4", _LOOPS)
+def video_sweep(folder: Path, clips: list[Path], film_s: float, frames: str) -> None:
+    loop = encode_film(folder / "loop.mp4", clips, film_s / _LOOPS)
+    film = repeat_film(loop, folder / "film.mp4", _LOOPS)
     with av.open(film) as container:
         container.streams.video[0].codec_context.thread_type, start = "AUTO", time.perf_counter()
         sum(1 for _ in container.decode(video=0))
-    decoding, seconds = time.perf_counter() - start, timed_command("index", film)
+    decoding, seconds = time.perf_counter() - start, timed_command("index", film, "--frames", frames)
     with Library() as library:
         print(f"{film.stat().st_size / 1e6:.0f} MB, {library.status().frames} frames scored")
     print(
@@ -127,6 +128,7 @@ def main() -> None:
     options.add_argument("inputs", type=Path, nargs="*", help="a VOC folder for photos, and clips for video")
     options.add_argument("--photos", type=int, default=5000)
     options.add_argument("--seconds", type=float, default=600, help="of video")
+    options.add_argument("--frames", default="motion", help="as for `sightdb index`")
     options.add_argument("--files", type=int, default=100_000)
     arguments = options.parse_args()
     with scratch_home() as home:
@@ -136,7 +138,7 @@ def main() -> None:
         if arguments.part == "photos":
             photo_sweep(folder, *arguments.inputs, arguments.photos)
         elif arguments.part == "video":
-            video_sweep(folder, arguments.inputs, arguments.seconds)
+            video_sweep(folder, arguments.inputs, arguments.seconds, arguments.frames)
         else:
             many_files(folder, arguments.files)
 

@@ -42,6 +42,11 @@ RUNS = {
     "queries {made_up} --queries 3 --plain": rf"stopped at first: {FIGURE} s",
     "raccoons {raccoons} --c 1": rf"dlib .* AP {FIGURE}",
     "refining {voc} dpm --photos 2": rf"The starter pack: mAP {FIGURE} before, {FIGURE} after",
+    "sampling cost {clip} --seconds 0.2": rf"keyframes: .* with scoring {FIGURE} times",
+    "sampling crossings {segmented} {clip} --seeds 1 3 --seconds 2 --objects 1": r"2 objects 100.0% in 1",
+    "sampling empty {photo} --seconds 0.4": r"motion: 1 frames",
+    "sampling memory {clip} --seconds 5": rf"{FIGURE} MB in all",
+    "sampling times {clip}": r"shots: 1 frames, at 0.0",
     "shortlist {voc} {large} --photos 1 --templates 1": rf"Flat .* recall {FIGURE}",
     "speed {voc} --photos 1": r"sure of: \{'exact': \d",
     "standing_alone {voc} {large} --photos 1": r"[1-9]\d* rows are the same in all three: True",
@@ -201,6 +206,22 @@ def model(tmp_path):
 @pytest.fixture
 def clip(tmp_path):
     return made.film(tmp_path / "clip.mp4", ("ring", 1))
+
+
+@pytest.fixture
+def segmented(tmp_path):
+    """A VOC folder with a car to cut out, and a photo with nothing in it."""
+    made.voc_dataset(folder := tmp_path / "voc", {"car": ("ring", [("car", CAR, 0)]), "road": ("cross", [])})
+    (folder / "SegmentationObject").mkdir()
+    (mask := Image.new("L", made.SIZE)).paste(1, CAR)
+    for name in ("car", "road"):
+        mask.save(folder / "SegmentationObject" / f"{name}.png")
+    return folder
+
+
+@pytest.fixture
+def photo(voc):
+    return voc / "JPEGImages" / "00.jpg"
 
 
 @pytest.fixture
