@@ -58,16 +58,17 @@ def store(database, frames, classes=CLASSES):
             versions = as_ranges(np.array(sorted(classes.index(name) + 1 for name in of_file[0].scored)))
             rows = [
                 ScoredFrame(
-                    one.time_s, one.time_s + 1 if is_video else None, SIZE, _records(one.objects, classes)
+                    one.time_s, one.time_s + 1 if is_video else None, SIZE, records(one.objects, classes)
                 )
                 for one in of_file
             ]
-            scored = ScoredChunk(content, 0, Scope(settings_id, versions, "1" if is_video else None), rows)
+            sampling = "--frames 1" if is_video else None
+            scored = ScoredChunk(content, 0, Scope(settings_id, versions, sampling), rows)
             label = intern(connection, schema.collection, name=of_file[0].collection)
             write(connection, [(WalkedFile(path, "stamp"), content)], [scored], label)
 
 
-def _records(objects, classes):
+def records(objects, classes=CLASSES):
     ids = [classes.index(name) + 1 for name, _, _ in objects]
     return np.array(
         [

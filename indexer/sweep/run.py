@@ -33,6 +33,7 @@ from sightdb.store.results import contents, files, packed_postings, sources
 from sightdb.store.results.files import ABSENT, WalkedFile
 from sightdb.store.results.plans import PlanChange
 from sightdb.store.results.survey import Survey
+from sightdb.store.results.tracks import linking
 from sightdb.text import as_text
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ _WORKER_DIED = Failure(
     "its worker died twice; if that recurs, look at free memory and `sightdb check`", False
 )
 _SHOWN_ROOTS = 20
+_VIDEOS_PER_NOTICE = 1000
 
 
 class Request(NamedTuple):
@@ -95,6 +97,7 @@ def sweep(
                 log.warning(message, count)
             departures.note_departures(database, walk, survey, collection_id)
             date_older_files(database, survey, request.timeout_s)
+            _link_leftovers(database, survey)
             packed_postings.pack(session)
 
         if not pending:
@@ -136,6 +139,15 @@ def _finished_files(
             yield file, failure
         report.files += not failure
         report.failed += bool(failure)
+
+
+def _link_leftovers(database: Database, survey: Survey) -> None:
+    """Track the videos that no worker has: those from an older version, and those with a failed chunk."""
+    for count, video_id in enumerate(survey.untracked()):
+        if count % _VIDEOS_PER_NOTICE == 0:
+            log.info("Linking the stored detections of videos into tracks: %d so far.", count)
+        with database.transaction() as connection:
+            linking.lock_and_link(connection, video_id)
 
 
 def _storable(walked: Iterable[WalkedFile], report: SweepReport) -> Iterator[WalkedFile]:

@@ -22,6 +22,7 @@ from sightdb.store.results.dates import first_date
 from sightdb.store.results.files import WalkedFile
 from sightdb.store.results.kept_windows import CachedWindows
 from sightdb.store.results.plans import PlanChange
+from sightdb.store.results.tracks.frames import video_frame_of
 from sightdb.store.results.writing import ScoredChunk, ScoredFrame, write
 
 if TYPE_CHECKING:
@@ -235,4 +236,7 @@ class _Batch:
             for sample, frames, frame, found in zip(samples, targets, inputs, results, strict=True):
                 max_pixels = group.settings.max_pixels
                 windows = [CachedWindows(key, max_pixels, data) for key, data in frame.kept.items()]
-                frames.append(ScoredFrame(sample.time_s, sample.end_s, frame.size, found, windows))
+                video = None
+                if sample.time_s is not None:
+                    video = video_frame_of(sample.picture.pixels, sample.starts_shot, sample.camera_shift)
+                frames.append(ScoredFrame(sample.time_s, sample.end_s, frame.size, found, windows, video))

@@ -28,6 +28,7 @@ from sightdb.results import (
     Status,
     SweepReport,
     Tag,
+    Track,
     TrainingReport,
 )
 from sightdb.starter import STARTER_PACK
@@ -70,6 +71,7 @@ __all__ = [
     "Status",
     "SweepReport",
     "Tag",
+    "Track",
     "TrainingReport",
     "UnreadableFileError",
     "WtaSettings",

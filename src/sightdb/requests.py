@@ -1,9 +1,10 @@
 """The argument types of the public API."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias
 
 from sightdb.detect.settings import require
 from sightdb.errors import SightdbError
@@ -67,6 +68,19 @@ class Sampling:
         if self.longest_gap_s is not None:
             return self.longest_gap_s
         return 120 if self.frames == "motion" else 5
+
+    @property
+    def unwatched_s(self) -> float:
+        """Return how long a change in the picture may go unsampled."""
+        if not isinstance(self.frames, str):
+            return self.frames
+        return {"motion": 60 / self.max_per_minute, "shots": self.gap_limit_s}.get(self.frames, math.inf)
+
+    @classmethod
+    def from_options(cls, options: str) -> Self:
+        """Return the sampling whose `str` is `options`."""
+        frames, *numbers = options.split()[1::2]
+        return cls(frames if frames.isalpha() else float(frames), *map(float, numbers))
 
     def __str__(self) -> str:
         """Return the command-line options for this sampling. Equal text means the same frames."""

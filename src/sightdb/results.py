@@ -97,6 +97,24 @@ class Tag:
 
 
 @dataclass(frozen=True)
+class Track:
+    """An object that is followed through a shot of a video. `frame_id`, `time_s` and `box` are its best."""
+
+    track_id: int
+    path: str
+    class_name: str
+    start_s: float
+    end_s: float
+    seconds: float
+    confidence: float
+    frames: int
+    """How many frames it was found in."""
+    frame_id: int
+    time_s: float
+    box: Box
+
+
+@dataclass(frozen=True)
 class ClassInfo:
     """A class and its active model version. `ap` is from that version's latest evaluation."""
 
@@ -398,6 +416,8 @@ class FrameInfo:
     marks: Results[Mark]
     timeline: Results[Appearance]
     """What appears when in its whole video, for the twelve classes that appear most."""
+    track_ids: list[int | None]
+    """The track of each of `detections`, if it is in one."""
 
 
 @dataclass(frozen=True)

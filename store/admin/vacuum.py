@@ -7,7 +7,10 @@ import psycopg
 from sightdb.store.postgres.schema import SCHEMA
 
 _ROWS_WORTH_A_VACUUM = 20_000
-_SWEPT_TABLES = ("content", "file", "frame", "file_frame", "coverage", "detection", "class_tally")
+_SWEPT_TABLES = (
+    *("content", "file", "frame", "file_frame", "coverage", "detection", "class_tally"),
+    *("track", "track_box", "file_track"),
+)
 
 
 def vacuum_after_writes(session: psycopg.Connection[Any], rows_written: int) -> None:

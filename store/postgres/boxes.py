@@ -21,6 +21,12 @@ def same_object(a: str, b: str) -> str:
     return f"3 * {shared_area(a, b)} > {box_area(a)} + {box_area(b)}"
 
 
+def same_box(a: str, b: str) -> str:
+    """Return SQL for whether two rows are one detection: they have the same frame, class and box."""
+    columns = ("frame_id", "class_id", "x0", "y0", "x1", "y1")
+    return " AND ".join(f"{a}.{column} = {b}.{column}" for column in columns)
+
+
 def longer_side(box: str) -> str:
     """Return SQL for the greater of a box's width and height."""
     return f"greatest({box}.x1::float8 - {box}.x0, {box}.y1::float8 - {box}.y0)"

@@ -28,7 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
 
 SCHEMA = "sightdb_store"
-REVISION = "10"
+REVISION = "11"
 """The newest migration, which is the format version of the database."""
 
 metadata = MetaData(SCHEMA)
@@ -238,6 +238,7 @@ manifest = Table("manifest", metadata, _key(), _required("raw_path", LargeBinary
 
 # A photo has no `chunk_starts`, and is chunk 0. `picture` is a digest of what it shows, without metadata. A
 # content from revision 1 has none until it is marked, and then its `sha256` until its file has been read.
+# A video is `untracked` while some of its classes' detections wait to be linked.
 content = Table(
     "content",
     metadata,
@@ -247,6 +248,8 @@ content = Table(
     Column("picture", LargeBinary),
     Column("shortfall", Text),
     Column("plan_id", ForeignKey("plan.id")),
+    _required("untracked", Boolean, server_default=text("false")),
+    Index("untracked_videos", "id", postgresql_where=text("untracked")),
     Index("videos", "id", postgresql_where=text("chunk_starts IS NOT NULL")),
     Index("contents_by_picture", "picture", postgresql_where=text("picture IS NOT NULL")),
 )
@@ -328,6 +331,7 @@ detection = Table(
 
 # A user's right or wrong label on a box. It belongs to a content's `picture`, so it outlasts sweeps and
 # edits of metadata. `crop` is a JPEG of the box and its surroundings, and `crop_box` is the box in it.
+# When a track is marked wrong, the marks on its other boxes follow that on its best one, and get no pixels.
 mark = Table(
     "mark",
     metadata,
@@ -341,6 +345,7 @@ mark = Table(
     Column("snapshot_id", ForeignKey("snapshot.id"), index=True),
     Column("crop", LargeBinary),
     Column("crop_box", ARRAY(REAL)),
+    Column("leader_id", BigInteger),
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
 )
 
@@ -362,6 +367,54 @@ hidden_detection = Table(
     _owned_by("class", index=True),
     _required("version", Integer),
     *(_required(name, REAL) for name in ("score", "confidence", "x0", "y0", "x1", "y1")),
+)
+
+# What tracking needs of a video's frame: `results/tracks/frames.py` says more. Older frames have no row.
+video_frame = Table(
+    "video_frame",
+    metadata,
+    _owned_by("frame", primary_key=True),
+    _required("starts_shot", Boolean),
+    *(_required(name, REAL) for name in ("shift_x", "shift_y")),
+    _required("thumbnail", LargeBinary),
+)
+
+# An object that is followed through a video. The columns from `frame_id`, its best frame, sum up those of its
+# detections that are not marked wrong, and are null if there are none.
+track = Table(
+    "track",
+    metadata,
+    _key(BigInteger),
+    _owned_by("content"),
+    _owned_by("class"),
+    Column("frame_id", ForeignKey("frame.id", ondelete="CASCADE"), index=True),
+    *(Column(name, REAL) for name in ("x0", "y0", "x1", "y1", "confidence")),
+    *(Column(name, Double) for name in ("start_s", "end_s")),
+    Column("frames", Integer),
+    Index("tracks_by_video", "content_id", "class_id"),
+    Index("tracks_by_class", "class_id", "confidence"),
+    CheckConstraint("start_s <= end_s AND confidence BETWEEN 0 AND 1", "track_is_summed_up"),
+)
+
+# A track's detections, hidden or not. They are known by their boxes, since marks change their ranks.
+track_box = Table(
+    "track_box",
+    metadata,
+    _required("frame_id", BigInteger, primary_key=True),
+    _required("class_id", Integer, primary_key=True),
+    *(_required(name, REAL, primary_key=True) for name in ("x0", "y0", "x1", "y1")),
+    _owned_by("track", index=True),
+)
+
+# As with `file_frame`, the id here is the `track_id` of the views. A row counts only while the file still has
+# the track's frames.
+file_track = Table(
+    "file_track",
+    metadata,
+    _key(BigInteger),
+    _owned_by("file"),
+    _owned_by("track", index=True),
+    UniqueConstraint("file_id", "track_id"),
 )
 
 # What the neural engine keeps of a frame, as of one working size. `detect/neural/windows.py` has the layout.

@@ -98,6 +98,18 @@ _RECORD = f"""
     SELECT * FROM unnest(%b::int8[], %b::int[], %b::int[], %b::text[], %b::int[])
     ON CONFLICT (content_id, chunk, settings_id) DO UPDATE SET model_set_id = excluded.model_set_id
 """
+_IS_COMPLETE = f"""
+    SELECT count(*) = (SELECT cardinality(chunk_starts) FROM {SCHEMA}.content WHERE id = %(video)s)
+    FROM {SCHEMA}.coverage g JOIN {SCHEMA}.model_set s ON s.id = g.model_set_id
+    WHERE g.content_id = %(video)s AND g.settings_id + 0 = %(settings_id)s AND g.sampling = %(sampling)s
+      AND s.versions @> %(versions)s::text::int4multirange
+"""
+
+
+def is_complete(connection: Connection, video_id: int, scope: Scope) -> bool:
+    """Return whether every chunk of a video's content has been scored as the scope would."""
+    ((answer,),) = raw(connection).execute(_IS_COMPLETE, {"video": video_id, **scope._asdict()})
+    return bool(answer)
 
 
 def claim(connection: Connection, chunks: Sequence[tuple[int, int, Scope]]) -> list[Claim]:

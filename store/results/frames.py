@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from sightdb.errors import SightdbError
 from sightdb.result_lists import Results
 from sightdb.results import Appearance, Detection, FrameInfo, Mark
+from sightdb.store.postgres.boxes import same_box
 from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import marks
@@ -20,8 +21,10 @@ _FRAME = f"""
     FROM {SCHEMA}.frame r {JOIN_FILES} WHERE ff.id = %s AND NOT f.missing
 """
 _DETECTIONS = f"""
-    SELECT c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
+    SELECT c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1, ft.id
     FROM {SCHEMA}.detection d JOIN {SCHEMA}.class c ON c.id = d.class_id
+    LEFT JOIN {SCHEMA}.track_box k ON {same_box("k", "d")}
+    LEFT JOIN {SCHEMA}.file_track ft ON (ft.file_id, ft.track_id) = (%s, k.track_id)
     WHERE d.frame_id = %s AND d.confidence >= {{}} ORDER BY 3 DESC, 1
 """
 _TIMELINE = f"""
@@ -47,8 +50,8 @@ def describe(connection: Connection, frame_id: int, min_confidence: float) -> Fr
     """Return a frame's detections, marks and timeline. Adjacent appearances of a class are merged."""
     raw_path, _, time_s, end_s, width, height, frame, file_id = _row(connection, frame_id)
     path, execute = os.fsdecode(raw_path), raw(connection).execute
-    rows = execute(_DETECTIONS.format(real(min_confidence)), [frame], binary=True)
-    found = [Detection(path, name, score, confidence, (*box,)) for name, score, confidence, *box in rows]
+    rows = execute(_DETECTIONS.format(real(min_confidence)), [file_id, frame], binary=True).fetchall()
+    found = [Detection(path, name, score, confidence, (*box,)) for name, score, confidence, *box, _ in rows]
     timeline = Results(of=Appearance)
     for row in execute(_TIMELINE.format(real(min_confidence)), [file_id]):
         current, last = Appearance(*row), timeline[-1] if timeline else None
@@ -58,9 +61,8 @@ def describe(connection: Connection, frame_id: int, min_confidence: float) -> Fr
         else:
             timeline.append(current)
     frame_marks = Results(marks.of_frame(connection, frame), Mark)
-    return FrameInfo(
-        frame_id, path, time_s, end_s, (width, height), Results(found, Detection), frame_marks, timeline
-    )
+    size, shown, track_ids = (width, height), Results(found, Detection), [row[-1] for row in rows]
+    return FrameInfo(frame_id, path, time_s, end_s, size, shown, frame_marks, timeline, track_ids)
 
 
 def _row(connection: Connection, frame_id: int) -> tuple[Any, ...]:

@@ -8,12 +8,14 @@ from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
 from sightdb.results import Box, Mark
-from sightdb.store.postgres.boxes import same_object
-from sightdb.store.postgres.expressions import raw
+from sightdb.store.postgres.boxes import same_box, same_object
+from sightdb.store.postgres.expressions import raw, transposed
 from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import detections
 from sightdb.store.results.coverage import within
+from sightdb.store.results.tracks import summaries
+from sightdb.store.results.tracks.listing import TRACKS_OF_FILES, require_tracks
 
 # Whether the mark `m` is on the frame `r`, of the content `b`.
 _ON_FRAME = """
@@ -43,9 +45,28 @@ _REPLACE = f"""
     )
     SELECT id FROM new
 """
-_REMOVE = f"DELETE FROM {SCHEMA}.mark WHERE id = %s RETURNING picture, time_s, class_id"
+_TRACK = f"""
+    SELECT t.id, ff.id, t.class_id, t.x0, t.y0, t.x1, t.y1 FROM {TRACKS_OF_FILES} WHERE ft.id = %s
+"""
+# The track's best box has the leader. A box that was marked right stays so.
+_FOLLOW = f"""
+    INSERT INTO {SCHEMA}.mark (picture, time_s, class_id, is_right, x0, y0, x1, y1, leader_id)
+    SELECT b.picture, r.time_s, d.class_id, false, d.x0, d.y0, d.x1, d.y1, %s
+    FROM {SCHEMA}.track_box k JOIN {SCHEMA}.detection d ON {same_box("k", "d")}
+    JOIN {SCHEMA}.frame r ON r.id = k.frame_id JOIN {SCHEMA}.content b ON b.id = r.content_id
+    WHERE k.track_id = %s AND NOT EXISTS (
+        SELECT FROM {SCHEMA}.mark m WHERE {_ON_FRAME} AND m.class_id = d.class_id AND {same_object("m", "d")})
+    RETURNING picture, time_s
+"""
+_REMOVE = f"""
+    DELETE FROM {SCHEMA}.mark m USING {SCHEMA}.mark named
+    WHERE named.id = %s AND m.picture = named.picture
+      AND coalesce(m.leader_id, m.id) = coalesce(named.leader_id, named.id)
+    RETURNING m.picture, m.time_s, m.class_id
+"""
 _FRAMES_UNDER = f"""
-    SELECT r.id FROM (SELECT %s::bytea, %s::float8) m(picture, time_s), {SCHEMA}.frame r, {SCHEMA}.content b
+    SELECT DISTINCT r.id FROM (SELECT %s::bytea, unnest(%s::float8[])) m(picture, time_s),
+        {SCHEMA}.frame r, {SCHEMA}.content b
     WHERE {_ON_FRAME}
 """
 _DROP_SNAPSHOTS = f"""
@@ -80,10 +101,10 @@ _RENAME = f"""
     WITH contents AS (UPDATE {SCHEMA}.content SET picture = %(new)s WHERE picture = %(old)s)
     UPDATE {SCHEMA}.mark SET picture = %(new)s WHERE picture = %(old)s
 """
-_OF_PICTURE = f"SELECT DISTINCT time_s, class_id FROM {SCHEMA}.mark WHERE picture = %s"
+_OF_PICTURE = f"SELECT array_agg(time_s), class_id FROM {SCHEMA}.mark WHERE picture = %s GROUP BY 2"
 _COUNT = f"""
     SELECT count(*) FILTER (WHERE is_right), count(*) FILTER (WHERE NOT is_right)
-    FROM {SCHEMA}.mark WHERE class_id = ANY(%b::int[])
+    FROM {SCHEMA}.mark WHERE class_id = ANY(%b::int[]) AND leader_id IS NULL
 """
 
 
@@ -104,16 +125,29 @@ def add(connection: Connection, frame_id: int, class_id: int, box: Box, is_right
     frame, picture, time_s, width, height = row
     parameters = [picture, time_s, class_id, is_right, *clipped(box, width, height), frame]
     ((mark_id,),) = raw(connection).execute(_REPLACE, parameters)
-    _apply_to_picture(connection, picture, time_s, class_id)
+    _apply_to_picture(connection, picture, [time_s], class_id)
     return int(mark_id)
 
 
-def remove(connection: Connection, mark_id: int) -> None:
-    """Delete a mark, which brings back any detection that it hid."""
+def add_to_track(connection: Connection, track_id: int, is_right: bool) -> int:
+    """Mark a track's best box, and if it is wrong all of its others too. Return the first mark's id."""
     stop_writers(connection)
-    if not (row := raw(connection).execute(_REMOVE, [mark_id]).fetchone()):
+    require_tracks(connection, [track_id])
+    ((track, frame_id, class_id, *box),) = raw(connection).execute(_TRACK, [track_id], binary=True)
+    mark_id = add(connection, frame_id, class_id, (*box,), is_right)
+    if followers := [] if is_right else raw(connection).execute(_FOLLOW, [mark_id, track]).fetchall():
+        pictures, times_s = transposed(followers)
+        _apply_to_picture(connection, pictures[0], times_s, class_id)
+    return mark_id
+
+
+def remove(connection: Connection, mark_id: int) -> None:
+    """Delete a mark, or all that were made with it on a track. Any detections that they hid come back."""
+    stop_writers(connection)
+    if not (rows := raw(connection).execute(_REMOVE, [mark_id]).fetchall()):
         raise SightdbError(f"there is no mark {mark_id}")
-    _apply_to_picture(connection, *row)
+    pictures, times_s, class_ids = transposed(rows)
+    _apply_to_picture(connection, pictures[0], times_s, class_ids[0])
     drop_unused_snapshots(connection)
 
 
@@ -126,14 +160,20 @@ def rename_picture(connection: Connection, old: bytes, new: bytes) -> None:
     """Give a marked content from revision 1, and its marks, the digest of what it shows."""
     stop_writers(connection)
     raw(connection).execute(_RENAME, {"old": old, "new": new})
-    for time_s, class_id in raw(connection).execute(_OF_PICTURE, [new]).fetchall():
-        _apply_to_picture(connection, new, time_s, class_id)
+    for times_s, class_id in raw(connection).execute(_OF_PICTURE, [new]).fetchall():
+        _apply_to_picture(connection, new, times_s, class_id)
 
 
-def _apply_to_picture(connection: Connection, picture: bytes, time_s: float | None, class_id: int) -> None:
-    """Apply a class's marks to the frame at `time_s` of every content that shows a picture."""
-    for (frame,) in raw(connection).execute(_FRAMES_UNDER, [picture, time_s]).fetchall():
-        detections.update_tallies(connection, _hide_wrong(connection, frame, class_id, rescored=False))
+def _apply_to_picture(
+    connection: Connection, picture: bytes, times_s: list[float | None], class_id: int
+) -> None:
+    """Apply a class's marks to the frames at those times of every content that shows a picture."""
+    frames = [frame for (frame,) in raw(connection).execute(_FRAMES_UNDER, [picture, times_s])]
+    changes = Counter[int]()
+    for frame in frames:
+        changes.update(_hide_wrong(connection, frame, class_id, rescored=False))
+    summaries.refresh_at(connection, frames, class_id)
+    detections.update_tallies(connection, changes)
 
 
 def apply(connection: Connection, claimed: dict[int, str]) -> Counter[int]:

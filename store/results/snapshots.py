@@ -45,7 +45,8 @@ _WITHOUT_PIXELS = f"""
     FROM {SCHEMA}.mark m LEFT JOIN {SCHEMA}.content b USING (picture)
     LEFT JOIN {SCHEMA}.file f ON f.content_id = b.id
     LEFT JOIN LATERAL (SELECT width, height FROM {SCHEMA}.frame WHERE content_id = b.id LIMIT 1) r ON true
-    WHERE m.snapshot_id IS NULL AND coalesce(m.id = %s, true) AND coalesce(m.class_id = %s, true)
+    WHERE m.snapshot_id IS NULL AND m.leader_id IS NULL
+      AND coalesce(m.id = %s, true) AND coalesce(m.class_id = %s, true)
     ORDER BY m.id, f.missing
 """
 _ATTACH = f"UPDATE {SCHEMA}.mark SET snapshot_id = %s, crop = %s, crop_box = %s WHERE id = %s"

@@ -79,6 +79,10 @@ _UNDATED = f"""
     SELECT raw_path, f.stamp, f.metadata::text FROM {SCHEMA}.file f JOIN surveyed USING (raw_path)
     WHERE f.undated AND f.content_id IS NOT NULL AND NOT f.missing ORDER BY 1
 """
+_UNTRACKED = f"""
+    SELECT DISTINCT c.id FROM {SCHEMA}.content c JOIN {SCHEMA}.file f ON f.content_id = c.id
+    JOIN surveyed USING (raw_path) WHERE c.untracked ORDER BY 1
+"""
 _OLD_CONTENTS = "SELECT DISTINCT content_id FROM surveyed WHERE state = 'pending' AND content_id IS NOT NULL"
 _UNVISITED = f"""
     SELECT raw_path FROM {SCHEMA}.file f WHERE raw_path > %s AND raw_path < %s AND NOT missing
@@ -153,6 +157,10 @@ class Survey:
         """Yield, in batches, the files whose dates have not been read, with their stored columns."""
         for rows in self._batches("undated", _UNDATED):
             yield [WalkedFile(os.fsdecode(path), *rest) for path, *rest in rows]
+
+    def untracked(self) -> Iterator[int]:
+        """Yield the content ids of the videos whose detections wait to be linked into tracks."""
+        return (key for rows in self._batches("untracked", _UNTRACKED) for (key,) in rows)
 
     def previous_contents(self) -> Iterator[list[int]]:
         """Yield, in batches, the ids of the contents that pending files had."""

@@ -14,9 +14,12 @@ from sightdb.store.postgres.locks import lock_versions
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import contents, detections, files, kept_windows, marks
 from sightdb.store.results.contents import Content
-from sightdb.store.results.coverage import Scope, claim, within
+from sightdb.store.results.coverage import Scope, claim, is_complete, within
 from sightdb.store.results.files import WalkedFile
 from sightdb.store.results.kept_windows import CachedWindows
+from sightdb.store.results.tracks import frames as video_frames
+from sightdb.store.results.tracks import linking
+from sightdb.store.results.tracks.frames import VideoFrame
 
 
 class ScoredFrame(NamedTuple):
@@ -29,6 +32,8 @@ class ScoredFrame(NamedTuple):
     found: Records
     """STORED_DETECTION records."""
     kept: Sequence[CachedWindows] = ()
+    video: VideoFrame | None = None
+    """Stored only with a frame that is new."""
 
 
 class ScoredChunk(NamedTuple):
@@ -74,7 +79,8 @@ def write(
 ) -> tuple[int, int]:
     """Store distinct chunks in place of their classes' older detections, and point files at their contents.
 
-    Return how many frames and detections were written.
+    A video's tracks are linked together with its last chunk. Return how many frames and detections were
+    written.
     """
     force_index_scans(connection)
     # What a crash loses, the next sweep does again.
@@ -99,6 +105,12 @@ def write(
         stored = [(frame_id, frame) for frame_id, frame in zip(frame_ids, frames, strict=True) if frame_id]
         kept_windows.add(connection, [(key, windows) for key, frame in stored for windows in frame.kept])
     files.record(connection, [(file, ids[content.sha256]) for file, content in file_contents], collection_id)
+    videos = {(ids[chunk.content.sha256], chunk.scope) for chunk in chunks if chunk.content.chunk_starts}
+    for video_id, scope in videos:
+        if is_complete(connection, video_id, scope):
+            linking.link(connection, video_id)
+    for video_id in {ids[content.sha256] for _, content in file_contents if content.chunk_starts}:
+        linking.share_with_files(connection, video_id)
     detections.update_tallies(connection, tally_changes)
     return sum(versions != "{}" for versions in claimed), int(is_written.sum())
 
@@ -115,11 +127,15 @@ def _replace_frames(
         for content_id, number, time_s, frame_id in execute(_OLD_FRAMES, transposed(older)):
             stored[content_id, number][time_s] = frame_id
     stale = defaultdict[str | None, list[int]](list)  # Frame ids by the versions to erase, or None for all.
-    new_frames, long_videos = [], {}
+    new_frames, new_video_frames, long_videos = [], [], {}
     for key, chunk, granted in zip(keys, chunks, claims, strict=True):
         stale[None if granted.resampled else granted.versions] += stored[key].values()
-        if granted.resampled or not granted.had_frames:
+        is_new = granted.resampled or not granted.had_frames
+        if chunk.content.chunk_starts:
+            linking.discard(connection, key[0], None if is_new else granted.versions)
+        if is_new:
             new_frames += [(*key, frame.time_s, frame.end_s, *frame.size) for frame in chunk.frames]
+            new_video_frames += [(key, frame.time_s, frame.video) for frame in chunk.frames if frame.video]
             if len(chunk.content.chunk_starts or ()) > 1:
                 long_videos[key[0]] = chunk.scope.sampling
         elif granted.versions != "{}" and stored[key].keys() != {frame.time_s for frame in chunk.frames}:
@@ -132,6 +148,7 @@ def _replace_frames(
     if new_frames:
         for content_id, number, time_s, frame_id in execute(_ADD_FRAMES, transposed(new_frames)):
             stored[content_id, number][time_s] = frame_id
+    video_frames.add(connection, [(stored[key][time_s], video) for key, time_s, video in new_video_frames])
     for content_id, sampling in long_videos.items():
         execute(_CLOSE_GAPS, [sampling, content_id])
     frame_ids, claimed = [], []

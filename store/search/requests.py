@@ -129,7 +129,7 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
     A token holds the last hit's key, and the rarities that ranked it, so a sweep shifts no later page.
     """
     after, passed = FIRST, 0
-    digest = zlib.crc32(ascii((query.root, query.files)).encode())
+    digest = zlib.crc32(ascii((query.root, query.files, query.tracks)).encode())
     if _SIMILAR in query.probes:
         digest = zlib.crc32(query.probes[_SIMILAR].query.cells.tobytes(), digest)
     if token is not None:

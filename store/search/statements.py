@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
+from sightdb.errors import SightdbError
 from sightdb.store.postgres.boxes import box_area, box_gap, longer_side, same_object, shared_area
 from sightdb.store.postgres.expressions import JOIN_FILES, fetch_ids, int_array, real
 from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.results.tracks.listing import TrackFilter
 from sightdb.store.search import language
 from sightdb.store.search.embeddings import BestViews, Probe
 from sightdb.store.search.filters import FileFilter
@@ -66,11 +68,22 @@ class Query(NamedTuple):
     """Whether it has probes, and some frames have no views."""
     best_views: Mapping[Term, BestViews] = {}
     """What `rescored` found for each probe. Any other frame matches neither a probe nor its negation."""
+    tracks: TrackFilter | None = None
+    """If it is given, only the detections of those tracks count."""
 
     @property
     def probes(self) -> dict[Term, Probe]:
         """Return the terms that are phrases or an example."""
         return {term: meaning.probe for term, meaning in self.resolved.items() if meaning.probe}
+
+    def within_tracks(self, tracks: TrackFilter | None) -> "Query":
+        """Return the query for the objects of some tracks. Only classes have those."""
+        if tracks and self.probes:
+            raise SightdbError(
+                "--min-seconds needs classes, since phrases and examples have no tracks; "
+                "`sightdb class add` makes a class of either"
+            )
+        return self._replace(tracks=tracks)
 
     def rescored(self, connection: Connection, frames: str) -> "Query":
         """Return the query with its probes' scores for some frames. `frames` is a SELECT of their ids."""
@@ -163,7 +176,7 @@ class Query(NamedTuple):
         if isinstance(node, Count):
             belongs = self._matches_term(node.term, "d", node.at_least > 1)
             best = f"SELECT ln(d.confidence::float8) FROM {_DETECTION} d WHERE {belongs}"
-            if len(self.resolved[node.term].classes) == 1 and not node.term.conditions:
+            if len(self.resolved[node.term].classes) == 1 and not (node.term.conditions or self.tracks):
                 return f"({best} AND d.rank = {node.at_least})"
             return f"({best} ORDER BY 1 DESC OFFSET {node.at_least - 1} LIMIT 1)"
         weights = self.weights(node)
@@ -200,6 +213,8 @@ class Query(NamedTuple):
         for attribute, sign, value in term.conditions:
             size = f"{box_area(box)} {sign} {value!r} * {frame_area}"
             parts.append(size if attribute == "size" else f"{box}.confidence + 0::real {sign} {real(value)}")
+        if self.tracks:
+            parts.append(self.tracks.holds(box, min_confidence))
         if once and len(classes) > 1:
             parts.append(
                 f"NOT EXISTS (SELECT FROM {_DETECTION} o WHERE {self._matches_term(term, 'o')}"

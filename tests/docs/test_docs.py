@@ -41,13 +41,15 @@ def test_the_cookbook_s_queries_answer_their_questions(library, database, spelle
         ),
         Shown("/car.jpg", None, names, [("car", 0.7, large), ("boat", 0.6, large)]),
         *(Shown("/walk.mp4", n, names, [("person", 0.6, large)]) for n in range(3)),
+        *(Shown("/drive.mp4", n, names, [("car", 0.65, (9, 9, 30 + n, 30))]) for n in range(2)),
     ]
     generated.store(database, frames, names)
     pages = "".join((ROOT / "docs" / name).read_text() for name in ("sql.md", "sweeping.md"))
     answers = [library.sql(query).rows for query in re.findall(r"```sql\n(.*?)```", pages, re.DOTALL)]
     assert [rows[0][:2] if rows else None for rows in answers] == [
         (spelled("person"), 4), ("/ride.jpg",), ("/car.jpg", 0.7), ("/car.jpg",), ("/walk.mp4", 3),
-        (spelled("bicycle"), 1), (spelled("bicycle"), "/ride.jpg"), None, None, None, (None, 1),
+        (spelled("bicycle"), 1), (spelled("bicycle"), "/ride.jpg"), None, None, None,
+        ("/drive.mp4", 1), ("/walk.mp4", 3), ("/drive.mp4", [spelled("car")]), ("/drive.mp4", 1), (None, 1),
     ]  # fmt: skip
 
 

@@ -16,6 +16,8 @@ from sqlalchemy import Column, Integer, MetaData, create_engine
 from sightdb import Library, Settings, SightdbError, SweepReport, migrations
 from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.formats.packs import read_pack
+from sightdb.indexer.media.files import Media
+from sightdb.indexer.sweep import tasks
 from sightdb.migrations.__main__ import drafted_sql
 from sightdb.migrations.versions import r1_first_schema
 from sightdb.store.admin.backup import load_tables
@@ -124,6 +126,16 @@ def test_a_released_video_keeps_the_old_default_sampling_until_asked(released, m
         assert library.index(clip).frames == 0
         assert library.index(clip, sampling={"frames": "motion"}).frames == 2
         assert library.sql("select settings from files where path = %s", [str(clip)]).rows == [(None,)]
+
+
+def test_a_released_video_gets_tracks_at_its_next_sweep_without_being_read(released, media, monkeypatch):
+    clip = media / "clip.mp4"
+    released.execute("UPDATE file SET stamp = %s WHERE path = %s", [Media(str(clip)).stamp(), str(clip)])
+    monkeypatch.setattr(tasks, "Isolated", None)
+    with Library() as library:
+        assert (library.tracks(), library.index(clip)) == ([], SweepReport(unchanged=1))
+        found = [(track.class_name, track.start_s, track.end_s) for track in library.tracks()]
+        assert found == [("ring", 0, 0.6), ("cross", 0.6, 1.04)]
 
 
 def test_released_files_keep_their_settings_and_nothing_is_scored_again(media):

@@ -165,6 +165,11 @@ def test_what_cannot_be_free_text_is_refused(album, query, cause):
         album.search(query)
 
 
+def test_free_text_has_no_tracks(album):
+    with pytest.raises(SightdbError, match="--min-seconds needs classes"):
+        album.search("at night", min_seconds=1)
+
+
 def test_a_store_says_how_to_get_the_embeddings_that_it_lacks(zoo, caplog):
     keep(zoo, old=["dog"], new=[])
     for attempt in ({"query": "red car"}, {"query": "inside a church"}, {"like": 1, "box": BOX}):

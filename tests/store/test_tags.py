@@ -48,21 +48,22 @@ def test_an_object_has_one_kind_and_a_finer_name_only_if_it_is_sure(library, sho
     assert [tag.name for tag in library.tags()] == expected
 
 
-def test_a_video_s_seconds_count_each_frame_once(library, show):
-    pair = [("Dog", 0.7, LEFT), ("dog (/wn/n1)", 0.9, RIGHT)]
-    show(
-        ("/a.mp4", 0, pair),
-        ("/a.mp4", 1, [("cat", 0.95, LEFT)]),
-        ("/a.mp4", 2, pair[:1]),
-        ("/b.jpg", None, pair),
-    )
+def test_a_video_s_tags_are_its_tracks_and_each_second_counts_once(library, show):
+    """Two dogs overlap in time. One is taken for a cat in two frames, and the sea is seen in one."""
+    frames = [("/a.mp4", time_s, []) for time_s in range(12)]
+    for time_s in range(6):
+        frames[time_s][2].append(("Dog", 0.8, LEFT))
+        frames[time_s + 3][2].append(("dog (/wn/n1)", 0.9, RIGHT))
+    for time_s in range(3):
+        frames[time_s][2].append(("cat", 0.95 if time_s else 0.3, NEARLY_LEFT))
+    frames[10][2].append(("sea", 0.99, WHOLE))
+    show(*frames, ("/b.jpg", None, frames[4][2]))
     assert library.sql("select path, class, confidence, seconds from tags order by 1, 2").rows == [
-        ("/a.mp4", "Dog", 0.9, 2),
-        ("/a.mp4", "cat", 0.95, 1),
+        ("/a.mp4", "Dog", 0.9, 8.5),
         ("/b.jpg", "Dog", 0.9, None),
     ]
     printed = json.loads(invoke("tags", "/a.mp4", "--format", "json").stdout)
-    assert [(row["tag"], row["seconds"]) for row in printed] == [("dog", 2), ("cat", 1)]
+    assert [(row["tag"], row["seconds"]) for row in printed] == [("dog", 8.5)]
 
 
 def test_a_blocked_name_goes_with_its_synonyms_and_leaves_no_runner_up(library, show):

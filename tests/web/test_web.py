@@ -155,3 +155,16 @@ def test_a_video_opens_at_its_moment_and_boxes_start_a_class(page, shapes):
     expect(page.get_by_role("cell", name="done", exact=True)).to_have_count(2)
     expect(page.get_by_text("not a picture that sightdb can read")).to_be_visible()
     assert len(shapes.search("hoop", min_confidence=0)) >= 1
+
+
+def test_long_stays_are_searched_for_and_a_whole_track_is_marked(page):
+    page.goto("/?q=ring")
+    expect(page.locator(".tile")).to_have_count(3)
+    page.get_by_label("Seconds").fill("1.5")
+    page.get_by_label("Seconds").blur()
+    expect(page.locator(".tile")).to_have_count(1)
+    page.get_by_text("film.mp4").click()
+    for action, tracks in (("Wrong track", 2), ("Unmark", 3)):
+        page.get_by_role("button", name=action).first.click()
+        expect(page.get_by_role("button", name="Wrong track")).to_have_count(tracks - 1)
+        assert len(page.request.get("/api/tracks?min_seconds=1.5").json()) == tracks

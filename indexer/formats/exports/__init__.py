@@ -27,6 +27,7 @@ _FOLDER_WRITERS: dict[str, Callable[[Folder, Connection, Selection], int]] = {
     "yolo": yolo.write_folder,
     "files": originals.write_folder,
     "clips": clips.write_folder,
+    "tracks": clips.write_track_folder,
     "xmp": sidecars.write_folder,
 }
 _SUFFIXES = {".json": "coco", ".csv": "csv", ".parquet": "parquet"}

@@ -12,6 +12,7 @@ from sightdb.detect.geometry import best_labels
 from sightdb.results import Box
 from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
 from sightdb.store.postgres.schema import SCHEMA
+from sightdb.store.results.tracks.listing import TrackFilter
 from sightdb.store.search.filters import FileFilter
 from sightdb.store.search.statements import Query, array_literal
 
@@ -61,11 +62,16 @@ class Selection(NamedTuple):
     min_confidence: float
     complete: bool
     """Whether a dataset keeps every label of an object, and not only the most confident."""
+    tracks: TrackFilter | None = None
+    """If it is given, only those tracks' detections are selected, and the frames that have one."""
 
     @property
     def frames(self) -> str:
         """Return SQL for the selected frames, a row for each file that has one."""
         matching = f" AND ff.id IN (SELECT frame_id FROM ({self.query.statement}) m)" if self.query else ""
+        if self.tracks:
+            matching += f" AND {self.tracks.file_condition}"
+            matching += f" AND EXISTS (SELECT FROM {SCHEMA}.detection d WHERE {self._is_wanted('r')})"
         return f"""
             SELECT ff.id AS frame_id, f.path, k.name AS collection, r.time_s, r.end_s, r.width, r.height,
                    r.id, f.raw_path, f.stamp
@@ -76,7 +82,7 @@ class Selection(NamedTuple):
     @property
     def frames_showing_classes(self) -> str:
         """Return SQL for the selected frames, less those that show none of `classes` if that is given."""
-        shown = f" WHERE EXISTS (SELECT FROM {SCHEMA}.detection d WHERE {self._is_wanted})"
+        shown = f" WHERE EXISTS (SELECT FROM {SCHEMA}.detection d WHERE {self._is_wanted()})"
         return f"SELECT * FROM ({self.frames}) frames{shown if self.classes else ''}"
 
     @property
@@ -84,14 +90,14 @@ class Selection(NamedTuple):
         """Return SQL for the selected detections, each with its frame's columns."""
         return f"""
             SELECT frames.*, c.name AS class, c.mid, d.class_id, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
-            FROM ({self.frames}) frames JOIN {SCHEMA}.detection d ON {self._is_wanted}
+            FROM ({self.frames}) frames JOIN {SCHEMA}.detection d ON {self._is_wanted()}
             JOIN {SCHEMA}.class c ON c.id = d.class_id
         """
 
-    @property
-    def _is_wanted(self) -> str:
+    def _is_wanted(self, frame: str = "frames") -> str:
         among = f" AND d.class_id = ANY({array_literal(self.classes)})" if self.classes else ""
-        return f"d.frame_id = frames.id AND d.confidence >= {real(self.min_confidence)}{among}"
+        tracked = f" AND {self.tracks.holds('d', self.min_confidence)}" if self.tracks else ""
+        return f"d.frame_id = {frame}.id AND d.confidence >= {real(self.min_confidence)}{among}{tracked}"
 
     def named_categories(self, connection: Connection) -> list[Category]:
         """Return `classes`, each once, in the order in which they were named."""
@@ -109,7 +115,7 @@ class Selection(NamedTuple):
         statement = f"""
             SELECT frames.frame_id, raw_path, stamp, time_s, width, height,
                    c.name, c.mid, d.confidence, d.x0, d.y0, d.x1, d.y1
-            FROM ({self.frames}) frames LEFT JOIN {SCHEMA}.detection d ON {self._is_wanted} AND {is_listed}
+            FROM ({self.frames}) frames LEFT JOIN {SCHEMA}.detection d ON {self._is_wanted()} AND {is_listed}
             LEFT JOIN {SCHEMA}.class c ON c.id = d.class_id
             ORDER BY raw_path, time_s, d.confidence DESC, d.score DESC, c.name, d.rank
         """

@@ -9,7 +9,7 @@ import warnings
 import click
 
 from sightdb import QueryError, SightdbError
-from sightdb.cli import classes, entities, forests, queries, scoring, serving, tags, upkeep
+from sightdb.cli import classes, entities, forests, queries, scoring, serving, tags, tracks, upkeep
 from sightdb.cli.output import printable, width
 
 
@@ -32,7 +32,7 @@ def main() -> None:
 
 for commands in (
     (classes.group, classes.train, entities.group, forests.group, serving.serve),
-    (scoring.detect, scoring.index, scoring.evaluate, tags.tags),
+    (scoring.detect, scoring.index, scoring.evaluate, tags.tags, tracks.tracks),
     (queries.search, queries.export, queries.sql, queries.psql, queries.listen),
     (upkeep.status, upkeep.check, upkeep.prune, upkeep.windows, upkeep.backup, upkeep.restore),
 ):

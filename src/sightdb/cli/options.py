@@ -69,6 +69,12 @@ budget = click.option(
 floor = click.option(
     "--floor", type=float, metavar="P", help="The lowest confidence that sweeps store, up to 0.3."
 )
+min_seconds = click.option(
+    "--min-seconds",
+    type=click.FloatRange(0),
+    metavar="S",
+    help="Only objects that a video shows for so long.",
+)
 _max_pixels = click.option(
     "--max-pixels",
     default=_DEFAULT.max_pixels,
@@ -113,6 +119,12 @@ def picture_file(name: str, help: str) -> Decorator:
 
 def file_filters(command: Command) -> Command:
     """Add the options that narrow a search or an export to some files."""
+    media = click.option("--media", type=choice(["photo", "video"]), help="Only photos, or only videos.")
+    return video_filters(media(command))
+
+
+def video_filters(command: Command) -> Command:
+    """Add those of `file_filters` that tell videos apart."""
     filters = [
         click.option("--collection", metavar="NAME", help="Only files in this collection."),
         click.option("--path", metavar="PATH", help="Only this file, or those under this folder or URL."),
@@ -126,7 +138,6 @@ def file_filters(command: Command) -> Command:
             multiple=True,
             help="Only files with this in a manifest's column. Repeat it for more.",
         ),
-        click.option("--media", type=choice(["photo", "video"]), help="Only photos, or only videos."),
     ]
     for option in reversed(filters):
         command = option(command)

@@ -33,6 +33,7 @@ def _box(context: click.Context, option: click.Parameter, value: str | None) -> 
 @options.file_filters
 @options.min_confidence("Only detections with at least this confidence.  [default: 0.3; free text 0.01]")
 @options.precision("Use the threshold at which the class last reached this precision.")
+@options.min_seconds
 @click.option(
     "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="Show at most N hits; 0 for all."
 )
@@ -55,6 +56,7 @@ def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str,
       sightdb search "person >= 3 and car[size > 10%]"
       sightdb search "person above horse" --format paths
       sightdb search dog --since 2021-06 --until 2021 --where city=Paris --limit 0
+      sightdb search dog --min-seconds 3
       sightdb search --like beach.jpg --box 40,60,300,280
     """
     if not (query or choices["like"]):
@@ -106,7 +108,7 @@ def _print_paths(paths: list[str], end: bytes) -> None:
 @click.command()
 @click.argument("target", metavar="[FILE|DIR]", default="-")
 @options.format_option(
-    ["coco", "csv", "parquet", "yolo", "files", "clips", "xmp"],
+    ["coco", "csv", "parquet", "yolo", "files", "clips", "tracks", "xmp"],
     "[default: as FILE ends, or csv]",
     default=None,
 )
@@ -114,6 +116,10 @@ def _print_paths(paths: list[str], end: bytes) -> None:
 @options.classes
 @options.file_filters
 @options.min_confidence("Only detections with at least this confidence.", default=0.3)
+@options.min_seconds
+@click.option(
+    "--track", "tracks", type=int, metavar="ID", multiple=True, help="Only this track. Repeat it for more."
+)
 @click.option(
     "--complete", is_flag=True, help="Every label of an object; in COCO JSON, all classes and full paths."
 )
@@ -122,7 +128,7 @@ def _print_paths(paths: list[str], end: bytes) -> None:
     "--short-names", is_flag=True, help="Name sidecars a.xmp, as Lightroom does, and not a.jpg.xmp."
 )
 @options.replace_file
-def export(target: str, form: str | None, **choices: Any) -> None:
+def export(target: str, form: str | None, tracks: tuple[int, ...], **choices: Any) -> None:
     """Write detections, a dataset, the matching files, video clips or keyword sidecars.
 
     COCO JSON, CSV and Parquet go to FILE or to standard output. The other formats fill the folder DIR, and
@@ -133,14 +139,15 @@ def export(target: str, form: str | None, **choices: Any) -> None:
       sightdb export dataset --format yolo --query dog --classes dog,person
       sightdb export dogs --format files --query dog --link
       sightdb export clips --format clips --query "person and bicycle"
+      sightdb export cars --format tracks --classes car --min-seconds 2
       sightdb export ~/Pictures --format xmp
     """
-    counted = {"files": "Files", "clips": "Clips", "xmp": "Sidecars"}.get(form or "", "Detections")
+    units = {"files": "Files", "clips": "Clips", "tracks": "Clips", "xmp": "Sidecars"}
     output = sys.stdout.buffer if target == "-" else target
     bar = nullcontext(lambda *_: None) if target == "-" else progress_bar("Exporting")
     with sightdb.Library() as library, bar as progress:
-        count = library.export(output, form=form, progress=progress, **choices)
-    click.echo(f"{counted} written: {count:,}.", err=True)
+        count = library.export(output, form=form, tracks=tracks or None, progress=progress, **choices)
+    click.echo(f"{units.get(form or '', 'Detections')} written: {count:,}.", err=True)
 
 
 @click.command()
@@ -150,8 +157,8 @@ def export(target: str, form: str | None, **choices: Any) -> None:
 def sql(statement: str, values: tuple[str, ...], form: str) -> None:
     """Run a read-only query.
 
-    The views are detections, tags, frames, frame_classes, files, sweeps, classes, class_ap, entities,
-    training_runs, marks, taxonomy and sharing.
+    The views are detections, tracks, tags, frames, frame_classes, files, sweeps, classes, class_ap,
+    entities, training_runs, marks, taxonomy and sharing.
 
     \b
       sightdb sql "select class, count(*) from detections group by 1 order by 2 desc"

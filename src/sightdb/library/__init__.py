@@ -7,6 +7,7 @@ from sightdb.library.queries import Queries
 from sightdb.library.review import Review
 from sightdb.library.scoring import Scoring
 from sightdb.library.tags import Tags
+from sightdb.library.tracks import Tracks
 from sightdb.library.upkeep import Upkeep
 from sightdb.plotting.notebook import hits_html
 from sightdb.results import Hits
@@ -14,7 +15,7 @@ from sightdb.results import Hits
 Hits.to_html = hits_html
 
 
-class Library(Classes, Entities, Forests, Queries, Review, Scoring, Tags, Upkeep):
+class Library(Classes, Entities, Forests, Queries, Review, Scoring, Tags, Tracks, Upkeep):
     """An open store: its classes, and the files that have been swept for them.
 
     `home` defaults to SIGHTDB_HOME or the user's data folder, `database_url` to SIGHTDB_DATABASE_URL or the

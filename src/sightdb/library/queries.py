@@ -24,6 +24,7 @@ from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
+from sightdb.store.results.tracks.listing import TrackFilter, require_tracks, track_filter
 from sightdb.store.search.embeddings import Embeddings
 from sightdb.store.search.filters import Date, Where, file_filter
 from sightdb.store.search.floor_warnings import floor_warnings
@@ -45,6 +46,12 @@ def _warn_below_floor(connection: Connection, query: Query) -> None:
             log.warning("%s", message)
 
 
+def _media(media: str | None, tracks: TrackFilter | None) -> str | None:
+    if tracks and media == "photo":
+        raise SightdbError("only videos have tracks; leave out --media photo")
+    return media or ("video" if tracks else None)
+
+
 class Queries(LibraryBase):
     """Searches, exports and queries what sweeps have stored."""
 
@@ -63,6 +70,7 @@ class Queries(LibraryBase):
         media: str | None = None,
         min_confidence: float | None = None,
         precision: float | None = None,
+        min_seconds: float | None = None,
         limit: int = 20,
         after: str | None = None,
     ) -> Hits:
@@ -74,6 +82,7 @@ class Queries(LibraryBase):
         `like` asks for what looks like an example, or like the `box` in it: a `frame_id`, a video at `at_s`,
         or a picture in any form that `detect` takes. A store without embeddings compares its objects.
         `precision` sets each class's threshold to where its last evaluation reached that precision.
+        `min_seconds` keeps to videos, and to objects whose tracks last that long.
         `after` is the `next` of the page before.
         """
         limit = int(limit)
@@ -82,7 +91,7 @@ class Queries(LibraryBase):
         like = int(like) if isinstance(like, Real) else like  # pandas gives a `frame_id` as a NumPy number.
         default = None if precision is None else 0
         threshold = default if min_confidence is None else probability(min_confidence)
-        left_out, example = 0, None
+        left_out, example, tracks = 0, None, track_filter(min_seconds)
         if box is not None and (like is None or len(box) != 4):
             raise SightdbError(
                 "a box is four numbers, X0,Y0,X1,Y1, in the pixels of an example given with --like"
@@ -93,10 +102,10 @@ class Queries(LibraryBase):
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
             within = None if path is None else canonical(path)
-            files = file_filter(connection, collection, within, since, until, where, media)
+            files = file_filter(connection, collection, within, since, until, where, _media(media, tracks))
             embeddings = Embeddings(self.home, connection, embed_texts)
             prepared = prepare(connection, query, example, files, threshold, embeddings)
-            prepared = prepared._replace(left_out=left_out)
+            prepared = prepared._replace(left_out=left_out).within_tracks(tracks)
             if precision is not None:
                 prepared = query_at_precision(self._database, prepared, probability(precision, "precision"))
             _warn_below_floor(connection, prepared)
@@ -116,6 +125,8 @@ class Queries(LibraryBase):
         where: Where | None = None,
         media: str | None = None,
         min_confidence: float = SHOWN_CONFIDENCE,
+        min_seconds: float | None = None,
+        tracks: Sequence[int] | None = None,
         complete: bool = False,
         link: bool = False,
         short_names: bool = False,
@@ -125,11 +136,12 @@ class Queries(LibraryBase):
         """Write a file or a folder, and count its detections, or its files, clips or changed sidecars.
 
         A file's `form` is `coco`, `csv` or `parquet`, by default as its name ends. A folder's is `yolo`,
-        `files`, `clips`, `xmp`, or `coco` if the folder exists or its name ends in a slash.
+        `files`, `clips`, `tracks`, `xmp`, or `coco` if the folder exists or its name ends in a slash.
         `query` picks frames, and `classes` which of their objects are written. Files are narrowed as they
         are for `search`. `complete` keeps every label of an object in a dataset, and in a COCO file also
         absolute paths and unused classes. `link` makes symbolic links in place of copies. `short_names`
-        names a sidecar `a.xmp`, and not `a.jpg.xmp`.
+        names a sidecar `a.xmp`, and not `a.jpg.xmp`. `min_seconds` keeps to objects whose tracks last that
+        long, and `tracks` to the tracks with those ids.
 
         An earlier export at `target` is replaced, unless it has been edited. Any other file is refused,
         unless `replace` is set. Sidecars are always merged. If a source cannot be read, the rest of a folder
@@ -138,19 +150,22 @@ class Queries(LibraryBase):
         from sightdb.indexer.formats import exports
 
         names, threshold = class_filter(classes), probability(min_confidence)
+        wanted = track_filter(min_seconds, tracks)
         output = exports.opened(target, form, exports.FolderOptions(replace, link, short_names, progress))
         with output as write, self._database.read_snapshot() as connection:
             within = None if path is None else canonical(path)
-            files = file_filter(connection, collection, within, since, until, where, media)
+            files = file_filter(connection, collection, within, since, until, where, _media(media, wanted))
             embeddings = Embeddings(self.home, connection, embed_texts)
             frames = None if query is None else prepare(connection, query, None, files, threshold, embeddings)
+            frames = frames and frames.within_tracks(track_filter(min_seconds))
+            require_tracks(connection, tracks or [])
             ids = None if names is None else catalog.class_ids(connection, names)
             for notice in floor_warnings(connection, ids or [], threshold):
                 log.warning("%s", notice)
             if frames:
                 _warn_below_floor(connection, frames)
                 frames = frames.rescored(connection, files.frames)
-            return write(connection, exports.Selection(files, frames, ids, threshold, complete))
+            return write(connection, exports.Selection(files, frames, ids, threshold, complete, wanted))
 
     def sql(self, statement: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> Rows:
         """Run one read-only query on the documented views.

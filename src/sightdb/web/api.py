@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 Id = Annotated[int, Path(ge=1, lt=2**63)]
 Probability = Annotated[float | None, Query(ge=0, le=1)]
+Seconds = Annotated[float | None, Query(ge=0, description="Only objects that a video shows for so long")]
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
 _BOX = r"^([0-9]+(\.[0-9]+)?,){3}[0-9]+(\.[0-9]+)?$"
@@ -37,6 +38,12 @@ class NewMark(Drawn):
     """A box that is, or is not, an object of the class `name`."""
 
     name: str
+    right: bool
+
+
+class Verdict(BaseModel):
+    """Whether a track is an object of its class."""
+
     right: bool
 
 
@@ -82,6 +89,7 @@ def routes(library: Library) -> APIRouter:
         where: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
         media: Literal["photo", "video"] | None = None,
         min_confidence: Probability = None,
+        min_seconds: Seconds = None,
         limit: Annotated[int, Query(ge=0, le=500, description="0 gives all")] = 50,
         after: str | None = None,
     ) -> Response:
@@ -97,6 +105,7 @@ def routes(library: Library) -> APIRouter:
             where=where,
             media=media,
             min_confidence=min_confidence,
+            min_seconds=min_seconds,
             limit=limit,
             after=after,
         )
@@ -125,6 +134,35 @@ def routes(library: Library) -> APIRouter:
     def video_start(frame_id: Id) -> Response:
         """Return the timestamp in the video file from which `time_s` counts."""
         return json_response({"start_s": library.video_start_s(frame_id)})
+
+    @api.get("/tracks")
+    def tracks(
+        classes: Annotated[list[str] | None, Query(alias="class")] = None,
+        collection: str | None = None,
+        path: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        where: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
+        min_confidence: Annotated[float, Query(ge=0, le=1)] = 0.3,
+        min_seconds: Seconds = None,
+    ) -> Response:
+        """Return the objects that are followed through videos, by file and start."""
+        found = library.tracks(
+            path,
+            classes=classes,
+            collection=collection,
+            since=since,
+            until=until,
+            where=where,
+            min_confidence=min_confidence,
+            min_seconds=min_seconds,
+        )
+        return json_response(found)
+
+    @api.post("/tracks/{track_id}/mark")
+    def mark_track(track_id: Id, verdict: Verdict) -> Response:
+        """Mark a whole track right or wrong."""
+        return json_response({"mark_id": library.mark_track(track_id, right=verdict.right)}, 201)
 
     @api.post("/marks")
     def mark(new: NewMark) -> Response:

@@ -19,7 +19,7 @@ export async function framePage(main, params) {
   const side = h("aside", {}, h("h1", { title: frame.path }, baseName(frame.path), frame.time_s !== null && ` at ${clock(frame.time_s)}`),
     h("p", {}, h("a", { href: address("/", { like: id }) }, "More like this")),
     slider(minConfidence, (value) => refresh((minConfidence = value))), list, h("p", { className: "hint" }, "Drag on the picture to box a miss."), drawnActions,
-    keyHelp({ "j k": "move", y: "right", n: "wrong", u: "unmark" }));
+    keyHelp({ "j k": "move", y: "right", n: "wrong", ...(frame.time_s !== null && { t: "wrong track" }), u: "unmark" }));
   main.append(h("div", { className: "split" }, h("div", {}, h("div", { className: "well large" }, view), below), side));
   const video = frame.time_s !== null && player(frame, view, overlay, below);
 
@@ -39,12 +39,15 @@ export async function framePage(main, params) {
     list.replaceChildren(...objects.map((object, index) => {
       const mark = (right) => api("/marks", { frame_id: id, name: object.class, box: object.box, right }).then(refresh);
       const unmark = () => object.mark_id && api(`/marks/${object.mark_id}`, null, "DELETE").then(refresh);
+      const track = frame.track_ids[frame.detections.indexOf(object)];
+      const markTrack = () => track && api(`/tracks/${track}/mark`, { right: false }).then(refresh);
       const actions = object.mark_id ? [button("Unmark", unmark)] : [button("Right", () => mark(true)), button("Wrong", () => mark(false))];
+      if (track) actions.push(button("Wrong track", markTrack));
       const row = h("li", { tabIndex: 0, className: markClass(object) }, classLink(object.class), h("b", {}, markClass(object) || object.confidence.toFixed(2)), actions);
       for (const [event, lit] of Object.entries({ focusin: true, pointerenter: true, focusout: false, pointerleave: false })) {
         row.addEventListener(event, () => boxes[index].classList.toggle("first", lit));
       }
-      return Object.assign(row, { mark, unmark });
+      return Object.assign(row, { mark, markTrack, unmark });
     }));
     drawnActions.hidden = !drawn.length;
   }
@@ -83,7 +86,7 @@ export async function framePage(main, params) {
   }
 
   const row = () => document.activeElement.closest("li"), move = (step) => () => moveFocus([...list.children], step);
-  onKeys({ j: move(1), k: move(-1), y: () => row()?.mark(true), n: () => row()?.mark(false), u: () => row()?.unmark() });
+  onKeys({ j: move(1), k: move(-1), y: () => row()?.mark(true), n: () => row()?.mark(false), t: () => row()?.markTrack(), u: () => row()?.unmark() });
   draw();
   if (video) below.append(timeline(frame, minConfidence));
 }

@@ -8,16 +8,19 @@ const KEYWORD = /\b(and|or|not|above|below|inside|near|of)\b|[^\p{L}\p{N} -]/iu;
 const asTerm = (name) => (KEYWORD.test(name) ? quoted(name) : name);
 
 export async function searchPage(main, params) {
-  const state = { q: params.get("q") ?? "", like: params.get("like"), box: params.get("box"), min_confidence: params.get("min_confidence") };
+  const state = { q: params.get("q") ?? "", like: params.get("like"), box: params.get("box"), min_confidence: params.get("min_confidence"), min_seconds: params.get("min_seconds") };
   const input = h("input", { type: "search", value: state.q, placeholder: "person above horse and not car", "aria-label": "Query", autofocus: !state.q && !state.like });
   const grid = h("div", { className: "grid" }), foot = h("p", { className: "foot" });
   const split = (text) => LAST_TERM.exec(text).slice(1).map((part) => part ?? "");
   const names = completion(input, split, asTerm);
   const form = h("form", { className: "bar" }, input, names, h("button", { className: "main" }, "Search"));
   form.append(slider(state.min_confidence ?? 0.3, (value) => run({ min_confidence: value })));
+  const seconds = h("input", { type: "number", min: 0, step: "any", value: state.min_seconds ?? "", title: "Only objects that a video shows for so long" });
+  seconds.onchange = () => run({ min_seconds: seconds.value });
+  form.append(h("label", { className: "slider" }, "Seconds", seconds));
   form.onsubmit = (event) => {
     event.preventDefault();
-    location.href = address("/", { q: input.value, min_confidence: state.min_confidence });
+    location.href = address("/", { q: input.value, min_confidence: state.min_confidence, min_seconds: seconds.value });
   };
   const help = keyHelp({ "j k": "move", y: "right", n: "wrong", u: "undo", m: "more like this", "↵": "open", "/": "search" });
   main.append(form, help, grid, foot);
