@@ -28,7 +28,7 @@ from sightdb.indexer.engines.neural.queries import embed_example, embed_texts
 from sightdb.indexer.media.inputs import as_picture
 from sightdb.library import queries
 from sightdb.store.catalog.views import block_tokens
-from sightdb.store.search.embeddings import PROMPT
+from sightdb.store.search.embeddings import prompted
 
 TOP = 50
 PHRASES = """
@@ -151,7 +151,7 @@ def main() -> None:
             active = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usename = user"
             backends = [Path(f"/proc/{pid}/schedstat") for (pid,) in connection.exec_driver_sql(active)]
         pixels = (as_picture(photo, Settings().max_pixels).pixels for photo in photos)
-        prompts = [PROMPT.format(text) for text in texts]
+        prompts = [*map(prompted, texts)]
         encoded = dict(zip(prompts, embed_texts(stored.model, prompts), strict=True))
         new = [*encoded.values(), *(embed_example(stored.model, picture) for picture in pixels)]
         vectors = np.vstack(

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 EmbedTexts = Callable[[Checkpoint, Sequence[str]], Floats]
 """Returns an image-text model's unit embeddings of texts."""
 
-PROMPT = "a photo of {}"
+_PROMPT, _MAX_PROMPTED_WORDS = "a photo of {}", 5
 _MARGIN, _WIDE_MARGIN = 1.5, 5.0
 """How many standard errors are added to an estimate. A small store can afford to miss nothing."""
 _SMALL_STORE_VIEWS = 20_000
@@ -36,6 +36,11 @@ _HAS_FRAMES_IN_GAPS = f"""
         WHERE r.id > after AND r.id < before AND NOT f.missing LIMIT 1
     ) found LIMIT 1
 """
+
+
+def prompted(phrase: str) -> str:
+    """Return the text that is embedded for a phrase. A sentence does better without a prompt."""
+    return _PROMPT.format(phrase) if len(phrase.split()) <= _MAX_PROMPTED_WORDS else phrase
 
 
 class RoundedEmbedding(NamedTuple):
@@ -81,7 +86,7 @@ class Embeddings:
     def phrase(self, text: str) -> "Probe":
         """Return the probe for some words. The store must have views."""
         assert self.stored
-        (embedding,) = self._embed_texts(self.stored.model, [PROMPT.format(text)])
+        (embedding,) = self._embed_texts(self.stored.model, [prompted(text)])
         return Probe(self, RoundedEmbedding.of(embedding), embedding)
 
     def are_partial(self) -> bool:

@@ -38,7 +38,7 @@ def interpret(
     try:
         root = parse_or_name(connection, text)
     except QueryError as error:
-        if not text.strip() or re.search(r"[<>=\[\]]", text):
+        if not text.strip() or re.search(r"[<>=\[\]]", text) or text.count("(") != text.count(")"):
             raise
         if not embeddings.stored:
             raise QueryError(f"{error.cause}; {_REMEDY}", text, error.position) from None

@@ -85,6 +85,11 @@ class Query(NamedTuple):
             )
         return self._replace(tracks=tracks)
 
+    @property
+    def phrases(self) -> tuple[str, ...]:
+        """Return the names that are taken as free text."""
+        return (*dict.fromkeys(term.name for term, probe in self.probes.items() if probe.is_phrase),)
+
     def rescored(self, connection: Connection, frames: str) -> "Query":
         """Return the query with its probes' scores for some frames. `frames` is a SELECT of their ids."""
         if not (probes := self.probes):

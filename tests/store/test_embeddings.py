@@ -153,12 +153,13 @@ def test_phrases_are_told_from_the_language_and_combine_with_it(album, query, ph
         ("red car[size > 10%]", "takes no count"),
         ("red car[only]", "there is no class"),
         ("dog >= many", "whole number"),
+        ("(dog or cat", "ends where"),
         ("/m/0none", "no class is linked"),
         ("inside \0", "printable"),
         ("inside \udcff", "printable"),
         (" ", "ends where"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_cannot_be_free_text_is_refused(album, query, cause):
     with pytest.raises(QueryError, match=cause):

@@ -164,6 +164,8 @@ class Queries(LibraryBase):
                 log.warning("%s", notice)
             if frames:
                 _warn_below_floor(connection, frames)
+                for phrase in frames.phrases:
+                    log.info("Taking %r as free text.", phrase)
                 frames = frames.rescored(connection, files.frames)
             return write(connection, exports.Selection(files, frames, ids, threshold, complete, wanted))
 
