@@ -5,10 +5,12 @@ search encodes the blocks whose group is missing, so the copy follows any change
 The group `text` has the embedding of a typical text under each model's digest.
 """
 
+import functools
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import lmdb
 import numpy as np
@@ -19,7 +21,7 @@ from sightdb.detect.neural import view_codes
 from sightdb.detect.neural.view_codes import Codes
 from sightdb.detect.neural.windows import rotation
 from sightdb.errors import SightdbError
-from sightdb.store.bank.environment import Environment, environment
+from sightdb.store.bank.environment import Environment, Transaction, environment
 from sightdb.store.catalog.views import BLOCK_FRAMES, StoredViews, block_tokens
 from sightdb.store.postgres.schema import identity
 
@@ -36,6 +38,8 @@ _TYPICAL_TEXTS = (
 )
 _ANNOUNCED_BLOCKS = 10
 
+_Embed = Callable[[Sequence[str]], Floats]
+
 
 def folder_of(home: Path, connection: Connection) -> Path:
     """Return the folder of a store's own index."""
@@ -45,32 +49,10 @@ def folder_of(home: Path, connection: Connection) -> Path:
 class ViewIndex:
     """The codes of the views that a transaction sees. Later changes to the copy do not affect it."""
 
-    def __init__(
-        self,
-        home: Path,
-        connection: Connection,
-        stored: StoredViews,
-        embed: Callable[[Sequence[str]], Floats],
-    ) -> None:
-        """`embed` gives the stored model's embeddings of texts. Only the first encoding calls it."""
-        self._connection, self._stored, self._embed = connection, stored, embed
-        tokens = block_tokens(connection)
-        groups = {
-            f"{key}-{block}-{hashlib.sha256(new).hexdigest()[:16]}": (key, block)
-            for key, block, new in tokens
-        }
-        wanted = {group: place for group, place in groups.items() if place[0] in stored.checkpoint_ids}
-        folder = folder_of(home, connection)
-        try:
-            # The pooled connection keeps the file mapped between searches.
-            self._copy: Environment = environment(folder)
-            connection.info[__name__] = self._copy
-            self._blocks = self._load(wanted, {*groups, "text"})
-        except lmdb.Error as error:
-            remedy = "see that its disk has room, and `sightdb check` will mend it"
-            raise SightdbError(f"the index of embeddings in {folder} failed: {error}; {remedy}") from error
-        self._first_frames = np.array([block * BLOCK_FRAMES for _, block in wanted.values()])
-        self._starts = np.cumsum([0, *(len(codes.frames) for codes in self._blocks)])
+    def __init__(self, blocks: Sequence[Codes], block_numbers: Sequence[int]) -> None:
+        self._blocks, self._first_frames = blocks, np.multiply(block_numbers, BLOCK_FRAMES)
+        self._starts = np.cumsum([0, *(len(codes.frames) for codes in blocks)])
+        self._frame_offsets = np.concatenate([codes.frames for codes in blocks])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -87,11 +69,11 @@ class ViewIndex:
     def frames_of(self, views: Ints) -> Ints:
         """Return the frame ids of the views at these places in `upper_bounds`."""
         blocks = np.searchsorted(self._starts, views, "right") - 1
-        offsets = np.concatenate([codes.frames for codes in self._blocks])
-        return np.asarray(self._first_frames[blocks] + offsets[views])
+        return np.asarray(self._first_frames[blocks] + self._frame_offsets[views])
 
+    @functools.cached_property
     def gaps(self) -> tuple[Ints, Ints]:
-        """Return the exclusive bounds of the ranges of frame ids that have no views."""
+        """The exclusive bounds of the ranges of frame ids that have no views."""
         firsts, lasts = [np.array([0, 2**62])], [np.array([0, 2**62])]
         for first_frame, codes in zip(self._first_frames, self._blocks, strict=True):
             if len(frames := codes.frames):
@@ -101,40 +83,67 @@ class ViewIndex:
         after, before = np.sort(np.concatenate(lasts))[:-1], np.sort(np.concatenate(firsts))[1:]
         return after[after + 1 < before], before[after + 1 < before]
 
-    def _load(self, wanted: dict[str, tuple[int, int]], current: set[str]) -> list[Codes]:
-        present = _groups(self._copy.read().keys())
-        missing = [group for group in wanted if group not in present]
+
+def open_index(home: Path, connection: Connection, stored: StoredViews, embed_texts: _Embed) -> ViewIndex:
+    """Bring the copy up to date and map it. A pooled connection keeps its index until the views change."""
+    folder, tokens = folder_of(home, connection), block_tokens(connection)
+    try:
+        copy = environment(folder)
+        state, index = connection.info.get(__name__, (None, None))
+        if state != (copy, stored, tokens):
+            index = _Loader(copy, connection, stored, embed_texts).load(tokens)
+            connection.info[__name__] = (copy, stored, tokens), index
+    except lmdb.Error as error:
+        remedy = "see that its disk has room, and `sightdb check` will mend it"
+        raise SightdbError(f"the index of embeddings in {folder} failed: {error}; {remedy}") from error
+    return cast(ViewIndex, index)
+
+
+class _Loader(NamedTuple):
+    copy: Environment
+    connection: Connection
+    stored: StoredViews
+    embed_texts: _Embed
+    """The stored model's. Only the first encoding calls it."""
+
+    def load(self, tokens: list[tuple[int, int, bytes]]) -> ViewIndex:
+        current = {
+            f"{checkpoint_id}-{block}-{hashlib.sha256(token).hexdigest()[:16]}": (checkpoint_id, block)
+            for checkpoint_id, block, token in tokens
+        }
+        wanted = {group: place for group, place in current.items() if place[0] in self.stored.checkpoint_ids}
+        present = _groups(self.copy.read())
+        missing, stale = [group for group in wanted if group not in present], present - {*current, "text"}
         if len(missing) >= _ANNOUNCED_BLOCKS:
-            log.info("Indexing embeddings, at about 30 s for a million frames; later searches reuse that.")
+            log.info("Indexing embeddings, at about 15 s for a million frames; later searches reuse that.")
         for group in missing:
             data = self._encode(*wanted[group]).as_bytes()
-            with self._copy.write() as writer:
+            with self.copy.write() as writer:
                 writer.put(group, {"codes": data})
-                for stale in present - current:
-                    writer.delete(stale)
-            present &= current
-        reader, dimensions = self._copy.read(), self._stored.model.dimensions
+                while stale:
+                    writer.delete(stale.pop())
         # A search with another snapshot may have replaced a group meanwhile.
-        present = _groups(reader.keys())
-        return [
-            Codes.from_bytes(reader.get(group, ["codes"])[0], dimensions)
+        present = _groups(reader := self.copy.read())
+        blocks = [
+            Codes.from_bytes(reader.get(group, ["codes"])[0], self.stored.model.dimensions)
             if group in present
             else self._encode(*place)
             for group, place in wanted.items()
         ]
+        return ViewIndex(blocks, [block for _, block in wanted.values()])
 
     def _encode(self, checkpoint_id: int, block: int) -> Codes:
-        frames, views = self._stored.of_block(self._connection, checkpoint_id, block)
+        frames, views = self.stored.of_block(self.connection, checkpoint_id, block)
         return view_codes.encode(views, (frames % BLOCK_FRAMES).astype(np.uint16), self._typical_text())
 
     def _typical_text(self) -> Floats:
-        model = self._stored.model
-        if f"text/{model.digest}" not in self._copy.read().keys():  # noqa: SIM118 - It is no mapping.
-            typical = self._embed(_TYPICAL_TEXTS).mean(axis=0) @ rotation(model.dimensions)
-            with self._copy.write() as writer:
+        model = self.stored.model
+        if f"text/{model.digest}" not in self.copy.read().keys():  # noqa: SIM118 - It is no mapping.
+            typical = self.embed_texts(_TYPICAL_TEXTS).mean(axis=0) @ rotation(model.dimensions)
+            with self.copy.write() as writer:
                 writer.put("text", {model.digest: typical.astype(np.float32)})
-        return self._copy.read().get("text", [model.digest])[0].view(np.float32)
+        return self.copy.read().get("text", [model.digest])[0].view(np.float32)
 
 
-def _groups(keys: list[str]) -> set[str]:
-    return {key.partition("/")[0] for key in keys}
+def _groups(reader: Transaction) -> set[str]:
+    return {key.partition("/")[0] for key in reader.keys()}  # noqa: SIM118

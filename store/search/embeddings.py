@@ -28,6 +28,7 @@ _MARGIN, _WIDE_MARGIN = 1.5, 5.0
 """How many standard errors are added to an estimate. A small store can afford to miss nothing."""
 _SMALL_STORE_VIEWS = 20_000
 _RESCORED_AT_ONCE = 4000
+_GROUPS_PER_ENTRY = 8
 _MAX_GAPS = 500
 
 _HAS_FRAMES_IN_GAPS = f"""
@@ -77,11 +78,11 @@ class Embeddings:
 
     @functools.cached_property
     def index(self) -> "ViewIndex":
-        from sightdb.store.bank.view_index import ViewIndex  # It loads numba.
+        from sightdb.store.bank.view_index import open_index  # It loads numba.
 
         assert self.stored
         embed = functools.partial(self._embed_texts, self.stored.model)
-        return ViewIndex(self._home, self.connection, self.stored, embed)
+        return open_index(self._home, self.connection, self.stored, embed)
 
     def phrase(self, text: str) -> "Probe":
         """Return the probe for some words. The store must have views."""
@@ -91,7 +92,7 @@ class Embeddings:
 
     def are_partial(self) -> bool:
         """Return whether some files have frames without views. It looks in the widest gaps of the index."""
-        after, before = self.index.gaps()
+        after, before = self.index.gaps
         widest = np.argsort(after - before)[:_MAX_GAPS]
         bounds = [int_array(after[widest]), int_array(before[widest])]
         return bool(raw(self.connection).execute(_HAS_FRAMES_IN_GAPS, bounds).rowcount)
@@ -138,7 +139,10 @@ class Probe:
     def shortlist(self, count: int) -> tuple[Ints, Float32s]:
         """Return the frames of the `count` likeliest views, best first, with likely bounds on confidences."""
         bounds = self._bounds
-        lowest = np.partition(bounds, -count)[-count] if count < len(bounds) else -np.inf
+        # So many groups' maxima are a floor for so many views, and are quicker to partition than all views.
+        groups = min(len(bounds), _GROUPS_PER_ENTRY * count)
+        maxima = bounds[: len(bounds) // groups * groups].reshape(-1, groups).max(axis=0)
+        lowest = np.partition(maxima, -count)[-count] if count < groups else -np.inf
         views = np.flatnonzero(bounds >= lowest)
         views = views[np.argsort(-bounds[views], kind="stable")[:count]]
         return self.embeddings.index.frames_of(views), self.confidences(bounds[views])

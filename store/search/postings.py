@@ -13,7 +13,7 @@ from sightdb.store.search.embeddings import Probe
 from sightdb.store.search.statements import array_literal
 
 MAX_BATCH = 200_000
-_FIRST_SHORTLIST = 10_000
+_FIRST_SHORTLIST = 3000
 
 
 class Postings:
