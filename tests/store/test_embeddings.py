@@ -216,7 +216,10 @@ def test_examples_are_compared_by_appearance(zoo, tmp_path):
             zoo.search(like=flag, **choices)
 
 
-def test_the_command_line_and_the_api_say_what_was_free_text(album, tmp_path):
+def test_the_command_line_and_the_api_say_what_was_free_text(album, tmp_path, caplog):
+    with caplog.at_level("INFO", "sightdb"):
+        assert album.export(tmp_path / "dusk.csv", query="at night") == 1
+    assert "Taking 'at night' as free text" in caplog.text
     printed = invoke("search", "at", "night", "--format", "paths")
     assert (printed.stdout, "sightdb class add -- 'at night'" in printed.stderr) == ("/dusk\n", True)
     with pytest.raises(SightdbError, match="has no SQL"):

@@ -165,7 +165,7 @@ class Queries(LibraryBase):
             if frames:
                 _warn_below_floor(connection, frames)
                 for phrase in frames.phrases:
-                    log.info("Taking %r as free text.", phrase)
+                    log.info("Taking %r as free text; a lower --min-confidence takes more frames.", phrase)
                 frames = frames.rescored(connection, files.frames)
             return write(connection, exports.Selection(files, frames, ids, threshold, complete, wanted))
 
