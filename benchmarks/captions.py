@@ -36,13 +36,18 @@ def main() -> None:
             for caption in written[: arguments.per_photo] if image["file_name"] in by_name else []:
                 texts.append(caption)
                 wanted.append(by_name[image["file_name"]])
-        found = [[hit.path for hit in library.search(text, limit=5)] for text in texts]
+        found = {
+            name: [
+                [hit.path for hit in library.search(text, limit=5, min_confidence=floor)] for text in texts
+            ]
+            for name, floor in (("search", None), ("search with --min-confidence 0", 0))
+        }
         with library._database.read_snapshot() as connection:
             model = checkpoints.load_image_text(views_of(connection).model, "float32")
     print(f"{len(texts):,} captions of {len({*wanted}):,} photos, among {len(paths):,}")
     pictures = [model.embed_pictures([as_picture(path, Settings().max_pixels).pixels])[0] for path in paths]
     ranked = np.array(paths)[np.argsort(-model.embed_texts(texts) @ np.transpose(pictures))[:, :5]].tolist()
-    for name, lists in (("search", found), ("float32 SigLIP", ranked)):
+    for name, lists in (*found.items(), ("float32 SigLIP", ranked)):
         first, among_five = (
             np.mean([path in hits[:n] for path, hits in zip(wanted, lists, strict=True)]) for n in (1, 5)
         )

@@ -24,7 +24,7 @@ FIGURE = r"\d[\d,.]*"
 RUNS = {
     "bootstrap {voc} --pictures 2": rf"\(mean\) +{FIGURE} -> {FIGURE}",
     "bulk {voc} --classes 3 --triples 100": rf"100 triples: {FIGURE} s",
-    "captions {embedded} {captions}": r"search: .* right for 1.000.*\nfloat32 SigLIP: .* right for 1.000",
+    "captions {embedded} {captions}": r"(search.* right for 1.000.*\n){2}float32 SigLIP: .* right for 1.000",
     "commands {longer_voc} {names} --photos 2 --runs 1": rf"restore +{FIGURE}",
     "confidence {voc}": rf"0.8 to 1.0: .* recall {FIGURE}%",
     "fine_names {samples}": rf"first label is right for {FIGURE}",

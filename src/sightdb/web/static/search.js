@@ -42,6 +42,7 @@ export async function searchPage(main, params) {
     });
     if (request !== latestRequest) return;
     report(remarks(page));
+    if (state.min_confidence === null && (page.phrases.length || page.by_appearance)) form.querySelector("output").value = "auto";
     const isClass = (found) => !page.phrases.includes(found.class) && !(page.by_appearance && found.class === "similar");
     for (const hit of page.hits) hit.markable = hit.detections.find(isClass);
     if (!after) grid.replaceChildren();
