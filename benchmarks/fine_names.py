@@ -1,6 +1,7 @@
 """ImageNet's 1,000 names on one photo of each, from stored rows: alone, or in a store that has many more."""
 
 import argparse
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,7 @@ def main() -> None:
         "--tuning", action="store_true", help="the 2nd, 4th, ... photos, not the 1st, 3rd, ..."
     )
     arguments = options.parse_args()
+    logging.getLogger("sightdb").setLevel(logging.ERROR)  # Each search would say that it goes below the floor.
     everything = sorted(arguments.samples.resolve().glob("*.JPEG"))
     paths = everything[arguments.tuning :: 2]
     with Library(arguments.among, "") if arguments.among else scratch_library() as library:

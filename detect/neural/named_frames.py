@@ -14,11 +14,12 @@ UNITS = 65535
 
 NOTE = np.dtype(
     [("box", "<u2", 4), ("entries", "<u2", NOTED_ENTRIES), ("probabilities", "<u2", NOTED_ENTRIES),
-     ("best", "<f4"), ("view_number", "u1"), ("on_person", "u1")]
+     ("best", "<f4"), ("view_number", "i1"), ("on_person", "u1")]
 )  # fmt: skip
 """A window's likeliest entries of the everyday vocabulary, with their probabilities in 1 / UNITS.
 
-`best` is the detector's highest score there for any entry, and the view is the one that shows it best.
+`best` is the detector's highest score there for any entry, and the view is the one that shows it closely,
+or -1.
 """
 
 

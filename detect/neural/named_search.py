@@ -29,7 +29,6 @@ SCENE_SCORE = -3.2
 """A name that the detector scores lower than this everywhere is no object, and takes the whole frame."""
 HIGHEST_SCORE = HIGHEST_MARGIN = 1
 """The detector's say is capped, so that a name with little evidence needs no products with the windows."""
-LOWEST_EVIDENCE = -15
 UNNOTED_SCORE = -8
 """Marks may raise a window from here, though its note does not list the class."""
 
@@ -41,7 +40,7 @@ class NamedSegment(NamedTuple):
     models: Classifiers
     thresholds: Float32s
     is_thorough: Bools
-    """Whether a name outside the everyday vocabulary is also sought in windows that have no view."""
+    """Whether a name outside the everyday vocabulary is also sought in windows that no view shows."""
 
 
 class _Frame(NamedTuple):
@@ -89,7 +88,7 @@ def _hits(frame: _Frame, segment: NamedSegment, weights: NameWeights) -> Records
             is_thorough = segment.is_thorough[model]
             if (
                 not is_thorough
-                and view_log_odds(highest, HIGHEST_SCORE, HIGHEST_MARGIN, weights) + name.prior < threshold
+                and _view_log_odds(highest, HIGHEST_SCORE, HIGHEST_MARGIN, weights) + name.prior < threshold
             ):
                 continue
             _name_scores(
@@ -141,17 +140,16 @@ def _name_scores(
     notes, whole = frame.notes, len(frame.notes) - 1
     scores[:] = -np.inf
     for window in range(len(detector) if is_thorough else 0):
-        margin = detector[window] - notes[window].best
-        scores[window] = window_log_odds(
-            evidence[notes[window].view_number], detector[window], margin, weights
-        )
+        if notes[window].view_number < 0:
+            by_margin = weights.window_margin * (detector[window] - notes[window].best)
+            scores[window] = weights.window_bias + weights.window_detector * detector[window] + by_margin
     for view in range(len(evidence)):
         best = -1
         for window in range(len(detector)):
             is_shown = frame.gains[window] > 0 and (view == 0 or notes[window].view_number == view)
             best = window if is_shown and (best < 0 or detector[window] > detector[best]) else best
         if best >= 0:
-            log_odds = prior + view_log_odds(
+            log_odds = prior + _view_log_odds(
                 evidence[view], detector[best], detector[best] - notes[best].best, weights
             )
             place = whole if view == 0 and detector[best] < SCENE_SCORE else best
@@ -159,16 +157,7 @@ def _name_scores(
 
 
 @kernel
-def view_log_odds(evidence: float, detector: float, margin: float, weights: NameWeights) -> float:
+def _view_log_odds(evidence: float, detector: float, margin: float, weights: NameWeights) -> float:
     """Return the log odds, less its prior, that a name is true of a view."""
     agreement = weights.detector * min(detector, HIGHEST_SCORE) + weights.margin * min(margin, HIGHEST_MARGIN)
     return weights.evidence * evidence + agreement
-
-
-@kernel
-def window_log_odds(evidence: float, detector: float, margin: float, weights: NameWeights) -> float:
-    """Return the log odds that a window is a box of a name that a user asked for."""
-    from_view = weights.window_evidence * min(0.0, max(evidence, LOWEST_EVIDENCE))
-    return (
-        weights.window_bias + from_view + weights.window_detector * detector + weights.window_margin * margin
-    )

@@ -44,14 +44,15 @@ class Observation(NamedTuple):
 
     @property
     def view_of_windows(self) -> Ints:
-        """The crop of each window's object, or else 0 for the whole frame."""
+        """The view that shows each window closely: its crop, or the frame if it is large. Otherwise -1."""
         overlaps = iou(self.windows.boxes, self.views["box"] / BOX_UNITS)
         overlaps[:, 0] = _SAME_OBJECT_IOU
-        return np.asarray(overlaps.argmax(axis=1))
+        best = overlaps.argmax(axis=1)
+        return np.where((best > 0) | (areas(self.windows.boxes) > _CROPPED_AREAS[1]), best, -1)
 
     @property
     def candidates(self) -> kinds.Candidates:
-        view = self.view_of_windows
+        view = self.view_of_windows.clip(0)
         evidence = self.everyday_logits[:, : self.detector.shape[1]] - self.views["everyday"][:, None]
         return kinds.Candidates.of(self.detector, evidence[view], areas(self.windows.boxes), 1.0 * (view > 0))
 

@@ -46,7 +46,7 @@ class SceneWeights(NamedTuple):
 
 
 class NameWeights(NamedTuple):
-    """The log odds that a name outside the everyday vocabulary is true of a view, or of a window with none.
+    """The log odds that a name outside the everyday vocabulary is true of a view, or of a window that none shows.
 
     Its evidence in a view is its logit there, less the log-sum-exp of the reference vocabulary. Its margin in
     a window is its detector score, less that of the best everyday name.
@@ -59,7 +59,6 @@ class NameWeights(NamedTuple):
     detector: float
     margin: float
     window_bias: float
-    window_evidence: float
     window_detector: float
     window_margin: float
 

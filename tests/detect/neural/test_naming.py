@@ -46,7 +46,7 @@ def random_frame(rng):
     notes["entries"] = rng.integers(0, 40, notes["entries"].shape)
     notes["probabilities"] = rng.dirichlet(np.full(7, 0.1), len(notes))[:, :-1] * UNITS
     notes["best"], notes["on_person"] = rng.normal(-2, 1, len(notes)), rng.random(len(notes)) < 0.3
-    notes["view_number"] = rng.integers(0, 3, len(notes))
+    notes["view_number"] = rng.integers(-1, 3, len(notes))
     views["cells"], views["gain"] = round_embeddings(20 * unit_rows(rng, 3))
     views["reference"] = rng.normal(4, 1, 3)
     return frame, views
@@ -75,11 +75,9 @@ def plain_scores(frame, views, model, is_thorough):
         )
         margin, view_of = detector - notes["best"][:NAMED_WINDOWS], notes["view_number"][:NAMED_WINDOWS]
         if is_thorough:
-            inputs = np.column_stack(
-                [np.ones(NAMED_WINDOWS), evidence[view_of].clip(-15, 0), detector, margin]
-            )
-            scores[:NAMED_WINDOWS] = inputs @ weights[-4:]
-        for view in {0, *view_of}:
+            by_window = weights.window_bias + weights.window_detector * detector + weights.window_margin * margin
+            scores[:NAMED_WINDOWS] = np.where(view_of < 0, by_window, -np.inf)
+        for view in {0, *view_of} - {-1}:
             best = np.where((view_of == view) | (view == 0), detector, -np.inf).argmax()
             log_odds = name["prior"] + weights.evidence * evidence[view]
             log_odds += weights.detector * min(detector[best], 1) + weights.margin * min(margin[best], 1)

@@ -48,6 +48,7 @@ def _fit(found: Sequence[tuple[Photo, list[_Example]]], start: KindWeights) -> K
         for photo, examples in found
     ]
     candidates = Candidates(*map(np.concatenate, zip(*rows, strict=True)))
+    candidates = candidates._replace(detector=candidates.detector.astype(float))  # For the gradient's sake.
     _, entries, is_right, weights = map(
         np.array, zip(*(one for _, examples in found for one in examples), strict=True)
     )
@@ -57,7 +58,7 @@ def _fit(found: Sequence[tuple[Photo, list[_Example]]], start: KindWeights) -> K
         probabilities = (kind_probabilities(candidates, KindWeights(*values)) * is_member).sum(axis=1)
         return log_loss(probabilities, is_right, weights) + _RIDGE * float(values @ values)
 
-    return KindWeights(*minimize(loss, start, method="L-BFGS-B", options={"eps": 1e-3, "maxiter": 40}).x)
+    return KindWeights(*minimize(loss, start, method="L-BFGS-B", options={"eps": 1e-5, "maxiter": 60}).x)
 
 
 def _are_members(candidates: Ints, entries: Ints) -> Floats:

@@ -12,7 +12,7 @@ from sightdb.detect.arrays import Floats
 from sightdb.detect.metrics import IGNORED, TRUE_POSITIVE
 from sightdb.detect.neural import vocabulary
 from sightdb.detect.neural.named_frames import NAMED_WINDOWS
-from sightdb.detect.neural.named_search import HIGHEST_MARGIN, HIGHEST_SCORE, LOWEST_EVIDENCE
+from sightdb.detect.neural.named_search import HIGHEST_MARGIN, HIGHEST_SCORE
 from sightdb.detect.neural.views import round_embeddings
 from sightdb.detect.neural.weights import NameWeights
 from sightdb.indexer.engines.neural import checkpoints
@@ -81,15 +81,14 @@ def _window_examples(dataset: Sequence[Photo], fine: Sequence[str]) -> Iterator[
     absent = fine[:: len(fine) // len(labels)]
     names = _embedded(*(entry.name for entry in entries), *absent)
     for photo in dataset:
-        detector, evidence = names.scores(photo)
+        detector, _ = names.scores(photo)
         for column, name in enumerate([*labels, *absent]):
             windows, outcomes = photo.matches(name, detector[:, column], _LOWEST_FITTED_SCORE)
             own = np.s_[indices[column] : entries[column].end] if column < len(labels) else np.s_[:0]
             best = np.delete(photo.seen.detector[windows], own, axis=1).max(axis=1)
-            from_view = evidence[photo.seen.view_of_windows[windows], column].clip(LOWEST_EVIDENCE, 0)
             score = detector[windows, column]
-            truth = outcomes == TRUE_POSITIVE, outcomes != IGNORED
-            yield np.column_stack([np.ones(len(windows)), from_view, score, score - best, *truth])
+            truth = outcomes == TRUE_POSITIVE, (outcomes != IGNORED) & (photo.seen.view_of_windows[windows] < 0)
+            yield np.column_stack([np.ones(len(windows)), score, score - best, *truth])
 
 
 def _regression(rows: Floats) -> Floats:
