@@ -17,7 +17,7 @@ from sightdb.detect.neural.weights import KindWeights, SceneWeights
 KIND, GENERAL, PERSON, OCCUPATION, PART, FINER = range(6)
 
 _CANDIDATES = 16
-_LOWEST_EVIDENCE = -14
+_LOWEST_EVIDENCE, _LOWEST_SUPPORT = -14, -6
 _PLAIN_PEOPLE = ("person", "man", "woman", "child", "boy", "girl", "baby")
 
 
@@ -44,22 +44,29 @@ def groups() -> Ints:
 
 
 class Candidates(NamedTuple):
-    """The likeliest entries of some windows. The first three arrays are shaped (windows, candidates)."""
+    """The likeliest entries of some windows. The first four arrays are shaped (windows, candidates)."""
 
     entries: Ints
     detector: Floats
     evidence: Floats
+    support: Floats
+    """How well the entry describes the whole frame, in the one window that the detector finds most like it."""
     area: Floats
     """A window's share of the frame."""
     has_crop: Floats
     """1 if the evidence is from a crop of the window, and 0 if it is from the whole frame."""
 
     @classmethod
-    def of(cls, detector: Floats, evidence: Floats, area: Floats, has_crop: Floats) -> "Candidates":
-        """Choose them, given both models' (windows, entries) scores."""
-        chosen = np.argpartition(-(detector + evidence / 10), _CANDIDATES, axis=1)[:, :_CANDIDATES]
-        scores = (np.take_along_axis(array, chosen, axis=1) for array in (detector, evidence))
-        return cls(chosen, next(scores), next(scores).clip(_LOWEST_EVIDENCE), area, has_crop)
+    def of(cls, detector: Floats, evidence: Floats, of_frame: Floats, area: Floats, has_crop: Floats) -> "Candidates":
+        """Choose them, given both models' (windows, entries) scores.
+
+        `of_frame` has each entry's logit in the frame, less the log-sum-exp of the whole reference.
+        """
+        support = np.zeros_like(detector)
+        support[detector.argmax(axis=0), np.arange(len(of_frame))] = (of_frame - _LOWEST_SUPPORT).clip(0)
+        chosen = np.argpartition(-(detector + evidence / 10 + support), _CANDIDATES, axis=1)[:, :_CANDIDATES]
+        detector, evidence, support = (np.take_along_axis(array, chosen, axis=1) for array in (detector, evidence, support))
+        return cls(chosen, detector, evidence.clip(_LOWEST_EVIDENCE), support, area, has_crop)
 
 
 def kind_probabilities(candidates: Candidates, weights: KindWeights) -> Floats:
@@ -69,15 +76,18 @@ def kind_probabilities(candidates: Candidates, weights: KindWeights) -> Floats:
     trust = np.where(has_crop, weights.crop_evidence, from_frame)[:, None]
     evidence = np.where(group == PERSON, 0, trust * candidates.evidence)
     offsets = np.array([0, weights.general, weights.person, weights.occupation, weights.part, weights.finer])
-    shares = _softmax(weights.detector * candidates.detector + evidence + offsets[group])
+    support = np.where(group == PERSON, 0, candidates.support)
+    votes = weights.detector * candidates.detector + evidence + weights.support * support
+    shares = _softmax(votes + offsets[group])
     is_person = (group == PERSON) | (group == OCCUPATION)
     by_candidate = (
         weights.object_detector * candidates.detector
         + weights.object_evidence * evidence
+        + weights.object_support * support
         + weights.object_person * is_person
         + weights.object_part * (group == PART)
     )
-    log_odds = (shares * by_candidate).sum(axis=1) + weights.object_bias + weights.object_crop * has_crop
+    log_odds = (shares * by_candidate).sum(axis=1) + weights.object_bias
     log_odds += weights.object_log_area * np.log(candidates.area + 1e-3)
     return np.asarray(shares * _sigmoid(log_odds)[:, None])
 

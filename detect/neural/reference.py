@@ -62,7 +62,7 @@ class Reference(NamedTuple):
                 with archive.open(f"{name}.npy", "w") as file:
                     np.save(file, array)
 
-    def log_sum_exps(self, cells: Int8s, gains: Float32s) -> tuple[Float32s, Float32s]:
+    def log_sum_exps(self, cells: Int8s, gains: Float32s) -> tuple[Floats, Floats]:
         """Return each rounded vector's log-sum-exp over all names, and over the everyday ones alone."""
         vectors = cells * gains[:, None]
         everyday = log_sum_exp(vectors @ self.everyday.T)
@@ -81,10 +81,10 @@ class Reference(NamedTuple):
         return np.column_stack([familiarity, 100 * gains * (cells @ self.mean_view)]).astype(np.float32)
 
 
-def log_sum_exp(rows: Floats) -> Float32s:
+def log_sum_exp(rows: Floats) -> Floats:
     """Reduce the last axis."""
     highest = rows.max(axis=-1)
-    return np.asarray(highest + np.log(np.exp(rows - highest[..., None]).sum(axis=-1)), np.float32)
+    return np.asarray(highest + np.log(np.exp(rows - highest[..., None]).sum(axis=-1)))
 
 
 @kernel

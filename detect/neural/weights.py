@@ -21,6 +21,7 @@ class KindWeights(NamedTuple):
     frame_evidence: float
     frame_evidence_by_size: float
     """The frame says more about a large object. This multiplies the root of its share of the frame."""
+    support: float
     general: float
     person: float
     occupation: float
@@ -30,8 +31,8 @@ class KindWeights(NamedTuple):
     object_bias: float
     object_detector: float
     object_evidence: float
+    object_support: float
     object_log_area: float
-    object_crop: float
     object_person: float
     object_part: float
 

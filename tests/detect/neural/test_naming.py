@@ -116,7 +116,7 @@ def test_the_kernel_agrees_with_plain_sums(seed):
 def test_a_window_s_kinds_share_one_probability(seed):
     rng, entries = np.random.default_rng(seed), len(kinds.groups())
     scores = rng.normal(-3, 2, (9, entries)), rng.normal(-8, 4, (9, entries))
-    candidates = kinds.Candidates.of(*scores, rng.random(9), rng.integers(0, 2, 9))
+    candidates = kinds.Candidates.of(*scores, rng.normal(-9, 3, entries), rng.random(9), rng.integers(0, 2, 9))
     of_things = kinds.kind_probabilities(candidates, fitted().kinds)
     of_scenes = kinds.scene_probabilities(rng.normal(0, 4, (9, len(vocabulary.entries()))), fitted().scenes)
     for probabilities in (of_things, of_scenes):
