@@ -23,7 +23,7 @@ _CLASSES_PER_BLOCK = 64
 CLASSIFIER = np.dtype([("scale", "<f4"), ("bias", "<f4"), ("shift_weight", "<f4")])
 """A window scores `scale` times its product with the weights, `shift_weight` times its shift, and `bias`."""
 
-EVERYDAY, REFINED_EVERYDAY, OTHER_NAME, SILENT = range(4)
+EVERYDAY, REFINED_EVERYDAY, OTHER_NAME, PHRASE, SILENT = range(5)
 NAME = np.dtype(
     [
         ("scale", "<f4"),
@@ -37,7 +37,7 @@ NAME = np.dtype(
 """How the naming stage scores a class, by its `mode`.
 
 An EVERYDAY class is the vocabulary's entries from `first` up to `end`. Once it is refined, its classifier
-is a correction to those log odds. For any OTHER_NAME, `scale` times its text is its embedding, and `prior` is
+is a correction to those log odds. For any OTHER_NAME or PHRASE, `scale` times its text is its embedding, and `prior` is
 added to its log odds.
 """
 

@@ -57,7 +57,9 @@ class Candidates(NamedTuple):
     """1 if the evidence is from a crop of the window, and 0 if it is from the whole frame."""
 
     @classmethod
-    def of(cls, detector: Floats, evidence: Floats, of_frame: Floats, area: Floats, has_crop: Floats) -> "Candidates":
+    def of(
+        cls, detector: Floats, evidence: Floats, of_frame: Floats, area: Floats, has_crop: Floats
+    ) -> "Candidates":
         """Choose them, given both models' (windows, entries) scores.
 
         `of_frame` has each entry's logit in the frame, less the log-sum-exp of the whole reference.
@@ -65,7 +67,9 @@ class Candidates(NamedTuple):
         support = np.zeros_like(detector)
         support[detector.argmax(axis=0), np.arange(len(of_frame))] = (of_frame - _LOWEST_SUPPORT).clip(0)
         chosen = np.argpartition(-(detector + evidence / 10 + support), _CANDIDATES, axis=1)[:, :_CANDIDATES]
-        detector, evidence, support = (np.take_along_axis(array, chosen, axis=1) for array in (detector, evidence, support))
+        detector, evidence, support = (
+            np.take_along_axis(array, chosen, axis=1) for array in (detector, evidence, support)
+        )
         return cls(chosen, detector, evidence.clip(_LOWEST_EVIDENCE), support, area, has_crop)
 
 

@@ -12,6 +12,7 @@ from sightdb.detect.kernels.jit import kernel
 from sightdb.detect.neural.classifiers import (
     EVERYDAY,
     HIT,
+    PHRASE,
     REFINED_EVERYDAY,
     SILENT,
     Classifiers,
@@ -22,8 +23,8 @@ from sightdb.detect.neural.classifiers import (
 )
 from sightdb.detect.neural.named_frames import UNITS, frame_type
 from sightdb.detect.neural.reference import int8_product
-from sightdb.detect.neural.views import view_type
-from sightdb.detect.neural.weights import NameWeights
+from sightdb.detect.neural.views import baselines, view_type
+from sightdb.detect.neural.weights import Weights
 
 SCENE_SCORE = -3.2
 """A name that the detector scores lower than this everywhere is no object, and takes the whole frame."""
@@ -49,25 +50,26 @@ class _Frame(NamedTuple):
     shifts: Float32s
     notes: Records
     views: Records
+    baselines: Float32s
 
 
 def search(
-    description: Description, size: tuple[int, int], segments: Sequence[NamedSegment], weights: NameWeights
+    description: Description, size: tuple[int, int], segments: Sequence[NamedSegment], weights: Weights
 ) -> Records:
     """Return DETECTION records in a picture of that (width, height), by model and best first."""
     models = segments[0].models
     (stored,) = np.frombuffer(description.windows, frame_type(models.weights.shape[1]))
     views = np.frombuffer(description.views, view_type(models.texts.shape[1]))
-    frame = _Frame(*lay_out(stored["windows"]), stored["notes"], views)
+    frame = _Frame(*lay_out(stored["windows"]), stored["notes"], views, baselines(views))
     return suppress([_hits(frame, segment, weights) for segment in segments], frame.notes["box"], size)
 
 
 @kernel
-def _hits(frame: _Frame, segment: NamedSegment, weights: NameWeights) -> Records:
+def _hits(frame: _Frame, segment: NamedSegment, weights: Weights) -> Records:
     models, notes = segment.models, frame.notes
     hits, count = np.empty(len(models.names) * len(notes), HIT), 0  # Unwritten pages cost nothing.
     scores = np.empty(len(notes), np.float32)
-    evidence = np.empty(len(frame.views), np.float32)
+    verdicts = np.empty(len(frame.views), np.float32)
     for model in range(len(models.names)):
         name, threshold = models.names[model], segment.thresholds[model]
         if name.mode == SILENT or threshold == np.inf:
@@ -81,24 +83,13 @@ def _hits(frame: _Frame, segment: NamedSegment, weights: NameWeights) -> Records
         else:
             highest = -np.inf
             for number in range(len(frame.views)):
-                view = frame.views[number]
-                logit = name.scale * view.gain * int8_product(models.texts[model], view.cells)
-                evidence[number] = logit - view.reference
-                highest = max(highest, evidence[number])
+                verdicts[number] = _verdict(frame, number, models, model, weights)
+                highest = max(highest, verdicts[number])
             is_thorough = segment.is_thorough[model]
-            if (
-                not is_thorough
-                and _view_log_odds(highest, HIGHEST_SCORE, HIGHEST_MARGIN, weights) + name.prior < threshold
-            ):
+            if not is_thorough and highest + _agreement(HIGHEST_SCORE, HIGHEST_MARGIN, weights) < threshold:
                 continue
             _name_scores(
-                frame,
-                _detector_scores(frame, models, model),
-                evidence,
-                name.prior,
-                is_thorough,
-                weights,
-                scores,
+                frame, _detector_scores(frame, models, model), verdicts, is_thorough, weights, scores
             )
         for window in range(len(notes)):
             if scores[window] >= threshold and not (name.avoids_people and notes[window].on_person):
@@ -127,13 +118,28 @@ def _detector_scores(frame: _Frame, models: Classifiers, model: int) -> Float32s
 
 
 @kernel
+def _verdict(frame: _Frame, view_number: int, models: Classifiers, model: int, weights: Weights) -> float:
+    """Return the log odds that a name or a phrase is true of a view, before the detector has its say."""
+    name, view = models.names[model], frame.views[view_number]
+    logit = name.scale * view.gain * int8_product(models.texts[model], view.cells)
+    if name.mode == PHRASE:
+        return float(name.prior + weights.phrases.evidence * (logit - frame.baselines[view_number]))
+    return float(name.prior + weights.names.evidence * (logit - view.reference))
+
+
+@kernel
+def _agreement(detector: float, margin: float, weights: Weights) -> float:
+    by_score = weights.names.detector * min(detector, HIGHEST_SCORE)
+    return by_score + weights.names.margin * min(margin, HIGHEST_MARGIN)
+
+
+@kernel
 def _name_scores(
     frame: _Frame,
     detector: Float32s,
-    evidence: Float32s,
-    prior: float,
+    verdicts: Float32s,
     is_thorough: bool,
-    weights: NameWeights,
+    weights: Weights,
     scores: Float32s,
 ) -> None:
     """Give each view's verdict to the window in it that the detector finds most like the name."""
@@ -141,23 +147,16 @@ def _name_scores(
     scores[:] = -np.inf
     for window in range(len(detector) if is_thorough else 0):
         if notes[window].view_number < 0:
-            by_margin = weights.window_margin * (detector[window] - notes[window].best)
-            scores[window] = weights.window_bias + weights.window_detector * detector[window] + by_margin
-    for view in range(len(evidence)):
+            by_margin = weights.names.window_margin * (detector[window] - notes[window].best)
+            scores[window] = (
+                weights.names.window_bias + weights.names.window_detector * detector[window] + by_margin
+            )
+    for view in range(len(verdicts)):
         best = -1
         for window in range(len(detector)):
             is_shown = frame.gains[window] > 0 and (view == 0 or notes[window].view_number == view)
             best = window if is_shown and (best < 0 or detector[window] > detector[best]) else best
         if best >= 0:
-            log_odds = prior + _view_log_odds(
-                evidence[view], detector[best], detector[best] - notes[best].best, weights
-            )
+            log_odds = verdicts[view] + _agreement(detector[best], detector[best] - notes[best].best, weights)
             place = whole if view == 0 and detector[best] < SCENE_SCORE else best
             scores[place] = max(scores[place], log_odds)
-
-
-@kernel
-def _view_log_odds(evidence: float, detector: float, margin: float, weights: NameWeights) -> float:
-    """Return the log odds, less its prior, that a name is true of a view."""
-    agreement = weights.detector * min(detector, HIGHEST_SCORE) + weights.margin * min(margin, HIGHEST_MARGIN)
-    return weights.evidence * evidence + agreement

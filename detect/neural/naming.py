@@ -55,7 +55,9 @@ class Observation(NamedTuple):
         view = self.view_of_windows.clip(0)
         logits = self.everyday_logits[:, : self.detector.shape[1]]
         evidence, of_frame = logits - self.views["everyday"][:, None], logits[0] - self.views["reference"][0]
-        return kinds.Candidates.of(self.detector, evidence[view], of_frame, areas(self.windows.boxes), 1.0 * (view > 0))
+        return kinds.Candidates.of(
+            self.detector, evidence[view], of_frame, areas(self.windows.boxes), 1.0 * (view > 0)
+        )
 
 
 class Namer:

@@ -28,10 +28,8 @@ def round_embeddings(embeddings: Floats) -> tuple[Int8s, Float32s]:
 
 
 def baselines(views: Records) -> Float32s:
-    """Return the logit against which a phrase's is judged in each view. Their difference is its evidence."""
-    return np.asarray(views["reference"])
+    """Return the logit against which a phrase's is judged in each view. Their difference is its evidence.
 
-
-def phrase_log_odds(evidence: Floats) -> Floats:
-    """Return the log odds that a phrase is true of a view, given its evidence."""
-    return evidence + 2
+    Against the whole reference, "red car" would lose to the car's model, though both are true.
+    """
+    return np.asarray((views["reference"] + views["everyday"]) / 2)

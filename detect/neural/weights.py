@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,10 +69,23 @@ class NameWeights(NamedTuple):
         return self.bias + features @ [self.familiarity, self.vagueness]
 
 
+class PhraseWeights(NamedTuple):
+    """The log odds that a description, such as "red car", is true of a view. See `views.baselines`."""
+
+    bias: float
+    log_words: float
+    evidence: float
+
+    def prior(self, phrase: str) -> float:
+        """A long phrase beats single names easily, and has more ways to be wrong."""
+        return self.bias + self.log_words * math.log(len(phrase.split()))
+
+
 class Weights(NamedTuple):
     kinds: KindWeights
     scenes: SceneWeights
     names: NameWeights
+    phrases: PhraseWeights
 
     def save(self) -> None:
         groups = {
@@ -85,6 +99,4 @@ class Weights(NamedTuple):
 def fitted() -> Weights:
     """Return the shipped weights."""
     groups = json.loads(PATH.read_bytes())
-    return Weights(
-        KindWeights(**groups["kinds"]), SceneWeights(**groups["scenes"]), NameWeights(**groups["names"])
-    )
+    return Weights(*(kind(**groups[group]) for group, kind in Weights.__annotations__.items()))

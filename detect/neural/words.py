@@ -1,6 +1,7 @@
-"""The text encoder's prompt, and the words by which windows are ranked as objects."""
+"""The text encoder's prompts, and the words by which windows are ranked as objects."""
 
 PROMPT = "a photo of a {}"
+_PHRASE_PROMPT, _MAX_PROMPTED_WORDS = "a photo of {}", 5
 
 _THINGS = """
     person, child, face, hand, foot, hair, eye, clothing, hat, shoe, glasses, bag, jewellery, helmet, glove,
@@ -15,3 +16,8 @@ _THINGS = """
 """
 THINGS = [thing.strip() for thing in _THINGS.split(",")]
 """Broad kinds of object. A window that suits none of them is not kept."""
+
+
+def prompted(phrase: str) -> str:
+    """Return the text that is embedded for a phrase. A sentence does better without a prompt."""
+    return _PHRASE_PROMPT.format(phrase) if len(phrase.split()) <= _MAX_PROMPTED_WORDS else phrase

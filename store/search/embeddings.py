@@ -10,8 +10,10 @@ import numpy as np
 from sqlalchemy import Connection
 
 from sightdb.detect.arrays import Float32s, Floats, Int8s, Ints
-from sightdb.detect.neural.views import baselines, phrase_log_odds, round_embeddings
+from sightdb.detect.neural.views import baselines, round_embeddings
+from sightdb.detect.neural.weights import fitted
 from sightdb.detect.neural.windows import BOX_UNITS
+from sightdb.detect.neural.words import prompted
 from sightdb.store.catalog.registry import Checkpoint
 from sightdb.store.catalog.views import StoredViews, stored_views
 from sightdb.store.postgres.expressions import JOIN_FILES, int_array, raw
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
 EmbedTexts = Callable[[Checkpoint, Sequence[str]], Floats]
 """Returns an image-text model's unit embeddings of texts."""
 
-_PROMPT, _MAX_PROMPTED_WORDS = "a photo of {}", 5
 _MARGIN, _WIDE_MARGIN = 1.5, 5.0
 """How many standard errors are added to an estimate. A small store can afford to miss nothing."""
 _SMALL_STORE_VIEWS = 20_000
@@ -37,11 +38,6 @@ _HAS_FRAMES_IN_GAPS = f"""
         WHERE r.id > after AND r.id < before AND NOT f.missing LIMIT 1
     ) found LIMIT 1
 """
-
-
-def prompted(phrase: str) -> str:
-    """Return the text that is embedded for a phrase. A sentence does better without a prompt."""
-    return _PROMPT.format(phrase) if len(phrase.split()) <= _MAX_PROMPTED_WORDS else phrase
 
 
 class RoundedEmbedding(NamedTuple):
@@ -88,7 +84,7 @@ class Embeddings:
         """Return the probe for some words. The store must have views."""
         assert self.stored
         (embedding,) = self._embed_texts(self.stored.model, [prompted(text)])
-        return Probe(self, RoundedEmbedding.of(embedding), embedding)
+        return Probe(self, RoundedEmbedding.of(embedding), embedding, fitted().phrases.prior(text))
 
     def are_partial(self) -> bool:
         """Return whether some files have frames without views. It looks in the widest gaps of the index."""
@@ -110,6 +106,8 @@ class Probe:
     query: RoundedEmbedding
     text_embedding: Floats | None = None
     """A phrase's, as the model gave it."""
+    prior: float = 0
+    """A phrase's log odds with no evidence."""
 
     @property
     def is_phrase(self) -> bool:
@@ -118,7 +116,7 @@ class Probe:
     def confidences(self, evidence: Floats) -> Float32s:
         if self.text_embedding is None:
             return evidence.clip(0, 1).astype(np.float32)
-        log_odds = phrase_log_odds(evidence.astype(np.float64))
+        log_odds = self.prior + fitted().phrases.evidence * evidence.astype(np.float64)
         return np.asarray(1 / (1 + np.exp(-log_odds.clip(-80))), np.float32)
 
     def best_views(self, frames: Ints) -> BestViews:

@@ -117,7 +117,7 @@ class NeuralEngine(Engine):
         if not turned_on:
             return np.empty(0, DETECTION)
         if self._has_naming:
-            found = named_search.search(description, size, turned_on, fitted().names)
+            found = named_search.search(description, size, turned_on, fitted())
         else:
             kept = np.frombuffer(description.windows, kept_type(self.checkpoint.dimensions))
             found = search(kept, size, [segment[:3] for segment in turned_on])

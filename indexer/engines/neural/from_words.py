@@ -9,13 +9,13 @@ import numpy as np
 from sightdb.detect.arrays import Records
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.neural import learning, vocabulary
-from sightdb.detect.neural.classifiers import EVERYDAY, NAME, OTHER_NAME, SILENT, Classifiers
+from sightdb.detect.neural.classifiers import EVERYDAY, NAME, OTHER_NAME, PHRASE, SILENT, Classifiers
 from sightdb.detect.neural.views import round_embeddings
 from sightdb.detect.neural.weights import fitted
 from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.training_runs.training_set import ClassExamples
-from sightdb.store.catalog.names import folded, without_id
+from sightdb.store.catalog.names import folded, singulars, without_id
 from sightdb.store.catalog.registry import Checkpoint
 
 NAMED_CALIBRATION = np.array((-3, 3.5, -3, 3.65), CALIBRATION)
@@ -37,11 +37,11 @@ class WordModel(NamedTuple):
 
 
 def word_models(
-    checkpoint: Checkpoint, classes: Sequence[ClassExamples], workers: Workers
+    checkpoint: Checkpoint, classes: Sequence[ClassExamples], in_bulk: bool, workers: Workers
 ) -> Iterator[list[WordModel]]:
-    """Yield a model for each class, in order and in batches."""
+    """Yield a model for each class, in order and in batches. Names `in_bulk` are never taken for phrases."""
     batches = [classes[first : first + _BATCH_SIZE] for first in range(0, len(classes), _BATCH_SIZE)]
-    embed = functools.partial(_embed, checkpoint)
+    embed = functools.partial(_embed, checkpoint, in_bulk)
     # Workers take seconds to start, and everyday names need no naming model.
     if sum(_entry_of(examples) is None for examples in classes) <= 2 * _BATCH_SIZE:
         yield from map(embed, batches)
@@ -51,7 +51,7 @@ def word_models(
         yield from executor.map(embed, batches[1:])
 
 
-def _embed(checkpoint: Checkpoint, classes: Sequence[ClassExamples]) -> list[WordModel]:
+def _embed(checkpoint: Checkpoint, in_bulk: bool, classes: Sequence[ClassExamples]) -> list[WordModel]:
     backbone = checkpoints.load(checkpoint)
     if not checkpoints.has_naming(checkpoint):
         models = Classifiers.of(backbone.classifiers([examples.words for examples in classes]))
@@ -62,7 +62,7 @@ def _embed(checkpoint: Checkpoint, classes: Sequence[ClassExamples]) -> list[Wor
         ]
     entries, words = [*map(_entry_of, classes)], [*map(_distinct_words, classes)]
     models = Classifiers.of(backbone.classifiers(words))._replace(
-        **_names(checkpoint, classes, entries, words)
+        **_names(checkpoint, classes, entries, words, in_bulk)
     )
     return [
         WordModel(model, checkpoint, NAMED_CALIBRATION, NAMED_METHOD, *_tagging(examples, entry))
@@ -82,6 +82,7 @@ def _names(
     classes: Sequence[ClassExamples],
     entries: Sequence[int | None],
     words: Sequence[Sequence[str]],
+    in_bulk: bool,
 ) -> dict[str, Any]:
     """Return the `names` and `texts` of `Classifiers`."""
     assert checkpoint.naming
@@ -100,7 +101,19 @@ def _names(
         texts[others], names["scale"][others] = rounded = round_embeddings(embeddings)
         features = checkpoints.load_reference(checkpoint.naming).name_features(*rounded)
         names["prior"][others] = fitted().names.priors(features)
+    for name, examples in zip(names, classes, strict=True):
+        if name["mode"] == OTHER_NAME and not in_bulk and _is_phrase(examples):
+            name["mode"], name["prior"] = PHRASE, fitted().phrases.prior(f"a {examples.words[0]}")
     return {"names": names, "texts": texts}
+
+
+def _is_phrase(examples: ClassExamples) -> bool:
+    """Return whether a class describes something everyday, like "red car", and names no entity."""
+    words = examples.words[0].split()
+    has_everyday_word = any(
+        vocabulary.find(form) is not None for word in words for form in (word, *singulars(word))
+    )
+    return len(words) > 1 and has_everyday_word and not examples.mid
 
 
 def _says_its_name(examples: ClassExamples) -> bool:

@@ -1,6 +1,7 @@
 """Gives the naming stage to classes that were made from words before there was one."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -42,32 +43,31 @@ def renew_classes(
         "and each file keeps its rows until then.",
         len(outdated),
     )
-    class_ids = [*outdated]
+    class_ids, bulk_names = [*outdated], {*outdated.values()}
     for first in range(0, len(class_ids), _BATCH_SIZE):
         progress(first, len(class_ids))
         batch = class_ids[first : first + _BATCH_SIZE]
         with database.transaction() as connection:
             models = [*stored_models(connection, batch, examples=False)]
-        for detector in {old.checkpoint for old in models if old.checkpoint}:
-            alike = [old for old in models if old.checkpoint == detector]
-            _renew(database, detector._replace(naming=naming), alike, {*outdated.values()}, workers)
+        alike = defaultdict[tuple[Checkpoint, bool], list[NewModel]](list)
+        for old in models:
+            assert old.checkpoint
+            alike[old.checkpoint._replace(naming=naming), old.name in bulk_names].append(old)
+        for (checkpoint, in_bulk), group in alike.items():
+            _renew(database, checkpoint, group, in_bulk, workers)
     with database.transaction() as connection:
         drop_unused_windows(connection)
 
 
 def _renew(
-    database: Database,
-    checkpoint: Checkpoint,
-    models: list[NewModel],
-    in_bulk: set[str | None],
-    workers: Workers,
+    database: Database, checkpoint: Checkpoint, models: list[NewModel], in_bulk: bool, workers: Workers
 ) -> None:
     with database.transaction() as connection:
         classes = _requests(connection, models, in_bulk)
     known = _were_made_from(checkpoint, models, classes)
     pending = iter([old for old, is_known in zip(models, known, strict=True) if is_known])
     recovered = [examples for examples, is_known in zip(classes, known, strict=True) if is_known]
-    for batch in word_models(checkpoint, recovered, workers):
+    for batch in word_models(checkpoint, recovered, in_bulk, workers):
         renewed = [
             old._replace(**new._asdict(), prior=PRIOR, evaluations=(), recall=None).with_prior(old.prior)
             for new, old in zip(batch, pending, strict=False)
@@ -85,13 +85,11 @@ def _renew(
         )
 
 
-def _requests(
-    connection: Connection, models: Sequence[NewModel], in_bulk: set[str | None]
-) -> list[ClassExamples]:
+def _requests(connection: Connection, models: Sequence[NewModel], in_bulk: bool) -> list[ClassExamples]:
     """Return the words that each class would get today. Those of a bulk vocabulary may be withheld."""
     named = [(old.name, old.mid) for old in models]
     return [
-        ClassExamples(old.name, old.mid, "", [], [], words, outcome if old.name in in_bulk else None)
+        ClassExamples(old.name, old.mid, "", [], [], words, outcome if in_bulk else None)
         for old, words, outcome in zip(
             models, default_words(connection, named), withheld(connection, named), strict=True
         )

@@ -30,6 +30,7 @@ from sightdb.indexer.scoring.scorer import FrameInput, Scorer
 from sightdb.indexer.training_runs.held_out import fit_to_held_out, new_model
 from sightdb.indexer.training_runs.training_set import ClassExamples, TrainingSet
 from sightdb.results import Crop, Progress
+from sightdb.store.catalog.depth import THOROUGH_BUDGET
 from sightdb.store.catalog.registry import Checkpoint, NewModel, relocate
 from sightdb.store.postgres.database import Database
 
@@ -84,7 +85,10 @@ def _from_words(
     with database.transaction() as connection:
         relocate(connection, checkpoint)
     pending = iter(sets)
-    for batch in word_models(checkpoint, [training_set.classes[0] for training_set in sets], workers):
+    in_bulk = (recipe.budget or THOROUGH_BUDGET) < THOROUGH_BUDGET
+    for batch in word_models(
+        checkpoint, [training_set.classes[0] for training_set in sets], in_bulk, workers
+    ):
         models = [
             new_model(
                 training_set,

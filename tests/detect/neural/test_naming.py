@@ -14,6 +14,7 @@ from sightdb.detect.neural.classifiers import (
     EVERYDAY,
     NAME,
     OTHER_NAME,
+    PHRASE,
     REFINED_EVERYDAY,
     SILENT,
     Classifiers,
@@ -48,7 +49,7 @@ def random_frame(rng):
     notes["best"], notes["on_person"] = rng.normal(-2, 1, len(notes)), rng.random(len(notes)) < 0.3
     notes["view_number"] = rng.integers(-1, 3, len(notes))
     views["cells"], views["gain"] = round_embeddings(20 * unit_rows(rng, 3))
-    views["reference"] = rng.normal(4, 1, 3)
+    views["reference"], views["everyday"] = rng.normal(4, 1, (2, 3))
     return frame, views
 
 
@@ -69,17 +70,20 @@ def plain_scores(frame, views, model, is_thorough):
             scores = np.log(probabilities / (1 - probabilities))
         if name["mode"] == REFINED_EVERYDAY:
             scores[:NAMED_WINDOWS] = scores[:NAMED_WINDOWS].clip(-8) + detector
-    elif name["mode"] == OTHER_NAME:
-        evidence = (
-            views["cells"] @ model.texts[0].astype(float) * views["gain"] * name["scale"] - views["reference"]
-        )
+    elif name["mode"] != SILENT:
+        logits = views["cells"] @ model.texts[0].astype(float) * views["gain"] * name["scale"]
+        verdicts = weights.evidence * (logits - views["reference"])
+        if name["mode"] == PHRASE:
+            verdicts = fitted().phrases.evidence * (logits - views["reference"] / 2 - views["everyday"] / 2)
         margin, view_of = detector - notes["best"][:NAMED_WINDOWS], notes["view_number"][:NAMED_WINDOWS]
         if is_thorough:
-            by_window = weights.window_bias + weights.window_detector * detector + weights.window_margin * margin
+            by_window = (
+                weights.window_bias + weights.window_detector * detector + weights.window_margin * margin
+            )
             scores[:NAMED_WINDOWS] = np.where(view_of < 0, by_window, -np.inf)
         for view in {0, *view_of} - {-1}:
             best = np.where((view_of == view) | (view == 0), detector, -np.inf).argmax()
-            log_odds = name["prior"] + weights.evidence * evidence[view]
+            log_odds = name["prior"] + verdicts[view]
             log_odds += weights.detector * min(detector[best], 1) + weights.margin * min(margin[best], 1)
             place = -1 if view == 0 and detector[best] < named_search.SCENE_SCORE else best
             scores[place] = max(scores[place], log_odds)
@@ -91,7 +95,7 @@ def test_the_kernel_agrees_with_plain_sums(seed):
     rng, count = np.random.default_rng(seed), 16
     frame, views = random_frame(rng)
     names = np.zeros(count, NAME)
-    names["mode"] = rng.choice([REFINED_EVERYDAY, EVERYDAY, OTHER_NAME, OTHER_NAME, SILENT], count)
+    names["mode"] = rng.choice([REFINED_EVERYDAY, EVERYDAY, OTHER_NAME, PHRASE, SILENT], count)
     names["first"], names["prior"] = rng.integers(0, 30, count), rng.normal(0, 1, count)
     names["end"], names["avoids_people"] = names["first"] + rng.integers(1, 9, count), rng.random(count) < 0.3
     texts, names["scale"] = round_embeddings(unit_rows(rng, count))
@@ -99,9 +103,7 @@ def test_the_kernel_agrees_with_plain_sums(seed):
     models = Classifiers.of([*map(classifiers.Classifier, queries)])._replace(names=names, texts=texts)
     thresholds = np.where(rng.random(count) < 0.1, np.inf, rng.normal(-3, 1, count)).astype("f4")
     segment = NamedSegment(5, models, thresholds, rng.random(count) < 0.5)
-    found = named_search.search(
-        Description(frame.tobytes(), views.tobytes()), (1, 1), [segment], fitted().names
-    )
+    found = named_search.search(Description(frame.tobytes(), views.tobytes()), (1, 1), [segment], fitted())
 
     boxes, expected = frame["notes"]["box"] / UNITS, []
     for number, model in enumerate(models.singles()):
@@ -116,7 +118,9 @@ def test_the_kernel_agrees_with_plain_sums(seed):
 def test_a_window_s_kinds_share_one_probability(seed):
     rng, entries = np.random.default_rng(seed), len(kinds.groups())
     scores = rng.normal(-3, 2, (9, entries)), rng.normal(-8, 4, (9, entries))
-    candidates = kinds.Candidates.of(*scores, rng.normal(-9, 3, entries), rng.random(9), rng.integers(0, 2, 9))
+    candidates = kinds.Candidates.of(
+        *scores, rng.normal(-9, 3, entries), rng.random(9), rng.integers(0, 2, 9)
+    )
     of_things = kinds.kind_probabilities(candidates, fitted().kinds)
     of_scenes = kinds.scene_probabilities(rng.normal(0, 4, (9, len(vocabulary.entries()))), fitted().scenes)
     for probabilities in (of_things, of_scenes):

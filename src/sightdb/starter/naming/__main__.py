@@ -13,6 +13,7 @@ from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.media.pictures import read_picture
 from sightdb.starter.naming.fit_kinds import fit_kinds, fit_scenes
 from sightdb.starter.naming.fit_names import fit_names
+from sightdb.starter.naming.fit_phrases import fit_phrases
 from sightdb.starter.naming.tuning import MAX_PIXELS, boxed_photos, imagenet_photos, observed
 from sightdb.store.catalog.names import folded
 
@@ -42,7 +43,8 @@ def fit(voc: Path, coco: Path, imagenet: Path, wordnet: Path, names: Path | None
     datasets, samples_seen = [observed(photos) for photos in boxed], observed(samples)
     cluttered = [photo for dataset in datasets for photo in dataset]
     kinds = fit_kinds(datasets, samples_seen, fitted().kinds)
-    Weights(kinds, fit_scenes(cluttered, fitted().scenes), fit_names(datasets, samples_seen)).save()
+    phrases = fit_phrases(cluttered, coco / "annotations" / "captions_train2017.json")
+    Weights(kinds, fit_scenes(cluttered, fitted().scenes), fit_names(datasets, samples_seen), phrases).save()
 
 
 if __name__ == "__main__":

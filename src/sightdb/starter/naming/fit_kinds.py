@@ -58,7 +58,15 @@ def _fit(found: Sequence[tuple[Photo, list[_Example]]], start: KindWeights) -> K
         probabilities = (kind_probabilities(candidates, KindWeights(*values)) * is_member).sum(axis=1)
         return log_loss(probabilities, is_right, weights) + _RIDGE * float(values @ values)
 
-    return KindWeights(*minimize(loss, start, method="L-BFGS-B", bounds=[(-9, 9)] * len(start), options={"eps": 1e-5, "maxiter": 60}).x)
+    return KindWeights(
+        *minimize(
+            loss,
+            start,
+            method="L-BFGS-B",
+            bounds=[(-9, 9)] * len(start),
+            options={"eps": 1e-5, "maxiter": 60},
+        ).x
+    )
 
 
 def _are_members(candidates: Ints, entries: Ints) -> Floats:

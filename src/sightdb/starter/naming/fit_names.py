@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from sightdb.detect.arrays import Floats
 from sightdb.detect.metrics import IGNORED, TRUE_POSITIVE
@@ -16,10 +14,12 @@ from sightdb.detect.neural.named_search import HIGHEST_MARGIN, HIGHEST_SCORE
 from sightdb.detect.neural.views import round_embeddings
 from sightdb.detect.neural.weights import NameWeights
 from sightdb.indexer.engines.neural import checkpoints
-from sightdb.starter.naming.tuning import DEFAULT, Photo, log_loss, model_labels
+from sightdb.starter.naming.tuning import DEFAULT, Photo, logistic_regression, model_labels
 
 _CLUTTER_WEIGHT = 3
 """There are few labels on cluttered photos, which are what libraries hold."""
+_OTHER_NAMES_WEIGHT = 3
+"""The tuning half has few of the names that look like its own. A vocabulary has several times as many."""
 _LOWEST_FITTED_EVIDENCE, _LOWEST_FITTED_SCORE = -10, -4
 
 
@@ -51,7 +51,8 @@ def fit_names(datasets: Sequence[Sequence[Photo]], samples: Sequence[Photo]) -> 
     examples = list[Floats]()
     for photo in samples:
         inputs = _view_inputs(photo, 0, _embedded(*fine))
-        rows = np.column_stack([inputs, np.array(fine) == photo.truth.names[0], np.ones(len(fine))])
+        is_own = np.array(fine) == photo.truth.names[0]
+        rows = np.column_stack([inputs, is_own, np.where(is_own, 1, _OTHER_NAMES_WEIGHT)])
         examples.append(rows[inputs[:, 3] > _LOWEST_FITTED_EVIDENCE])
     for photo, view, name, is_right in model_labels([photo for dataset in datasets for photo in dataset]):
         if vocabulary.find(name) is None:
@@ -59,7 +60,7 @@ def fit_names(datasets: Sequence[Sequence[Photo]], samples: Sequence[Photo]) -> 
                 np.append(_view_inputs(photo, view, _embedded(name)), [is_right, _CLUTTER_WEIGHT])
             )
     by_window = [rows for dataset in datasets for rows in _window_examples(dataset, fine)]
-    return NameWeights(*_regression(np.vstack(examples)), *_regression(np.vstack(by_window)))
+    return NameWeights(*logistic_regression(np.vstack(examples)), *logistic_regression(np.vstack(by_window)))
 
 
 def _view_inputs(photo: Photo, view: int, names: _Names) -> Floats:
@@ -87,14 +88,8 @@ def _window_examples(dataset: Sequence[Photo], fine: Sequence[str]) -> Iterator[
             own = np.s_[indices[column] : entries[column].end] if column < len(labels) else np.s_[:0]
             best = np.delete(photo.seen.detector[windows], own, axis=1).max(axis=1)
             score = detector[windows, column]
-            truth = outcomes == TRUE_POSITIVE, (outcomes != IGNORED) & (photo.seen.view_of_windows[windows] < 0)
+            truth = (
+                outcomes == TRUE_POSITIVE,
+                (outcomes != IGNORED) & (photo.seen.view_of_windows[windows] < 0),
+            )
             yield np.column_stack([np.ones(len(windows)), score, score - best, *truth])
-
-
-def _regression(rows: Floats) -> Floats:
-    """Each row has its inputs, whether it is right, and its weight."""
-    inputs, is_right, weights = rows[:, :-2], rows[:, -2], rows[:, -1]
-    found = minimize(
-        lambda values: log_loss(expit(inputs @ values), is_right, weights), np.zeros(inputs.shape[1])
-    )
-    return np.asarray(found.x)

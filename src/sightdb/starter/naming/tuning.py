@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
 
 from sightdb.detect.arrays import Floats, Ints
 from sightdb.detect.metrics import match_voc
@@ -22,7 +24,6 @@ from sightdb.indexer.media.pictures import read_picture
 MAX_PIXELS = Settings().max_pixels
 DEFAULT = checkpoints.OWL_VIT._replace(naming=checkpoints.SIGLIP)
 
-_LABELS = Path(__file__).with_name("labels.csv")
 _MAX_PHOTOS = 250
 
 
@@ -76,11 +77,24 @@ def model_labels(photos: Sequence[Photo]) -> Iterator[tuple[Photo, int, str, boo
     A view is listed by its window, or as -1 for the frame. One that is no longer cropped is left out.
     """
     by_name = {photo.truth.path.stem: photo for photo in photos}
-    with _LABELS.open(newline="", encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            photo = by_name[row["photo"]]
-            for view in np.flatnonzero(photo.seen.views["window"] == int(row["window"])).tolist():
-                yield photo, view, row["name"], row["is_right"] == "1"
+    for row in label_rows("labels.csv"):
+        photo = by_name[row["photo"]]
+        for view in np.flatnonzero(photo.seen.views["window"] == int(row["window"])).tolist():
+            yield photo, view, row["name"], row["is_right"] == "1"
+
+
+def label_rows(name: str) -> list[dict[str, str]]:
+    with Path(__file__).with_name(name).open(newline="", encoding="utf-8") as file:
+        return [*csv.DictReader(file)]
+
+
+def logistic_regression(rows: Floats) -> Floats:
+    """Return the weights. Each row has its inputs, whether it is right, and how much it counts."""
+    inputs, is_right, weights = rows[:, :-2], rows[:, -2], rows[:, -1]
+    found = minimize(
+        lambda values: log_loss(expit(inputs @ values), is_right, weights), np.zeros(inputs.shape[1])
+    )
+    return np.asarray(found.x)
 
 
 def log_loss(probabilities: Floats, is_right: Floats, weights: Floats | float = 1) -> float:
