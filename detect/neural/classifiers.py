@@ -37,8 +37,8 @@ NAME = np.dtype(
 """How the naming stage scores a class, by its `mode`.
 
 An EVERYDAY class is the vocabulary's entries from `first` up to `end`. Once it is refined, its classifier
-is a correction to those log odds. For any OTHER_NAME or PHRASE, `scale` times its text is its embedding, and `prior` is
-added to its log odds.
+is a correction to those log odds. For any OTHER_NAME or PHRASE, `scale` times its text is its embedding, and
+`prior` is added to its log odds.
 """
 
 

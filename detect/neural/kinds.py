@@ -50,7 +50,7 @@ class Candidates(NamedTuple):
     detector: Floats
     evidence: Floats
     support: Floats
-    """How well the entry describes the whole frame, in the one window that the detector finds most like it."""
+    """How well the entry describes the frame, in the one window that the detector finds most like it."""
     area: Floats
     """A window's share of the frame."""
     has_crop: Floats

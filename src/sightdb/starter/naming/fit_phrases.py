@@ -1,4 +1,4 @@
-"""Fits the log odds that a description is true of a frame: on model-labelled phrases, and on COCO's captions."""
+"""Fits the log odds that a phrase is true of a frame, on model-labelled phrases and on COCO's captions."""
 
 import json
 from collections.abc import Sequence
