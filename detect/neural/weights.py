@@ -48,7 +48,7 @@ class SceneWeights(NamedTuple):
 
 
 class NameWeights(NamedTuple):
-    """The log odds that a name outside the everyday vocabulary is true of a view, or of a window that none shows.
+    """The log odds that a name that is not everyday is true of a view, or of a window that none shows.
 
     Its evidence in a view is its logit there, less the log-sum-exp of the reference vocabulary. Its margin in
     a window is its detector score, less that of the best everyday name.
