@@ -24,11 +24,11 @@ from sightdb import Library, Settings
 from sightdb.detect.arrays import Float32s, Ints
 from sightdb.detect.neural.views import baselines
 from sightdb.detect.neural.windows import rotation
+from sightdb.detect.neural.words import prompted
 from sightdb.indexer.engines.neural.queries import embed_example, embed_texts
 from sightdb.indexer.media.inputs import as_picture
 from sightdb.library import queries
 from sightdb.store.catalog.views import block_tokens
-from sightdb.store.search.embeddings import prompted
 
 TOP = 50
 PHRASES = """

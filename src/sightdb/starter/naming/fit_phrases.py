@@ -39,9 +39,7 @@ def fit_phrases(photos: Sequence[Photo], captions: Path) -> PhraseWeights:
 
 def _inputs(photos: Sequence[Photo], phrases: Sequence[str]) -> Floats:
     """Return what the weights multiply, shaped (phrases, photos, 3)."""
-    cells, gains = round_embeddings(
-        checkpoints.load_image_text().embed_texts([*map(prompted, phrases)])
-    )
+    cells, gains = round_embeddings(checkpoints.load_image_text().embed_texts([*map(prompted, phrases)]))
     all_views = (photo.seen.views for photo in photos)
     texts = cells * gains[:, None]
     evidence = np.transpose(
