@@ -121,6 +121,8 @@ def _detector_scores(frame: _Frame, models: Classifiers, model: int) -> Float32s
 def _verdict(frame: _Frame, view_number: int, models: Classifiers, model: int, weights: Weights) -> float:
     """Return the log odds that a name or a phrase is true of a view, before the detector has its say."""
     name, view = models.names[model], frame.views[view_number]
+    if name.avoids_people and view_number == 0 and frame.notes[-1].on_person:
+        return -np.inf  # It may be said of them, whichever box it would get.
     logit = name.scale * view.gain * int8_product(models.texts[model], view.cells)
     if name.mode == PHRASE:
         return float(name.prior + weights.phrases.evidence * (logit - frame.baselines[view_number]))

@@ -25,10 +25,10 @@ from sightdb.detect.neural.windows import BOX_UNITS, Windows, compact, most_obje
 _MAX_CROPS = 2
 _CROPPED_AREAS = 0.02, 0.35
 """A crop of a smaller object is a blur, and the frame itself shows a larger one well enough."""
-_CROPPED_PROBABILITY = 0.4
+_POSSIBLE, _LIKELY = 0.1, 0.4
 _CROP_ASPECT, _CROP_MARGIN = 0.67, 1.15
 _SAME_OBJECT_IOU = 0.5
-_PERSON_PROBABILITY, _WORN_SHARE = 0.1, 0.7
+_ENCLOSED_SHARE = 0.7
 
 
 class Observation(NamedTuple):
@@ -128,7 +128,7 @@ class Namer:
                 kind[window] not in kind[distinct]
                 and (iou(boxes[[window]], boxes[distinct]) < _SAME_OBJECT_IOU).all()
             )
-            if is_new and thing[window] >= _CROPPED_PROBABILITY:
+            if is_new and thing[window] >= _LIKELY:
                 distinct.append(window)
         smallest, largest = _CROPPED_AREAS
         return [window for window in distinct[:_MAX_CROPS] if smallest <= area[window] <= largest]
@@ -152,11 +152,11 @@ def _notes(candidates: Ints, probabilities: Floats, boxes: Floats) -> Records:
 
 
 def _on_people(candidates: kinds.Candidates, probabilities: Floats, boxes: Floats) -> Bools:
-    """Flag the windows that may be people, and those within one that are not plainly some other thing."""
+    """Flag the windows that may be people, that hold one, or that lie in one and are no other thing."""
     group = kinds.groups()[candidates.entries]
-    is_person = (probabilities * np.isin(group, (kinds.PERSON, kinds.OCCUPATION))).sum(
-        axis=1
-    ) >= _PERSON_PROBABILITY
-    is_thing = (probabilities * np.isin(group, (kinds.KIND, kinds.FINER))).sum(axis=1) >= _CROPPED_PROBABILITY
-    is_within = (intersections(boxes, boxes[is_person]) >= _WORN_SHARE * areas(boxes)[:, None]).any(axis=1)
-    return np.asarray(is_person | (is_within & ~is_thing))
+    person = (probabilities * np.isin(group, (kinds.PERSON, kinds.OCCUPATION))).sum(axis=1)
+    is_thing = (probabilities * np.isin(group, (kinds.KIND, kinds.FINER))).sum(axis=1) >= _LIKELY
+    is_within = intersections(boxes, boxes) >= _ENCLOSED_SHARE * areas(boxes)[:, None]
+    may_be_person = person >= _POSSIBLE
+    is_worn = is_within[:, may_be_person].any(axis=1) & ~is_thing
+    return np.asarray(may_be_person | is_worn | is_within[person >= _LIKELY].any(axis=0))

@@ -66,14 +66,16 @@ def level_of(index: int) -> Literal["general", "kind", "finer"]:
 
 
 def tag_role(index: int) -> str | None:
-    """Return an entry's role among tags. Of the parts, only particular things that are worn have one."""
+    """Return an entry's role among tags. Parts of bodies and vehicles have none, nor has mere clothing."""
     entry, level = entries()[index], level_of(index)
     if entry.role == "scene":
         return "general" if level == "general" else "scene"
-    first_worn, last_worn = (_indexes()[1][name] for name in ("clothing", "wristwatch"))
-    return (
-        level if entry.role == "thing" or (first_worn <= index <= last_worn and level != "general") else None
+    by_name = _indexes()[1]
+    is_worn, is_of_a_building = (
+        by_name["clothing"] <= index <= by_name["wristwatch"],
+        index >= by_name["door"],
     )
+    return level if entry.role == "thing" or (level != "general" and (is_worn or is_of_a_building)) else None
 
 
 def squash(name: str) -> str:

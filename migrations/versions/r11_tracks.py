@@ -103,7 +103,7 @@ FROM file f JOIN collection k ON k.id = f.collection_id, LATERAL (
         WITH found AS (
             SELECT class_id, version, confidence, x0, y0, x1, y1,
                    confidence AS support, NULL::numrange AS span, true AS is_judged
-            FROM (SELECT * FROM detection WHERE frame_id = r.id AND confidence >= 0.6 OFFSET 0) d
+            FROM (SELECT * FROM detection WHERE frame_id = r.id AND confidence >= 0.5 OFFSET 0) d
             WHERE r.time_s IS NULL
             UNION ALL
             SELECT d.class_id, d.version, t.confidence, d.x0, d.y0, d.x1, d.y1,
@@ -112,14 +112,14 @@ FROM file f JOIN collection k ON k.id = f.collection_id, LATERAL (
             FROM (SELECT * FROM track_box WHERE frame_id = r.id OFFSET 0) b JOIN track t ON t.id = b.track_id
             JOIN detection d ON (d.frame_id, d.class_id, d.x0, d.y0, d.x1, d.y1)
                               = (b.frame_id, b.class_id, b.x0, b.y0, b.x1, b.y1)
-            WHERE r.time_s IS NOT NULL AND t.confidence >= 0.6
+            WHERE r.time_s IS NOT NULL AND t.confidence >= 0.5
               AND EXISTS (SELECT FROM track WHERE frame_id = r.id)
         ), label AS MATERIALIZED (
             SELECT d.*, v.tag_role AS role, c.name AS class, c.mid, c.folded_name,
                    coalesce(v.tag, c.name) AS tag, (d.x1 - d.x0) * (d.y1 - d.y0) AS area
             FROM found d JOIN model_version v ON (v.class_id, v.number) = (d.class_id, d.version)
             JOIN class c ON c.id = d.class_id
-            WHERE v.tag_role IS NOT NULL AND (v.tag_role <> 'finer' OR d.confidence >= 0.8)
+            WHERE v.tag_role IS NOT NULL AND (v.tag_role <> 'finer' OR d.confidence >= 0.75)
         )
         SELECT * FROM label a WHERE a.is_judged AND NOT EXISTS (
             SELECT FROM label b

@@ -36,11 +36,11 @@ FROM file f JOIN collection k ON k.id = f.collection_id, LATERAL (
         SELECT d.*, r.end_s - r.time_s AS seconds, v.tag_role AS role, c.name AS class, c.mid,
                c.folded_name, coalesce(v.tag, c.name) AS tag, (d.x1 - d.x0) * (d.y1 - d.y0) AS area
         FROM frame r
-        JOIN LATERAL (SELECT * FROM detection WHERE frame_id = r.id AND confidence >= 0.6 OFFSET 0) d ON true
+        JOIN LATERAL (SELECT * FROM detection WHERE frame_id = r.id AND confidence >= 0.5 OFFSET 0) d ON true
         JOIN model_version v ON (v.class_id, v.number) = (d.class_id, d.version)
         JOIN class c ON c.id = d.class_id
         WHERE r.content_id = f.content_id AND v.tag_role IS NOT NULL
-          AND (v.tag_role <> 'finer' OR d.confidence >= 0.8)
+          AND (v.tag_role <> 'finer' OR d.confidence >= 0.75)
     ), winner AS (
         SELECT *, row_number() OVER (PARTITION BY frame_id, lower(tag)) = 1 AS is_counted
         FROM label a WHERE NOT EXISTS (

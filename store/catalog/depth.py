@@ -16,6 +16,7 @@ from sightdb.results import SHOWN_CONFIDENCE
 
 BULK_CLASSES = 1000
 """When this many classes are registered together, each is assumed to be rare, and is searched cheaply."""
+_HUGE_CLASSES = 10_000
 
 
 class Depth(NamedTuple):
@@ -52,9 +53,13 @@ class BulkDefaults(NamedTuple):
 
     depth: Depth
     prior: float | None = None
+    huge_floor: float | None = None
+    """The floor for ten times as many, whose rows would otherwise outweigh the rest of a frame."""
 
     def depth_for(self, class_count: int) -> Depth:
         """Return the default depth when this many classes are registered together."""
+        if self.huge_floor and class_count >= _HUGE_CLASSES:
+            return self.depth._replace(floor=self.huge_floor)
         return self.depth if class_count >= BULK_CLASSES else Depth()
 
     def apply_to(self, recipe: Recipe, class_count: int) -> Recipe:

@@ -51,8 +51,7 @@ class NeuralEngine(Engine):
     """Every search is exact, and of the kept windows only, so a class finds the same whenever it is added."""
 
     model_type = Classifiers
-    bulk_defaults = BulkDefaults(Depth(budget=1, floor=0.07))
-    """What a class finds just under that floor is mostly a real thing that a hundred other names find too."""
+    bulk_defaults = BulkDefaults(Depth(budget=1, floor=0.02), huge_floor=0.07)
     learns_from_words = keeps_descriptions = True
     checkpoint: Checkpoint
 

@@ -75,6 +75,7 @@ def plain_scores(frame, views, model, is_thorough):
         verdicts = weights.evidence * (logits - views["reference"])
         if name["mode"] == PHRASE:
             verdicts = fitted().phrases.evidence * (logits - views["reference"] / 2 - views["everyday"] / 2)
+        verdicts[0] = -np.inf if name["avoids_people"] and notes["on_person"][-1] else verdicts[0]
         margin, view_of = detector - notes["best"][:NAMED_WINDOWS], notes["view_number"][:NAMED_WINDOWS]
         if is_thorough:
             by_window = (
