@@ -46,18 +46,20 @@ def class_ids(connection: Connection, names: Sequence[str]) -> list[int]:
 
 def no_such_class(connection: Connection, name: str) -> str:
     """Return the message for an unknown name, which suggests similar ones."""
-    nearest = _nearest(connection, folded(name))
+    nearest = similar_names(connection, name)
     hint = f"did you mean {' or '.join(map(repr, nearest))}? " if nearest else ""
     return f"there is no class {name!r}; {hint}`sightdb class list` shows them all"
 
 
-def _nearest(connection: Connection, key: str) -> list[str]:
+def similar_names(connection: Connection, word: str, cutoff: float = 0.6) -> list[str]:
     """Return similar names. Postgres shortlists them by shared bigrams, since difflib is slow on 100,000."""
-    name = class_.c.folded_name
+    name, key = class_.c.folded_name, folded(word)
     pairs = {key[i : i + 2] for i in range(min(len(key), _LETTERS_COMPARED))}
     shared = sum((cast(func.strpos(name, pair) > 0, Integer) for pair in sorted(pairs)), literal(0))
     likely = select(name).order_by(shared.desc(), func.abs(func.length(name) - len(key)), name)
-    return difflib.get_close_matches(key, connection.scalars(likely.limit(_NAMES_COMPARED)).all())
+    return difflib.get_close_matches(
+        key, connection.scalars(likely.limit(_NAMES_COMPARED)).all(), cutoff=cutoff
+    )
 
 
 def find(connection: Connection, words: str, limit: int | None) -> Sequence[int]:

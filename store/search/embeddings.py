@@ -84,7 +84,7 @@ class Embeddings:
         """Return the probe for some words. The store must have views."""
         assert self.stored
         (embedding,) = self._embed_texts(self.stored.model, [prompted(text)])
-        return Probe(self, RoundedEmbedding.of(embedding), embedding, fitted().phrases.prior(text))
+        return Probe(self, RoundedEmbedding.of(embedding), fitted().phrases.prior(text))
 
     def are_partial(self) -> bool:
         """Return whether some files have frames without views. It looks in the widest gaps of the index."""
@@ -104,17 +104,15 @@ class Probe:
 
     embeddings: Embeddings
     query: RoundedEmbedding
-    text_embedding: Floats | None = None
-    """A phrase's, as the model gave it."""
-    prior: float = 0
-    """A phrase's log odds with no evidence."""
+    prior: float | None = None
+    """A phrase's log odds with no evidence. An example has none."""
 
     @property
     def is_phrase(self) -> bool:
-        return self.text_embedding is not None
+        return self.prior is not None
 
     def confidences(self, evidence: Floats) -> Float32s:
-        if self.text_embedding is None:
+        if self.prior is None:
             return evidence.clip(0, 1).astype(np.float32)
         log_odds = self.prior + fitted().phrases.evidence * evidence.astype(np.float64)
         return np.asarray(1 / (1 + np.exp(-log_odds.clip(-80))), np.float32)

@@ -5,6 +5,7 @@ quotes, negates, counts or brackets is in the language, and each of its unknown 
 """
 
 import functools
+import logging
 import re
 import unicodedata
 
@@ -12,15 +13,19 @@ from sqlalchemy import Connection
 
 from sightdb.errors import QueryError
 from sightdb.results import SHOWN_CONFIDENCE
+from sightdb.store.catalog.classes import similar_names
 from sightdb.store.catalog.views import GET_EMBEDDINGS
 from sightdb.store.search.embeddings import Embeddings, Probe
 from sightdb.store.search.language import Absent, Count, Node, Term, check_length, leaves, terms
 from sightdb.store.search.resolving import ResolvedTerm, parse_or_name, resolve, unknown_name
 
+log = logging.getLogger(__name__)
+
 LISTED_CONFIDENCE = 0.01
 """How far down a phrase on its own is listed. The best matches of things that are absent lie below this."""
 
 _PROBE_RARITY = 3.0  # As for a class that one frame in twenty shows.
+_MISSPELT_RATIO = 0.85  # One letter of five or six is missing or added.
 _REMEDY = f"to search for any words, {GET_EMBEDDINGS}"
 
 
@@ -56,6 +61,8 @@ def interpret(
     phrase = functools.cache(embeddings.phrase)
     for term in unknown:
         _check_phrase(text, root, term)
+        if " " not in term.name and (similar := similar_names(connection, term.name, _MISSPELT_RATIO)):
+            log.warning("There is no class %r; did you mean %r?", term.name, similar[0])
         if isinstance(root, Count) and not term.conditions:
             floor = LISTED_CONFIDENCE if min_confidence is None else min_confidence
         else:

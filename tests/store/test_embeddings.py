@@ -171,6 +171,11 @@ def test_free_text_has_no_tracks(album):
         album.search("at night", min_seconds=1)
 
 
+def test_a_misspelt_class_is_free_text_with_a_hint(album, caplog):
+    assert (album.search("volcano").phrases, album.search("persn").phrases) == (("volcano",), ("persn",))
+    assert caplog.messages == ["There is no class 'persn'; did you mean 'person'?"]
+
+
 def test_a_store_says_how_to_get_the_embeddings_that_it_lacks(zoo, caplog):
     keep(zoo, old=["dog"], new=[])
     for attempt in ({"query": "red car"}, {"query": "inside a church"}, {"like": 1, "box": BOX}):
