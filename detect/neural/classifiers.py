@@ -136,7 +136,7 @@ def suppress(batches: Sequence[Records], window_boxes: UInt16s, size: tuple[int,
     """Turn HIT records into the DETECTION records that non-maximum suppression leaves."""
     if not (batches := [batch for batch in batches if len(batch)]):
         return np.empty(0, DETECTION)
-    hits = np.concatenate(batches)
+    hits = np.concatenate(batches, dtype=HIT)
     hits = hits[np.lexsort((-hits["score"], hits["model"]))]
     boxes = (window_boxes[hits["window"]] * np.array(size * 2) / BOX_UNITS).astype(np.float32)
     chosen = nms(np.ascontiguousarray(hits["model"]), boxes, BY_IOU)

@@ -33,6 +33,8 @@ HIGHEST_SCORE = HIGHEST_MARGIN = 1
 UNNOTED_SCORE = -8
 """Marks may raise a window from here, though its note does not list the class."""
 
+_NO_WINDOWS = np.empty((0, 0), np.uint32), np.empty(0, np.float32), np.empty(0, np.float32)
+
 
 class NamedSegment(NamedTuple):
     """Classes to score, which are numbered from `first`."""
@@ -60,7 +62,9 @@ def search(
     models = segments[0].models
     (stored,) = np.frombuffer(description.windows, frame_type(models.weights.shape[1]))
     views = np.frombuffer(description.views, view_type(models.texts.shape[1]))
-    frame = _Frame(*lay_out(stored["windows"]), stored["notes"], views, baselines(views))
+    reads_windows = any((segment.models.names["mode"] != EVERYDAY).any() for segment in segments)
+    windows = lay_out(stored["windows"]) if reads_windows else _NO_WINDOWS
+    frame = _Frame(*windows, stored["notes"], views, baselines(views))
     return suppress([_hits(frame, segment, weights) for segment in segments], frame.notes["box"], size)
 
 

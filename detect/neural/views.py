@@ -1,5 +1,6 @@
 """A frame's views: the image-text model's embeddings of the whole frame and of its main objects."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sightdb.detect.arrays import Float32s, Floats, Int8s, Records
 from sightdb.detect.neural.windows import rotation
 
 
+@functools.cache
 def view_type(dimensions: int) -> np.dtype[Any]:
     """Return the record of a view. A frame's first view is the whole of it.
 

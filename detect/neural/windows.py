@@ -31,6 +31,7 @@ class Windows(NamedTuple):
     """In shares of the picture's sides."""
 
 
+@functools.cache
 def kept_type(dimensions: int) -> np.dtype[Any]:
     """Return the record of a kept window.
 

@@ -109,9 +109,11 @@ class Scorer:
             lowest = thresholds[group.members]
             for frame, description, found in zip(frames, self._describe(group, frames), records, strict=True):
                 detections = group.engine.score(group.classes, description, frame.size, lowest, each)
-                detections = detections[detections["score"] >= lowest[detections["model"]]]
-                found.append(_calibrated(detections, self.job.versions[group.members[detections["model"]]]))
-        return [*map(np.concatenate, records)]
+                if len(detections):
+                    detections = detections[detections["score"] >= lowest[detections["model"]]]
+                    versions = self.job.versions[group.members[detections["model"]]]
+                    found.append(_calibrated(detections, versions))
+        return [np.concatenate(found, dtype=STORED_DETECTION) for found in records]
 
     def cached_checkpoints(self, wanted: Bools) -> list[int] | None:
         """Return the checkpoints whose kept descriptions are enough to score these versions, if any are."""
