@@ -19,7 +19,7 @@ from tests.skips import skip_even_in_ci
 from tests.store import test_embeddings as embeddings
 
 PERSON, CAR = (22, 14, 78, 150), (110, 48, 190, 128)
-PEERS = {"raccoons": "dlib", "shortlist": "faiss", "--faiss": "faiss"}
+PEERS = {"identities": "trackers", "raccoons": "dlib", "shortlist": "faiss", "--faiss": "faiss"}
 FIGURE = r"\d[\d,.]*"
 RUNS = {
     "bootstrap {voc} --pictures 2": rf"\(mean\) +{FIGURE} -> {FIGURE}",
@@ -33,6 +33,7 @@ RUNS = {
     "free_text {blended} {captions} {colours} --queries 2 --faiss": rf"Faiss IVF.* recall {FIGURE}",
     "hough {voc} {with_forest} accuracy --photos 1": rf"hough, neither +mAP {FIGURE}",
     "hough {voc} {new} growth --photos 1": rf"2 classes: .* {FIGURE} with the taxonomy",
+    "identities {segmented} {clip} --detector simulated --seeds 1 2 --seconds 3": r"sightdb: IDF1 [01]\.\d",
     "neural_accuracy {voc} --photos 1 --five-boxes": rf"From five boxes: mAP {FIGURE}",
     "neural_runtime detector {voc} --photos 2": rf"float32: mAP {FIGURE}",
     "neural_speed {voc} new-class --photos 1": rf"red car: class add {FIGURE} s",
@@ -54,13 +55,19 @@ RUNS = {
     "sweeps photos {voc} --photos 2": rf"A photo takes {FIGURE} rows",
     "sweeps video {clip} --seconds 1": rf"{FIGURE}x real time",
     "thumbnails {voc} --photos 1": rf"--min-pixels 129600: mAP {FIGURE}",
+    "tracks long {segmented} --minutes 0.05": "the same after resuming: True",
+    "tracks video {walk} person --draw {sheet}": "1 tracks, .* from 1 frames",
     "upkeep {voc} {large} additions --additions 1": rf"After 1 additions .* {FIGURE} CPU s",
     "upkeep {voc} {large} commands": rf"{FIGURE} s in an empty store",
     "upkeep {voc} {large} sweep --photos 1": rf"index, 1 photos: {FIGURE} s",
     "writes {made_up} --detections 1": rf"remove {FIGURE} s",
 }
 """For each command line, what it must print. A word in braces is the fixture so named."""
-SMALLER = {"neural_speed": {"FRAMES": 2, "_BATCH": 2}, "shortlist": {"INDEXES": [(2, "Flat", "")]}}
+SMALLER = {
+    "neural_speed": {"FRAMES": 2, "_BATCH": 2},
+    "shortlist": {"INDEXES": [(2, "Flat", "")]},
+    "tracks": {"_BUSY_S": 2, "_LOOP_S": 3},
+}
 """Constants that no option sets."""
 
 
@@ -206,6 +213,16 @@ def model(tmp_path):
 @pytest.fixture
 def clip(tmp_path):
     return made.film(tmp_path / "clip.mp4", ("ring", 1))
+
+
+@pytest.fixture
+def walk(tmp_path):
+    return made.video(tmp_path / "walk.mp4", [(0, street(0)), (0.2, street(0))])
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    return tmp_path / "sheet.png"
 
 
 @pytest.fixture
