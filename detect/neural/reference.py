@@ -4,6 +4,7 @@ It is the everyday vocabulary and, for the default image-text model, the names o
 rounded coarsely, since they only ever enter a log-sum-exp. Embeddings are turned as in `views.py`.
 """
 
+import functools
 import zipfile
 from pathlib import Path
 from typing import NamedTuple
@@ -44,6 +45,7 @@ class Reference(NamedTuple):
         return cls(cells * gains[:, None], np.asarray(fine_mean), fine_cells, np.asarray(mean_view))
 
     @classmethod
+    @functools.cache
     def shipped(cls, digest: str) -> "Reference | None":
         """Return the shipped reference, if the image-text model with this digest is the default one."""
         with np.load(SHIPPED) as known:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from sightdb.detect.arrays import Floats
 
 PATH = Path(__file__).with_name("weights.json")
+SHORTEST_PHRASE = 3
+"""The weights were fitted on phrases of at least so many words."""
 
 
 class KindWeights(NamedTuple):
@@ -78,7 +80,7 @@ class PhraseWeights(NamedTuple):
 
     def prior(self, phrase: str) -> float:
         """A long phrase beats single names easily, and has more ways to be wrong."""
-        return self.bias + self.log_words * math.log(len(phrase.split()))
+        return self.bias + self.log_words * math.log(max(len(phrase.split()), SHORTEST_PHRASE))
 
 
 class Weights(NamedTuple):

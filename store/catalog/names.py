@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from sightdb.detect.neural import vocabulary
 from sightdb.errors import SightdbError
 
 MAX_NAME_LENGTH = 200
@@ -74,3 +75,10 @@ def singulars(name: str) -> list[str]:
     key = folded(name)
     stems = [(key.removesuffix(plural), ending) for plural, ending in _PLURAL_ENDINGS if key.endswith(plural)]
     return [stem + ending for stem, ending in stems if len(stem + ending) > 1 and not key.endswith("ss")]
+
+
+def has_everyday_word(text: str) -> bool:
+    """Return whether a text holds a name of the everyday vocabulary, in the singular or the plural."""
+    return any(
+        vocabulary.find(form) is not None for word in text.split() for form in (word, *singulars(word))
+    )

@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 
 from sightdb.detect.arrays import Float32s, Floats, Int8s, Ints
 from sightdb.detect.neural.views import baselines, round_embeddings
-from sightdb.detect.neural.weights import fitted
+from sightdb.detect.neural.weights import SHORTEST_PHRASE, fitted
 from sightdb.detect.neural.windows import BOX_UNITS
 from sightdb.detect.neural.words import prompted
+from sightdb.store.catalog.names import has_everyday_word
 from sightdb.store.catalog.registry import Checkpoint
 from sightdb.store.catalog.views import StoredViews, stored_views
 from sightdb.store.postgres.expressions import JOIN_FILES, int_array, raw
@@ -27,6 +28,8 @@ EmbedTexts = Callable[[Checkpoint, Sequence[str]], Floats]
 
 _MARGIN, _WIDE_MARGIN = 1.5, 5.0
 """How many standard errors are added to an estimate. A small store can afford to miss nothing."""
+_NAME_OFFSET = 1.3
+"""A name's prior goes with the whole reference, above a phrase's baseline, and with the detector's doubts."""
 _SMALL_STORE_VIEWS = 20_000
 _RESCORED_AT_ONCE = 4000
 _GROUPS_PER_ENTRY = 8
@@ -50,6 +53,20 @@ class RoundedEmbedding(NamedTuple):
     def of(cls, embedding: Floats) -> "RoundedEmbedding":
         (cells,), (gain,) = round_embeddings(embedding[None])
         return cls(cells, float(gain))
+
+
+def _prior(model: Checkpoint, text: str, query: RoundedEmbedding) -> float:
+    """A word or two that are not everyday are a name, whose prior is low if it is obscure or misspelt."""
+    from sightdb.detect.neural.reference import Reference  # It loads numba.
+
+    as_phrase, is_name = (
+        fitted().phrases.prior(text),
+        len(text.split()) < SHORTEST_PHRASE and not has_everyday_word(text),
+    )
+    if not (is_name and (reference := Reference.shipped(model.digest))):
+        return as_phrase
+    (as_name,) = fitted().names.priors(reference.name_features(query.cells[None], np.float32([query.gain])))
+    return min(as_phrase, float(as_name) - _NAME_OFFSET)
 
 
 class BestViews(NamedTuple):
@@ -84,7 +101,8 @@ class Embeddings:
         """Return the probe for some words. The store must have views."""
         assert self.stored
         (embedding,) = self._embed_texts(self.stored.model, [prompted(text)])
-        return Probe(self, RoundedEmbedding.of(embedding), fitted().phrases.prior(text))
+        query = RoundedEmbedding.of(embedding)
+        return Probe(self, query, _prior(self.stored.model, text, query))
 
     def are_partial(self) -> bool:
         """Return whether some files have frames without views. It looks in the widest gaps of the index."""

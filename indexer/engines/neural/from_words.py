@@ -15,7 +15,7 @@ from sightdb.detect.neural.weights import fitted
 from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.training_runs.training_set import ClassExamples
-from sightdb.store.catalog.names import folded, singulars, without_id
+from sightdb.store.catalog.names import folded, has_everyday_word, without_id
 from sightdb.store.catalog.registry import Checkpoint
 
 NAMED_CALIBRATION = np.array((-3, 3.5, -3, 3.65), CALIBRATION)
@@ -103,17 +103,13 @@ def _names(
         names["prior"][others] = fitted().names.priors(features)
     for name, examples in zip(names, classes, strict=True):
         if name["mode"] == OTHER_NAME and not in_bulk and _is_phrase(examples):
-            name["mode"], name["prior"] = PHRASE, fitted().phrases.prior(f"a {examples.words[0]}")
+            name["mode"], name["prior"] = PHRASE, fitted().phrases.prior(examples.words[0])
     return {"names": names, "texts": texts}
 
 
 def _is_phrase(examples: ClassExamples) -> bool:
     """Return whether a class describes something everyday, like "red car", and names no entity."""
-    words = examples.words[0].split()
-    has_everyday_word = any(
-        vocabulary.find(form) is not None for word in words for form in (word, *singulars(word))
-    )
-    return len(words) > 1 and has_everyday_word and not examples.mid
+    return " " in examples.words[0] and has_everyday_word(examples.words[0]) and not examples.mid
 
 
 def _says_its_name(examples: ClassExamples) -> bool:

@@ -56,6 +56,8 @@ def test_kinds_scenes_and_later_names_are_found_and_shared(library, copy, tmp_pa
         library.index()
     assert stems(library, '"red car"', min_confidence=0.5) == [RED_CAR]
     assert stems(library, '"submarine pen"') == []
+    assert stems(library, "xqzjv", min_confidence=0.3) == []
+    assert stems(library, "a crimson automobile")[0] == RED_CAR
     of_rider = {tag.name: tag.role for tag in library.tags(tmp_path / "voc" / f"{RIDER}.jpg")}
     assert of_rider.items() >= {"person": "kind", "animal": "general", "horseback riding": "scene"}.items()
 
