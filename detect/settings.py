@@ -77,7 +77,7 @@ class Settings:
         require("the budget", 1 if self.budget is None else self.budget, 0.01, 100)
 
     @classmethod
-    def from_fields(cls, fields: Mapping[str, Any]) -> "Settings":
+    def from_fields(cls, fields: Mapping[str, Any]) -> Settings:
         """Build settings from some of their fields, as `dataclasses.asdict` gives them."""
         nested = {"wta": WtaSettings, "hough": HoughSettings}
         values: dict[str, Any] = {

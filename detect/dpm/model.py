@@ -39,7 +39,7 @@ class Component:
     pulls: Floats = field(default_factory=lambda: np.zeros((1, 2, 4)))
     """(n, 2, 4), or one for all: what a part's move of one cell in y, and in x, adds to `edges_cells`."""
 
-    def mirror_image(self) -> "Component":
+    def mirror_image(self) -> Component:
         """Return the component flipped left to right."""
         last_anchor = 2 * self.shape_cells[1] - PART_CELLS
         return replace(
@@ -52,7 +52,7 @@ class Component:
             pulls=mirror_edges(self.pulls) * [[1], [-1]],
         )
 
-    def same_as(self, other: "Component") -> bool:
+    def same_as(self, other: Component) -> bool:
         """Return whether every field equals the other's."""
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
@@ -81,7 +81,7 @@ class Models(NamedTuple):
     """int8 (cells of all roots, CHANNELS)"""
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | AnyDtype) -> "Models":
+    def from_buffers(cls, *buffers: bytes | AnyDtype) -> Models:
         """View the four arrays' bytes in place."""
         components, parts, part_weights, root_weights = buffers
         return cls(
@@ -92,7 +92,7 @@ class Models(NamedTuple):
         )
 
     @classmethod
-    def join(cls, component_counts: Ints, *buffers: bytes) -> "Models":
+    def join(cls, component_counts: Ints, *buffers: bytes) -> Models:
         """Number the models whose arrays' bytes were laid end to end, given how many components each has."""
         components = np.frombuffer(buffers[0], COMPONENT).copy()
         components["model"] = np.repeat(np.arange(len(component_counts)), component_counts)
@@ -101,13 +101,13 @@ class Models(NamedTuple):
         return cls.from_buffers(components.tobytes(), *buffers[1:])
 
     @classmethod
-    def concatenate(cls, singles: Sequence["Models"]) -> "Models":
+    def concatenate(cls, singles: Sequence[Models]) -> Models:
         """Join single models into one set, numbered in their order."""
         counts = np.array([len(single.components) for single in singles])
         buffers = (b"".join(map(np.ndarray.tobytes, arrays)) for arrays in zip(*singles, strict=True))
         return cls.join(counts, *buffers)
 
-    def singles(self) -> Iterator["Models"]:
+    def singles(self) -> Iterator[Models]:
         """Yield each model as it would be on its own."""
         for rows in np.split(self.components, np.flatnonzero(np.diff(self.components["model"])) + 1):
             arrays = [np.concatenate(pieces) for pieces in zip(*map(self.arrays_of, rows), strict=True)]

@@ -68,7 +68,7 @@ class Classifiers(NamedTuple):
     """int8 (names, the naming model's dimensions), from `round_embeddings`."""
 
     @classmethod
-    def of(cls, classifiers: Sequence[Classifier]) -> "Classifiers":
+    def of(cls, classifiers: Sequence[Classifier]) -> Classifiers:
         """Rotate and round classifiers."""
         weights = np.array([classifier.weights for classifier in classifiers], np.float32)
         rotated = weights @ rotation(weights.shape[1])
@@ -80,7 +80,7 @@ class Classifiers(NamedTuple):
         return cls.from_buffers(np.array(rows, CLASSIFIER).tobytes(), rounded.tobytes())
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | AnyDtype) -> "Classifiers":
+    def from_buffers(cls, *buffers: bytes | AnyDtype) -> Classifiers:
         """Classes without a naming model may leave out the last two arrays."""
         table, weights, names, texts = (*buffers, b"", b"")[:4]
         table, names = np.frombuffer(table, CLASSIFIER), np.frombuffer(names, NAME)
@@ -89,12 +89,12 @@ class Classifiers(NamedTuple):
         return cls(table, np.frombuffer(weights, np.int8).reshape(len(table), -1), names, texts)
 
     @classmethod
-    def concatenate(cls, singles: Sequence["Classifiers"]) -> "Classifiers":
+    def concatenate(cls, singles: Sequence[Classifiers]) -> Classifiers:
         return cls.from_buffers(
             *(b"".join(map(np.ndarray.tobytes, arrays)) for arrays in zip(*singles, strict=True))
         )
 
-    def singles(self) -> Iterator["Classifiers"]:
+    def singles(self) -> Iterator[Classifiers]:
         return (Classifiers(*(array[i : i + 1] for array in self)) for i in range(self.size))
 
     def in_floats(self) -> Classifier:

@@ -59,7 +59,7 @@ class Candidates(NamedTuple):
     @classmethod
     def of(
         cls, detector: Floats, evidence: Floats, of_frame: Floats, area: Floats, has_crop: Floats
-    ) -> "Candidates":
+    ) -> Candidates:
         """Choose them, given both models' (windows, entries) scores.
 
         `of_frame` has each entry's logit in the frame, less the log-sum-exp of the whole reference.

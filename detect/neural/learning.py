@@ -41,11 +41,11 @@ class Background(NamedTuple):
     covariance: Floats
 
     @classmethod
-    def of(cls, vectors: Floats) -> "Background":
+    def of(cls, vectors: Floats) -> Background:
         return cls(vectors.mean(axis=0, dtype=np.float64), np.cov(vectors.T))
 
     @classmethod
-    def shipped(cls, digest: str) -> "Background | None":
+    def shipped(cls, digest: str) -> Background | None:
         """Return the shipped background, if the checkpoint with this digest is the default one."""
         with np.load(SHIPPED) as known:
             return (
@@ -54,7 +54,7 @@ class Background(NamedTuple):
                 else None
             )
 
-    def mixed_with(self, vectors: Floats, pictures: int) -> "Background":
+    def mixed_with(self, vectors: Floats, pictures: int) -> Background:
         """Mix in the other objects that so many pictures of a class show, which it must be told from."""
         local, share = Background.of(vectors), pictures / (pictures + _PICTURES_FOR_HALF)
         return Background(*((1 - share) * a + share * b for a, b in zip(self, local, strict=True)))

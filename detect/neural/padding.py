@@ -26,7 +26,7 @@ class Interpolation(NamedTuple):
     """Shaped (layers * 2, heads, all positions, a head's width)."""
 
     @classmethod
-    def exact(cls, layers: int, heads: int, length: int) -> "Interpolation":
+    def exact(cls, layers: int, heads: int, length: int) -> Interpolation:
         """Compute every position."""
         identities = np.tile(np.eye(length, dtype=np.float32), (2 * layers, heads, 1, 1))
         return cls(np.arange(length), identities, np.zeros((2 * layers, heads, length, 1), np.float32))

@@ -36,7 +36,7 @@ class Reference(NamedTuple):
     """The mean embedding of photos and of their objects."""
 
     @classmethod
-    def of(cls, everyday: Floats, fine: Floats, views: Floats) -> "Reference":
+    def of(cls, everyday: Floats, fine: Floats, views: Floats) -> Reference:
         """Turn and round the embeddings of everyday names, and any of fine names and of views."""
         cells, gains = round_embeddings(everyday)
         fine, views = fine @ (turn := rotation(cells.shape[1])), views @ turn
@@ -46,7 +46,7 @@ class Reference(NamedTuple):
 
     @classmethod
     @functools.cache
-    def shipped(cls, digest: str) -> "Reference | None":
+    def shipped(cls, digest: str) -> Reference | None:
         """Return the shipped reference, if the image-text model with this digest is the default one."""
         with np.load(SHIPPED) as known:
             if known["digest"] != digest:

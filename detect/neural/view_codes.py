@@ -43,7 +43,7 @@ class Codes(NamedTuple):
         return np.concatenate([array.ravel().view(np.uint8) for array in self])
 
     @classmethod
-    def from_bytes(cls, data: UInt8s, dimensions: int) -> "Codes":
+    def from_bytes(cls, data: UInt8s, dimensions: int) -> Codes:
         """Return arrays that read the bytes in place."""
         words = -(-dimensions // 64)
         count = (len(data) - 4 * _DIRECTIONS * (64 * words + 1)) // (8 * words + 10 + _DIRECTIONS)

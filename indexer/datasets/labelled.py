@@ -43,7 +43,7 @@ class Labelled(NamedTuple):
         """Return the (n, 4) boxes in pixels of the upright picture, whose (width, height) is `size`."""
         return place(self.path, self.corners, self.canvas, size, self.drawn_upright)
 
-    def only(self, chosen: Sequence[int], name: str | None = None) -> "Labelled":
+    def only(self, chosen: Sequence[int], name: str | None = None) -> Labelled:
         """Return the picture with only the objects at these indices, renamed if `name` is given."""
         names = [name or self.names[index] for index in chosen]
         return self._replace(names=names, corners=self.corners[[*chosen]], kinds=self.kinds[[*chosen]])

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from sightdb.indexer.engines.interface import Engine
 
 
-def engine_class(name: str | None) -> "type[Engine]":
+def engine_class(name: str | None) -> type[Engine]:
     """Import the engine with this name, or the default one."""
     if (name := name or DEFAULT_ENGINE) not in ENGINES:
         raise SightdbError(f"the engine {name!r} is unknown")

@@ -100,7 +100,7 @@ class Engine(ABC):
     def train(
         self,
         database: Database,
-        sets: Sequence["TrainingSet"],
+        sets: Sequence[TrainingSet],
         recipe: Recipe,
         workers: Workers,
         progress: Progress,
@@ -119,6 +119,6 @@ class Engine(ABC):
     def unpack(self, read: Callable[[str], bytes]) -> FlatModel:
         """Read those files back. Kernels trust their arrays, so raise ValueError for any that is unsound."""
 
-    def draw(self, model: FlatModel) -> list["Image.Image"]:
+    def draw(self, model: FlatModel) -> list[Image.Image]:
         """Return pictures of what a model looks for, if it has any."""
         return []

@@ -33,7 +33,7 @@ class PictureDetections(NamedTuple):
     boxes: Floats
 
     @classmethod
-    def of(cls, size: tuple[int, int], found: Records) -> "PictureDetections":
+    def of(cls, size: tuple[int, int], found: Records) -> PictureDetections:
         """Take a scorer's STORED_DETECTION records. Their class ids are the keys."""
         return cls(size, found["class_id"], found["score"], found["box"])
 

@@ -79,7 +79,7 @@ class DaskExecutor(Executor):
 def _reaching_scheduler() -> Iterator[None]:
     try:
         yield
-    except (OSError, RuntimeError, CancelledError, ClosedClientError):
+    except OSError, RuntimeError, CancelledError, ClosedClientError:
         raise SightdbError(_LOST) from None
 
 

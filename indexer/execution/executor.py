@@ -30,11 +30,11 @@ class Workers(NamedTuple):
     scheduler: str | None = None
     """The address of a Dask scheduler, THREADS, or None for a Dask cluster on this machine."""
 
-    def here(self) -> "Workers":
+    def here(self) -> Workers:
         """Return the same for work that cannot leave this machine."""
         return self if self.scheduler == THREADS else self._replace(scheduler=None)
 
-    def start(self, max_tasks: int) -> AbstractContextManager["Executor"]:
+    def start(self, max_tasks: int) -> AbstractContextManager[Executor]:
         """Return a context manager that starts an executor, with no more local workers than tasks."""
         count = max(1, min(max_tasks, self.number or available_cores()))
         if self.scheduler == THREADS:

@@ -95,7 +95,7 @@ def _from_triples(path: Path, lines: Iterable[str], language: str) -> Iterator[F
             try:
                 (triple,) = pyoxigraph.parse(line.encode(), pyoxigraph.RdfFormat.N_TRIPLES, lenient=True)
                 yield mid, _KINDS[predicate], triple.object.value
-            except (SyntaxError, ValueError):
+            except SyntaxError, ValueError:
                 broken.append(number)
     if broken:
         log.warning("%s: skipped %d broken triples, the first on line %d", path, len(broken), broken[0])

@@ -88,7 +88,7 @@ def read_synsets(path: Path) -> dict[str, Synset]:
                 if part_of_speech == "n" and words[:2] in ("00", "01")
             ]
             synsets[offset] = Synset(_TYPES[int(file_number)], lemmas, gloss.strip(), pointers)
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             raise UnreadableFileError(path, f"line {number:,} is not a noun of WordNet") from None
     targets = {target for synset in synsets.values() for _, target in synset.pointers}
     if not synsets or not targets <= synsets.keys():

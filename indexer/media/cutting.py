@@ -70,7 +70,7 @@ def _encode(container: Any, frames: Iterator[Any], first_frame: Any, has_sound: 
         container.mux(sound.encode())
 
 
-def _video(path: str, start_s: float, end_s: float) -> Generator[Any, None, None]:
+def _video(path: str, start_s: float, end_s: float) -> Generator[Any]:
     """Yield frames timed from 0, all of the first one's size, with the even sides that H.264 needs."""
     size = None
     with closing(read_frames(path, start_s, end_s)) as decoded:
@@ -85,7 +85,7 @@ def _video(path: str, start_s: float, end_s: float) -> Generator[Any, None, None
             yield frame
 
 
-def _sound(path: str, start_s: float, end_s: float) -> Generator[Any, None, None]:
+def _sound(path: str, start_s: float, end_s: float) -> Generator[Any]:
     """Yield stereo sound timed from 0 and trimmed to the sample, with silence where the source has a gap."""
     written, total = 0, round((end_s - start_s) * _SAMPLE_RATE)
     with closing(_decoded_sound(path, start_s)) as decoded:
@@ -102,7 +102,7 @@ def _sound(path: str, start_s: float, end_s: float) -> Generator[Any, None, None
                 yield frame
 
 
-def _decoded_sound(path: str, start_s: float) -> Generator[tuple[float, Any], None, None]:
+def _decoded_sound(path: str, start_s: float) -> Generator[tuple[float, Any]]:
     """Yield times with float32 (2, n) samples. An animation has none, and damaged packets are passed over."""
     with (
         reading(path) as file,

@@ -170,7 +170,7 @@ class Media:
     def _is_video(self) -> bool:
         return extension(self._file.name) not in pictures.EXTENSIONS and not _is_picture(self._file)
 
-    def _scanned(self) -> "PacketScan":
+    def _scanned(self) -> PacketScan:
         if self._scan is None:
             from sightdb.indexer.media import video
 
@@ -207,9 +207,7 @@ def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: i
     raise UnreadableFileError(path, f"it has no frame at {time_s:g} s")
 
 
-def read_frames(
-    path: str, start_s: float, end_s: float
-) -> Generator[tuple[float, float, Picture], None, None]:
+def read_frames(path: str, start_s: float, end_s: float) -> Generator[tuple[float, float, Picture]]:
     """Yield the time, duration and full-size picture of each frame from `start_s` to before `end_s`."""
     with pictures.reading(path) as file:
         frames = _frames(file, start_s, end_s, "all", False, orientation_override(path), [])
@@ -243,7 +241,7 @@ def _is_picture(file: BufferedReader) -> bool:
         return error.cause != pictures.NOT_A_PICTURE
 
 
-def _wanted(sampling: Sampling, times_s: Sequence[float]) -> "Wanted":
+def _wanted(sampling: Sampling, times_s: Sequence[float]) -> Wanted:
     if sampling.frames == "keyframes":
         return "keyframes"
     if times_s:
@@ -257,11 +255,11 @@ def _frames(
     file: BufferedReader,
     start_s: float,
     end_s: float,
-    wanted: "Wanted",
+    wanted: Wanted,
     is_steady: bool,
     override: int | None,
     reach: list[float],
-) -> Generator[DecodedFrame, None, None]:
+) -> Generator[DecodedFrame]:
     """Yield frames, then append to `reach` the time until which a video's packets last."""
     if _is_picture(file):
         with pictures.opened(file) as image:

@@ -44,7 +44,7 @@ def picture_name(source: PictureLike, position: int = 0) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else f"<picture {position}>"
 
 
-def listed_pictures(sources: "PictureLike | Iterable[PictureLike]") -> list[PictureLike]:
+def listed_pictures(sources: PictureLike | Iterable[PictureLike]) -> list[PictureLike]:
     """Return one picture, or several, as a list. An array of four dimensions is a batch."""
     is_single = (
         isinstance(sources, str | _BYTES)

@@ -72,7 +72,7 @@ class Isolated:
             pipe.send((method, arguments))
             while (reply := pipe.recv())[0] == _ITEM:
                 yield reply[1]
-        except (EOFError, OSError):
+        except EOFError, OSError:
             if (status := process.wait()) < 0 or method:
                 raise DiedError(-status) from None
             raise SightdbError(f"a decoding process ended with status {status}; reinstall sightdb") from None
@@ -82,7 +82,7 @@ class Isolated:
         yield value
 
 
-def _start() -> tuple["subprocess.Popen[bytes]", Connection]:
+def _start() -> tuple[subprocess.Popen[bytes], Connection]:
     ours, theirs = Pipe()
     with theirs:
         process = subprocess.Popen(

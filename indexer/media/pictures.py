@@ -55,7 +55,7 @@ class Picture(NamedTuple):
         """Return the four factors that take a box in `pixels` to the original's pixels."""
         return np.tile(np.divide(self.size, self.pixels.shape[1::-1]), 2)
 
-    def at_least(self, min_pixels: int) -> "Picture":
+    def at_least(self, min_pixels: int) -> Picture:
         """Return the picture enlarged toward that area, but to no more than twice its sides."""
         height, width, _ = self.pixels.shape
         factor = min((_working_area(width, height, min_pixels) / (width * height)) ** 0.5, _MAX_ENLARGEMENT)

@@ -56,7 +56,7 @@ def _read_properties(path: str) -> dict[str, str]:
     try:
         with open(path, "rb") as file:
             root: Element = ElementTree.fromstring(file.read(MAX_BYTES))
-    except (OSError, ParseError, ValueError, LookupError):
+    except OSError, ParseError, ValueError, LookupError:
         return {}
     properties: dict[str, str] = {}
     for graph in root.iter(_RDF):

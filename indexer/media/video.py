@@ -65,7 +65,7 @@ class PacketScan(NamedTuple):
 
 
 @contextmanager
-def opened(file: BufferedReader) -> Iterator["Video"]:
+def opened(file: BufferedReader) -> Iterator[Video]:
     """Open a video. The block raises OSError if reading fails, and UnreadableFileError for bad bytes."""
     cause = _NO_VIDEO
     try:

@@ -26,7 +26,7 @@ _PIXELS_FOR_A_BOX = 16_000_000
 
 def describe_example(
     database: Database,
-    like: "PictureLike | int",
+    like: PictureLike | int,
     at_s: float,
     box: Box | None,
     min_confidence: float,
@@ -60,7 +60,7 @@ def describe_example(
     return 0, [(detection.class_name, detection.confidence) for detection in found]
 
 
-def _frame_id(connection: Connection, like: "PictureLike | int", at_s: float) -> int | None:
+def _frame_id(connection: Connection, like: PictureLike | int, at_s: float) -> int | None:
     if not isinstance(like, str | os.PathLike):
         return like if isinstance(like, int) else None
     stamp = None

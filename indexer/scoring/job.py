@@ -41,7 +41,7 @@ class Job:
         versions: Records,
         min_confidence: float | None = None,
         false_alarms: float | None = None,
-    ) -> "Job":
+    ) -> Job:
         """Build a job, with thresholds from a false alarm rate, else a confidence, else the floors."""
         if false_alarms is not None:
             thresholds = score_at_rate(versions, false_alarms)

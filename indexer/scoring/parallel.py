@@ -67,7 +67,7 @@ class JobReference(NamedTuple):
     false_alarms: float | None
 
     @classmethod
-    def of(cls, database: Database, job: Job, is_local: bool) -> "JobReference":
+    def of(cls, database: Database, job: Job, is_local: bool) -> JobReference:
         """Describe a job to local or remote workers. No password goes to a scheduler."""
         home, url = database.home if is_local else None, database.url
         if not is_local:

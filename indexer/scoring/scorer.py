@@ -47,7 +47,7 @@ class Scorer:
         self._variants = dict[tuple[Settings, float | None], Scorer]()
 
     @classmethod
-    def open(cls, database: Database, job: Job) -> "Scorer":
+    def open(cls, database: Database, job: Job) -> Scorer:
         """Load a job's versions from the filter bank."""
         groups, left = [], np.ones(len(job.versions), bool)
         while left.any():
@@ -69,7 +69,7 @@ class Scorer:
         models: Mapping[int, tuple[Any, Records]],
         settings: Settings,
         false_alarms: float,
-    ) -> "Scorer":
+    ) -> Scorer:
         """Score models that are not stored, each with its CALIBRATION record. Keys serve as class ids."""
         versions = np.zeros(len(models), VERSION)
         versions["class_id"] = [*models]
@@ -78,7 +78,7 @@ class Scorer:
         group = _Group(engine, 0, np.arange(len(models)), engine.hold(joined, versions, settings))
         return cls(Job.of(settings, versions, false_alarms=false_alarms), [group])
 
-    def with_settings(self, database: Database, settings: Settings, min_confidence: float | None) -> "Scorer":
+    def with_settings(self, database: Database, settings: Settings, min_confidence: float | None) -> Scorer:
         """Return a scorer of the same versions, for files that remember other settings than the job's."""
         key = settings, min_confidence
         if key == (self.job.settings, self.job.min_confidence):

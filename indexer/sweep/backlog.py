@@ -27,7 +27,7 @@ class Backlog:
         self._videos: dict[str, tuple[WalkedFile, int, list[Failure | None]]] = {}
         """The long videos in progress, by path: each with its number of chunks and the outcomes so far."""
 
-    def __iter__(self) -> "Backlog":
+    def __iter__(self) -> Backlog:
         return self
 
     def __next__(self) -> list[WorkItem]:

@@ -20,7 +20,7 @@ _PHOTOS_AT_ONCE, _CHUNKS_AT_ONCE = 512, 8
 
 def rescore_cached(
     database: Database,
-    scorer: "Scorer",
+    scorer: Scorer,
     planner: Planner,
     digests: list[bytes],
     store: Callable[[list[ScoredChunk]], None],
@@ -53,7 +53,7 @@ def rescore_cached(
 
 
 def _rescored(
-    database: Database, scorer: "Scorer", group: VersionGroup, chunks: Sequence[tuple[Content, int]]
+    database: Database, scorer: Scorer, group: VersionGroup, chunks: Sequence[tuple[Content, int]]
 ) -> Iterator[list[ScoredChunk]]:
     from sightdb.indexer.scoring.scorer import FrameInput
 

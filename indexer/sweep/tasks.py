@@ -70,7 +70,7 @@ class TaskResult:
 
 
 def index_items(
-    database: Database, scorer: "Scorer", items: list[WorkItem], options: SweepOptions
+    database: Database, scorer: Scorer, items: list[WorkItem], options: SweepOptions
 ) -> TaskResult:
     """Index a task's items, starting again if `prune` deletes their contents meanwhile."""
     while True:
@@ -79,7 +79,7 @@ def index_items(
 
 
 def _index_items(
-    database: Database, scorer: "Scorer", items: list[WorkItem], options: SweepOptions
+    database: Database, scorer: Scorer, items: list[WorkItem], options: SweepOptions
 ) -> TaskResult:
     planner, start = Planner(database, scorer.job.versions, options.change), time.monotonic()
     batch = _Batch(database, scorer, planner, options)
@@ -97,7 +97,7 @@ def _index_items(
 class _Batch:
     """Collects the results of several files, to score and commit them together."""
 
-    def __init__(self, database: Database, scorer: "Scorer", planner: Planner, options: SweepOptions) -> None:
+    def __init__(self, database: Database, scorer: Scorer, planner: Planner, options: SweepOptions) -> None:
         self._database, self._scorer, self._options = database, scorer, options
         self._files = list[tuple[WalkedFile, Content]]()
         self._scored = dict[tuple[bytes, int], ScoredChunk]()

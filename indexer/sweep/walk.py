@@ -28,7 +28,7 @@ def resolve_roots(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
         roots[root := os.path.abspath(path) if is_manifest(path) else sources.canonical(path)] = None
         try:
             sources.examine(root)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             advice = "" if sources.is_url(root) else "; if it is a share or a drive, mount it first"
             raise SightdbError(f"{path} does not exist{advice}") from None
         except OSError as error:

@@ -15,7 +15,7 @@ _COLUMNS = {"class_name": ["class"], "box": ["x0", "y0", "x1", "y1"]}
 """The fields that the SQL views name otherwise."""
 
 
-def data_frame(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> "pandas.DataFrame":
+def data_frame(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> pandas.DataFrame:
     """Return rows as a DataFrame."""
     try:
         import pandas
@@ -40,7 +40,7 @@ class Results(list[Item]):
             return type(self)(super().__getitem__(index), self._item_type)
         return super().__getitem__(index)
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """Return a row for each item, and a column for each field. A box takes four columns."""
         described: Any = self[0] if self else self._item_type
         names = [field.name for field in fields(described)] if described else []

@@ -63,10 +63,10 @@ class Hits(Results[Hit]):
     """Whether an example was compared by its embedding, and not by its objects."""
     is_partial: bool = False
     """Whether embeddings were compared, and some files have none."""
-    to_html: ClassVar[Callable[["Hits"], str] | None] = None
+    to_html: ClassVar[Callable[[Hits], str] | None] = None
     """Draws hits. `sightdb.library` supplies it, since the layers that import this module may not draw."""
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """Return a row for each detection, and one for a hit that has none. `score` is the hit's."""
         hit_columns = ["frame_id", "path", "time_s", "start_s", "end_s", "score"]
         rows = list[tuple[Any, ...]]()
@@ -261,7 +261,7 @@ class Evaluation:
         aps = [score.coco_ap for score in self.classes.values() if score.coco_ap is not None]
         return sum(aps) / len(aps) if aps else None
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """Return a row for each class."""
         table = Results(self.classes.values(), ClassScore).to_pandas()
         table.insert(0, "class", [*self.classes])
@@ -275,7 +275,7 @@ class Rows:
     columns: list[str]
     rows: list[tuple[Any, ...]]
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """Return the rows as a DataFrame."""
         return data_frame(self.columns, self.rows)
 

@@ -36,7 +36,7 @@ def saving(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 def _open_unnamed(folder: Path, mode: int) -> BinaryIO:
     try:
         return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), "w+b")
-    except (OSError, AttributeError):  # NFS, FAT and systems other than Linux have no O_TMPFILE.
+    except OSError, AttributeError:  # NFS, FAT and systems other than Linux have no O_TMPFILE.
         return tempfile.TemporaryFile(dir=folder)
 
 

@@ -33,13 +33,13 @@ class Environment:
             self._lmdb = _open_lmdb(lease.folder, mode=0o600, max_readers=1024)
         self._lease = lease  # Attributes are released in order, so the lease outlasts the handle.
 
-    def read(self) -> "Transaction":
+    def read(self) -> Transaction:
         """Begin a read transaction, which stays open as long as any array that came from it."""
         with self._explaining_failures():
             return Transaction(self, self._lmdb.begin(buffers=True))
 
     @contextmanager
-    def write(self) -> Iterator["Transaction"]:
+    def write(self) -> Iterator[Transaction]:
         """Yield a write transaction. LMDB allows one at a time across processes, and its reads are copies."""
         self._lmdb.reader_check()  # A killed reader would keep freed pages from being used again.
         with self._explaining_failures(), self._lmdb.begin(write=True) as transaction:
@@ -57,7 +57,7 @@ class Environment:
             ) from error
 
 
-def read_unlocked(folder: Path) -> "Transaction":
+def read_unlocked(folder: Path) -> Transaction:
     """Read, without locks, a copy that another container may hold. A write can make it look damaged."""
     handle = _open_lmdb(folder, readonly=True, lock=False)
     return Transaction(handle, handle.begin(buffers=True))

@@ -29,7 +29,7 @@ class Depth(NamedTuple):
     false_alarms: float | None = None
     """If no floor is set, it is where background images give this many false positives per frame."""
 
-    def with_defaults(self, fallback: "Depth") -> "Depth":
+    def with_defaults(self, fallback: Depth) -> Depth:
         """Return this depth, with its unset fields taken from `fallback`."""
         stored = fallback if self.floor is None and self.false_alarms is None else self
         return stored._replace(budget=self.budget or fallback.budget)

@@ -48,7 +48,7 @@ class Checkpoint(NamedTuple):
     revision: str | None
     digest: str
     dimensions: int
-    naming: "Checkpoint | None" = None
+    naming: Checkpoint | None = None
     """A detector's image-text model: one, NO_NAMING, or None if its classes predate that choice."""
 
     @property
@@ -95,7 +95,7 @@ class NewModel(NamedTuple):
     tag: str | None = None
     """The name that it shares with its synonyms, if that is not the class's."""
 
-    def with_prior(self, prior: float) -> "NewModel":
+    def with_prior(self, prior: float) -> NewModel:
         """Return the model with its odds, and the confidences of its evaluations, scaled to a new prior."""
         ratio, calibration = prior / self.prior, self.calibration.copy()
         calibration["log_odds"] += math.log(ratio)

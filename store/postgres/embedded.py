@@ -101,7 +101,7 @@ class EmbeddedServer:
         """Return the socket folder in the server's pid file, once that says that it is ready."""
         try:
             *_, sockets, _, _, status = (self._folder / "data" / "postmaster.pid").read_bytes().splitlines()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return os.fsdecode(sockets) if status.strip() == b"ready" else None
 

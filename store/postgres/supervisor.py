@@ -58,7 +58,7 @@ def _create(binaries: Path, data: Path, server_lock: int) -> None:
     fresh.rename(data)
 
 
-def _wait_until_unused(server: "subprocess.Popen[bytes]", clients: int) -> None:
+def _wait_until_unused(server: subprocess.Popen[bytes], clients: int) -> None:
     """Return holding `clients`, which keeps newcomers waiting until the server has stopped."""
     last_used = time.monotonic()
     while server.poll() is None:

@@ -54,7 +54,7 @@ def parse_period(text: str) -> Period | None:
             return Period(start, start + timedelta(seconds={3: 86_400, 5: 60, 6: 1}[len(fields)]))
         last_month = month if len(fields) == 2 else 12
         return Period(start, datetime(year + last_month // 12, last_month % 12 + 1, 1))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     exceptions: Sequence[tuple[str, Options]] = ()
     """Disjoint sets of classes, each with the options that it has in place of `options`."""
 
-    def changed(self, change: PlanChange) -> "Plan":
+    def changed(self, change: PlanChange) -> Plan:
         """Return the plan that a file has after a sweep with these options."""
 
         def updated(old: Options, new: Options = change.options, reset: bool = change.reset) -> Options:

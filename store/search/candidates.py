@@ -23,7 +23,7 @@ _Pruned = tuple[Ints, dict[Postings, Floats], Floats, float]
 """The frames that may reach a threshold, their scores by list, their bounds, and that of the unread ones."""
 
 
-def candidates_for(query: Query, first_count: int) -> "Candidates":
+def candidates_for(query: Query, first_count: int) -> Candidates:
     """Return the quickest way to a query's candidates. Each list is first read `first_count` deep."""
     root = query.root
     parts = [part for part, _ in query.weights(root)] if isinstance(root, And | Related) else []

@@ -50,7 +50,7 @@ class RoundedEmbedding(NamedTuple):
     gain: float
 
     @classmethod
-    def of(cls, embedding: Floats) -> "RoundedEmbedding":
+    def of(cls, embedding: Floats) -> RoundedEmbedding:
         (cells,), (gain,) = round_embeddings(embedding[None])
         return cls(cells, float(gain))
 
@@ -90,14 +90,14 @@ class Embeddings:
         return stored_views(self.connection)
 
     @functools.cached_property
-    def index(self) -> "ViewIndex":
+    def index(self) -> ViewIndex:
         from sightdb.store.bank.view_index import open_index  # It loads numba.
 
         assert self.stored
         embed = functools.partial(self._embed_texts, self.stored.model)
         return open_index(self._home, self.connection, self.stored, embed)
 
-    def phrase(self, text: str) -> "Probe":
+    def phrase(self, text: str) -> Probe:
         """Return the probe for some words. The store must have views."""
         assert self.stored
         (embedding,) = self._embed_texts(self.stored.model, [prompted(text)])

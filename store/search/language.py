@@ -61,14 +61,14 @@ class Absent:
 class And:
     """Matches frames that match every child."""
 
-    children: tuple["Node", ...]
+    children: tuple[Node, ...]
 
 
 @dataclass(frozen=True)
 class Or:
     """Matches frames that match any child."""
 
-    children: tuple["Node", ...]
+    children: tuple[Node, ...]
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,7 @@ def page(
     return as_hits(connection, query, best[:limit], runs), best[limit - 1].key if len(best) > limit else None
 
 
-def as_hits(
-    connection: Connection, query: Query, found: list[Match], runs: "_Runs | None" = None
-) -> list[Hit]:
+def as_hits(connection: Connection, query: Query, found: list[Match], runs: _Runs | None = None) -> list[Hit]:
     """Return a hit for each match, with the detections that the query asks for."""
     evidence = _evidence(connection, query, [match.frame for match in found])
     for frame, view in _matching_views(connection, query, found):

@@ -142,7 +142,7 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
             pairs = zip(query.resolved.items(), rarities, strict=True)
             resolved = {term: old._replace(rarity=float(new)) for (term, old), new in pairs}
             query = query._replace(resolved=resolved)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise SightdbError("that page's token is not from this search; start again without it") from None
     found, last = page(connection, query, limit, after, int(passed))
     hits = Hits(found)

@@ -76,7 +76,7 @@ class Query(NamedTuple):
         """Return the terms that are phrases or an example."""
         return {term: meaning.probe for term, meaning in self.resolved.items() if meaning.probe}
 
-    def within_tracks(self, tracks: TrackFilter | None) -> "Query":
+    def within_tracks(self, tracks: TrackFilter | None) -> Query:
         """Return the query for the objects of some tracks. Only classes have those."""
         if tracks and self.probes:
             raise SightdbError(
@@ -90,7 +90,7 @@ class Query(NamedTuple):
         """Return the names that are taken as free text."""
         return (*dict.fromkeys(term.name for term, probe in self.probes.items() if probe.is_phrase),)
 
-    def rescored(self, connection: Connection, frames: str) -> "Query":
+    def rescored(self, connection: Connection, frames: str) -> Query:
         """Return the query with its probes' scores for some frames. `frames` is a SELECT of their ids."""
         if not (probes := self.probes):
             return self

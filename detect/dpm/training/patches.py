@@ -31,7 +31,7 @@ class Patches(NamedTuple):
     """(n, SLOTS): each placement's weight in the last SVM."""
 
     @classmethod
-    def blank(cls, count: int, shape_cells: tuple[int, int], parts: int) -> "Patches":
+    def blank(cls, count: int, shape_cells: tuple[int, int], parts: int) -> Patches:
         """Allocate `count` patches, whose cells are left unset."""
         rows, cols = shape_cells
         cells = np.empty((count, (rows * cols + part_extent(rows) * part_extent(cols)) * CHANNELS), np.uint8)
@@ -39,16 +39,16 @@ class Patches(NamedTuple):
         return cls(cells, np.zeros(count, bool), np.zeros(count, np.float32), moves, np.zeros((count, SLOTS)))
 
     @classmethod
-    def none(cls, component: Component) -> "Patches":
+    def none(cls, component: Component) -> Patches:
         """Return no patches, in the component's shape."""
         return cls.blank(0, component.shape_cells, len(component.parts))
 
     @classmethod
-    def join(cls, groups: Sequence["Patches"]) -> "Patches":
+    def join(cls, groups: Sequence[Patches]) -> Patches:
         """Concatenate groups of patches."""
         return cls(*map(np.concatenate, zip(*groups, strict=True)))
 
-    def pick(self, chosen: Ints | slice) -> "Patches":
+    def pick(self, chosen: Ints | slice) -> Patches:
         """Return the chosen patches: a view for a slice, else a copy."""
         return Patches._make(array[chosen] for array in self)
 
@@ -63,7 +63,7 @@ class PatchLayout(NamedTuple):
     stride: int
 
     @classmethod
-    def of(cls, component: Component) -> "PatchLayout":
+    def of(cls, component: Component) -> PatchLayout:
         """Return the layout of a component's patches."""
         rows, cols = component.shape_cells
         ys, xs = component.anchors_cells.astype(np.int64).T + SHIFT_CELLS

@@ -72,5 +72,5 @@ def _is_intact(entry: Path) -> bool:
     try:
         digests = dict(json.loads((entry / _MANIFEST).read_bytes()))
         return all(file_digest(entry / name).hex() == digest for name, digest in digests.items())
-    except (OSError, TypeError, ValueError):
+    except OSError, TypeError, ValueError:
         return False

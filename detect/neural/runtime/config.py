@@ -84,5 +84,5 @@ def require_tokenizer(folder: Path) -> None:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return {**json.loads(path.read_bytes())}
-    except (OSError, TypeError, ValueError):
+    except OSError, TypeError, ValueError:
         raise SightdbError(f"{path.parent} is not a checkpoint: it has no readable {path.name}") from None

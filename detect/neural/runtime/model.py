@@ -54,7 +54,7 @@ class Model:
         """Blame the checkpoint for the libraries' errors, as when its weights contradict config.json."""
         try:
             yield
-        except (MemoryError, OSError, SightdbError):
+        except MemoryError, OSError, SightdbError:
             raise
         except Exception as error:  # They have no narrower class in common.
             cause = str(error).partition("\n")[0]

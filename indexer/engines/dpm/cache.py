@@ -30,7 +30,7 @@ class Cache(NamedTuple):
         try:
             with (self.folder / key).open("rb") as file:
                 return pickle.load(file)
-        except (FileNotFoundError, EOFError, pickle.UnpicklingError):  # As after a power cut.
+        except FileNotFoundError, EOFError, pickle.UnpicklingError:  # As after a power cut.
             (self.folder / _DAMAGED).touch()
             raise SightdbError(
                 f"the checkpoint {self.folder / key} is damaged; run again to start afresh"

@@ -93,7 +93,7 @@ class DpmEngine(Engine):
     def train(
         self,
         database: Database,
-        sets: Sequence["TrainingSet"],
+        sets: Sequence[TrainingSet],
         recipe: Recipe,
         workers: Workers,
         progress: Progress,
@@ -117,7 +117,7 @@ class DpmEngine(Engine):
             check_integers(model)
         return model
 
-    def draw(self, model: FlatModel) -> list["Image.Image"]:
+    def draw(self, model: FlatModel) -> list[Image.Image]:
         from sightdb.indexer.engines.dpm.drawing import draw_filters
 
         components = as_floats(Models.from_buffers(*model))

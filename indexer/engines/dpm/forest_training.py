@@ -48,7 +48,7 @@ class ForestExamples(NamedTuple):
     """All pictures, with every object."""
 
     @classmethod
-    def of(cls, training_set: TrainingSet) -> "ForestExamples":
+    def of(cls, training_set: TrainingSet) -> ForestExamples:
         """Take the training pictures of a set."""
         return cls([entry.training for entry in training_set.classes], training_set.training)
 

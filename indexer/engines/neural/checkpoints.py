@@ -68,18 +68,18 @@ def locate(checkpoint: Checkpoint) -> Path:
     )
 
 
-def load(checkpoint: Checkpoint, precision: "Precision" = "int8") -> "Backbone":
+def load(checkpoint: Checkpoint, precision: Precision = "int8") -> Backbone:
     """Load a detector. A process keeps the last two."""
     return _load_detector(locate(checkpoint), checkpoint.digest, precision)
 
 
-def load_image_text(checkpoint: Checkpoint = SIGLIP, precision: "Precision" = "int8") -> "ImageTextModel":
+def load_image_text(checkpoint: Checkpoint = SIGLIP, precision: Precision = "int8") -> ImageTextModel:
     """Load a SigLIP model. A process keeps the last two."""
     return _load_image_text(locate(checkpoint), checkpoint.digest, precision)
 
 
 @functools.lru_cache(2)
-def load_reference(naming: Checkpoint) -> "Reference":
+def load_reference(naming: Checkpoint) -> Reference:
     """Load a SigLIP model's reference vocabulary. Any but the default embeds the everyday names first."""
     from sightdb.detect.neural.reference import Reference
 
@@ -89,7 +89,7 @@ def load_reference(naming: Checkpoint) -> "Reference":
     return Reference.of(everyday, everyday[:0], everyday[:0])
 
 
-def load_namer(checkpoint: Checkpoint) -> "Namer":
+def load_namer(checkpoint: Checkpoint) -> Namer:
     """Load a detector and its naming model."""
     from sightdb.detect.neural.naming import Namer
 
@@ -100,7 +100,7 @@ def load_namer(checkpoint: Checkpoint) -> "Namer":
 
 
 @functools.lru_cache(2)
-def _load_detector(folder: Path, digest: str, precision: "Precision") -> "Backbone":
+def _load_detector(folder: Path, digest: str, precision: Precision) -> Backbone:
     from sightdb.detect.neural.backbone import Backbone
     from sightdb.detect.neural.runtime.model import Model
 
@@ -109,7 +109,7 @@ def _load_detector(folder: Path, digest: str, precision: "Precision") -> "Backbo
 
 
 @functools.lru_cache(2)
-def _load_image_text(folder: Path, digest: str, precision: "Precision") -> "ImageTextModel":
+def _load_image_text(folder: Path, digest: str, precision: Precision) -> ImageTextModel:
     from sightdb.detect.neural.image_text import ImageTextModel
     from sightdb.detect.neural.runtime.model import Model
 
@@ -135,7 +135,7 @@ def _is_complete(folder: Path) -> bool:
         read_config(folder)
         require_tokenizer(folder)
         _digest(folder)
-    except (OSError, SightdbError):
+    except OSError, SightdbError:
         return False
     return True
 

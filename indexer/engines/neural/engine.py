@@ -76,7 +76,7 @@ class NeuralEngine(Engine):
         return checkpoints.load(self.checkpoint)
 
     @functools.cached_property
-    def _namer(self) -> "Namer":
+    def _namer(self) -> Namer:
         return checkpoints.load_namer(self.checkpoint)
 
     def describe(self, pictures: Sequence[Picture], settings: Settings) -> list[Description]:
@@ -138,7 +138,7 @@ class NeuralEngine(Engine):
     def train(
         self,
         database: Database,
-        sets: Sequence["TrainingSet"],
+        sets: Sequence[TrainingSet],
         recipe: Recipe,
         workers: Workers,
         progress: Progress,

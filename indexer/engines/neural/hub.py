@@ -129,7 +129,7 @@ def _is_intact(folder: Path) -> bool:
         checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
     except FileNotFoundError:
         return True
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return all(_matches(folder / file, checksum) for file, checksum in checksums.items())
 

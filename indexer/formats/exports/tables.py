@@ -55,5 +55,5 @@ def looks_exported(path: Path) -> bool:
 
         try:
             return bool(pyarrow.parquet.read_schema(file).names == [*_COLUMNS])
-        except (OSError, pyarrow.ArrowException):
+        except OSError, pyarrow.ArrowException:
             return False

@@ -41,7 +41,7 @@ def _wta(context: click.Context, option: click.Parameter, value: str | None) -> 
     try:
         pairs = (pair.split("=") for pair in value.split(",")) if value else ()
         return WtaSettings(**{name.strip().lower(): int(number) for name, number in pairs})
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise click.BadParameter(f"give some of {_WTA_DEFAULTS}") from None
     except SightdbError as error:
         raise click.BadParameter(str(error)) from None

@@ -59,7 +59,7 @@ class Queries(LibraryBase):
         self,
         query: str = "",
         *,
-        like: "PictureLike | int | None" = None,
+        like: PictureLike | int | None = None,
         at_s: float = 0,
         box: Box | None = None,
         collection: str | None = None,

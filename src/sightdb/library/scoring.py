@@ -25,7 +25,7 @@ class Scoring(LibraryBase):
 
     def detect(
         self,
-        paths: "PictureLike | Iterable[PictureLike]",
+        paths: PictureLike | Iterable[PictureLike],
         *,
         classes: str | Sequence[str] | None = None,
         settings: Settings | Mapping[str, Any] | None = None,

@@ -24,7 +24,7 @@ def require_picture_path(path: Path, replace: bool) -> None:
     require_replaceable(path, replace, _looks_drawn)
 
 
-def save_picture(picture: "Image.Image | Figure", path: Path, replace: bool) -> None:
+def save_picture(picture: Image.Image | Figure, path: Path, replace: bool) -> None:
     """Save as PNG or JPEG, as the name ends."""
     image_format = "png" if path.suffix.lower() == ".png" else "jpeg"
     with saving_output(path, replace, _looks_drawn) as file:
@@ -38,7 +38,7 @@ def _looks_drawn(path: Path) -> bool:
     try:
         with Image.open(path, formats=["PNG", "JPEG"]) as image:
             return path.name.endswith(DRAWING_SUFFIX) or _looks_like_plot(image) or _looks_like_sheet(image)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    except OSError, SyntaxError, ValueError, Image.DecompressionBombError:
         return False
 
 

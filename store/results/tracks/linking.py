@@ -82,7 +82,7 @@ def share_with_files(connection: Connection, video_id: int) -> None:
     raw(connection).execute(_SHARE, [video_id])
 
 
-def chains_of(stored: Iterable[StoredFrame]) -> Iterator[tuple[int, "Chain"]]:
+def chains_of(stored: Iterable[StoredFrame]) -> Iterator[tuple[int, Chain]]:
     """Yield each track with its class id, as it ends. Its members are (frame id, x0, y0, x1, y1)."""
     from sightdb.detect.tracking.linker import Linker, View  # Only a sweep of videos waits for SciPy.
 
@@ -103,7 +103,7 @@ def chains_of(stored: Iterable[StoredFrame]) -> Iterator[tuple[int, "Chain"]]:
         yield from ((key, chain) for key, chain in ended if chain.peak >= np.float32(SHOWN_CONFIDENCE))
 
 
-def _store(connection: Connection, video_id: int, chains: Sequence[tuple[int, "Chain"]]) -> None:
+def _store(connection: Connection, video_id: int, chains: Sequence[tuple[int, Chain]]) -> None:
     added = raw(connection).execute(_ADD, [video_id, [class_id for class_id, _ in chains]]).fetchall()
     by_class = sorted(chains, key=lambda entry: entry[0])
     with raw(connection).cursor() as cursor, cursor.copy(_COPY_BOXES) as copy:

@@ -34,7 +34,7 @@ class Tree(NamedTuple):
     votes: Records
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | AnyDtype) -> "Tree":
+    def from_buffers(cls, *buffers: bytes | AnyDtype) -> Tree:
         """View the three arrays' bytes in place."""
         return cls(*map(np.frombuffer, buffers, (NODE, RUN, VOTE)))
 

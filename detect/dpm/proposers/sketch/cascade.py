@@ -44,7 +44,7 @@ class CascadeBudget(NamedTuple):
     max_peaks: int
 
     @classmethod
-    def of(cls, budget: float, places: int = 120) -> "CascadeBudget":
+    def of(cls, budget: float, places: int = 120) -> CascadeBudget:
         """Scale the limits by `budget`. Those for 1 were chosen on held-out photos of VOC2007 trainval."""
         return cls(max(1, int(places * budget)), 2.0 * budget, int(40 * max(1, budget) ** 0.5))
 
@@ -64,7 +64,7 @@ class Search(NamedTuple):
     @classmethod
     def of(
         cls, scene: Scene, models: Models, templates: Templates, thresholds: Float32s, budget: CascadeBudget
-    ) -> "Search":
+    ) -> Search:
         """Set up the search of a scene, with the budget scaled to its size."""
         sketch = scene.once(sketch_picture)
         size = max(1.0, sketch.cells.shape[1] / _USUAL_CELLS)

@@ -46,13 +46,13 @@ class ByteFilters(NamedTuple):
     top: int
 
     @classmethod
-    def of(cls, filters: Floats, offsets: Floats, top: int) -> "ByteFilters":
+    def of(cls, filters: Floats, offsets: Floats, top: int) -> ByteFilters:
         """Round float (n, rows, cols, CHANNELS) filters."""
         weights, scales = round_filters(filters)
         return cls(weights.reshape(len(weights), -1), scales.astype("f4"), (offsets + 0.5).astype("f4"), top)
 
     @classmethod
-    def for_sketches(cls, filters: Floats, top: int) -> "ByteFilters":
+    def for_sketches(cls, filters: Floats, top: int) -> ByteFilters:
         """Round filters that are in the unit of the statistics. The mean sketch gives half of `top`."""
         rounded = cls.of(filters / statistics().sketch_steps, np.full(len(filters), top / 2), top)
         middle = _MIDDLE * rounded.gains * rounded.weights.sum(axis=1)

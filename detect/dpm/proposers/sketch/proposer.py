@@ -35,7 +35,7 @@ class SketchProposer:
     reach_cells: int = 1
 
     @classmethod
-    def of(cls, models: Models, budget: CascadeBudget) -> "SketchProposer":
+    def of(cls, models: Models, budget: CascadeBudget) -> SketchProposer:
         """Derive the templates and codes that the proposer needs from the models."""
         return cls(models, *sketch_models(models), budget)
 

@@ -42,7 +42,7 @@ class Templates(NamedTuple):
     """int8 (cells of all templates, CHANNELS)"""
 
     @classmethod
-    def from_buffers(cls, table: UInt8s, weights: UInt8s) -> "Templates":
+    def from_buffers(cls, table: UInt8s, weights: UInt8s) -> Templates:
         """View the two arrays' bytes in place."""
         return cls(table.view(TEMPLATE), weights.view(np.int8).reshape(-1, CHANNELS))
 

@@ -25,12 +25,12 @@ class Buckets(NamedTuple):
     """uint32: the members of all buckets, end to end."""
 
     @classmethod
-    def from_buffers(cls, *buffers: bytes | AnyDtype) -> "Buckets":
+    def from_buffers(cls, *buffers: bytes | AnyDtype) -> Buckets:
         """View the four arrays' bytes in place."""
         return cls(*map(np.frombuffer, buffers, (np.uint64, np.uint32, np.uint32, np.uint32)))
 
     @classmethod
-    def of(cls, keys: UInt32s, key_count: int, members: Ints) -> "Buckets":
+    def of(cls, keys: UInt32s, key_count: int, members: Ints) -> Buckets:
         """Build the tables. `members[i]` goes in the bucket `keys[band, i]`, which is below `key_count`."""
         occupied = np.zeros((len(keys), -(-key_count // 64)), np.uint64)
         ranks = np.empty(occupied.shape, np.uint32)
