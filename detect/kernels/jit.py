@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import platformdirs
@@ -16,9 +16,6 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 
 _CACHE_ROOT = numba.config.CACHE_DIR or platformdirs.user_cache_dir("sightdb")
 _ROOT = Path(__file__).parents[1]
@@ -62,7 +59,7 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
         return self._load_overload(signature, context)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on first use. It releases the GIL and does not check its indices.
 
     Kernels avoid NumPy's reductions, such as `sum`: loading one from the cache imports SciPy.

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.config
 from distributed import Client, KilledWorker, LocalCluster
@@ -23,7 +23,6 @@ from sightdb.store.postgres.database import first_line
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _IN_FLIGHT_PER_THREAD = 3
 _RECOUNT_SECONDS, _CONNECT_SECONDS = 2, 10
@@ -47,7 +46,7 @@ class DaskExecutor(Executor):
     def __init__(self, client: Client) -> None:
         self._client, self._threads, self._counted = client, -1, -float("inf")
 
-    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+    def submit[Result](self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         """Send a call to a worker. Its future raises WorkerDiedError if the worker dies."""
         future = Future[Result]()
 

@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from sightdb.cores import available_cores
 from sightdb.errors import SightdbError
 from sightdb.results import Progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREADS = "threads"
 """In place of a scheduler's address: start no Dask."""
@@ -56,7 +53,7 @@ class Executor(concurrent.futures.Executor, ABC):
     def capacity(self) -> int:
         """Return how many tasks are worth having in flight."""
 
-    def as_finished(
+    def as_finished[Item, Result](
         self, task: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[tuple[Item, Result | None]]:
         """Yield each item with its result, or with None if its worker dies twice, the second time alone.
@@ -83,7 +80,7 @@ class Executor(concurrent.futures.Executor, ABC):
             else:
                 suspects.append(item)
 
-    def map(self, fn: Callable[..., Result], *iterables: Iterable[Any], **_: Any) -> Iterator[Result]:
+    def map[Result](self, fn: Callable[..., Result], *iterables: Iterable[Any], **_: Any) -> Iterator[Result]:
         """Yield results in order, for work that cannot go on without any of them."""
         early, next_index = {}, 0
         calls = ((index, fn, arguments) for index, arguments in enumerate(zip(*iterables, strict=False)))
@@ -98,7 +95,7 @@ class Executor(concurrent.futures.Executor, ABC):
                 next_index += 1
 
 
-def _apply(call: tuple[int, Callable[..., Result], tuple[Any, ...]]) -> tuple[Result]:
+def _apply[Result](call: tuple[int, Callable[..., Result], tuple[Any, ...]]) -> tuple[Result]:
     return (call[1](*call[2]),)
 
 
@@ -117,7 +114,7 @@ class Threads(Executor):
     def capacity(self) -> int:
         return 2 * len(self._threads)
 
-    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+    def submit[Result](self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         self._calls.put((future := Future[Result](), lambda: fn(*args, **kwargs)))
         return future
 

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import psycopg
 
@@ -22,16 +22,13 @@ from sightdb.store.postgres.database import Database
 from sightdb.store.postgres.embedded import default_home
 from sightdb.store.results.coverage import as_ranges
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _FEW, _MAX_THREADS = 200, 8
 """So few pictures and classes run on threads. Dask scales further, but starts in the time of 100 photos."""
 
 _opening = threading.Lock()
 
 
-def map_with_scorer(
+def map_with_scorer[Item, Result](
     database: Database,
     job: Job,
     workers: Workers,
@@ -82,7 +79,9 @@ class JobReference(NamedTuple):
         return cls(uuid.uuid4().hex, home, url, database.identity(), version("sightdb"), *job_fields)
 
 
-def run_task(reference: JobReference, task: Callable[[Database, Scorer, Any], Result], item: Any) -> Result:
+def run_task[Result](
+    reference: JobReference, task: Callable[[Database, Scorer, Any], Result], item: Any
+) -> Result:
     """Run a task in a worker process, which opens the job's store and scorer only once."""
     with _opening:
         database, scorer = _session(reference)

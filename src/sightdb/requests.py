@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from sightdb.detect.settings import require
 from sightdb.errors import SightdbError
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from PIL import Image
 
 PathLike = str | os.PathLike[str]
-PictureLike: TypeAlias = "PathLike | Image.Image | NDArray[Any] | bytes | bytearray | memoryview | IO[bytes]"
+type PictureLike = PathLike | Image.Image | NDArray[Any] | bytes | bytearray | memoryview | IO[bytes]
 """A picture's path or URL, a Pillow image, an array in RGB order, a file's bytes, or an open binary file."""
 
 

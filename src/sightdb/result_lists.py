@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, overload
 
 from sightdb.errors import SightdbError
 
 if TYPE_CHECKING:
     import pandas
 
-Item = TypeVar("Item")
 
 _COLUMNS = {"class_name": ["class"], "box": ["x0", "y0", "x1", "y1"]}
 """The fields that the SQL views name otherwise."""
@@ -24,7 +23,7 @@ def data_frame(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> pandas.
     return pandas.DataFrame(rows, columns=columns)
 
 
-class Results(list[Item]):
+class Results[Item](list[Item]):
     """A list of dataclasses of one type. Given that type as `of`, even an empty list knows its columns."""
 
     def __init__(self, items: Iterable[Item] = (), of: type[Item] | None = None) -> None:

@@ -65,7 +65,9 @@ def _prior(model: Checkpoint, text: str, query: RoundedEmbedding) -> float:
     )
     if not (is_name and (reference := Reference.shipped(model.digest))):
         return as_phrase
-    (as_name,) = fitted().names.priors(reference.name_features(query.cells[None], np.float32([query.gain])))
+    (as_name,) = fitted().names.priors(
+        reference.name_features(query.cells[None], np.array([query.gain], np.float32))
+    )
     return min(as_phrase, float(as_name) - _NAME_OFFSET)
 
 

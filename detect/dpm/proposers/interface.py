@@ -2,13 +2,11 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from sightdb.detect.arrays import Float32s, Pixels, Records
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.pyramid import Pyramid
-
-Derived = TypeVar("Derived")
 
 
 class Scene:
@@ -19,7 +17,7 @@ class Scene:
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
-    def once(self, derive: Callable[..., Derived], *arguments: Hashable) -> Derived:
+    def once[Derived](self, derive: Callable[..., Derived], *arguments: Hashable) -> Derived:
         """Return `derive(scene, *arguments)`, which is computed at the first call and then cached."""
         with self._lock:
             if (derive, arguments) not in self._derived:

@@ -5,7 +5,6 @@ import logging
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -20,7 +19,7 @@ onnxruntime.disable_telemetry_events()  # In case the program had loaded it alre
 
 log = logging.getLogger(__name__)
 
-Session: TypeAlias = onnxruntime.InferenceSession
+type Session = onnxruntime.InferenceSession
 Inputs = dict[str, AnyDtype]
 VERSION: str = onnxruntime.__version__
 
@@ -40,12 +39,12 @@ def prepack(source: Path, target: Path) -> None:
     )
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(target)
-    Session(source, options, [_CPU])
+    onnxruntime.InferenceSession(source, options, [_CPU])
 
 
 def on_cpu(path: Path, prepacked: bool) -> Session:
     """Weights that were not saved prepacked stay as they are mapped, since packing would copy them."""
-    return Session(path, _options(disable_prepacking=str(int(not prepacked))), [_CPU])
+    return onnxruntime.InferenceSession(path, _options(disable_prepacking=str(int(not prepacked))), [_CPU])
 
 
 def has_cuda() -> bool:
@@ -78,7 +77,7 @@ def on_gpu(path: Path, probe: Inputs) -> Session | None:
 
 def _open_cuda(path: Path) -> Session:
     onnxruntime.preload_dlls()  # Finds the CUDA libraries that pip installed.
-    session = Session(path, _options(), [_CUDA, _CPU], enable_fallback=False)
+    session = onnxruntime.InferenceSession(path, _options(), [_CUDA, _CPU], enable_fallback=False)
     if _CUDA not in session.get_providers():
         raise RuntimeError("CUDA did not start")
     return session

@@ -4,7 +4,6 @@ import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from sightdb.detect.recipe import Recipe
 from sightdb.indexer.engines.dpm import full
@@ -16,8 +15,6 @@ from sightdb.indexer.engines.interface import Map, TrainedBatch
 from sightdb.indexer.execution.executor import Threads, Workers, counted_map
 from sightdb.indexer.training_runs.training_set import TrainingSet
 from sightdb.results import Progress
-
-Item = TypeVar("Item")
 
 _CLASSES_PER_BATCH = 100  # With full effort, each takes up to half a gigabyte of cache.
 _PICTURES_PER_TASK = 32
@@ -46,7 +43,7 @@ def train(
                 yield from _together(home, group, recipe, each)
 
 
-def _batched(items: list[Item], size: int) -> list[list[Item]]:
+def _batched[Item](items: list[Item], size: int) -> list[list[Item]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple
 
 from sqlalchemy import Connection, select
 
@@ -21,7 +21,6 @@ from sightdb.store.postgres.expressions import is_in
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
 
 _BLOCK_BYTES = 1 << 20
 _MAX_WARNINGS = 20
@@ -81,7 +80,9 @@ class Folder:
                 status = os.stat(source.path)
                 os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
 
-    def write_each(self, items: Mapping[str, Item], write: Callable[[str, Item], None]) -> dict[str, Item]:
+    def write_each[Item](
+        self, items: Mapping[str, Item], write: Callable[[str, Item], None]
+    ) -> dict[str, Item]:
         """Call `write` with each name and item. Return those that could be read, and report the rest."""
         written = {}
         for done, (name, item) in enumerate(items.items(), 1):

@@ -223,7 +223,7 @@ class Classes(LibraryBase):
             (class_id,) = catalog.class_ids(connection, [name])
             catalog.link(connection, class_id, None if entity is None else resolve_entity(connection, entity))
 
-    def draw_class(self, name: str) -> Image.Image:
+    def draw_class(self, name: str) -> "Image.Image":  # noqa: UP037 - `inspect.signature` would evaluate it.
         """Return a picture of a class's filters, its best and worst hits, and its best and worst examples."""
         from sightdb.plotting.class_sheet import class_sheet
         from sightdb.store.catalog.stored import stored_models

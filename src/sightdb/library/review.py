@@ -32,7 +32,7 @@ class Review(LibraryBase):
             force_index_scans(connection)
             return frames.describe(connection, int(frame_id), probability(min_confidence))
 
-    def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> Image.Image:
+    def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> "Image.Image":  # noqa: UP037 - `inspect.signature` would evaluate it.
         """Return a frame upright, with at most `max_pixels`. Its file must be unchanged since indexing."""
         from PIL import Image
 

@@ -72,7 +72,7 @@ def link(connection: Connection, video_id: int) -> None:
         return
     if class_ids := [key for (key,) in execute(_WAITING_CLASSES, {"video": video_id})]:
         chains = chains_of(frames.in_order(connection, video_id, class_ids))
-        for batch in itertools.batched(chains, _TRACKS_AT_ONCE):
+        for batch in itertools.batched(chains, _TRACKS_AT_ONCE, strict=False):
             _store(connection, video_id, batch)
         share_with_files(connection, video_id)
 
