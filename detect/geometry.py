@@ -6,7 +6,7 @@ exclusive right and bottom edges. `dpm/cells.py` says how a part model's cells m
 
 import numpy as np
 
-from sightdb.detect.arrays import Floats
+from sightdb.detect.arrays import Bools, Floats
 
 _SAME_OBJECT_IOU = 0.7
 
@@ -30,10 +30,13 @@ def iou(boxes: Floats, others: Floats) -> Floats:
     return shared / np.maximum(areas(boxes)[:, None] + areas(others)[None] - shared, 1e-9)
 
 
-def best_labels(boxes: Floats, most: int) -> list[int]:
-    """Return the indices of (n, 4) boxes, most confident first, that leave at most `most` on an object."""
+def best_labels(boxes: Floats, is_general: Bools, most: int) -> list[int]:
+    """Return the indices of (n, 4) boxes, most confident first, that leave at most `most` on an object.
+
+    A general label, such as animal, is at least as confident as its members, and so is chosen last.
+    """
     kept = list[int]()
-    for index, box in enumerate(boxes):
-        if not kept or (iou(box[None], boxes[kept]) > _SAME_OBJECT_IOU).sum() < most:
+    for index in np.argsort(is_general, kind="stable").tolist():
+        if not kept or (iou(boxes[[index]], boxes[kept]) > _SAME_OBJECT_IOU).sum() < most:
             kept.append(index)
-    return kept
+    return sorted(kept)

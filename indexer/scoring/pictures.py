@@ -16,6 +16,7 @@ from sightdb.requests import PictureLike
 from sightdb.result_lists import Results
 from sightdb.results import Detection
 from sightdb.store.catalog import classes as catalog
+from sightdb.store.catalog.versions import general_version_ids
 from sightdb.store.postgres.database import Database
 
 
@@ -29,12 +30,15 @@ def detect_pictures(
     """Return each picture's detections in turn, most confident first, up to `labels` an object."""
     scorer = Scorer.open(database, job)
     found: list[tuple[Any, ...]] = []
+    with database.transaction() as connection:
+        general_ids = general_version_ids(connection)
 
     def score(position: int) -> Records:
         picture = as_picture(sources[position], job.settings.max_pixels, position=position)
         records = scorer.score(picture, each=cores.map)
         records = records[np.lexsort((-records["score"], -records["confidence"]))]
-        return records[best_labels(records["box"], labels)] if labels else records
+        is_general = np.isin(records["version_id"], general_ids)
+        return records[best_labels(records["box"], is_general, labels)] if labels else records
 
     # One executor takes pictures, and waits for the other to search their segments.
     with Threads() as cores, Threads() as threads:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from sightdb.detect.arrays import Bools, Ints, Records
 from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.interface import FlatModel, ModelType
-from sightdb.store.postgres.expressions import is_in, multirange, raw
+from sightdb.store.postgres.expressions import fetch_ids, is_in, multirange, raw
 from sightdb.store.postgres.schema import SCHEMA, model_version
 
 VERSION = np.dtype(
@@ -19,6 +19,9 @@ VERSION = np.dtype(
 )  # fmt: skip
 """`checkpoint_id` is 0 for an engine that has none."""
 _NETWORK_ORDER = VERSION.newbyteorder(">")
+
+IS_GENERAL = "(v.tag_role = 'general' OR (v.tag_role IS NULL AND v.tag IS NOT NULL)) IS TRUE"
+"""Whether the version `v` gives way to an object's other labels: it is like animal, clothing or wheel."""
 
 
 def active_versions(connection: Connection, class_ids: Sequence[int] | None = None) -> Records:
@@ -30,6 +33,11 @@ def active_versions(connection: Connection, class_ids: Sequence[int] | None = No
 def versions_in(connection: Connection, ranges: str) -> Records:
     """Return a VERSION record for each version in an int4multirange that still exists, sorted by id."""
     return _versions(connection, multirange(ranges).contains(model_version.c.id))
+
+
+def general_version_ids(connection: Connection) -> Ints:
+    """Return the ids of the versions that meet IS_GENERAL."""
+    return fetch_ids(connection, f"SELECT id FROM {SCHEMA}.model_version v WHERE {IS_GENERAL}")
 
 
 def _versions(connection: Connection, *conditions: ColumnElement[bool]) -> Records:

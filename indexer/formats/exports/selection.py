@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from sightdb.detect.geometry import best_labels
 from sightdb.results import Box
+from sightdb.store.catalog.versions import IS_GENERAL
 from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results.tracks.listing import TrackFilter
@@ -17,6 +18,9 @@ from sightdb.store.search.filters import FileFilter
 from sightdb.store.search.statements import Query, array_literal
 
 _BATCH = 50_000
+# A general name such as room, or one outside the everyday vocabulary, is a scene where it takes the frame.
+_IS_SCENE = """v.tag_role = 'scene'
+    OR (v.tag_role IN ('general', 'finer') AND (d.x0, d.y0, d.x1, d.y1) = (0, 0, width, height))"""
 
 
 class Source(NamedTuple):
@@ -110,25 +114,28 @@ class Selection(NamedTuple):
 
         A scene is no object, and its box is the whole frame. So it is left out, unless it is asked for.
         """
-        scenes = f"SELECT class_id, number FROM {SCHEMA}.model_version WHERE tag_role = 'scene'"
-        is_listed = "true" if self.complete or self.classes else f"(d.class_id, d.version) NOT IN ({scenes})"
+        is_listed = "true" if self.complete or self.classes else f"({_IS_SCENE}) IS NOT TRUE"
         statement = f"""
             SELECT frames.frame_id, raw_path, stamp, time_s, width, height,
+                   {is_listed} AND c.id IS NOT NULL, {IS_GENERAL},
                    c.name, c.mid, d.confidence, d.x0, d.y0, d.x1, d.y1
-            FROM ({self.frames}) frames LEFT JOIN {SCHEMA}.detection d ON {self._is_wanted()} AND {is_listed}
+            FROM ({self.frames}) frames LEFT JOIN {SCHEMA}.detection d ON {self._is_wanted()}
+            LEFT JOIN {SCHEMA}.model_version v ON (v.class_id, v.number) = (d.class_id, d.version)
             LEFT JOIN {SCHEMA}.class c ON c.id = d.class_id
             ORDER BY raw_path, time_s, d.confidence DESC, d.score DESC, c.name, d.rank
         """
         for frame, found in itertools.groupby(rows(connection, statement), lambda row: row[:6]):
             frame_id, path, stamp, time_s, width, height = frame
-            labels = [Label(Category(*row[6:8]), row[8], row[9:]) for row in found if row[6] is not None]
+            listed = [row[7:] for row in found if row[6]]
+            labels = [Label(Category(name, mid), value, (*box,)) for _, name, mid, value, *box in listed]
             if len(labels) > 1 and not self.complete:
-                labels = [labels[kept] for kept in best_labels(np.array([label.box for label in labels]), 1)]
+                boxes, is_general = np.array([label.box for label in labels]), [row[0] for row in listed]
+                labels = [labels[kept] for kept in best_labels(boxes, np.array(is_general), 1)]
             yield LabelledFrame(frame_id, Source(os.fsdecode(path), stamp), time_s, width, height, labels)
 
 
 def batches(connection: Connection, statement: str) -> Iterator[list[Any]]:
-    """Yield a statement's batch in lists, so that they are never all in memory."""
+    """Yield a statement's rows in lists, so that they are never all in memory."""
     with raw(connection).cursor("export") as cursor:
         raw(connection).execute("SET LOCAL cursor_tuple_fraction = 1")
         cursor.execute(statement)

@@ -41,7 +41,8 @@ class Scoring(LibraryBase):
         detection's `path` is its position among those given, as `<picture 0>`.
         `min_score` is a threshold on raw scores, and `precision` a target precision; either
         takes the place of the default, a confidence of 0.3.
-        `labels` is the most classes to report for one object; the most confident are kept.
+        `labels` is the most classes to report for one object; the most confident are kept, and general
+        ones such as animal last.
         An unreadable picture raises, unless `on_error` is given to receive its error.
         """
         from sightdb.indexer.media.inputs import listed_pictures

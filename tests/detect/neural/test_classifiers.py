@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import update
 
 from sightdb import Settings, SweepReport
 from sightdb.detect.geometry import iou
@@ -15,6 +16,7 @@ from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.scoring.job import create_job
 from sightdb.indexer.sweep import tasks
 from sightdb.store.catalog import registry
+from sightdb.store.postgres.schema import model_version
 from tests import made
 
 DIMENSIONS = 64
@@ -165,6 +167,11 @@ def test_a_box_shows_its_few_best_labels_and_stores_all(library, database, photo
         register(database, f"name {number}")
     assert [len(library.detect(photos / "ring.png", labels=most)) for most in (None, 3)] == [6, 3]
     assert library.index(photos).detections == 12
+    (first,) = library.detect(photos / "ring.png", labels=1)
+    with database.transaction() as connection:
+        is_first = model_version.c.class_id == int(first.class_name[-1]) + 1
+        connection.execute(update(model_version).where(is_first).values(tag_role="general"))
+    assert first not in library.detect(photos / "ring.png", labels=5)
 
 
 def test_a_class_keeps_its_checkpoint_through_a_pack_and_may_change_engine(

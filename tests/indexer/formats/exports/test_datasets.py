@@ -67,6 +67,20 @@ def test_coco_json_fits_a_labelling_tool_unless_it_is_complete(library, database
     assert [exported()[1], exported(classes="ball")[1]] == [["dog"], ["ball"]]
 
 
+def test_a_dataset_names_an_object_by_its_kind_and_has_no_general_scene(library, database, tmp_path):
+    roles = {"dog": "kind", "animal": "general", "room": "general", "hat": "kind", "clothing": None}
+    made.register(database, *["ring"] * len(roles), names=[*roles])
+    with database.transaction() as connection:
+        for version, (name, role) in enumerate(roles.items(), 1):
+            connection.execute(update(model_version).filter_by(id=version).values(tag_role=role, tag=name))
+    dog, hat, other, whole = (10, 20, 40, 60), (50, 0, 60, 10), (60, 20, 90, 60), (0, 0, *generated.SIZE)
+    objects = [("animal", 0.95, dog), ("dog", 0.9, dog), ("animal", 0.8, other), ("room", 0.9, whole)]
+    objects += [("clothing", 0.7, hat), ("hat", 0.6, hat)]
+    generated.store(database, [Shown("/a.jpg", None, [*roles], objects)], [*roles])
+    assert library.export(tmp_path / "a.json") == 3
+    assert [entry["name"] for entry in COCO(tmp_path / "a.json").cats.values()] == ["dog", "animal", "hat"]
+
+
 def test_a_yolo_export_spares_corrected_labels(library, album, tmp_path):
     folder = tmp_path / "set"
     assert [library.export(folder, form="yolo", query="no") for _ in range(2)] == [2, 2]
