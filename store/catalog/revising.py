@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
-from sightdb.store.catalog import classes, history, registry, stored
+from sightdb.store.catalog import classes, history, registry, renewal, stored
 from sightdb.store.catalog.depth import Depth
 from sightdb.store.catalog.registry import NewModel
 from sightdb.store.postgres.locks import stop_writers
@@ -47,7 +47,10 @@ def restore(connection: Connection, name: str, number: int) -> None:
     (class_id,) = classes.class_ids(connection, [name])
     version_id = history.version_id(connection, name, number)
     if version_id != stored.lineage(connection, class_id)[0]:
-        registry.register(connection, [*stored.stored_models(connection, [class_id], True, version_id)], True)
+        (earlier,) = stored.stored_models(connection, [class_id], True, version_id)
+        registry.register(connection, [earlier], True)
+        if class_id in renewal.outdated_classes(connection):  # The next sweep would replace it again.
+            renewal.keep_as_they_are(connection, [earlier.name])
 
 
 def undo_refinement(connection: Connection, class_id: int, name: str) -> None:

@@ -104,6 +104,9 @@ def test_a_released_store_gains_the_stage_at_its_next_sweep(media, caplog):  # n
         assert library.sql("select count(*) from sightdb_store.frame_views").rows == [(1,)]
         caplog.clear()
         assert (library.index(media / "ring.jpg").unchanged, caplog.text) == (1, "")
+        restored = library.restore_class("circle", 1)
+        library.index(media / "cross.jpg", classes="ring")
+        assert library.classes("circle") == [restored]
 
 
 def test_a_released_class_from_other_words_stays_as_it_is(media, released, caplog):  # noqa: F811
