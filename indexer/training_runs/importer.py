@@ -28,7 +28,7 @@ def import_models(
         models += packs.read_pack(path) if packs.is_pack(path) else [read_class(path)]
     if not models or (name is not None and len(models) > 1):
         raise SightdbError("give one or more classes to import, and exactly one if you name it")
-    models = models if name is None else [models[0]._replace(name=name)]
+    models = models if name is None else [models[0]._replace(name=name, tag=None)]
     with database.transaction() as connection:
         mids = link_by_name(connection, [new.name for new in models if not new.mid])
         models = [new._replace(mid=new.mid or mids.get(new.name)) for new in models]

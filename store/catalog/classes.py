@@ -16,7 +16,7 @@ from sightdb.results import ClassInfo
 from sightdb.store.catalog.names import as_id, checked, folded, without_id
 from sightdb.store.postgres.expressions import is_in
 from sightdb.store.postgres.locks import stop_writers
-from sightdb.store.postgres.schema import class_, detection, file_frame, forest_node
+from sightdb.store.postgres.schema import class_, detection, file_frame, forest_node, model_version
 
 _LETTERS_COMPARED, _NAMES_COMPARED = 16, 300
 
@@ -113,7 +113,7 @@ def link(connection: Connection, class_id: int, mid: str | None) -> None:
 
 
 def rename(connection: Connection, class_id: int, name: str) -> None:
-    """Give a class a name that no other has. The forest, which knows its classes by name, follows."""
+    """Give a class a name that no other has. Its tag follows, as does the forest, which knows it by name."""
     name = checked(name, "class")
     stop_writers(connection)
     if ids_by_key(connection, [folded(name)]).get(folded(name), class_id) != class_id:
@@ -122,6 +122,7 @@ def rename(connection: Connection, class_id: int, name: str) -> None:
     leaves = {folded(leaf): leaf for leaf in connection.scalars(select(forest_node.c.name)) if leaf}
     if old_key in leaves and (folded(name) == old_key or folded(name) not in leaves):
         connection.execute(update(forest_node).filter_by(name=leaves[old_key]).values(name=name))
+    connection.execute(update(model_version).filter_by(class_id=class_id).values(tag=None))
     connection.execute(update(class_).filter_by(id=class_id).values(name=name, folded_name=folded(name)))
 
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from sightdb import SightdbError
 from sightdb.store.postgres.schema import model_version
@@ -64,6 +64,16 @@ def test_a_video_s_tags_are_its_tracks_and_each_second_counts_once(library, show
     ]
     printed = json.loads(invoke("tags", "/a.mp4", "--format", "json").stdout)
     assert [(row["tag"], row["seconds"]) for row in printed] == [("dog", 8.5)]
+
+
+def test_a_class_is_published_under_the_name_that_it_is_given(library, database, show, tmp_path):
+    show(("/a.jpg", None, [("Dog", 0.9, LEFT)]))
+    library.export_classes(tmp_path / "dog.pack", "Dog")
+    library.rename_class("Dog", "Hund")
+    assert [tag.name for tag in library.tags()] == ["Hund"]
+    library.import_classes(tmp_path / "dog.pack", name="chien")
+    with database.transaction() as connection:
+        assert connection.scalar(select(model_version.c.tag).filter_by(id=len(CLASSES) + 1)) is None
 
 
 def test_a_blocked_name_goes_with_its_synonyms_and_leaves_no_runner_up(library, show):
