@@ -16,8 +16,8 @@ from sightdb.text import as_text
 _FIRST_WORD = re.compile(r"(?:[\s(]|--[^\n\r]*+|/\*(?:(?!/\*|\*/).)*+\*/)*+(\w*)", re.DOTALL)
 _QUERIES = ("select", "with", "values", "table", "explain", "show")
 _VIEWS = (
-    "detections, tags, frames, frame_classes, files, sweeps, classes, class_ap, entities, training_runs, "
-    "marks, taxonomy, sharing"
+    "detections, tracks, tags, frames, frame_classes, files, sweeps, classes, class_ap, entities, "
+    "training_runs, marks, taxonomy, sharing"
 )
 _READ_ONLY = "sql is read-only: give it one SELECT, WITH, VALUES, TABLE, EXPLAIN or SHOW statement"
 

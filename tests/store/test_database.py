@@ -95,7 +95,7 @@ def test_sql_takes_queries_as_people_write_them(shapes):
     assert shapes.sql("select '%s :a ?', '{\"a\": 1}'::jsonb ? 'a'").rows == [("%s :a ?", True)]
     with pytest.raises(SightdbError, match=r"at character 8.*classes\.name"):
         shapes.sql("select nme from classes")
-    with pytest.raises(SightdbError, match="The views: detections"):
+    with pytest.raises(SightdbError, match="The views: detections, tracks"):
         shapes.sql("select * from photos")
 
 

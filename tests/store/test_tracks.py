@@ -1,5 +1,6 @@
 """Tracks, from made-up detections."""
 
+import io
 import itertools
 import json
 
@@ -86,6 +87,9 @@ def test_tracks_are_the_same_in_any_order_of_chunks_and_classes(library, store, 
     assert library.sql(everywhere).rows == [(6,)] * 3
     caplog.clear()
     assert (store("/half.mp4", [0, 2]), "not linked yet" in caplog.text) == ([], True)
+    caplog.clear()
+    library.tags(), library.search("car", min_seconds=1), library.export(io.BytesIO(), min_seconds=1)
+    assert caplog.text.count("not linked yet") == 3
 
 
 def test_a_new_class_leaves_the_ids_of_other_tracks_alone(library, store):

@@ -24,7 +24,7 @@ from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
-from sightdb.store.results.tracks.listing import TrackFilter, require_tracks, track_filter
+from sightdb.store.results.tracks.listing import TrackFilter, require_tracks, track_filter, warn_if_waiting
 from sightdb.store.search.embeddings import Embeddings
 from sightdb.store.search.filters import Date, Where, file_filter
 from sightdb.store.search.floor_warnings import floor_warnings
@@ -103,6 +103,8 @@ class Queries(LibraryBase):
             force_index_scans(connection)
             within = None if path is None else canonical(path)
             files = file_filter(connection, collection, within, since, until, where, _media(media, tracks))
+            if tracks:
+                warn_if_waiting(connection, files.condition)
             embeddings = Embeddings(self.home, connection, embed_texts)
             prepared = prepare(connection, query, example, files, threshold, embeddings)
             prepared = prepared._replace(left_out=left_out).within_tracks(tracks)
@@ -155,6 +157,8 @@ class Queries(LibraryBase):
         with output as write, self._database.read_snapshot() as connection:
             within = None if path is None else canonical(path)
             files = file_filter(connection, collection, within, since, until, where, _media(media, wanted))
+            if wanted or form in ("tracks", "xmp"):
+                warn_if_waiting(connection, files.condition)
             embeddings = Embeddings(self.home, connection, embed_texts)
             frames = None if query is None else prepare(connection, query, None, files, threshold, embeddings)
             frames = frames and frames.within_tracks(track_filter(min_seconds))

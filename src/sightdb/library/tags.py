@@ -9,6 +9,7 @@ from sightdb.requests import PathLike
 from sightdb.result_lists import Results
 from sightdb.results import Tag
 from sightdb.store.results import tags
+from sightdb.store.results.tracks.listing import warn_if_waiting
 from sightdb.store.search.filters import Date, Where, file_filter
 
 
@@ -29,6 +30,7 @@ class Tags(LibraryBase):
         with self._database.read_snapshot() as connection:
             within = None if path is None else canonical(path)
             files = file_filter(connection, collection, within, since, until, where, media)
+            warn_if_waiting(connection, files.condition)
             return tags.of_files(connection, files.condition)
 
     def block_tags(self, names: str | Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """The methods of `Library` for the objects that are followed through videos."""
 
-import logging
 from collections.abc import Sequence
 
 from sightdb.indexer.media.sources import canonical
@@ -16,8 +15,6 @@ from sightdb.store.results.tracks import listing
 from sightdb.store.results.tracks.listing import TrackFilter, track_filter
 from sightdb.store.search.filters import Date, Where, file_filter
 from sightdb.store.search.statements import array_literal
-
-log = logging.getLogger(__name__)
 
 
 class Tracks(LibraryBase):
@@ -43,8 +40,7 @@ class Tracks(LibraryBase):
             conditions = [files.condition, wanted.condition(probability(min_confidence))]
             if names:
                 conditions.append(f"t.class_id = ANY({array_literal(catalog.class_ids(connection, names))})")
-            if listing.are_any_waiting(connection, files.condition):
-                log.warning("Some videos' tracks are not linked yet; `sightdb index` links them.")
+            listing.warn_if_waiting(connection, files.condition)
             return listing.matching(connection, " AND ".join(conditions))
 
     def mark_track(self, track_id: int, *, right: bool) -> int:

@@ -1,5 +1,6 @@
 """Reads tracks, and says in SQL which of them a search or an export asks for."""
 
+import logging
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from sightdb.results import Track
 from sightdb.store.postgres.boxes import same_box
 from sightdb.store.postgres.expressions import int_array, raw, real
 from sightdb.store.postgres.schema import SCHEMA
+
+log = logging.getLogger(__name__)
 
 TRACKS_OF_FILES = f"""
     {SCHEMA}.file_track ft JOIN {SCHEMA}.track t ON t.id = ft.track_id
@@ -88,7 +91,8 @@ def matching(connection: Connection, condition: str) -> Results[Track]:
     return found
 
 
-def are_any_waiting(connection: Connection, files: str) -> bool:
-    """Return whether any of the files `f` that meet a SQL condition is a video that waits to be linked."""
+def warn_if_waiting(connection: Connection, files: str) -> None:
+    """Warn if any of the files `f` that meet a SQL condition is a video that waits to be linked."""
     videos = f"{SCHEMA}.content c JOIN {SCHEMA}.file f ON f.content_id = c.id WHERE c.untracked"
-    return bool(raw(connection).execute(f"SELECT FROM {videos} AND {files} LIMIT 1", prepare=False).rowcount)
+    if raw(connection).execute(f"SELECT FROM {videos} AND {files} LIMIT 1", prepare=False).rowcount:
+        log.warning("Some videos' tracks are not linked yet; `sightdb index` links them.")
