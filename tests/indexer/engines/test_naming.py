@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from sightdb import Library, NewClass, Recipe, SightdbError
-from sightdb.indexer.engines.neural import checkpoints
+from sightdb.indexer.engines.neural import checkpoints, from_words
+from sightdb.indexer.execution.executor import THREADS, Workers
 from sightdb.indexer.sweep import tasks
+from sightdb.indexer.training_runs.training_set import ClassExamples
+from sightdb.store.catalog.versions import fingerprint
 from tests.migrations.test_upgrade import media, released  # noqa: F401 - They are fixtures.
 
 DOG_AND_MAN, RED_CAR, GREY_CAR, RIDER = "000001", "000007", "000012", "000017"
@@ -116,6 +119,22 @@ def test_a_released_class_from_other_words_stays_as_it_is(media, released, caplo
         library.index(media / "cross.jpg", classes="ring")
         assert "such as 'Rex'" in caplog.text
         assert [info.version for info in library.classes(["Rex", "mine"])] == [1, 1]
+
+
+def test_names_are_embedded_on_dask_s_workers_in_order(monkeypatch):
+    monkeypatch.setattr(from_words, "_BATCH_SIZE", 1)
+    checkpoint = checkpoints.OWL_VIT._replace(naming=checkpoints.SIGLIP)
+    classes = [
+        ClassExamples(name, None, name, [], [], [name]) for name in ("saguaro", "dog", "macaw", "kepi")
+    ]
+    here, there = (
+        [
+            (new.tag, fingerprint(new.model))
+            for (new,) in from_words.word_models(checkpoint, classes, True, on)
+        ]
+        for on in (Workers(1, THREADS), Workers(1))
+    )
+    assert here == there
 
 
 def test_names_are_embedded_as_they_would_be_with_all_their_padding():
