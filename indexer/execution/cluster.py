@@ -8,7 +8,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask.config
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _IN_FLIGHT_PER_THREAD = 3
 _RECOUNT_SECONDS, _CONNECT_SECONDS = 2, 10
 _LOST = "lost the Dask scheduler; finished work is kept, so run the command again when it is back"
+_CONNECTION_ERRORS = OSError, RuntimeError, CancelledError, ClosedClientError
 _CONFIG = {
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.http.routes": [],
@@ -52,8 +53,7 @@ class DaskExecutor(Executor):
 
         def relay(remote: Any) -> None:
             try:
-                with nullcontext() if remote.status == "error" else _reaching_scheduler():
-                    future.set_result(remote.result())
+                future.set_result(remote.result() if remote.status == "error" else self._fetch(remote))
             except BaseException as error:
                 future.set_exception(WorkerDiedError() if isinstance(error, KilledWorker) else error)
 
@@ -61,6 +61,14 @@ class DaskExecutor(Executor):
             call = _Call(functools.partial(fn, *args, **kwargs))
             self._client.submit(call, key=uuid.uuid4().hex).add_done_callback(relay)
         return future
+
+    def _fetch(self, remote: Any) -> Any:
+        """If that fails while the scheduler still answers, the result went with its worker."""
+        with suppress(*_CONNECTION_ERRORS):
+            return remote.result()
+        with _reaching_scheduler():
+            self._client.nthreads()
+        raise WorkerDiedError
 
     @property
     def capacity(self) -> int:
@@ -78,7 +86,7 @@ class DaskExecutor(Executor):
 def _reaching_scheduler() -> Iterator[None]:
     try:
         yield
-    except OSError, RuntimeError, CancelledError, ClosedClientError:
+    except _CONNECTION_ERRORS:
         raise SightdbError(_LOST) from None
 
 

@@ -92,7 +92,7 @@ def test_the_guards(address, photos):
             "/api/class?name=%00": "cannot name",
         }.items():
             assert cause in client.get(path).json()["error"]
-        assert len(client.get("/api/openapi.json").json()["paths"]) == 13
+        assert len(client.get("/api/openapi.json").json()["paths"]) == 15
 
 
 def test_searching_and_reviewing_by_keyboard(page, shapes):

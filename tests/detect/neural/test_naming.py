@@ -1,5 +1,7 @@
 """The naming stage's arithmetic, on made-up frames and with no model."""
 
+import hashlib
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -160,3 +162,9 @@ def test_interpolation_finds_the_positions_that_the_others_follow():
 def test_the_naming_stage_s_scores_are_log_odds():
     scores = np.linspace(-6, 6, 25)
     assert confidence(NAMED_CALIBRATION, scores) == pytest.approx(expit(scores), abs=0.03)
+
+
+def test_the_entries_keep_their_places():
+    """Stored frames, classes and packs hold these positions, so a change needs a migration of all three."""
+    places = repr([(entry.name, entry.end) for entry in vocabulary.entries()])
+    assert hashlib.sha256(places.encode()).hexdigest()[:16] == "8f54a4017415ad77"

@@ -158,7 +158,7 @@ def test_a_layout_fits_the_canvas_and_maps_boxes_to_the_picture(size):
     assert first * ((layout.columns, layout.rows) * 2) == pytest.approx([0.5, 0.5, 1.5, 1.5], abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["graph.weights", "graph.onnx", "array.npy", "digests.json"])
+@pytest.mark.parametrize("name", ["graph.weights", "graph.onnx", "arrays.npz", "digests.json"])
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: bytes(len(data))])
 def test_a_damaged_cache_is_rebuilt(tiny, tmp_path, model_cache, name, damage):
     def results():

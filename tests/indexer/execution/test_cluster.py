@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import suppress
 
+import distributed
 import psutil
 import pytest
 
@@ -38,6 +39,19 @@ def test_a_crash_is_blamed_on_its_item_alone_and_nothing_listens_abroad(shapes, 
         results[item] = result
     assert results == {item: None if item == 3 else item * item for item in range(8)}
     assert addresses == {"127.0.0.1"}
+
+
+def test_a_result_that_is_lost_on_its_way_is_computed_again(monkeypatch):
+    fetch, failures = distributed.Future.result, [ConnectionResetError()]
+
+    def fail_once(future):
+        if failures:
+            raise failures.pop()
+        return fetch(future)
+
+    monkeypatch.setattr(distributed.Future, "result", fail_once)
+    with Workers(1).start(2) as executor:
+        assert ([*executor.map(abs, [-1, -2])], failures) == ([1, 2], [])
 
 
 @pytest.mark.parametrize("workers", [["--workers", "1"], []], ids=["Dask", "threads"])

@@ -66,7 +66,7 @@ def test_options_that_do_not_fit_the_format_are_refused(library, tmp_path):
         (io.BytesIO(), {"form": "yolo"}, "needs a folder"),
         (tmp_path / "plain", {"form": "files"}, "needs a folder"),
         (tmp_path / "a.csv", {"link": True}, "--link is for"),
-        (tmp_path / "out", {"form": "clips"}, "--query or --classes"),
+        (tmp_path / "out", {"form": "clips"}, "--query, --classes or --track"),
         (tmp_path / "out", {}, "give a format"),
     ]:
         with pytest.raises(SightdbError, match=cause):
