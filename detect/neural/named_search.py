@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,11 @@ SCENE_SCORE = -3.2
 """A name that the detector scores lower than this everywhere is no object, and takes the whole frame."""
 HIGHEST_SCORE = HIGHEST_MARGIN = 1
 """The detector's say is capped, so that a name with little evidence needs no products with the windows."""
+EVERYDAY_DOUBT, PHRASE_TRUST = 0.85, 0.5
+"""The detector finds new kinds of thing, but guesses among sorts: any small plane is a "toy airplane".
+
+So it is doubted where it sees something everyday, and for a phrase about such a thing. Neither is fitted.
+"""
 UNNOTED_SCORE = -8
 """Marks may raise a window from here, though its note does not list the class."""
 
@@ -89,12 +94,10 @@ def _hits(frame: _Frame, segment: NamedSegment, weights: Weights) -> Records:
             for number in range(len(frame.views)):
                 verdicts[number] = _verdict(frame, number, models, model, weights)
                 highest = max(highest, verdicts[number])
-            is_thorough = segment.is_thorough[model]
-            if not is_thorough and highest + _agreement(HIGHEST_SCORE, HIGHEST_MARGIN, weights) < threshold:
+            trust = segment.is_thorough[model] * (PHRASE_TRUST if name.mode == PHRASE else 1.0)
+            if not trust and highest + _agreement(HIGHEST_SCORE, HIGHEST_MARGIN, weights) < threshold:
                 continue
-            _name_scores(
-                frame, _detector_scores(frame, models, model), verdicts, is_thorough, weights, scores
-            )
+            _name_scores(frame, _detector_scores(frame, models, model), verdicts, trust, weights, scores)
         for window in range(len(notes)):
             if scores[window] >= threshold and not (name.avoids_people and notes[window].on_person):
                 hit, count = hits[count], count + 1
@@ -140,23 +143,32 @@ def _agreement(detector: float, margin: float, weights: Weights) -> float:
 
 
 @kernel
+def _unviewed_score(note: Any, detector: float, trust: float, weights: Weights) -> float:
+    """Return the log odds of a name in a window that only the detector has seen."""
+    by_margin = weights.names.window_margin * (detector - note.best)
+    log_odds = weights.names.window_bias + weights.names.window_detector * detector + by_margin
+    everyday = 0.0
+    for units in note.probabilities:
+        everyday += units / UNITS
+    probability = trust * (1 - EVERYDAY_DOUBT * everyday) / (1 + math.exp(-min(log_odds, 10.0)))
+    return math.log(probability / (1 - probability))
+
+
+@kernel
 def _name_scores(
     frame: _Frame,
     detector: Float32s,
     verdicts: Float32s,
-    is_thorough: bool,
+    window_trust: float,
     weights: Weights,
     scores: Float32s,
 ) -> None:
     """Give each view's verdict to the window in it that the detector finds most like the name."""
     notes, whole = frame.notes, len(frame.notes) - 1
     scores[:] = -np.inf
-    for window in range(len(detector) if is_thorough else 0):
+    for window in range(len(detector) if window_trust else 0):
         if notes[window].view_number < 0:
-            by_margin = weights.names.window_margin * (detector[window] - notes[window].best)
-            scores[window] = (
-                weights.names.window_bias + weights.names.window_detector * detector[window] + by_margin
-            )
+            scores[window] = _unviewed_score(notes[window], detector[window], window_trust, weights)
     for view in range(len(verdicts)):
         best = -1
         for window in range(len(detector)):

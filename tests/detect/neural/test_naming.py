@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logit, logsumexp
 
 from sightdb.detect.calibration import confidence
 from sightdb.detect.geometry import iou
@@ -83,7 +83,11 @@ def plain_scores(frame, views, model, is_thorough):
             by_window = (
                 weights.window_bias + weights.window_detector * detector + weights.window_margin * margin
             )
-            scores[:NAMED_WINDOWS] = np.where(view_of < 0, by_window, -np.inf)
+            everyday = notes["probabilities"][:NAMED_WINDOWS].sum(axis=1) / UNITS
+            trust = (1 - 0.85 * everyday) * (0.5 if name["mode"] == PHRASE else 1)
+            scores[:NAMED_WINDOWS] = np.where(
+                view_of < 0, logit(trust * expit(by_window.clip(max=10))), -np.inf
+            )
         for view in {0, *view_of} - {-1}:
             best = np.where((view_of == view) | (view == 0), detector, -np.inf).argmax()
             log_odds = name["prior"] + verdicts[view]

@@ -73,6 +73,11 @@ def test_kinds_scenes_and_later_names_are_found_and_shared(library, copy, tmp_pa
     assert library.check() == []
 
 
+def test_a_distant_airliner_is_no_toy(library, copy):
+    library.add_classes([NewClass("toy airplane"), NewClass("airplane")])
+    assert {found.class_name for found in library.detect(copy("000032") / "000032.jpg")} == {"airplane"}
+
+
 def test_a_withheld_name_labels_no_one_until_it_is_added_by_itself(library, copy, tmp_path):
     (tmp_path / "names.csv").write_text("/m/01,Caucasian\n/m/02,Gorilla\n/m/01g317,Person\n")
     library.load_entities(tmp_path / "names.csv")
