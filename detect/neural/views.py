@@ -8,6 +8,9 @@ import numpy as np
 from sightdb.detect.arrays import Float32s, Floats, Int8s, Records
 from sightdb.detect.neural.windows import rotation
 
+_USUAL, _NAMED_SHARE, _CROP_PENALTY = 13, 0.3, 2
+"""A usual view's log-sum-exp, and two weights that were chosen on the captions of COCO train2017."""
+
 
 @functools.cache
 def view_type(dimensions: int) -> np.dtype[Any]:
@@ -32,6 +35,9 @@ def round_embeddings(embeddings: Floats) -> tuple[Int8s, Float32s]:
 def baselines(views: Records) -> Float32s:
     """Return the logit against which a phrase's is judged in each view. Their difference is its evidence.
 
-    Against the whole reference, "red car" would lose to the car's model, though both are true.
+    It is higher where the reference has good names for the view, but only by part of their log-sum-exps: "red
+    car" would lose to the car's model, though both are true. A crop must do better than the whole frame.
     """
-    return np.asarray((views["reference"] + views["everyday"]) / 2)
+    named = (views["reference"] + views["everyday"]) / 2
+    is_crop = views["window"] >= 0
+    return np.asarray(_USUAL + _NAMED_SHARE * (named - _USUAL) + _CROP_PENALTY * is_crop, np.float32)

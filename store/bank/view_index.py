@@ -27,7 +27,7 @@ from sightdb.store.postgres.schema import identity
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 """Part of the folder's name. Raise it when the layout of `Codes`, or `baselines`, changes."""
 
 _TYPICAL_TEXTS = (

@@ -49,10 +49,13 @@ def looks(pixels):
     return unit(pixels.mean(axis=(0, 1)) @ [*map(meaning, COLOURS)])
 
 
-def as_views(vectors, boxes=WHOLE, reference=60):
+def as_views(vectors, boxes=WHOLE, baseline=60):
     views = np.zeros(len(vectors), view_type(DIMENSIONS))
     views["cells"], views["gain"] = round_embeddings(SCALE * np.asarray(vectors))
-    views["reference"] = views["everyday"] = reference
+    views["window"] = -1
+    at_zero = baselines(views)
+    views["reference"] = views["everyday"] = 1
+    views["reference"] = views["everyday"] = (baseline - at_zero) / (baselines(views) - at_zero)
     views["box"] = np.multiply(boxes, BOX_UNITS)
     return views
 
@@ -259,7 +262,7 @@ def test_pages_and_filters_give_what_scoring_every_view_gives(zoo, database, mon
     with database.transaction() as connection:
         for photo in photos:
             vectors = unit(rng.normal(size=(rng.integers(1, 4), DIMENSIONS)) + 4 * meaning("sea"))
-            views = as_views(vectors, reference=rng.uniform(33, 37, len(vectors)))
+            views = as_views(vectors, baseline=rng.uniform(33, 37, len(vectors)))
             write_views(connection, photo.path, views)
             best[photo.path] = max(SCALE * vectors @ meaning("sea") - baselines(views))
     monkeypatch.setattr("sightdb.store.search.postings._FIRST_SHORTLIST", 1)

@@ -25,7 +25,7 @@ from sightdb.detect.neural.named_frames import NAMED_WINDOWS, UNITS, frame_type
 from sightdb.detect.neural.named_search import NamedSegment
 from sightdb.detect.neural.padding import fit_interpolation
 from sightdb.detect.neural.reference import SHIPPED, Reference
-from sightdb.detect.neural.views import round_embeddings, view_type
+from sightdb.detect.neural.views import baselines, round_embeddings, view_type
 from sightdb.detect.neural.weights import fitted
 from sightdb.detect.neural.windows import compact
 from sightdb.indexer.engines.neural.checkpoints import SIGLIP
@@ -52,6 +52,7 @@ def random_frame(rng):
     notes["view_number"] = rng.integers(-1, 3, len(notes))
     views["cells"], views["gain"] = round_embeddings(20 * unit_rows(rng, 3))
     views["reference"], views["everyday"] = rng.normal(4, 1, (2, 3))
+    views["window"] = -1, 3, 5
     return frame, views
 
 
@@ -76,7 +77,7 @@ def plain_scores(frame, views, model, is_thorough):
         logits = views["cells"] @ model.texts[0].astype(float) * views["gain"] * name["scale"]
         verdicts = weights.evidence * (logits - views["reference"])
         if name["mode"] == PHRASE:
-            verdicts = fitted().phrases.evidence * (logits - views["reference"] / 2 - views["everyday"] / 2)
+            verdicts = fitted().phrases.evidence * (logits - baselines(views))
         verdicts[0] = -np.inf if name["avoids_people"] and notes["on_person"][-1] else verdicts[0]
         margin, view_of = detector - notes["best"][:NAMED_WINDOWS], notes["view_number"][:NAMED_WINDOWS]
         if is_thorough:
@@ -105,6 +106,7 @@ def test_the_kernel_agrees_with_plain_sums(seed):
     names["mode"] = rng.choice([REFINED_EVERYDAY, EVERYDAY, OTHER_NAME, PHRASE, SILENT], count)
     names["first"], names["prior"] = rng.integers(0, 30, count), rng.normal(0, 1, count)
     names["end"], names["avoids_people"] = names["first"] + rng.integers(1, 9, count), rng.random(count) < 0.3
+    names["prior"] += 8 * (names["mode"] == PHRASE)  # Their baselines are higher.
     texts, names["scale"] = round_embeddings(unit_rows(rng, count))
     queries = unit_rows(rng, count, DIMENSIONS) * rng.uniform(0.01, 1, (count, 1))
     models = Classifiers.of([*map(classifiers.Classifier, queries)])._replace(names=names, texts=texts)
