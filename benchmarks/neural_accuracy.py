@@ -48,7 +48,7 @@ def main() -> None:
         bare = [NewClass(f"bare {name}", words=_WORDS.get(name, [name])) for name in names]
         library.add_classes(bare, recipe=Recipe(naming="none"))
         if arguments.five_boxes:
-            library.add_classes(five_boxes(arguments.dataset), recipe=Recipe(engine="neural", held_out=0))
+            library.add_classes(five_boxes(arguments.dataset), recipe=Recipe(engine="auto", held_out=0))
             prefixes["five "] = "From five boxes"
         library.index([entry.path for entry in entries])
         for prefix, title in prefixes.items():

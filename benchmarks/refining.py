@@ -17,6 +17,7 @@ _MARKS, _ANYTHING = 50, 0.001
 
 def refine_all(library: Library, prefix: str, marked: list[Labelled]) -> None:
     truths = {str(entry.path.resolve()): entry for entry in marked}
+    kept_as_they_were = 0
     for name in labels_in(marked):
         hits = library.search(
             f'"{prefix}{name}"[only]', collection="marked", min_confidence=_ANYTHING, limit=_MARKS
@@ -28,7 +29,8 @@ def refine_all(library: Library, prefix: str, marked: list[Labelled]) -> None:
             are_right.append(iou(np.array([box]), true_boxes).max(initial=0) >= 0.5)
             library.mark(hit.frame_id, prefix + name, box, right=are_right[-1])
         if any(are_right):
-            library.refine(prefix + name)
+            kept_as_they_were += not library.refine(prefix + name).accepted
+    print(f"Refinements that were dropped as worse: {kept_as_they_were}")
 
 
 def main() -> None:
@@ -38,7 +40,7 @@ def main() -> None:
     arguments = options.parse_args()
     dataset: Path = arguments.dataset
     unseen = photos(dataset)[: arguments.photos]
-    marked = photos(dataset)[-arguments.photos :]
+    marked = photos(dataset)[arguments.photos :][: arguments.photos]
     with scratch_library() as library:
         library.add_classes(five_boxes(dataset), recipe=Recipe(engine=arguments.engine, held_out=0))
         prefixes = {"five ": "Five examples"}

@@ -17,6 +17,8 @@ class Description(NamedTuple):
     """The bulk of it, which is kept as far as there is room."""
     views: bytes = b""
     """A few embeddings, which are always kept, and which free text searches."""
+    unkept: bytes = b""
+    """What only some classes need. It is never stored, so they need the pixels."""
 
 
 class FlatModel(Protocol):

@@ -17,7 +17,7 @@ class Recipe:
     """How classes are trained. The same recipe and pictures give the same model."""
 
     EFFORTS: ClassVar = ("quick", "full")
-    ENGINES: ClassVar = (*engine_registry.ENGINES,)
+    ENGINES: ClassVar = (*engine_registry.ENGINES, engine_registry.AUTO)
 
     effort: str = "quick"
     components: int | None = None
@@ -36,7 +36,11 @@ class Recipe:
     max_pixels: int = Settings().max_pixels
     seed: int = 0
     engine: str | None = None
-    """By default `dpm`, or `neural` for classes with no pictures."""
+    """`auto` keeps the better engine for each class.
+
+    The default is `neural` for classes with no pictures. For others it is `dpm`, or `auto` if the store has
+    classes of this `checkpoint` and the recipe has no option that is only for part models.
+    """
     checkpoint: str = "google/owlvit-base-patch32"
     """The neural engine's OWL-ViT or OWLv2 detector: on the Hugging Face hub, or a folder."""
     budget: float | None = None
@@ -44,7 +48,7 @@ class Recipe:
     floor: float | None = None
     """The lowest confidence that a sweep stores, up to the 0.3 that a search shows by default."""
     naming: str = "google/siglip-base-patch16-224"
-    """The SigLIP model that names what the detector finds, for classes from words; or "none"."""
+    """The SigLIP model that names what the detector finds; or "none"."""
 
     def __post_init__(self) -> None:
         if self.effort not in self.EFFORTS:
@@ -59,6 +63,12 @@ class Recipe:
         if self.prior is not None and self.prior != "dataset":
             require("the prior", self.prior, 1e-9, 100)
         Settings(max_pixels=self.max_pixels, budget=self.budget)
+
+    @property
+    def has_part_model_options(self) -> bool:
+        """Return whether an option that only part models have differs from its default."""
+        options = "effort", "components", "parts", "root", "budget"
+        return any(getattr(self, option) != getattr(Recipe, option) for option in options)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ RUNS = {
     "captions {embedded} {captions}": r"(search.* right for 1.000.*\n){2}float32 SigLIP: .* right for 1.000",
     "commands {longer_voc} {names} --photos 2 --runs 1": rf"restore +{FIGURE}",
     "confidence {voc}": rf"0.8 to 1.0: .* recall {FIGURE}%",
+    "few_examples {raccoons} --engines dpm": rf"dpm: mAP {FIGURE}",
     "fine_names {samples}": rf"first label is right for {FIGURE}",
     "footprint true": rf"{FIGURE} CPU s",
     "free_text {blended} {captions} {colours} --queries 2": rf"new photo .* recall {FIGURE}",

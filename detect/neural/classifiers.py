@@ -12,6 +12,7 @@ from sightdb.detect.kernels.jit import kernel
 from sightdb.detect.kernels.products import aligned_bytes, products, spaced
 from sightdb.detect.kernels.rounding import round_filters
 from sightdb.detect.kernels.simd import LANES, PROCESSOR
+from sightdb.detect.neural.shapes import SHAPE_SIZE
 from sightdb.detect.neural.windows import BOX_UNITS, MIDDLE, rotation
 from sightdb.detect.nms import BY_IOU, nms
 
@@ -23,7 +24,7 @@ _CLASSES_PER_BLOCK = 64
 CLASSIFIER = np.dtype([("scale", "<f4"), ("bias", "<f4"), ("shift_weight", "<f4")])
 """A window scores `scale` times its product with the weights, `shift_weight` times its shift, and `bias`."""
 
-EVERYDAY, REFINED_EVERYDAY, OTHER_NAME, PHRASE, SILENT = range(5)
+EVERYDAY, REFINED_EVERYDAY, OTHER_NAME, PHRASE, SILENT, FROM_EXAMPLES = range(6)
 NAME = np.dtype(
     [
         ("scale", "<f4"),
@@ -38,7 +39,22 @@ NAME = np.dtype(
 
 An EVERYDAY class is the vocabulary's entries from `first` up to `end`. Once it is refined, its classifier
 is a correction to those log odds. For any OTHER_NAME or PHRASE, `scale` times its text is its embedding, and
-`prior` is added to its log odds.
+`prior` is added to its log odds. A class FROM_EXAMPLES adds that product with a view, and `prior`, to the
+score of each window that the view shows.
+"""
+
+EXAMPLE_CLASS = np.dtype(
+    [
+        ("model", "<i4"),
+        ("needs_all_windows", "<i4"),
+        ("correction", "<f4", (3, 4)),
+        ("shape_filter", "<f4", SHAPE_SIZE + 1),
+    ]
+)
+"""What a class from examples has besides its classifier, which is number `model`.
+
+One that `needs_all_windows` cannot be scored on kept ones, and no other uses its filter of `shapes.py`.
+`box_correction.py` explains the correction.
 """
 
 
@@ -66,6 +82,8 @@ class Classifiers(NamedTuple):
     """A NAME record for each if their checkpoint has a naming model, and otherwise none."""
     texts: Int8s
     """int8 (names, the naming model's dimensions), from `round_embeddings`."""
+    example_classes: Records
+    """An EXAMPLE_CLASS record for some, in order. Released classes from examples have none."""
 
     @classmethod
     def of(cls, classifiers: Sequence[Classifier]) -> Classifiers:
@@ -81,21 +99,29 @@ class Classifiers(NamedTuple):
 
     @classmethod
     def from_buffers(cls, *buffers: bytes | AnyDtype) -> Classifiers:
-        """Classes without a naming model may leave out the last two arrays."""
-        table, weights, names, texts = (*buffers, b"", b"")[:4]
+        """Empty arrays at the end may be left out."""
+        table, weights, names, texts, example_classes = (*buffers, b"", b"", b"")[:5]
         table, names = np.frombuffer(table, CLASSIFIER), np.frombuffer(names, NAME)
         texts = np.frombuffer(texts, np.int8)
         texts = texts.reshape(len(names), len(texts) // max(len(names), 1))
-        return cls(table, np.frombuffer(weights, np.int8).reshape(len(table), -1), names, texts)
+        weights = np.frombuffer(weights, np.int8).reshape(len(table), -1)
+        return cls(table, weights, names, texts, np.frombuffer(example_classes, EXAMPLE_CLASS))
 
     @classmethod
     def concatenate(cls, singles: Sequence[Classifiers]) -> Classifiers:
-        return cls.from_buffers(
-            *(b"".join(map(np.ndarray.tobytes, arrays)) for arrays in zip(*singles, strict=True))
-        )
+        *dense, sparse = (b"".join(map(np.ndarray.tobytes, arrays)) for arrays in zip(*singles, strict=True))
+        records = np.frombuffer(sparse, EXAMPLE_CLASS).copy()
+        records["model"] = np.flatnonzero([len(single.example_classes) for single in singles])
+        return cls.from_buffers(*dense, records.tobytes())
 
     def singles(self) -> Iterator[Classifiers]:
-        return (Classifiers(*(array[i : i + 1] for array in self)) for i in range(self.size))
+        records = self.example_classes.copy()
+        records["model"], records.flags.writeable = 0, False
+        bounds = np.searchsorted(self.example_classes["model"], np.arange(self.size + 1)).tolist()
+        for i in range(self.size):
+            yield Classifiers._make(
+                [*(array[i : i + 1] for array in self[:-1]), records[bounds[i] : bounds[i + 1]]]
+            )
 
     def in_floats(self) -> Classifier:
         """Return what the integers of a single class stand for."""
@@ -123,7 +149,7 @@ def search(
     Each segment comes with the number of its first model, and its models' float32 thresholds.
     """
     laid_out = lay_out(kept)
-    return suppress([_hits(*laid_out, *segment) for segment in segments], kept["box"], size)
+    return suppress([linear_hits(*laid_out, *segment) for segment in segments], kept["box"], size)
 
 
 def lay_out(kept: Records) -> tuple[UInt32s, Float32s, Float32s]:
@@ -188,9 +214,10 @@ def window_scores(sums: Int32s, gains: Float32s, shifts: Float32s, classifier: A
 
 
 @kernel
-def _hits(
+def linear_hits(
     quads: UInt32s, gains: Float32s, shifts: Float32s, first: int, models: Classifiers, thresholds: Float32s
 ) -> Records:
+    """Return a HIT record for each window that reaches a model's threshold, given those from `lay_out`."""
     scores = np.empty(len(gains), np.float32)
     hits, count, begin = np.empty(len(thresholds) * len(gains), HIT), 0, 0  # Unwritten pages cost nothing.
     while begin < len(thresholds):

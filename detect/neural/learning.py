@@ -1,8 +1,7 @@
-"""Learns neural classifiers from words and from examples, in closed form.
+"""Linear discriminants against background windows, and the scale that neural classifiers share.
 
-A classifier from examples is a linear discriminant against background windows. It is then put on the scale
-of the detector's own scores, so that one calibration is a fair first guess for every class. The constants
-were fitted on VOC2007 trainval.
+A learned classifier is put on the scale of the detector's own scores, so that one calibration is a fair first
+guess for every class. The constants were fitted on VOC2007 trainval.
 """
 
 import math
@@ -23,6 +22,7 @@ DEFAULT_CALIBRATION = np.array((-3.7, 0.62, -6.0, 1.63), CALIBRATION)
 """For the default prior."""
 
 SHIPPED = Path(__file__).with_name("background.npz")
+SHIPPED_VIEWS = SHIPPED.with_name("view_background.npz")
 
 _RIDGE, _RIDGED_EXAMPLES = 3, 3.5
 """The ridge, in mean variances, falls in proportion once there are more examples than that."""
@@ -35,7 +35,7 @@ _WHOLE_PICTURE = 0.97
 
 
 class Background(NamedTuple):
-    """The mean and covariance of the vectors of all windows in some pictures."""
+    """The mean and covariance of the vectors of all windows, or of all views, in some pictures."""
 
     mean: Floats
     covariance: Floats
@@ -45,9 +45,9 @@ class Background(NamedTuple):
         return cls(vectors.mean(axis=0, dtype=np.float64), np.cov(vectors.T))
 
     @classmethod
-    def shipped(cls, digest: str) -> Background | None:
-        """Return the shipped background, if the checkpoint with this digest is the default one."""
-        with np.load(SHIPPED) as known:
+    def shipped(cls, digest: str, path: Path = SHIPPED) -> Background | None:
+        """Return a shipped background, if the checkpoint with this digest is the default one."""
+        with np.load(path) as known:
             return (
                 cls(known["mean"], known["covariance"].astype(np.float64))
                 if known["digest"] == digest
@@ -59,15 +59,22 @@ class Background(NamedTuple):
         local, share = Background.of(vectors), pictures / (pictures + _PICTURES_FOR_HALF)
         return Background(*((1 - share) * a + share * b for a, b in zip(self, local, strict=True)))
 
+    def ridge(self, mean_variances: float) -> Floats:
+        """Return a diagonal matrix to add to the covariance."""
+        return np.asarray(mean_variances * self.covariance.diagonal().mean() * np.eye(len(self.mean)))
+
     def discriminant(self, examples: Floats) -> Floats:
         """Return the LDA weights, shaped (..., dimensions), for (..., examples, dimensions) vectors."""
-        share = _RIDGE * min(1, _RIDGED_EXAMPLES / examples.shape[-2])
-        ridge = share * self.covariance.diagonal().mean() * np.eye(len(self.mean))
+        ridge = self.ridge(_RIDGE * min(1, _RIDGED_EXAMPLES / examples.shape[-2]))
         return np.linalg.solve(self.covariance + ridge, (examples.mean(axis=-2) - self.mean).T).T
 
     def standardised(self, weights: Floats) -> Floats:
         """Scale weights so that their scores on background have unit variance."""
-        return weights / math.sqrt(max(float(weights @ self.covariance @ weights), 1e-30))
+        return weights / self.deviation(weights)
+
+    def deviation(self, weights: Floats) -> float:
+        """Return the standard deviation of some weights' scores on background."""
+        return math.sqrt(max(float(weights @ self.covariance @ weights), 1e-30))
 
 
 def vectors(windows: Windows) -> Floats:
@@ -81,14 +88,6 @@ def synonym_means(embed: Callable[[list[str]], Floats], names: Sequence[Sequence
     starts = np.cumsum([0, *map(len, names)])[:-1]
     sums = np.add.reduceat(embeddings, starts) if len(names) else embeddings
     return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True))
-
-
-def from_examples(examples: Floats, background: Background, words: Classifier | None) -> Classifier:
-    """Fit a classifier to the examples' vectors. Words count as much as all of the examples together."""
-    weights = background.standardised(background.discriminant(examples))
-    if words:
-        weights = background.standardised(weights + background.standardised(words.vector))
-    return _on_detector_scale(weights, background)
 
 
 def refined(

@@ -17,8 +17,9 @@ from sightdb.detect.kernels.channels import FEATURE_MAX
 KEPT_WINDOWS = 95  # With the one that is all 0, they fill the kernel's tiles.
 MIDDLE = (FEATURE_MAX + 1) // 2
 BOX_UNITS = 65535
+MIN_IOU = 0.3
+"""A window that overlaps a box less cannot stand for it."""
 
-_MIN_IOU = 0.3
 _SIZE_WEIGHT = 0.25  # Small windows would crowd out large ones. Chosen on VOC2007 trainval.
 
 
@@ -69,7 +70,7 @@ def match_windows(ious: Floats, kept: Ints) -> Ints:
     """
     preference = ious.copy()
     preference[:, kept] += ious[:, kept] >= 0.5
-    return np.where(preference.max(axis=1) >= _MIN_IOU, preference.argmax(axis=1), -1)
+    return np.where(preference.max(axis=1) >= MIN_IOU, preference.argmax(axis=1), -1)
 
 
 def compact(windows: Windows, chosen: Ints) -> Records:
@@ -82,3 +83,11 @@ def compact(windows: Windows, chosen: Ints) -> Records:
     kept["shift"] = windows.shifts[chosen]
     kept["box"] = np.rint(windows.boxes[chosen] * BOX_UNITS)
     return kept
+
+
+def expand(kept: Records) -> Windows:
+    """Return the windows that `kept_type` records stand for."""
+    high_bits = (kept["cells"] >> 6 << np.array([[0], [2], [4]], np.uint8)).sum(axis=1, dtype=np.uint8)
+    cells = np.hstack([(kept["cells"] & 63).reshape(len(kept), -1), high_bits]).astype(np.float32)
+    features = ((cells - MIDDLE) * kept["gain"][:, None]) @ rotation(cells.shape[1]).T
+    return Windows(features, kept["shift"].astype(np.float32), kept["box"] / BOX_UNITS)

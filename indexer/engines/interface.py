@@ -92,6 +92,10 @@ class Engine(ABC):
         detections may fall short of theirs. `each` may spread the work over threads.
         """
 
+    def needing_pixels(self, classes: Any) -> list[int]:
+        """Return the numbers of the classes that a kept description cannot serve, though it serves others."""
+        return []
+
     @abstractmethod
     def warm_up(self, classes: Any) -> None:
         """Do what several workers should not each do, such as compiling and downloading."""

@@ -24,7 +24,8 @@ from sightdb.store.catalog.names import checked, checked_mid
 from sightdb.store.catalog.registry import TAG_ROLES, Checkpoint, NewModel
 
 FORMAT = 2
-"""Format 1 has no naming models. A pack that needs none is written in it, so that older versions read it."""
+"""A pack with no naming model and only format 1's files is written in that, for older versions to read."""
+_FORMAT_1_FILES = {"components", "parts", "part_weights", "root_weights"}
 
 _INDEX = "sightdb-pack.json"
 _MAX_BYTES = 1 << 26
@@ -51,8 +52,10 @@ def write_pack(path: Path, models: Iterable[NewModel]) -> int:
 
         for count, new in enumerate(models, 1):
             put(f"{count}/class.json", json.dumps(_facts(new)))
-            needed_format = FORMAT if new.checkpoint and new.checkpoint.naming else needed_format
-            for name, content in engine_class(new.engine)(new.checkpoint).pack(new.model).items():
+            files = engine_class(new.engine)(new.checkpoint).pack(new.model)
+            if (new.checkpoint and new.checkpoint.naming) or files.keys() - _FORMAT_1_FILES:
+                needed_format = FORMAT
+            for name, content in files.items():
                 put(f"{count}/{name}", content)
             for rank, crop in enumerate(new.examples):
                 put(f"{count}/{rank}.jpg", crop.jpeg)

@@ -118,7 +118,11 @@ class Scorer:
     def cached_checkpoints(self, wanted: Bools) -> list[int] | None:
         """Return the checkpoints whose kept descriptions are enough to score these versions, if any are."""
         needed = self._needed(wanted)
-        is_enough = all(group.engine.keeps_descriptions for group in needed)
+        is_enough = all(
+            group.engine.keeps_descriptions
+            and not wanted[group.members[group.engine.needing_pixels(group.classes)]].any()
+            for group in needed
+        )
         return [group.checkpoint_id for group in needed] if is_enough else None
 
     def warm_up(self) -> None:

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sightdb.detect.arrays import Floats
 from sightdb.detect.interface import FlatModel
 from sightdb.detect.metrics import FALSE_POSITIVE, TRUE_POSITIVE, average_precision
 from sightdb.errors import SightdbError
 from sightdb.indexer.engines import engine_class
+from sightdb.indexer.engines.interface import Refiner
 from sightdb.indexer.sweep import snapshots
 from sightdb.results import ClassInfo, Progress, Refinement
 from sightdb.store.catalog import classes as catalog
@@ -21,22 +24,27 @@ from sightdb.store.results.snapshots import MarkWithoutPixels, marked_frames, sn
 
 log = logging.getLogger(__name__)
 
-_HELD_OUT_EVERY = 4
+_FOLDS = 4
 
 
 class _Sample(NamedTuple):
-    is_held_out: bool
+    fold: int
     is_right: bool
     features: Any
 
 
 def refine(database: Database, name: str, progress: Progress) -> Refinement:
-    """Retrain a class on its marks, starting from its unrefined version so that no mark counts twice."""
+    """Retrain a class on its marks, starting from its unrefined version so that no mark counts twice.
+
+    The new version is dropped if it ranks held-out marks worse than the unrefined one, or all marks worse
+    than the active one.
+    """
     with database.transaction() as connection:
         (class_id,) = catalog.class_ids(connection, [name])
         lineage = stored.lineage(connection, class_id)
         unrefined = revising.unrefined(connection, class_id, lineage[-1])
         (active,) = catalog.describe(connection, [class_id])
+        (active_version,) = stored.stored_models(connection, [class_id], examples=False)
     without_pixels = snapshots.complete(database, class_id=class_id)
     _check_marks_without_pixels(without_pixels, active, is_refined=len(lineage) > 1)
     engine = engine_class(unrefined.engine)(unrefined.checkpoint)
@@ -47,31 +55,27 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
             progress(number, len(marked))
             for is_right, features in zip(frame.are_right, refiner.features(frame), strict=True):
                 if features is not None:
-                    samples.append(_Sample(number % _HELD_OUT_EVERY == 1, is_right, features))
+                    samples.append(_Sample(number % _FOLDS, is_right, features))
     if not (right := sum(sample.is_right for sample in samples)):
         raise SightdbError(
             f"{unrefined.name!r} has no usable mark that is right; mark some in `sightdb serve`"
         )
 
-    def learn(subset: list[_Sample]) -> FlatModel:
-        positives = [sample.features for sample in subset if sample.is_right]
-        return refiner.learn(positives, [sample.features for sample in subset if not sample.is_right])
-
-    def ap(model: FlatModel) -> float:
-        outcomes = np.array([TRUE_POSITIVE if sample.is_right else FALSE_POSITIVE for sample in held_out])
-        scores = refiner.scores(model, [sample.features for sample in held_out])
-        return average_precision(scores, outcomes, int((outcomes == TRUE_POSITIVE).sum()))[1]
-
-    training = [sample for sample in samples if not sample.is_held_out]
-    held_out = [sample for sample in samples if sample.is_held_out]
-    has_both_kinds = len({sample.is_right for sample in held_out}) == 2
-    can_measure = has_both_kinds and any(sample.is_right for sample in training)
-    before = ap(engine.model_type.from_buffers(*unrefined.model)) if can_measure else None
-    after = ap(learn(training)) if can_measure else None
+    first, current = (engine.model_type.from_buffers(*old.model) for old in (unrefined, active_version))
+    held_out, scores = _cross_validate(refiner, samples)
+    before = _ap(held_out, _scores(refiner, first, held_out)) if held_out else None
+    after = _ap(held_out, scores) if held_out else None
+    outcome = Refinement(
+        active, right, len(samples) - right, len(held_out), before, after,
+        sum(sample.is_right for sample in held_out), accepted=False,
+    )  # fmt: skip
+    model = _learn(refiner, samples)
+    new_ap, active_ap = (_ap(samples, _scores(refiner, version, samples)) for version in (model, current))
+    if new_ap < active_ap or (after or 0) < (before or 0):
+        return outcome
     counts = {"classes": 1, "pictures": len(marked), "objects": right}
     facts = {"recipe": {"effort": "refine"}, "dataset": "marks", **counts}
     with runs.recorded(database, training_run, facts) as run:
-        model = learn(samples)
         new = unrefined._replace(
             model=model, calibration=refiner.calibration(model), mid=None, evaluations=(), recall=None
         )
@@ -83,8 +87,37 @@ def refine(database: Database, name: str, progress: Progress) -> Refinement:
             registry.register(connection, [new], True)
             (info,) = catalog.describe(connection, [class_id])
         run.note("done")
-    measured = [sample.is_right for sample in held_out if can_measure]
-    return Refinement(info, right, len(samples) - right, len(measured), before, after, sum(measured))
+    return replace(outcome, info=info, accepted=True)
+
+
+def _cross_validate(refiner: Refiner, samples: Sequence[_Sample]) -> tuple[list[_Sample], Floats]:
+    """Return marks with their scores from models that were refined without their frames.
+
+    There are none unless both right and wrong marks can be held out.
+    """
+    held_out, scores = list[_Sample](), list[float]()
+    for fold in range(_FOLDS if not all(sample.is_right for sample in samples) else 0):
+        tested = [sample for sample in samples if sample.fold == fold]
+        training = [sample for sample in samples if sample.fold != fold]
+        if tested and any(sample.is_right for sample in training):
+            held_out += tested
+            scores += _scores(refiner, _learn(refiner, training), tested).tolist()
+    has_both_kinds = len({sample.is_right for sample in held_out}) == 2
+    return held_out if has_both_kinds else [], np.array(scores)
+
+
+def _learn(refiner: Refiner, samples: Sequence[_Sample]) -> FlatModel:
+    right = [sample.features for sample in samples if sample.is_right]
+    return refiner.learn(right, [sample.features for sample in samples if not sample.is_right])
+
+
+def _scores(refiner: Refiner, model: FlatModel, samples: Sequence[_Sample]) -> Floats:
+    return refiner.scores(model, [sample.features for sample in samples])
+
+
+def _ap(samples: Sequence[_Sample], scores: Floats) -> float:
+    outcomes = np.array([TRUE_POSITIVE if sample.is_right else FALSE_POSITIVE for sample in samples])
+    return average_precision(scores, outcomes, int((outcomes == TRUE_POSITIVE).sum()))[1]
 
 
 def _check_marks_without_pixels(

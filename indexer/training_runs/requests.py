@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from sightdb.detect.neural import vocabulary
 from sightdb.detect.recipe import Recipe
+from sightdb.engine_registry import AUTO
 from sightdb.errors import SightdbError
 from sightdb.indexer.datasets import Dataset
 from sightdb.indexer.engines import engine_class
@@ -74,7 +75,8 @@ def for_classes(
         merged[folded(name), mid].append(replace(new, name=name, mid=mid))
     wanted = [(entries[0].name, entries[0].mid) for entries in merged.values()]
     linked = link_by_name(connection, [name for name, mid in wanted if not mid])
-    sources, takes_words = Sources(recipe), engine_class(recipe.engine).learns_from_words
+    sources = Sources(recipe)
+    takes_words = recipe.engine == AUTO or engine_class(recipe.engine).learns_from_words
     names, training_sets = _unique_names(connection, wanted) if bulk else [wanted[0][0]], []
     wanted = [(name, mid or linked.get(name)) for name, mid in wanted]
     defaults = default_words(connection, wanted)
@@ -94,7 +96,11 @@ def for_classes(
         source = as_text(Path(first.annotations or first.images or "").resolve())
         dataset = sources.pictures_of(entries)
         training_set = make_training_set(source, dataset, [(name, mid, folded(first.name))], recipe)
-        training_sets.append(training_set._replace(classes=[training_set.classes[0]._replace(words=words)]))
+        with_words, is_complete = (
+            training_set.classes[0]._replace(words=words),
+            not any(new.box for new in entries),
+        )
+        training_sets.append(training_set._replace(classes=[with_words], is_complete=is_complete))
     return training_sets
 
 

@@ -1,18 +1,21 @@
 """Runs training: registers classes as they are finished, and records how the run went."""
 
 import hashlib
+import itertools
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace as with_changes
 
 from sightdb.detect.recipe import Recipe
-from sightdb.engine_registry import DEFAULT_ENGINE
+from sightdb.engine_registry import AUTO, DEFAULT_ENGINE, ENGINE_FOR_WORDS, ENGINES
 from sightdb.errors import SightdbError
 from sightdb.indexer.engines import engine_class
+from sightdb.indexer.engines.interface import TrainedBatch
 from sightdb.indexer.execution.executor import Workers
+from sightdb.indexer.training_runs.choosing import Trainer, choose
 from sightdb.indexer.training_runs.importer import warn_of_flags
 from sightdb.indexer.training_runs.training_set import TrainingSet, run_facts
-from sightdb.results import Progress, TrainingReport
+from sightdb.results import EngineChoice, Progress, TrainingReport
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import registry, runs
 from sightdb.store.postgres.database import Database
@@ -21,6 +24,7 @@ from sightdb.store.postgres.schema import training_run
 log = logging.getLogger(__name__)
 
 _MAX_WARNINGS = 10
+_CHOSEN_AT_ONCE = 20  # Part models of one dataset share their sweeps, and an interruption loses the choices.
 
 
 def train(
@@ -33,7 +37,11 @@ def train(
 ) -> TrainingReport:
     """Train and register classes. One that cannot be trained is reported, and keeps any version it had."""
     names = [examples.name for training_set in training_sets for examples in training_set.classes]
-    recipe = engine_class(recipe.engine).bulk_defaults.apply_to(recipe, len(names))
+    recipes = {
+        name: engine_class(name).bulk_defaults.apply_to(with_changes(recipe, engine=name), len(names))
+        for name in (ENGINES if recipe.engine == AUTO else [recipe.engine or DEFAULT_ENGINE])
+    }
+    recipe = recipes.get(recipe.engine or DEFAULT_ENGINE, recipe)
     digests = {}
     for training_set in training_sets:
         set_digest = training_set.digest(recipe)
@@ -50,23 +58,26 @@ def train(
         if classes := [examples for examples in training_set.classes if examples.name not in done]:
             remaining.append(training_set._replace(classes=classes))
 
-    engine = engine_class(recipe.engine).for_recipe(recipe)
-    if engine.checkpoint:
+    trainers = {
+        name: Trainer(engine_class(name).for_recipe(filled), filled) for name, filled in recipes.items()
+    }
+    for checkpoint in filter(None, (trainer.engine.checkpoint for trainer in trainers.values())):
         with database.transaction() as connection:
-            registry.relocate(connection, engine.checkpoint)
-    failed, note_count = dict[str, str](), 0
+            registry.relocate(connection, checkpoint)
+    failed, choices, note_count = dict[str, str](), dict[str, EngineChoice](), 0
     with runs.recorded(database, training_run, run_facts(training_sets, recipe)) as run:
-        origin: dict[str, Any] = {"training_run_id": run.id, "engine": recipe.engine or DEFAULT_ENGINE}
-        for batch in engine.train(database, remaining, recipe, workers, run.with_heartbeat(progress)):
+        progress = run.with_heartbeat(progress)
+        if recipe.engine == AUTO:
+            batches = _train_best(database, trainers, remaining, workers, progress, choices)
+        else:
+            (trainer,) = trainers.values()
+            batches = _train_with(database, trainer, remaining, workers, progress)
+        for batch in batches:
             for note in batch.notes[: max(0, _MAX_WARNINGS - note_count)]:
                 log.warning("Training %s", note)
             failed, note_count = failed | batch.failed, note_count + len(batch.notes)
             models = [
-                new._replace(
-                    training_digest=digests[new.name],
-                    checkpoint=new.checkpoint or engine.checkpoint,
-                    **origin,
-                )
+                new._replace(training_digest=digests[new.name], training_run_id=run.id)
                 for new in batch.models
             ]
             if models:
@@ -89,4 +100,48 @@ def train(
         for examples in training_set.classes
         if examples.withheld
     }
-    return TrainingReport(run.id, trained, failed, withheld)
+    return TrainingReport(run.id, trained, failed, withheld, choices)
+
+
+def _train_best(
+    database: Database,
+    trainers: Mapping[str, Trainer],
+    training_sets: Sequence[TrainingSet],
+    workers: Workers,
+    progress: Progress,
+    choices: dict[str, EngineChoice],
+) -> Iterator[TrainedBatch]:
+    """Train each class with the engine that suits it, and note that in `choices` if there was a choice."""
+    named = [training_set for training_set in training_sets if not training_set.training]
+    if named:
+        yield from _train_with(database, trainers[ENGINE_FOR_WORDS], named, workers, progress)
+    pictured = [training_set for training_set in training_sets if training_set.training]
+    total = sum(len(training_set.classes) for training_set in pictured)
+
+    def tick(*_: float) -> None:
+        progress(len(choices), total + 1)
+
+    for training_set in pictured:
+        for classes in itertools.batched(training_set.classes, _CHOSEN_AT_ONCE, strict=False):
+            for examples in classes:
+                tick()
+                choices[examples.name] = choose(database, trainers, training_set, examples, workers)
+            for name, trainer in trainers.items():
+                if won := [examples for examples in classes if choices[examples.name].engine == name]:
+                    yield from _train_with(
+                        database, trainer, [training_set._replace(classes=won)], workers, tick
+                    )
+
+
+def _train_with(
+    database: Database, trainer: Trainer, sets: Sequence[TrainingSet], workers: Workers, progress: Progress
+) -> Iterator[TrainedBatch]:
+    """Yield one engine's batches, with its name and checkpoint on each model."""
+    engine, recipe = trainer
+    assert recipe.engine
+    for batch in engine.train(database, sets, recipe, workers, progress):
+        models = [
+            new._replace(engine=recipe.engine, checkpoint=new.checkpoint or engine.checkpoint)
+            for new in batch.models
+        ]
+        yield batch._replace(models=models)

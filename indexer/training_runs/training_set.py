@@ -58,10 +58,14 @@ class TrainingSet(NamedTuple):
     training: list[Labelled]
     held_out: list[Labelled]
     classes: list[ClassExamples]
+    is_complete: bool = True
+    """Whether a picture's boxes are all of its objects. Boxes that were given one by one may not be."""
 
     def digest(self, recipe: Recipe) -> bytes:
         """Return a SHA-256 that changes with the recipe, the labels or any picture's file."""
-        digest = hashlib.sha256(repr((_VERSION, recipe, self.boxed, len(self.held_out))).encode())
+        digest = hashlib.sha256(
+            repr((_VERSION, recipe, self.boxed, self.is_complete, len(self.held_out))).encode()
+        )
         for entry in (*self.training, *self.held_out):
             digest.update(repr((os.path.abspath(entry.path), entry.names, entry.canvas)).encode())
             digest.update(entry.corners.tobytes() + entry.kinds.tobytes())
@@ -101,12 +105,17 @@ def run_facts(training_sets: Sequence[TrainingSet], recipe: Recipe | ForestRecip
     }
 
 
+def grouped_copies(pictures: Sequence[Labelled]) -> list[list[Labelled]]:
+    """Group the altered copies of each picture, which must lie on one side of any split."""
+    copies = defaultdict(list)
+    for entry in pictures:
+        copies[entry.path.parent, _AUGMENTED.sub("", entry.path.stem)].append(entry)
+    return [*copies.values()]
+
+
 def _hold_out(pictures: Sequence[Labelled], recipe: Recipe) -> tuple[list[Labelled], list[Labelled]]:
     """Split by rarest label. By default every fifth picture is held out, and never a label's first."""
-    copies = defaultdict(list)
-    for entry in sorted(pictures, key=lambda entry: entry.path):
-        copies[entry.path.parent, _AUGMENTED.sub("", entry.path.stem)].append(entry)
-    groups = [*copies.values()]
+    groups = grouped_copies(sorted(pictures, key=lambda entry: entry.path))
     labels = [labels_in(group).keys() for group in groups]
     counts, assigned = Counter(itertools.chain(*labels)), Counter[str]()
     training, held_out = list[Labelled](), list[Labelled]()

@@ -6,6 +6,8 @@ ENGINES = {
 }
 """The import path of each engine's class, by name. A name has at most eight bytes."""
 
+AUTO = "auto"
+"""In place of an engine's name: the one that does best on each class."""
 DEFAULT_ENGINE = "dpm"
 ENGINE_FOR_WORDS = "neural"
 """The default for classes that have no pictures."""

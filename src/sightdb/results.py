@@ -176,6 +176,17 @@ Withheld = Literal["never", "not on people"]
 
 
 @dataclass(frozen=True)
+class EngineChoice:
+    """The engine that `auto` kept for a class."""
+
+    engine: str
+    aps: dict[str, float]
+    """Each engine's cross-validated AP. It is empty if they could not be compared."""
+    objects: int
+    """The number of labelled objects behind those APs."""
+
+
+@dataclass(frozen=True)
 class TrainingReport:
     """The classes that a run trained, and in `failed`, the cause for each one that it could not."""
 
@@ -184,6 +195,8 @@ class TrainingReport:
     failed: dict[str, str]
     withheld: dict[str, Withheld] = field(default_factory=dict)
     """Those of a bulk vocabulary that never fire, or only where no person is seen, lest they label one."""
+    choices: dict[str, EngineChoice] = field(default_factory=dict)
+    """With the engine `auto`, its choice for each class."""
 
 
 @dataclass(frozen=True)
@@ -448,3 +461,5 @@ class Refinement:
     ap_after: float | None
     ap_objects: int
     """The held-out marks that are right."""
+    accepted: bool
+    """Whether there is a new version. One that ranks the marks worse is dropped, and `info` is as it was."""

@@ -22,7 +22,7 @@ from sightdb.store.postgres.database import Database
 
 log = logging.getLogger(__name__)
 
-FORMAT = 4
+FORMAT = 5
 """Part of the folder's name. Raise it when an array's layout, the hash or the shipped statistics change."""
 
 _ANNOUNCED_SEGMENTS = 3

@@ -184,6 +184,13 @@ def checkpoint_of(connection: Connection, checkpoint_id: int) -> Checkpoint:
     return Checkpoint(*detector)._replace(naming=naming and Checkpoint(**naming))
 
 
+def active_checkpoints(connection: Connection) -> list[Checkpoint]:
+    """Return the checkpoints that active versions use, oldest first."""
+    is_used = exists().where(model_version.c.checkpoint_id == checkpoint.c.id, model_version.c.active)
+    ids = connection.scalars(select(checkpoint.c.id).where(is_used).order_by(checkpoint.c.id)).all()
+    return [checkpoint_of(connection, checkpoint_id) for checkpoint_id in ids]
+
+
 def linked_mids(connection: Connection, digest: str) -> set[str | None]:
     """Return the MIDs of the classes whose active version uses the checkpoint with this digest."""
     query = select(class_.c.mid).select_from(class_.join(model_version).join(checkpoint))

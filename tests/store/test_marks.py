@@ -5,6 +5,8 @@ import json
 import pytest
 
 from sightdb import Library, NewClass, Sampling, Settings, SightdbError
+from sightdb.detect.dpm.quantise import quantise
+from sightdb.indexer.engines.dpm.refiner import DpmRefiner
 from tests import generated, made
 from tests.cli.test_cli import invoke
 from tests.generated import CLASSES, Shown
@@ -70,7 +72,7 @@ def test_refining_learns_from_marks_and_can_be_undone(library, tmp_path):
     told = json.loads(invoke("class", "refine", "ring", "--format", "json").stdout)
     assert told["right"] == 10
     assert told["wrong"] == 10
-    assert told["held_out"] == 5
+    assert told["held_out"] == 20
     assert told["ap_after"] > told["ap_before"]
     assert library.evaluate(unseen).map > max(before + 0.2, 0.9)
     assert library.refine("ring").ap_before == told["ap_before"]
@@ -79,3 +81,12 @@ def test_refining_learns_from_marks_and_can_be_undone(library, tmp_path):
     with pytest.raises(SightdbError, match="has not been refined"):
         library.undo_refinement("ring")
     assert "with 20 marks" in invoke("class", "remove", "ring", "--yes").stderr
+
+
+def test_a_refinement_that_ranks_its_marks_worse_is_dropped(shapes, photos, monkeypatch):
+    shapes.index(photos)
+    for name in ("ring", "cross"):
+        shapes.mark(shapes.search(name)[0].frame_id, "ring", made.BOX, right=name == "ring")
+    monkeypatch.setattr(DpmRefiner, "learn", lambda *_: quantise([[made.template("cross")]]))
+    assert "stays as it was" in invoke("class", "refine", "ring").stderr
+    assert [version.version for version in shapes.class_versions("ring")] == [1]

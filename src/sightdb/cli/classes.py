@@ -13,7 +13,7 @@ from sightdb.cli import options
 from sightdb.cli.output import print_facts, print_rows, printable
 from sightdb.cli.progress import progress_bar
 
-_LOW_RECALL, _MAX_PRINTED = 0.2, 100
+_LOW_RECALL, _LOW_AP, _MAX_PRINTED = 0.2, 0.6, 100
 _LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "ap_objects", "recall", "flag")
 
 
@@ -28,10 +28,29 @@ def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo], columns: Seq
     print_rows(form, columns, [[getattr(info, column) for column in columns] for info in classes])
 
 
+def _grounds(choice: sightdb.EngineChoice) -> str:
+    if not choice.aps:
+        return "comparing takes no words, and two pictures or more with boxes or --negatives"
+    aps = ", ".join(f"{engine} {ap:.2f}" for engine, ap in choice.aps.items())
+    is_close = choice.aps[choice.engine] < max(choice.aps.values())
+    return (
+        f"the cross-validated APs on {choice.objects:,} objects are {aps}" + ", too close to call" * is_close
+    )
+
+
+def _is_weak_part_model(info: sightdb.ClassInfo) -> bool:
+    is_low = (info.ap is not None and info.ap < _LOW_AP) or (
+        info.recall is not None and info.recall < _LOW_RECALL
+    )
+    return info.parts > 0 and (is_low or bool(info.flag))
+
+
 def _print_report(form: str, report: sightdb.TrainingReport) -> None:
     _print_classes(form, report.classes[: _MAX_PRINTED if form == "table" else None])
     if not 0 < len(report.classes) <= _MAX_PRINTED:
         click.echo(f"Classes added: {len(report.classes):,}. `sightdb class list` shows all.", err=True)
+    for name, choice in [*report.choices.items()][:_MAX_PRINTED]:
+        click.echo(printable(f"Kept {choice.engine} for {name!r}: {_grounds(choice)}."), err=True)
     if report.withheld:
         never = sum(outcome == "never" for outcome in report.withheld.values())
         click.echo(
@@ -47,6 +66,8 @@ def _print_report(form: str, report: sightdb.TrainingReport) -> None:
     if any(info.recall is not None and info.recall < _LOW_RECALL for info in report.classes):
         hint = "search with --precision, try --effort full, or if it is common in your library, --prior"
         click.echo(f"A class of low recall is seldom confident enough to show in searches: {hint}.", err=True)
+    if not report.choices and any(map(_is_weak_part_model, report.classes)):
+        click.echo("`--engine auto --replace` also tries the neural engine, and keeps the better.", err=True)
     if report.failed:
         errors = (f"Error: cannot train {name!r}: {cause}" for name, cause in report.failed.items())
         sys.exit("\n".join(map(printable, errors)))
@@ -296,7 +317,10 @@ def refine(name: str, undo: bool, form: str) -> None:
             facts = dict(vars(library.refine(name, progress=progress)))
             info = facts.pop("info")
     print_facts(form, {"name": info.name, "version": info.version, **facts})
-    click.echo("`sightdb index` will score it afresh.", err=True)
+    if facts.get("accepted", True):
+        click.echo("`sightdb index` will score it afresh.", err=True)
+    else:
+        click.echo("A new version would rank the marks worse, so the class stays as it was.", err=True)
 
 
 @group.command()

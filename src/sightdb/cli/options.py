@@ -261,14 +261,13 @@ def recipe(command: Command) -> Command:
     @click.option(
         "--engine",
         type=choice(Recipe.ENGINES),
-        help="Edge templates, or a pretrained detector.  [default: dpm, or neural with no pictures]",
+        help="Edge templates, a pretrained detector, or the better of them for each class.  "
+        "[default: dpm; auto in a store with neural classes; neural with no pictures]",
     )
     @click.option(
         "--checkpoint", default=default.checkpoint, metavar="NAME|DIR", help="The neural engine's detector."
     )
-    @click.option(
-        "--naming", default=default.naming, metavar="NAME|DIR|none", help="Its model for classes from words."
-    )
+    @click.option("--naming", default=default.naming, metavar="NAME|DIR|none", help="Its image-text model.")
     @click.option(
         "--components", type=int, metavar="N", help="Mixture components.  [default: up to 3, by its examples]"
     )

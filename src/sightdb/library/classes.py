@@ -76,16 +76,15 @@ class Classes(LibraryBase):
         progress: Progress = no_progress,
     ) -> TrainingReport:
         """Make classes that each have their own pictures, or only words. A path is that of a manifest."""
-        from sightdb.indexer.training_runs import manifest, requests, run
+        from sightdb.indexer.training_runs import choosing, manifest, requests, run
 
         if isinstance(classes, str | os.PathLike):
             classes = manifest.read_manifest(Path(classes))
         if not classes:
             raise SightdbError("the list of classes to add is empty")
         listed = [classes] if isinstance(classes, NewClass) else classes
-        if recipe.engine is None and not any(map(requests.has_pictures, listed)):
-            recipe = with_changes(recipe, engine=ENGINE_FOR_WORDS)
         with self._database.transaction() as connection:
+            recipe = choosing.with_engine(connection, recipe, any(map(requests.has_pictures, listed)))
             training_sets = requests.for_classes(
                 connection, listed, recipe, bulk=listed is classes, withhold=len(listed) >= depth.BULK_CLASSES
             )
@@ -166,11 +165,12 @@ class Classes(LibraryBase):
     ) -> TrainingReport:
         """Train a class for each label of a dataset, or for those named. Call it again to resume."""
         from sightdb.indexer.datasets import TO_TRAIN, read_dataset
-        from sightdb.indexer.training_runs import requests, run
+        from sightdb.indexer.training_runs import choosing, requests, run
 
         names = class_filter(classes)
         labelled = read_dataset(Path(dataset), split, TO_TRAIN, None if images is None else Path(images))
         with self._database.transaction() as connection:
+            recipe = choosing.with_engine(connection, recipe)
             training_set = requests.for_dataset(connection, Path(dataset), labelled, names, recipe)
         return run.train(self._database, [training_set], recipe, replace, self._workers(workers), progress)
 

@@ -81,7 +81,7 @@ class Review(LibraryBase):
             marks.remove(connection, int(mark_id))
 
     def refine(self, name: str, *, progress: Progress = no_progress) -> Refinement:
-        """Make a new version of a class from its marks. The next sweep scores it."""
+        """Make a new version of a class from its marks, for the next sweep, unless it ranks them worse."""
         from sightdb.indexer.training_runs.refining import refine
 
         return refine(self._database, name, progress)
@@ -97,7 +97,7 @@ class Review(LibraryBase):
         self, name: str, boxes: Sequence[tuple[int, Box]], *, recipe: Recipe = Recipe()
     ) -> ClassInfo:
         """Start a class from boxes in indexed frames, each with its `frame_id`."""
-        from sightdb.indexer.training_runs import requests, run
+        from sightdb.indexer.training_runs import choosing, requests, run
 
         if not boxes:
             raise SightdbError(f"the class {name!r} needs at least one box")
@@ -109,6 +109,7 @@ class Review(LibraryBase):
                 x0, y0, x1, y1 = (edge * image.width / self.frame(frame_id).size[0] for edge in box)
                 entries.append(NewClass(name, path, box=(x0, y0, x1, y1)))
             with self._database.transaction() as connection:
+                recipe = choosing.with_engine(connection, recipe)
                 (training_set,) = requests.for_classes(connection, entries, recipe, bulk=False)
             training_set = training_set._replace(source="drawn boxes")
             workers = self._workers(None)

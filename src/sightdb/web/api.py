@@ -13,7 +13,6 @@ from pydantic import BaseModel, Field, FiniteFloat
 from starlette.responses import FileResponse, Response
 
 from sightdb import Library, Recipe, SightdbError
-from sightdb.engine_registry import DEFAULT_ENGINE
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +56,7 @@ class DrawnClass(Named):
     """A new class, and the boxes to train it on."""
 
     boxes: list[Drawn] = Field(min_length=1, max_length=200)
-    engine: str = Field(DEFAULT_ENGINE, json_schema_extra={"enum": [*Recipe.ENGINES]})
+    engine: str | None = Field(None, json_schema_extra={"enum": [*Recipe.ENGINES, None]})
 
 
 def json_response(value: Any, status: int = 200) -> Response:

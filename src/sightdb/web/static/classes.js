@@ -33,7 +33,9 @@ export async function classPage(main, params) {
     const measured = result.held_out
       ? `AP on ${result.held_out} held-out marks, ${result.ap_objects} of them right: ${fixed(result.ap_before)} unrefined, ${fixed(result.ap_after)} refined.`
       : "Too few marks of both kinds to hold any out.";
-    await reload(`Refined. ${measured} Sweep again to apply it.`);
+    await reload(result.accepted
+      ? `Refined. ${measured} Sweep again to apply it.`
+      : `A new version would rank the marks worse, so the class stays as it was. ${measured}`);
   }
   const facts = {
     Entity: entity ? `${entity.name} (${entity.mid})` : info.mid, Description: entity?.description, Engine: info.engine,

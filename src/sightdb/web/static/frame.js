@@ -13,7 +13,8 @@ export async function framePage(main, params) {
   const picture = h("img", { src: pictureOf(frame, 2000000), alt: baseName(frame.path), draggable: false });
   const view = stage(frame.size, picture, overlay);
   const name = h("input", { placeholder: "Class", "aria-label": "Class of the drawn boxes" });
-  const engine = h("select", { "aria-label": "Engine" }, h("option", {}, "dpm"), h("option", {}, "neural"));
+  const engine = h("select", { "aria-label": "Engine" }, h("option", { value: "" }, "default engine"),
+    ...["auto", "dpm", "neural"].map((choice) => h("option", {}, choice)));
   const drawnActions = h("div", { className: "teach", hidden: true }, name, completion(name), button("Mark as missed", markDrawn),
     h("span", {}, button("Start a new class", startClass), engine), button("Find more like it", findDrawn), button("Discard", () => finish()));
   const side = h("aside", {}, h("h1", { title: frame.path }, baseName(frame.path), frame.time_s !== null && ` at ${clock(frame.time_s)}`),
@@ -76,7 +77,7 @@ export async function framePage(main, params) {
   }
   async function startClass() {
     report("Training…");
-    const info = await api("/classes", { name: name.value, engine: engine.value, boxes: drawn.map((box) => ({ frame_id: id, box })) });
+    const info = await api("/classes", { name: name.value, engine: engine.value || null, boxes: drawn.map((box) => ({ frame_id: id, box })) });
     location.href = address("/class", { name: info.name });
   }
   function finish() {
