@@ -15,7 +15,7 @@ from sightdb.detect.arrays import Float32s, Records
 from sightdb.detect.dpm.proposers.interface import Proposer, Scene
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.engines.dpm.engine import DpmEngine
-from sightdb.indexer.evaluation.matching import PictureDetections, rank
+from sightdb.indexer.evaluation.matching import PictureDetections, Ranking, rank
 from sightdb.indexer.media.pictures import Picture, read_picture
 from sightdb.indexer.scoring.job import Job, create_job
 from sightdb.indexer.scoring.scorer import Scorer
@@ -25,6 +25,8 @@ from sightdb.store.catalog.classes import class_names
 REAL = [*MIDS]
 RANKED_FALSE_ALARMS = 0.7
 """For each class and photo: deep enough for nearly all of a class's AP, and the same for every class."""
+FLOOR = 0.1
+"""The confidence down to which trained classes are timed and judged."""
 
 
 class SegmentSearch(NamedTuple):
@@ -66,10 +68,11 @@ def open_scorer(
     settings: Settings = Settings(),
     classes: Sequence[str] | None = None,
     false_alarms: float | None = None,
+    min_confidence: float | None = None,
 ) -> Scorer:
-    """Load these classes, or all. With no rate of false alarms, each is searched down to its floor."""
+    """Load these classes, or all. With neither limit, each is searched down to its floor."""
     job = create_job(library._database, settings, classes, None)
-    return Scorer.open(library._database, Job.of(job.settings, job.versions, false_alarms=false_alarms))
+    return Scorer.open(library._database, Job.of(job.settings, job.versions, min_confidence, false_alarms))
 
 
 def timed_score(scorer: Scorer, picture: Picture) -> TimedScore:
@@ -96,13 +99,20 @@ def scene_of(picture: Picture) -> Scene:
     return DpmEngine(None).describe([picture], Settings())[0].scene
 
 
+def rankings_of(
+    library: Library, scorer: Scorer, entries: Sequence[Labelled], found: Sequence[PictureDetections]
+) -> list[Ranking]:
+    """Match what a scorer found in labelled photos, for each of its classes that occur in them."""
+    with library._database.transaction() as connection:
+        names = class_names(connection, scorer.job.versions["class_id"])
+    return [*rank(entries, found, names, boxed=True).values()]
+
+
 def mean_ap(
     library: Library, scorer: Scorer, entries: Sequence[Labelled], found: Sequence[PictureDetections]
 ) -> float:
-    """Return the mAP of what a scorer found in labelled photos, over its classes that occur in them."""
-    with library._database.transaction() as connection:
-        names = class_names(connection, scorer.job.versions["class_id"])
-    rankings = rank(entries, found, names, boxed=True).values()
+    """Return the mAP of those rankings."""
+    rankings = rankings_of(library, scorer, entries, found)
     return float(np.mean([ranking.score(ranking.matches["score"]).ap for ranking in rankings]))
 
 

@@ -21,8 +21,16 @@ from sightdb import Library, Settings
 from sightdb.detect.arrays import Float32s, Floats, Ints, Records, UInt8s
 from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget
 from sightdb.detect.dpm.proposers.sketch.features import Sketch, sketch_picture
-from sightdb.detect.dpm.proposers.sketch.proposer import accumulate_votes, atom_planes
-from sightdb.detect.dpm.proposers.sketch.shortlist import shortlist, start_vote_map
+from sightdb.detect.dpm.proposers.sketch.proposer import atom_planes
+from sightdb.detect.dpm.proposers.sketch.shortlist import (
+    VoteRow,
+    best_places,
+    new_shortlists,
+    offer,
+    restart,
+    vote_count,
+)
+from sightdb.detect.dpm.proposers.sketch.votes import new_vote_map, vote
 from sightdb.detect.dpm.pyramid import root_places
 from sightdb.detect.kernels.channels import CHANNELS
 
@@ -52,13 +60,18 @@ def windows(sketch: Sketch, component: np.void) -> tuple[Ints, Float32s]:
 
 
 @numba.njit
-def by_votes(sketch: Sketch, planes: UInt8s, components: Records, templates: Records, codes: Ints) -> Ints:
-    votes = np.empty((1, 2, 2 * planes.shape[2]), np.int8)
+def by_votes(sketch: Sketch, planes: UInt8s, components: Records, codes: Ints) -> Ints:
+    vote_map, lists = new_vote_map(planes), new_shortlists(1, KEPT)
     found = np.zeros((len(codes), KEPT), np.int64)
-    for c in range(len(codes)):
-        spans = start_vote_map(sketch, components[c], templates[c], 0.0, votes[0])
-        accumulate_votes(sketch.grids, spans.reshape(1, -1), planes, codes, np.arange(c, c + 1), votes)
-        for i, place in enumerate(shortlist(sketch, components[c], spans, votes[0], KEPT)):
+    for c, component in enumerate(components):
+        restart(lists, 0, -np.inf)
+        for index in range(len(sketch.grids) - 1, -1, -1):
+            grid = sketch.grids[index]
+            count = vote_count(grid, component)
+            vote(planes, codes[c], grid, count, -np.inf, vote_map)
+            for side in range(2):
+                offer(lists, 0, vote_map.votes[side], count, VoteRow(index, side, grid.first, 256, 0))
+        for i, place in enumerate(best_places(lists, 0)):
             found[c, i] = place.side * sketch.cells.shape[1] + place.cell
     return found
 
@@ -90,11 +103,9 @@ def main() -> None:
         ):
             height, width = shape = component[["rows", "cols"]].item()
             cells = proposer.templates.weights[row["first_cell"] :][: height * width]
-            by_shape[shape].append((component, row, code, cells.ravel() / row["unit"]))
+            by_shape[shape].append((component, code, cells.ravel() / row["unit"]))
     shape = max(by_shape, key=lambda shape: len(by_shape[shape]))
-    components, rows, codes = (
-        np.array(column) for column in [*zip(*by_shape[shape][:count], strict=True)][:3]
-    )
+    components, codes = (np.array(column) for column in [*zip(*by_shape[shape][:count], strict=True)][:2])
     weights = np.array([template for *_, template in by_shape[shape]], np.float32)
     training = [
         sketch_picture(scene_of(read_photo(entry.path)))
@@ -118,8 +129,8 @@ def main() -> None:
             best = places[np.argpartition(-weights[:count] @ under.T, BEST)[:, :BEST]]
             reduced = under @ for_places[:, :512]
             queries = weights[:count] @ for_templates[:, :512]
-            by_votes(sketch, planes, components[:1], rows[:1], codes[:1])
-            found = {"votes": timed(by_votes, sketch, planes, components, rows, codes)}
+            by_votes(sketch, planes, components[:1], codes[:1])
+            found = {"votes": timed(by_votes, sketch, planes, components, codes)}
             for name, (index, turn) in indexes.items():
                 index.reset()
                 index.add(reduced[:, : len(turn)] @ turn)

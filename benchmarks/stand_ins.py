@@ -1,7 +1,6 @@
 """Stand-in classes: random crops of the objects in training photos, for the quick trainer."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +19,8 @@ def first_stand_ins(library: Library, most: int) -> list[str]:
     return [f"{PREFIX}{number}" for number in range(min(most, count))]
 
 
-def stand_ins(dataset: Path, examples: int = 1, first: int = 0) -> Iterator[list[NewClass]]:
-    """For ever, the entries of one class after another. Each depends on its number alone."""
+def stand_ins(dataset: Path, numbers: Iterable[int]) -> Iterator[NewClass]:
+    """Yield the example of each of these classes, which depends on its number alone."""
     objects = [
         (entry.path.resolve(), box)
         for entry in photos(dataset, "trainval")
@@ -29,13 +28,10 @@ def stand_ins(dataset: Path, examples: int = 1, first: int = 0) -> Iterator[list
         if areas(box) > _LEAST_AREA_PX
         and 1 / _MOST_ASPECT < (box[2] - box[0]) / (box[3] - box[1]) < _MOST_ASPECT
     ]
-    for number in itertools.count(first):
-        rng, entries = np.random.default_rng(number), []
-        for path, box in (objects[index] for index in rng.integers(len(objects), size=examples)):
-            whole = box[2:] - box[:2]
-            size = whole * rng.uniform(max(0.4, (_LEAST_AREA_PX / areas(box)) ** 0.5), 1, 2)
-            corner = box[:2] + (whole - size) * rng.uniform(size=2)
-            entries.append(
-                NewClass(f"{PREFIX}{number}", path, box=tuple(np.append(corner, corner + size).tolist()))
-            )
-        yield entries
+    for number in numbers:
+        rng = np.random.default_rng(number)
+        path, box = objects[rng.integers(len(objects))]
+        whole = box[2:] - box[:2]
+        size = whole * rng.uniform(max(0.4, (_LEAST_AREA_PX / areas(box)) ** 0.5), 1, 2)
+        corner = box[:2] + (whole - size) * rng.uniform(size=2)
+        yield NewClass(f"{PREFIX}{number}", path, box=tuple(np.append(corner, corner + size).tolist()))

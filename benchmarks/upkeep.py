@@ -1,6 +1,5 @@
 """What users wait for in a large store: opening it, commands, a sweep, and many separate additions."""
 
-import itertools
 import os
 import shutil
 import statistics
@@ -79,7 +78,7 @@ def additions(dataset: Path, home: Path, count: int) -> None:
     """The bank is brought up to date after each, as a search would. They are removed at the end."""
     with Library(home, "") as library, threadpool_limits(1):
         print("Before:", state(library, dataset), flush=True)
-        added = [new for (new,) in itertools.islice(stand_ins(dataset, first=_FIRST_ADDED), count)]
+        added = [*stand_ins(dataset, range(_FIRST_ADDED, _FIRST_ADDED + count))]
         start = time.perf_counter()
         for new in added:
             library.add_classes(new)

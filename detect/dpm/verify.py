@@ -3,13 +3,13 @@
 import numpy as np
 from numba import int64
 
-from sightdb.detect.arrays import Float32s, Int8s, Int32s, Records
+from sightdb.detect.arrays import Float32s, Int8s, Int32s, Records, UInt8s
 from sightdb.detect.dpm.cells import FIRST_PLACE, HYPOTHESIS, MOVES, PART_CELLS, SHIFT_CELLS
 from sightdb.detect.dpm.filters import anchor_and_costs, part_filters, root_filter
 from sightdb.detect.dpm.model import MAX_PARTS, Models
 from sightdb.detect.dpm.pyramid import Pyramid, bias, cell_at, root_places
 from sightdb.detect.kernels.channels import CHANNELS
-from sightdb.detect.kernels.jit import kernel
+from sightdb.detect.kernels.jit import inner_kernel, kernel
 from sightdb.detect.kernels.products import window_product
 from sightdb.detect.kernels.simd import LANES
 
@@ -63,11 +63,7 @@ def _score(
             part, weights = models.parts[component.first_part + p], parts[p]
             anchor_y, anchor_x = anchor_and_costs(part, component, side, costs)
             corner = cell_at(fine, 2 * y + anchor_y - SHIFT_CELLS, 2 * x + anchor_x - SHIFT_CELLS)
-            for line in range(lines):
-                for lane in range(lines):
-                    start = corner + line * fine.stride + lane
-                    response = window_product(cells, start, fine.stride, weights, PART_CELLS, PART_CELLS)
-                    responses[line * LANES + lane] = response
+            _respond(cells, corner, fine.stride, weights, lines, responses)
             _add_best_moves(responses, part.scale, costs, columns, scores, moves[p])
 
         rows, cols = root_places(level, component)
@@ -84,7 +80,19 @@ def _score(
     return count
 
 
-@kernel
+@inner_kernel
+def _respond(cells: UInt8s, corner: int, stride: int, weights: Int8s, lines: int, responses: Int32s) -> None:
+    """Fill `responses`, in rows of LANES, with a part's products on a square of 9 or 13 windows a side."""
+    for line in range(lines):
+        start, row = corner + line * stride, responses[line * LANES :]
+        row[0] = window_product(cells, start, stride, weights, PART_CELLS, PART_CELLS)
+        for x in range(1, lines, 4):
+            starts = start + x, start + x + 1, start + x + 2, start + x + 3
+            found = window_product(cells, starts, stride, weights, PART_CELLS, PART_CELLS)
+            row[x], row[x + 1], row[x + 2], row[x + 3] = found
+
+
+@inner_kernel
 def _add_best_moves(
     responses: Int32s, scale: float, costs: Float32s, columns: Float32s, scores: Float32s, moves: Int8s
 ) -> None:

@@ -64,7 +64,19 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
     Kernels avoid NumPy's reductions, such as `sum`: loading one from the cache imports SciPy.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    return _compiled(function, _nrt=True)
+
+
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """Compile a kernel that allocates nothing, and so need not count references to its arrays.
+
+    Those counts are atomic, and cost a short kernel more than its work. It must not return an array.
+    """
+    return _compiled(function, _nrt=False)
+
+
+def _compiled[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # numba reads this setting once for each function, so other code in the process keeps its own.
     digest = source_digest(_ROOT, function.__module__.removeprefix("sightdb.detect"))
     folder = os.path.join(_CACHE_ROOT, "kernels", digest)

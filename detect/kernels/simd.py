@@ -56,6 +56,12 @@ def _shuffle(builder: Any, indices: range | list[int], vector: Any, second: Any 
     return builder.shuffle_vector(vector, vector if second is None else second, mask)
 
 
+def _fenced(builder: Any, vector: Any) -> Any:
+    """Keep a sum in its order, at no cost. LLVM would regroup the terms, and then run out of registers."""
+    floats = builder.bitcast(vector, ir.VectorType(ir.FloatType(), LANES))
+    return builder.bitcast(_call(builder, "llvm.arithmetic.fence.v16f32", floats.type, floats), vector.type)
+
+
 def _by_halves(builder: Any, name: str, result: Any, left: Any, right: Any) -> Any:
     """Apply a 256-bit instruction to 512-bit operands."""
     half = left.type.count // 2
@@ -189,35 +195,55 @@ def make_tile(strips: int, filters: int, processor: Processor = PROCESSOR) -> An
 def make_dot(processor: Processor = PROCESSOR) -> Any:
     """Build `dot(cells, start, stride, weights, rows, cols)`: the product of one window and one filter.
 
-    `cells` is uint8 (n, 32), and the window's rows begin at cells `start`, `start + stride` and so on.
+    `cells` is uint8 (..., 32), and the window's rows begin at cells `start`, `start + stride` and so on.
     `weights` is flat int8. A run is six cells of a row, or one or two at its end.
+
+    Given a tuple of starts, with one stride or a tuple, it returns a tuple of products. That is quicker, as
+    each weight is loaded only once.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         cells, start, stride, weights, rows, cols = _arrays(context, builder, signature, arguments)
-        slots = _new_sums(builder, processor.chains)
-        size, cell = _BYTES.count, ir.VectorType(_I8, _BYTES.count // 2)
-        length = builder.mul(cols, _I64(cell.count))
+        is_tuple = isinstance(signature.return_type, types.UniTuple)
+        starts = cgutils.unpack_tuple(builder, start) if is_tuple else [start]
+        strides = [stride] * len(starts) if stride.type == _I64 else cgutils.unpack_tuple(builder, stride)
+        sums = [_new_sums(builder, processor.chains) for _ in starts]
+        size, cell = _BYTES.count, ir.VectorType(_I8, CHANNELS)
+        length = builder.mul(cols, _I64(CHANNELS))
         long, whole = (builder.sub(length, builder.urem(length, _I64(run))) for run in (3 * size, size))
+
+        def last_cell(row: Any) -> Any:
+            return _shuffle(builder, range(size), _load(builder, row, whole, cell), ir.Constant(cell, None))
+
         with cgutils.for_range(builder, rows) as loop:
-            window = _row(builder, cells, builder.add(start, builder.mul(loop.index, stride)))
+            firsts = (
+                builder.add(a, builder.mul(loop.index, b)) for a, b in zip(starts, strides, strict=True)
+            )
+            windows = [builder.gep(cells.data, [builder.mul(first, _I64(CHANNELS))]) for first in firsts]
             row = builder.gep(weights.data, [builder.mul(loop.index, length)])
             for begin, end, vectors in ((_I64(0), long, 3), (long, whole, 1)):
                 with cgutils.for_range_slice(builder, begin, end, _I64(vectors * size)) as (at, _):
                     spans = [builder.add(at, _I64(i * size)) for i in range(vectors)]
-                    pairs = [[_load(builder, side, i, _BYTES) for side in (window, row)] for i in spans]
-                    used = slots[:vectors]
-                    steps = (pairs[i : i + len(used)] for i in range(0, vectors, len(used)))
-                    _accumulate(builder, processor, used, steps)
+                    shared = {i: _load(builder, row, i, _BYTES) for i in spans}
+                    for window, slots in zip(windows, sums, strict=True):
+                        pairs = [(_load(builder, window, i, _BYTES), shared[i]) for i in spans]
+                        used = slots[:vectors]
+                        steps = (pairs[i : i + len(used)] for i in range(0, vectors, len(used)))
+                        _accumulate(builder, processor, used, steps)
             with builder.if_then(builder.icmp_unsigned("<", whole, length)):
-                halves = (_load(builder, side, whole, cell) for side in (window, row))
-                last = [_shuffle(builder, range(size), half, ir.Constant(cell, None)) for half in halves]
-                _accumulate(builder, processor, slots[-1:], [[last]])
-        total = functools.reduce(builder.add, map(builder.load, slots))
-        return _call(builder, "llvm.vector.reduce.add.v16i32", _I32, total)
+                last = last_cell(row)
+                for window, slots in zip(windows, sums, strict=True):
+                    _accumulate(builder, processor, slots[-1:], [[(last_cell(window), last)]])
+        totals = (functools.reduce(builder.add, map(builder.load, slots)) for slots in sums)
+        found = [_call(builder, "llvm.vector.reduce.add.v16i32", _I32, total) for total in totals]
+        return context.make_tuple(builder, signature.return_type, found) if is_tuple else found[0]
 
     def dot(_: Any, cells: Any, start: Any, stride: Any, weights: Any, rows: Any, cols: Any) -> Any:
-        return types.int32(cells, types.intp, types.intp, weights, types.intp, types.intp), generate
+        def like(argument: Any, kind: Any) -> Any:
+            return types.UniTuple(kind, len(argument)) if isinstance(argument, types.BaseTuple) else kind
+
+        where = like(start, types.intp), like(stride, types.intp)
+        return like(start, types.int32)(cells, *where, weights, types.intp, types.intp), generate
 
     return intrinsic(dot)
 
@@ -234,33 +260,39 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
 
 
-def _broadcast(builder: Any, byte: Any) -> Any:
-    return _shuffle(builder, [0] * VECTOR_BYTES, builder.bitcast(byte, ir.VectorType(_I8, 1)))
+def _broadcast(builder: Any, value: Any) -> Any:
+    return _shuffle(builder, [0] * VECTOR_BYTES, builder.bitcast(value, ir.VectorType(value.type, 1)))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def at_least(_: Any, values: Any, first: Any, floor: Any) -> Any:
-    """Return a uint64 whose bit i says whether the int8 `values[first + i]` is at least `floor`."""
+    """Return a uint64 whose bit i says whether the integer `values[first + i]` is at least `floor`."""
+    kind = values.dtype
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values, first, floor = _arrays(context, builder, signature, arguments)
-        vector = _load(builder, values.data, first, _BYTES)
-        flags = builder.icmp_signed(">=", vector, _broadcast(builder, floor))
-        return builder.bitcast(flags, _I64)
+        element = ir.IntType(kind.bitwidth)
+        vector = _load(builder, values.data, first, ir.VectorType(element, VECTOR_BYTES))
+        is_low = builder.icmp_signed("<", floor, _I64(kind.minval))
+        lowest = builder.trunc(builder.select(is_low, _I64(kind.minval), floor), element)
+        compare = builder.icmp_signed if kind.signed else builder.icmp_unsigned
+        flags = builder.bitcast(compare(">=", vector, _broadcast(builder, lowest)), _I64)
+        return builder.select(builder.icmp_signed(">", floor, _I64(kind.maxval)), _I64(0), flags)
 
-    return types.uint64(values, types.intp, types.int8), generate
+    return types.uint64(values, types.intp, types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_nibbles(_: Any, pairs: Any, starts: Any, batch: Any, first: Any, totals: Any) -> Any:
+def add_nibbles(_: Any, pairs: Any, starts: Any, batch: Any, first: Any, totals: Any, floor: Any) -> Any:
     """Sum NIBBLE_BATCH vectors of `pairs`, the bytes at `starts[batch + t] + first`, with odd t negated.
 
     The sums of their low and high four bits are added to a vector of the int8 `totals[0, first:]` and of
-    `totals[1, first:]`, which saturate.
+    `totals[1, first:]`, which saturate. Batch 0 replaces those totals. Return whether any reaches `floor`.
+    `starts` is uint32.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pairs, starts, batch, first, totals = _arrays(context, builder, signature, arguments)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs, starts, batch, first, totals, floor = _arrays(context, builder, signature, arguments)
         base, words = builder.gep(pairs.data, [first]), ir.VectorType(_I16, 2 * LANES)
 
         def shift(operation: Any, vector: Any, bits: int) -> Any:
@@ -270,18 +302,25 @@ def add_nibbles(_: Any, pairs: Any, starts: Any, batch: Any, first: Any, totals:
         # Bytes are shifted in pairs, which is quicker. What that lets into the first is taken out at the end.
         whole = high = ir.Constant(_BYTES, None)
         for t in range(NIBBLE_BATCH):
-            start = _load(builder, starts.data, builder.add(batch, _I64(t)), _I64)
+            start = builder.zext(_load(builder, starts.data, builder.add(batch, _I64(t)), _I32), _I64)
             both = _load(builder, base, start, _BYTES)
             combine = builder.sub if t % 2 else builder.add
-            whole, high = combine(whole, both), combine(high, shift(builder.lshr, both, 4))
+            whole = _fenced(builder, combine(whole, both))
+            high = _fenced(builder, combine(high, shift(builder.lshr, both, 4)))
         four = _broadcast(builder, _I8(4))
         high = builder.sub(high, builder.shl(shift(builder.lshr, whole, 8), four))
+        kept_bits = _broadcast(builder, builder.sext(builder.icmp_unsigned("!=", batch, _I64(0)), _I8))
+        both_totals = []
         for row, sums in enumerate((builder.sub(whole, builder.shl(high, four)), high)):
             target = _at(builder, _row(builder, totals, _I64(row)), first, _BYTES)
-            total = _call(builder, "llvm.sadd.sat.v64i8", _BYTES, builder.load(target, align=1), sums)
-            builder.store(total, target, align=1)
+            before = builder.and_(builder.load(target, align=1), kept_bits)
+            both_totals.append(_call(builder, "llvm.sadd.sat.v64i8", _BYTES, before, sums))
+            builder.store(both_totals[-1], target, align=1)
+        highest = _call(builder, "llvm.smax.v64i8", _BYTES, *both_totals)
+        flags = builder.icmp_signed(">=", highest, _broadcast(builder, floor))
+        return builder.icmp_unsigned("!=", builder.bitcast(flags, _I64), _I64(0))
 
-    return types.void(pairs, starts, types.intp, types.intp, totals), generate
+    return types.boolean(pairs, starts, types.intp, types.intp, totals, types.int8), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -19,13 +19,19 @@ log = logging.getLogger(__name__)
 _MAX_WARNINGS = 10
 
 
+def read_models(paths: Sequence[Path]) -> list[registry.NewModel]:
+    """Return the classes of some packs and model files."""
+    models = []
+    for path in paths:
+        models += packs.read_pack(path) if packs.is_pack(path) else [read_class(path)]
+    return models
+
+
 def import_models(
     database: Database, paths: Sequence[Path], name: str | None, replace: bool
 ) -> Results[ClassInfo]:
     """Register the classes of all the files, or none if one fails, and return them."""
-    models = []
-    for path in paths:
-        models += packs.read_pack(path) if packs.is_pack(path) else [read_class(path)]
+    models = read_models(paths)
     if not models or (name is not None and len(models) > 1):
         raise SightdbError("give one or more classes to import, and exactly one if you name it")
     models = models if name is None else [models[0]._replace(name=name, tag=None)]

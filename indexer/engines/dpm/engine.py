@@ -61,7 +61,7 @@ class DpmEngine(Engine):
         return load_proposers(database, versions, settings)
 
     def hold(self, models: Models, versions: Records, settings: Settings) -> LoadedModels:
-        proposer = SketchProposer.of(models, CascadeBudget.of(settings.budget or THOROUGH_BUDGET))
+        proposer = SketchProposer.of(models, CascadeBudget.of(settings.budget or THOROUGH_BUDGET), versions)
         return LoadedModels([proposer], np.arange(models.size), versions)
 
     def score(

@@ -26,8 +26,8 @@ from sightdb.store.postgres.database import Database
 
 log = logging.getLogger(__name__)
 
-Build = Callable[[Segment, float], Proposer]
-"""Takes a segment and a budget."""
+Build = Callable[[Segment, float, Records], Proposer]
+"""Takes a segment, a budget, and a CALIBRATION record for each of the segment's models."""
 
 
 class LoadedModels(NamedTuple):
@@ -50,7 +50,7 @@ def load_proposers(database: Database, versions: Records, settings: Settings) ->
     for segment in load_segments(database, versions, Models, derived):
         indices = segment.version_indices
         for budget in np.unique(budgets[indices[indices >= 0]]).tolist():
-            proposers.append(build(segment, budget))
+            proposers.append(build(segment, budget, versions[indices]))
             every_index.append(np.where(budgets[indices] == budget, indices, -1))
     return LoadedModels(proposers, np.concatenate(every_index), versions)
 
@@ -63,17 +63,21 @@ def _sketch_tables(models: Models) -> dict[str, NDArray[Any]]:
 _SKETCH = DerivedTables("sketch", [*Templates._fields, "terms"], _sketch_tables)
 
 
-def _sketch_proposer(segment: Segment, budget: float) -> SketchProposer:
+def _sketch_proposer(segment: Segment, budget: float, calibration: Records) -> SketchProposer:
     *templates, codes = segment.tables[0]
     codes = codes.reshape(len(segment.models.components), 3, -1)
-    return SketchProposer(segment.models, Templates.from_buffers(*templates), codes, CascadeBudget.of(budget))
+    return SketchProposer(
+        segment.models, Templates.from_buffers(*templates), codes, CascadeBudget.of(budget), calibration
+    )
 
 
 def _wta(database: Database, versions: Records, settings: Settings) -> tuple[list[DerivedTables], Build]:
-    def build(segment: Segment, budget: float) -> Proposer:
-        templates = _sketch_proposer(segment, budget).templates
+    def build(segment: Segment, budget: float, calibration: Records) -> Proposer:
+        templates = _sketch_proposer(segment, budget, calibration).templates
         buckets = Buckets.from_buffers(*segment.tables[1])
-        return WtaProposer(segment.models, templates, buckets, settings.wta, CascadeBudget.of(budget, PLACES))
+        return WtaProposer(
+            segment.models, templates, buckets, settings.wta, CascadeBudget.of(budget, PLACES), calibration
+        )
 
     name = "-".join(map(str, ["wta", *vars(settings.wta).values()]))
     hashes = DerivedTables(name, Buckets._fields, lambda models: hash_parts(models, settings.wta)._asdict())
@@ -93,16 +97,16 @@ def _hough(database: Database, versions: Records, settings: Settings) -> tuple[l
         log.warning("The forest does not know these classes, so `sketch` searches for them: %s", listed)
     voters = dict[float, ForestVoter]()
 
-    def build(segment: Segment, budget: float) -> Proposer:
+    def build(segment: Segment, budget: float, calibration: Records) -> Proposer:
         voter = voters.setdefault(budget, ForestVoter(forest, settings.hough.prune, budget))
         segment_labels = np.array([*labels, -1])[segment.version_indices]
-        return HoughProposer(voter, segment_labels, _sketch_proposer(segment, budget))
+        return HoughProposer(voter, segment_labels, _sketch_proposer(segment, budget, calibration))
 
     return [_SKETCH], build
 
 
 _KINDS: dict[str, Callable[[Database, Records, Settings], tuple[list[DerivedTables], Build]]] = {
-    "exact": lambda *_: ([], lambda segment, budget: ExactProposer(segment.models)),
+    "exact": lambda *_: ([], lambda segment, *_: ExactProposer(segment.models)),
     "sketch": lambda *_: ([_SKETCH], _sketch_proposer),
     "wta": _wta,
     "hough": _hough,

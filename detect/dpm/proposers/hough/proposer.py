@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from sightdb.detect.arrays import Float32s, Int8s, Ints, Pixels, Records
 from sightdb.detect.dpm.cells import FIRST_PLACE, HYPOTHESIS
@@ -11,9 +12,24 @@ from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.proposers.hough.forest import Forest
 from sightdb.detect.dpm.proposers.hough.voting import vote
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, run_cascade, top_k_per_group
+from sightdb.detect.dpm.proposers.sketch.cascade import (
+    CascadeBudget,
+    Search,
+    run_cascade,
+    top_k_per_group,
+    untried_cells,
+)
 from sightdb.detect.dpm.proposers.sketch.proposer import SketchProposer
-from sightdb.detect.dpm.proposers.sketch.shortlist import NO_VOTE, start_vote_map
+from sightdb.detect.dpm.proposers.sketch.shortlist import (
+    MAX_VOTE,
+    NO_VOTE,
+    VoteRow,
+    best_places,
+    new_shortlists,
+    offer,
+    restart,
+    vote_count,
+)
 from sightdb.detect.dpm.pyramid import root_places
 from sightdb.detect.interface import DETECTION
 from sightdb.detect.kernels.jit import kernel
@@ -68,7 +84,7 @@ class HoughProposer:
             found.append(self.fallback.propose(scene, unknown))
         if (known < np.inf).any():
             budget = CascadeBudget.of(self.voter.budget, _PLACES)
-            search = Search.of(scene, self.models, self.fallback.templates, known, budget)
+            search = Search.of(scene, self.models, self.fallback.templates, known, budget, None)
             found.append(search.run(_propose, scene.once(_hypotheses, self.voter), self.labels))
         return np.concatenate(found)
 
@@ -85,20 +101,22 @@ class HoughProposer:
 
 @kernel
 def _propose(search: Search, peaks: Records, labels: Ints, found: Records) -> int:
-    sketch, count = search.sketch, 0
-    votes = np.empty((2, sketch.cells.shape[1] // 2 + len(sketch.grids) * VECTOR_BYTES), np.int8)
+    sketch, count, only = search.sketch, 0, int64(0)
+    votes = np.empty((2, sketch.cells.shape[1] // 2 + VECTOR_BYTES), np.int8)
+    lists, tried = new_shortlists(int64(1), search.budget.places), untried_cells(sketch)
     for c in search.chosen:
-        component, strength = search.models.components[c], 127
-        spans = start_vote_map(sketch, component, search.templates.table[c], 0.0, votes)
-        votes[:] = NO_VOTE
-        for peak in peaks:
-            if peak.label == labels[component.model]:
-                for index in range(len(spans)):
-                    cell_px = search.pyramid.levels[index + sketch.per_octave].cell_px
-                    level_votes = votes[:, spans[index].begin :]
-                    _mark(sketch.grids[index], component, peak.box, cell_px, strength, level_votes)
-                strength = max(strength - 1, 0)
-        count += run_cascade(search, c, spans, votes, found[count:])
+        component = search.models.components[c]
+        boxes = [peak.box for peak in peaks if peak.label == labels[component.model]]
+        restart(lists, only, -np.inf)
+        for index in range(len(sketch.grids) - 1, -1, -1):
+            grid, cell_px = sketch.grids[index], search.pyramid.levels[index + sketch.per_octave].cell_px
+            places = vote_count(grid, component)
+            votes[:, :places] = NO_VOTE
+            for rank, box in enumerate(boxes):
+                _mark(grid, component, box, cell_px, max(MAX_VOTE - rank, 0), votes)
+            for side in range(component.sides):
+                offer(lists, only, votes[side], places, VoteRow(index, side, grid.first, 256, 0))
+        count += run_cascade(search, c, best_places(lists, only), tried, found[count:])
     return count
 
 

@@ -23,7 +23,7 @@ from sightdb.detect.kernels.simd import LANES, VECTOR_BYTES
 
 GRID = np.dtype([(name, "i8") for name in ("first", "stride", "rows", "cols")])
 
-_MIDDLE = (FEATURE_MAX + 1) // 2
+MIDDLE = (FEATURE_MAX + 1) // 2
 _SPARE_CELLS = 2 * VECTOR_BYTES + 2 * MAX_ROOT_CELLS  # Kernels read whole vectors of places.
 
 
@@ -55,7 +55,7 @@ class ByteFilters(NamedTuple):
     def for_sketches(cls, filters: Floats, top: int) -> ByteFilters:
         """Round filters that are in the unit of the statistics. The mean sketch gives half of `top`."""
         rounded = cls.of(filters / statistics().sketch_steps, np.full(len(filters), top / 2), top)
-        middle = _MIDDLE * rounded.gains * rounded.weights.sum(axis=1)
+        middle = MIDDLE * rounded.gains * rounded.weights.sum(axis=1)
         return rounded._replace(offsets=(rounded.offsets - middle).astype("f4"))
 
 
@@ -64,7 +64,7 @@ def sketch_picture(scene: Scene) -> Sketch:
     grids, stacked = stack_cells(scene.pyramid)
     stats, size = statistics(), stacked.shape[2] // 2
     filters = (stats.sketch_basis * stats.sketch_steps[:, None, None])[:, None]
-    offsets = _MIDDLE - stats.sketch_mean * stats.sketch_steps
+    offsets = MIDDLE - stats.sketch_mean * stats.sketch_steps
     cells = aligned_bytes(2 * size * CHANNELS).view(np.uint8).reshape(2, size, CHANNELS)
     for side, side_filters in enumerate((filters, filters[..., MIRRORED_CHANNEL])):
         planes = np.empty((CHANNELS, size), np.uint8)

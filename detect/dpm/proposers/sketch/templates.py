@@ -13,12 +13,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sightdb.detect.arrays import Floats, Int8s, Records, UInt8s
 from sightdb.detect.dpm.cells import PART_CELLS
 from sightdb.detect.dpm.model import FEATURE_GAINS, MAX_ROOT_CELLS, Models
+from sightdb.detect.dpm.proposers.sketch.features import MIDDLE
 from sightdb.detect.dpm.statistics import WHITENING_VARIANCE, statistics
 from sightdb.detect.kernels.channels import CHANNELS, FEATURE_MAX, WEIGHT_MAX
 
-TEMPLATE = np.dtype([("first_cell", "<i4"), ("unit", "<f4"), ("finest", "<f4"), ("slack", "<f4")])
-"""`unit` is the integer product's standard deviation, and `finest` the finest octave's bias in that unit.
+TEMPLATE = np.dtype(
+    [("first_cell", "<i4"), ("unit", "<f4"), ("finest", "<f4"), ("slack", "<f4"), ("mean", "<i4")]
+)
+"""The integer product has the `mean`, and the standard deviation `unit`.
 
+`finest` is the finest octave's bias in that unit.
 `slack`, the sum of the parts' norms, is in proportion to what they gain by moving.
 """
 
@@ -101,6 +105,7 @@ def round_templates(models: Models, templates: list[FloatTemplate]) -> Templates
         row["slack"] = max(template.slack, _MIN_SLACK * template.deviation)
         row["finest"] = np.clip((bias[0] - bias[1]) / template.deviation, -4, 4)
         rounded.append(np.rint(weights * gain).astype(np.int8))
+        row["mean"] = MIDDLE * rounded[-1].sum()
     sizes = [*map(len, rounded)]
     table["first_cell"] = np.cumsum(sizes) - sizes
     return Templates(table, np.concatenate(rounded))

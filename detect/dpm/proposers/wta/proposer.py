@@ -8,26 +8,40 @@ Votes are counted in a tally: one row length for all levels and sides, and an en
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sightdb.detect.arrays import Float32s, Int8s, Int32s, Ints, Records, UInt16s, UInt32s
+from sightdb.detect.arrays import AnyDtype, Float32s, Int32s, Ints, Records, UInt32s
 from sightdb.detect.dpm.cells import HYPOTHESIS, OVERHANG_CELLS, PART_CELLS
 from sightdb.detect.dpm.model import MAX_ROOT_CELLS, Models
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, run_cascade
+from sightdb.detect.dpm.proposers.sketch.cascade import (
+    VOTE_MARGIN,
+    CascadeBudget,
+    Search,
+    run_cascade,
+    untried_cells,
+)
 from sightdb.detect.dpm.proposers.sketch.features import ByteFilters, responses, sketch_picture
-from sightdb.detect.dpm.proposers.sketch.shortlist import start_vote_map
+from sightdb.detect.dpm.proposers.sketch.shortlist import (
+    Shortlists,
+    VoteRow,
+    best_places,
+    level_penalty,
+    new_shortlists,
+    offer,
+    restart,
+)
 from sightdb.detect.dpm.proposers.sketch.sparse_code import correlations
 from sightdb.detect.dpm.proposers.sketch.templates import Templates, whitened_template
 from sightdb.detect.dpm.proposers.wta.buckets import LEFT_OUT, Buckets, join
 from sightdb.detect.dpm.proposers.wta.hashing import hash_band, permutation_heads
 from sightdb.detect.dpm.pyramid import root_places
 from sightdb.detect.dpm.statistics import ATOM_CELLS, statistics
-from sightdb.detect.kernels.jit import kernel
+from sightdb.detect.kernels.jit import inner_kernel, kernel
 from sightdb.detect.kernels.simd import VECTOR_BYTES, prefetch
 from sightdb.detect.settings import WtaSettings
 from sightdb.errors import SightdbError
@@ -40,7 +54,7 @@ _SHIFTS = _WINDOW_CELLS + 1 - ATOM_CELLS
 _STEPS, _CORRELATION_STEPS = 24, 300
 _MAX_LOAD = 4.0  # As a multiple of a bucket's fair share of the windows.
 _MAX_KEYS = 1 << 28  # Each takes 8 bytes, and a window's coordinates as many as 128 do.
-_VOTES_PER_STD = 8.0
+_VOTES_PER_STD, _MEAN_VOTE = 8.0, -40
 
 
 class HashedWindows(NamedTuple):
@@ -64,10 +78,12 @@ class WtaProposer:
     """Their members are parts, as from `hash_parts`."""
     settings: WtaSettings
     budget: CascadeBudget
+    calibration: Records | None = None
+    """Each model's CALIBRATION record, from which its gate follows."""
     reach_cells: int = 1
 
     def propose(self, scene: Scene, thresholds: Float32s) -> Records:
-        search = Search.of(scene, self.models, self.templates, thresholds, self.budget)
+        search = Search.of(scene, self.models, self.templates, thresholds, self.budget, self.calibration)
         if not (len(search.chosen) and len(search.sketch.grids)):
             return np.empty(0, HYPOTHESIS)
         hashed = scene.once(hash_windows, self.settings)
@@ -75,7 +91,10 @@ class WtaProposer:
         spans = np.empty((len(corners), min(self.settings.entries, self.settings.m), 2), np.uint32)
         counts = np.empty(len(corners), np.int32)
         join(self.buckets, hashed.buckets, hashed.max_windows, spans, counts)
-        return search.run(_propose, hashed, Voters(firsts, corners, spans, counts))
+        size = (hashed.first_rows[-1] + 2 * OVERHANG_CELLS) * hashed.stride // 2 + VECTOR_BYTES
+        most_matches = np.diff(firsts).max() * spans.shape[1]
+        tally = np.empty(size, np.uint8 if most_matches < 256 else np.uint16)  # Bytes fit the L1 cache.
+        return search.run(_propose, hashed, Voters(firsts, corners, spans, counts), tally)
 
 
 class Voters(NamedTuple):
@@ -156,24 +175,25 @@ def hash_windows(scene: Scene, settings: WtaSettings) -> HashedWindows:
 
 
 @kernel
-def _propose(search: Search, hashed: HashedWindows, voters: Voters, found: Records) -> int:
+def _propose(search: Search, hashed: HashedWindows, voters: Voters, tally: AnyDtype, found: Records) -> int:
     sketch, count = search.sketch, 0
-    votes = np.empty((2, sketch.cells.shape[1] // 2 + len(sketch.grids) * VECTOR_BYTES), np.int8)
-    tally = np.empty((hashed.first_rows[-1] + 2 * OVERHANG_CELLS) * hashed.stride // 2, np.uint16)
+    lists = new_shortlists(int64(1), search.budget.places)
+    tried = untried_cells(sketch)
     for c in search.chosen:
-        component = search.models.components[c]
-        spans = start_vote_map(sketch, component, search.templates.table[c], _VOTES_PER_STD, votes)
         mean = count_matches(hashed, voters, c, tally) / (sketch.cells.shape[1] / 2)
-        _add_tally(sketch.grids, component, hashed, tally, mean, spans, votes)
-        count += run_cascade(search, c, spans, votes, found[count:])
+        _offer_tally(search, c, hashed, tally, mean, lists)
+        places = best_places(lists, int64(0))
+        places = places[: _to_sketch_cells(sketch.grids, hashed.stride, places)]
+        count += run_cascade(search, c, places, tried, found[count:])
     return count
 
 
-@kernel
-def count_matches(hashed: HashedWindows, voters: Voters, c: int, tally: UInt16s) -> int:
+@inner_kernel
+def count_matches(hashed: HashedWindows, voters: Voters, c: int, tally: AnyDtype) -> int:
     """Fill the tally for component c, and return the number of matches."""
     members, total = hashed.buckets.members, 0
-    tally[:] = 0
+    for i in range(len(tally)):
+        tally[i] = 0
     for voter in range(voters.firsts[c], voters.firsts[c + 1]):
         back = np.uint32((voters.corners[voter, 0] * hashed.stride + voters.corners[voter, 1]) // 2)
         spans, count = voters.spans[voter], voters.counts[voter]
@@ -186,27 +206,31 @@ def count_matches(hashed: HashedWindows, voters: Voters, c: int, tally: UInt16s)
     return total
 
 
-@kernel
-def _add_tally(
-    grids: Records,
-    component: Any,
-    hashed: HashedWindows,
-    tally: UInt16s,
-    mean: float,
-    spans: Records,
-    votes: Int8s,
+@inner_kernel
+def _offer_tally(
+    search: Search, c: int, hashed: HashedWindows, tally: AnyDtype, mean: float, lists: Shortlists
 ) -> None:
-    """Add the tally to a vote map, on a scale that does not depend on the hash's settings."""
-    gain = np.int32(256 * 1.5 * _VOTES_PER_STD / (1.5 * np.sqrt(mean) + 0.1 * mean + 0.2))
-    floor = np.int32(mean * gain + 256 * 40)
-    for side in range(component.sides):
-        side_votes = votes[side]
-        for index, grid in enumerate(grids):
-            first_row = hashed.first_rows[side * len(grids) + index]
-            penalty = np.int32(side_votes[spans[index].begin])
-            for y in range(root_places(grid, component)[0]):
-                source = np.uint64(((first_row + y) * hashed.stride + 1) // 2)
-                target = np.uint64(spans[index].begin + (y * grid.stride + 1) // 2)
-                for i in range(np.uint64((grid.stride + 1 - y % 2) // 2)):
-                    vote = np.int32(np.int32(np.int32(tally[source + i] * gain) - floor) >> 8) + penalty
-                    side_votes[target + i] = min(max(np.int32(vote), np.int32(-127)), np.int32(127))
+    """Fill list 0 from the tally, on a scale that does not depend on the hash's settings."""
+    component, grids = search.models.components[c], search.sketch.grids
+    gain = max(int(256 * 1.5 * _VOTES_PER_STD / (1.5 * np.sqrt(mean) + 0.1 * mean + 0.2)), 1)
+    restart(lists, int64(0), (search.gates[component.model] - VOTE_MARGIN) * _VOTES_PER_STD + _MEAN_VOTE)
+    for index in range(len(grids) - 1, -1, -1):
+        penalty = round(level_penalty(search.sketch, search.templates.table[c], index) * _VOTES_PER_STD)
+        offset = -int(mean * gain) + 256 * (_MEAN_VOTE - penalty)
+        count = (root_places(grids[index], component)[0] * hashed.stride + 1) // 2
+        for side in range(component.sides):
+            first = hashed.first_rows[side * len(grids) + index] * hashed.stride // 2
+            offer(lists, int64(0), tally[first:], count, VoteRow(index, side, int64(0), gain, offset))
+
+
+@inner_kernel
+def _to_sketch_cells(grids: Records, stride: int, places: Records) -> int:
+    """Move places from the tally's rows to their grid's, drop those past a row's end, and count the rest."""
+    kept = 0
+    for n in range(len(places)):
+        grid = grids[places[n].grid]
+        y, x = divmod(np.uint32(places[n].cell), np.uint32(stride))
+        places[kept] = places[n]
+        places[kept].cell = grid.first + y * grid.stride + x
+        kept += x < grid.stride
+    return kept
