@@ -10,12 +10,10 @@ from matplotlib.figure import Figure
 
 _COUNTS = np.geomspace(20, 100_000, 60).round()
 _COLOURS = {"exact": "grey", "sketch": "tab:blue", "wta": "tab:orange"}
-_REAL_COMPONENTS = 60
 
 
 def seconds(row: dict[str, float], classes: Any) -> Any:
-    """The real classes have three components each, and a stand-in has one."""
-    return row["photo_seconds"] + row["class_seconds"] * (classes - 20 + _REAL_COMPONENTS)
+    return row["photo_seconds"] + row["class_seconds"] * classes
 
 
 def by_class_count(results: dict[str, Any]) -> Figure:

@@ -68,7 +68,7 @@ def by_votes(sketch: Sketch, planes: UInt8s, components: Records, codes: Ints) -
         for index in range(len(sketch.grids) - 1, -1, -1):
             grid = sketch.grids[index]
             count = vote_count(grid, component)
-            vote(planes, codes[c], grid, count, -np.inf, vote_map)
+            vote(planes, codes[c], grid, count, 0.0, -np.inf, vote_map)
             for side in range(2):
                 offer(lists, 0, vote_map.votes[side], count, VoteRow(index, side, grid.first, 256, 0))
         for i, place in enumerate(best_places(lists, 0)):

@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.stand_ins import PREFIX
-from sightdb.detect.arrays import Floats
+from sightdb.detect.arrays import Floats, Ints, Records
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.quantise import as_floats, quantise
+from sightdb.detect.recipe import PRIOR
 from sightdb.indexer.engines.dpm.engine import DpmEngine
 from sightdb.store.catalog.registry import NewModel
 
 NOISE = 0.1
 """Its standard deviation, as a share of that of a filter's weights."""
+PRIOR_SHARE = DpmEngine.bulk_defaults.prior / PRIOR
+"""How much less common a class is taken to be when it is registered in bulk."""
 _VARIANTS = 16
 
 
@@ -44,7 +47,7 @@ def variants_of(model: Models, rng: np.random.Generator) -> Models:
 def mixed(variants: Models, rng: np.random.Generator) -> Models:
     """Return one model that takes each filter from a random variant: far quicker than rounding it anew."""
 
-    def drawn(table: np.ndarray) -> np.ndarray:
+    def drawn(table: Records) -> Ints:
         count = len(table) // _VARIANTS
         return count * rng.integers(_VARIANTS, size=count) + np.arange(count)
 
@@ -57,11 +60,11 @@ def mixed(variants: Models, rng: np.random.Generator) -> Models:
 def trained_copies(sources: Sequence[NewModel], numbers: Sequence[int]) -> Iterator[NewModel]:
     """Yield the stand-ins with these numbers. The sources take turns, and lend their calibrations.
 
-    Each has the budget, prior and floor of a class that is registered in bulk.
+    Each has the budget and floor of a class that is registered in bulk, and PRIOR_SHARE of its source's prior.
     """
-    defaults, rng = DpmEngine.bulk_defaults, np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     variants = [variants_of(source.model, rng) for source in sources]
-    rare = [source._replace(evaluations=()).with_prior(defaults.prior) for source in sources]
+    rare = [source._replace(evaluations=()).with_prior(PRIOR_SHARE * source.prior) for source in sources]
     for number in numbers:
         source = rare[number % len(sources)]
         yield NewModel(
@@ -71,5 +74,5 @@ def trained_copies(sources: Sequence[NewModel], numbers: Sequence[int]) -> Itera
             source.method,
             source.prior,
             f"{source.name}, with noise",
-            depth=defaults.depth,
+            depth=DpmEngine.bulk_defaults.depth,
         )

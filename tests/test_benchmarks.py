@@ -35,10 +35,13 @@ RUNS = {
     "hough {voc} {with_forest} accuracy --photos 1": rf"hough, neither +mAP {FIGURE}",
     "hough {voc} {new} growth --photos 1": rf"2 classes: .* {FIGURE} with the taxonomy",
     "identities {segmented} {clip} --detector simulated --seeds 1 2 --seconds 3": r"sightdb: IDF1 [01]\.\d",
+    "kept_map {voc} {tmp_path} --photos 1 --search sketch": rf"sketch: mAP {FIGURE} \({FIGURE}%\)",
+    "large_store {voc} {new} --classes 22 --one-example": "22 classes, 22 of them distinct",
     "neural_accuracy {voc} --photos 1 --five-boxes": rf"From five boxes: mAP {FIGURE}",
     "neural_runtime detector {voc} --photos 2": rf"float32: mAP {FIGURE}",
     "neural_speed {voc} new-class --photos 1": rf"red car: class add {FIGURE} s",
     "neural_speed {voc} photo {real} --photos 2": rf"2 classes: {FIGURE} CPU s",
+    "one_worker {voc} {model} --photos 1": rf"index: .* so B/{FIGURE}",
     "pages {made_up} --searches 6": r"20 clients .* 0 errors",
     "quantisation {voc} {model}": rf"float +mAP {FIGURE}",
     "queries {made_up} --queries 3 --plain": rf"stopped at first: {FIGURE} s",
@@ -279,5 +282,5 @@ def test_the_records_of_a_large_store_are_plotted(voc, large, tmp_path):
 def test_no_benchmark_is_left_out():
     folder = Path(inputs.__file__).parent
     programs = {path.stem for path in folder.glob("*.py") if "def main()" in path.read_text()}
-    elsewhere = {"large_store", "made_up_store", "made_up_views", "real_store", "scale", "tradeoffs", "plots"}
+    elsewhere = {"made_up_store", "made_up_views", "real_store", "scale", "tradeoffs", "plots"}
     assert programs == {command.split()[0] for command in RUNS} | elsewhere

@@ -283,16 +283,18 @@ def at_least(_: Any, values: Any, first: Any, floor: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_nibbles(_: Any, pairs: Any, starts: Any, batch: Any, first: Any, totals: Any, floor: Any) -> Any:
+def add_nibbles(
+    _: Any, pairs: Any, starts: Any, batch: Any, first: Any, totals: Any, initial: Any, floor: Any
+) -> Any:
     """Sum NIBBLE_BATCH vectors of `pairs`, the bytes at `starts[batch + t] + first`, with odd t negated.
 
     The sums of their low and high four bits are added to a vector of the int8 `totals[0, first:]` and of
-    `totals[1, first:]`, which saturate. Batch 0 replaces those totals. Return whether any reaches `floor`.
-    `starts` is uint32.
+    `totals[1, first:]`, which saturate, and which batch 0 starts at `initial`. `starts` is uint32. Return
+    whether any of those totals reaches `floor`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pairs, starts, batch, first, totals, floor = _arrays(context, builder, signature, arguments)
+        pairs, starts, batch, first, totals, initial, floor = _arrays(context, builder, signature, arguments)
         base, words = builder.gep(pairs.data, [first]), ir.VectorType(_I16, 2 * LANES)
 
         def shift(operation: Any, vector: Any, bits: int) -> Any:
@@ -309,18 +311,17 @@ def add_nibbles(_: Any, pairs: Any, starts: Any, batch: Any, first: Any, totals:
             high = _fenced(builder, combine(high, shift(builder.lshr, both, 4)))
         four = _broadcast(builder, _I8(4))
         high = builder.sub(high, builder.shl(shift(builder.lshr, whole, 8), four))
-        kept_bits = _broadcast(builder, builder.sext(builder.icmp_unsigned("!=", batch, _I64(0)), _I8))
-        both_totals = []
+        is_first, both_totals = builder.icmp_unsigned("==", batch, _I64(0)), []
         for row, sums in enumerate((builder.sub(whole, builder.shl(high, four)), high)):
             target = _at(builder, _row(builder, totals, _I64(row)), first, _BYTES)
-            before = builder.and_(builder.load(target, align=1), kept_bits)
+            before = builder.select(is_first, _broadcast(builder, initial), builder.load(target, align=1))
             both_totals.append(_call(builder, "llvm.sadd.sat.v64i8", _BYTES, before, sums))
             builder.store(both_totals[-1], target, align=1)
         highest = _call(builder, "llvm.smax.v64i8", _BYTES, *both_totals)
         flags = builder.icmp_signed(">=", highest, _broadcast(builder, floor))
         return builder.icmp_unsigned("!=", builder.bitcast(flags, _I64), _I64(0))
 
-    return types.boolean(pairs, starts, types.intp, types.intp, totals, types.int8), generate
+    return types.boolean(pairs, starts, types.intp, types.intp, totals, types.int8, types.int8), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -112,6 +112,15 @@ def test_dot(processor):
                 cells.astype(np.uint8).reshape(-1, 32), 22, 20, weights.astype(np.int8).ravel(), rows, cols
             )
             assert product == (cells[1 : 1 + rows, 2 : 2 + cols] * weights).sum()
+            pair = call(
+                cells.astype(np.uint8).reshape(-1, 32),
+                (22, 1),
+                (20, 40),
+                weights.astype(np.int8).ravel(),
+                rows,
+                cols,
+            )
+            assert pair == (product, (cells[: 2 * rows : 2, 1 : 1 + cols] * weights).sum())
 
 
 ASSEMBLE = """

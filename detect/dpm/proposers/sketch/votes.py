@@ -66,32 +66,31 @@ def gather_votes(
         for i, c in enumerate(chosen):
             component, penalty = components[c], level_penalty(sketch, search.templates.table[c], index)
             count = vote_count(grid, component)
-            if vote(planes, codes[c], grid, count, search.gates[component.model] + penalty, vote_map):
-                offset = 256 * round(-penalty * _VOTES_PER_STD)
+            if vote(planes, codes[c], grid, count, penalty, search.gates[component.model], vote_map):
                 for side in range(component.sides):
-                    offer(
-                        lists, i, vote_map.votes[side], count, VoteRow(index, side, grid.first, 256, offset)
-                    )
+                    offer(lists, i, vote_map.votes[side], count, VoteRow(index, side, grid.first, 256, 0))
 
 
 @inner_kernel
-def vote(planes: UInt8s, code: UInt8s, grid: Any, count: int, gate: float, vote_map: VoteMap) -> bool:
-    """Fill the map's first `count` places. Return whether any of them may pass the gate."""
+def vote(
+    planes: UInt8s, code: UInt8s, grid: Any, count: int, penalty: float, gate: float, vote_map: VoteMap
+) -> bool:
+    """Fill the map's first `count` places with penalised votes. Return whether any may pass the gate."""
     votes, blocks, starts = vote_map
     atoms, ys, xs = code[0], code[1], code[2]
     first, stride, length = np.uint32(grid.first), np.uint32(grid.stride), np.uint32(planes.shape[2])
     for t in range(CODE_LENGTH):
         cell = np.uint32(first + ys[t] * stride + xs[t])
         starts[t] = np.uint32(2 * atoms[t] + (cell & 1)) * length + (cell >> 1)
-    live = -(-count // VECTOR_BYTES)
+    initial, live = np.int8(round(-penalty * _VOTES_PER_STD)), -(-count // VECTOR_BYTES)
     for n in range(live):
         blocks[n] = n * VECTOR_BYTES
     for batch in range(0, CODE_LENGTH, NIBBLE_BATCH):
         share = (batch + NIBBLE_BATCH) / CODE_LENGTH
-        on_course = share * (gate - _MARGINS[batch // NIBBLE_BATCH]) * _VOTES_PER_STD
+        on_course = initial + share * (gate + penalty - _MARGINS[batch // NIBBLE_BATCH]) * _VOTES_PER_STD
         least, kept = np.int8(min(max(on_course, NO_VOTE), MAX_VOTE)), 0
         for n in range(live):
             blocks[kept] = block = blocks[n]
-            kept += add_nibbles(planes, starts, batch, block, votes, least)
+            kept += add_nibbles(planes, starts, batch, block, votes, initial, least)
         live = kept
     return live > 0

@@ -7,19 +7,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sightdb.detect.calibration import CALIBRATION
 from sightdb.detect.dpm.cells import HYPOTHESIS
 from sightdb.detect.dpm.clutter import clutter
 from sightdb.detect.dpm.detector import search
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, top_k_per_group
-from sightdb.detect.dpm.proposers.sketch.features import GRID, Sketch, sketch_picture
-from sightdb.detect.dpm.proposers.sketch.proposer import (
-    SketchProposer,
-    accumulate_votes,
-    atom_planes,
-    sketch_models,
+from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, top_k_per_group
+from sightdb.detect.dpm.proposers.sketch.features import sketch_picture
+from sightdb.detect.dpm.proposers.sketch.proposer import SketchProposer, atom_planes, sketch_models
+from sightdb.detect.dpm.proposers.sketch.shortlist import (
+    PLACE,
+    VoteRow,
+    best_places,
+    new_shortlists,
+    offer,
+    restart,
+    template_scores,
+    vote_count,
 )
-from sightdb.detect.dpm.proposers.sketch.shortlist import SPAN, shortlist, start_vote_map, template_scores
+from sightdb.detect.dpm.proposers.sketch.votes import new_vote_map, vote
 from sightdb.detect.dpm.pyramid import build_pyramid
 from sightdb.detect.dpm.quantise import quantise
 from sightdb.detect.dpm.statistics import statistics
@@ -34,16 +40,13 @@ def scene_of(seed, height=70, width=90, per_octave=2):
     return Scene(build_pyramid(clutter(seed % 8)[:height, :width], per_octave))
 
 
-def vote_map(scene, models, code=None):
-    """The spans and votes of the first component, with no handicaps."""
-    templates, codes = sketch_models(models)
-    sketch, planes = scene.once(sketch_picture), scene.once(atom_planes)
-    votes = np.zeros((2, planes.shape[2] + 64 * len(sketch.grids)), np.int8)
-    spans = start_vote_map(sketch, models.components[0], templates.table[0], 0.0, votes)
-    accumulate_votes(
-        sketch.grids, spans[None], planes, codes if code is None else code[None], np.arange(1), votes[None]
-    )
-    return spans, votes
+def votes_on(scene, grid, component, code, gate=-np.inf):
+    """The votes on both sides of one grid with a penalty of 8 votes, and whether any may pass the gate."""
+    planes, count = scene.once(atom_planes), vote_count(grid, component)
+    vote_map = new_vote_map(planes)
+    vote_map.votes[:] = 99
+    may_pass = vote(planes, code, grid, count, 0.5, gate, vote_map)
+    return vote_map.votes[:, :count], may_pass
 
 
 @pytest.mark.parametrize("side", [0, 1])
@@ -79,53 +82,103 @@ def test_atom_planes_hold_both_sides_in_four_bits_each():
         )
 
 
-@settings(max_examples=8)
-@given(SEEDS, st.booleans())
-def test_votes_are_the_sums_of_the_atoms(seed, saturating):
+@settings(max_examples=16)
+@given(SEEDS, st.booleans(), st.sampled_from([-np.inf, 1.0, 2.5, 4.0]))
+def test_votes_are_the_sums_of_the_atoms_until_a_block_is_given_up(seed, saturating, gate):
     rng, scene = np.random.default_rng(seed), scene_of(seed)
-    models = quantise([[made.random_component(rng, (4, 7))]])
+    (component,) = quantise([[made.random_component(rng, (4, 7))]]).components
     code = rng.integers(0, [[128], [3], [6]], (3, 64)).astype(np.uint8)
     code = np.tile(code[:, :2], 32) if saturating else code
-    (spans, votes), planes = vote_map(scene, models, code), scene.once(atom_planes)
-    for span, (first, stride, *_) in zip(spans, scene.once(sketch_picture).grids.tolist(), strict=True):
-        cells = (
-            first
-            + 2 * np.arange(span["end"] - span["begin"])[:, None]
-            + code[1].astype(int) * stride
-            + code[2]
-        )
-        for side in (0, 1):
-            signed = (planes[code[0], cells % 2, cells // 2] >> 4 * side & 15) * np.tile([1, -1], 32)
-            total = 0
-            for batch in np.split(signed, 4, axis=1):
-                total = (total + batch.sum(axis=1)).clip(-128, 127)
-            assert np.array_equal(votes[side, span["begin"] : span["end"]], total)
+    planes = scene.once(atom_planes)
+    needed = np.trunc((gate + 0.5 + np.array([1.5, 0.5, -0.2, -0.8])) * [4, 8, 12, 16] - 8)
+    for grid in scene.once(sketch_picture).grids:
+        votes, may_pass = votes_on(scene, grid, component, code, gate)
+        expected, passed = [], []
+        for block in range(0, votes.shape[1], 64):
+            corners = grid["first"] + 2 * np.arange(block, block + 64)[:, None]
+            cells = corners + code[1].astype(int) * grid["stride"] + code[2]
+            both = planes[code[0], cells % 2, cells // 2]
+            signed, total = np.stack([both & 15, both >> 4]) * np.tile([1, -1], 32), -8
+            for batch, least in zip(np.split(signed, 4, axis=2), needed, strict=True):
+                total = (total + batch.sum(axis=2)).clip(-128, 127)
+                if total.max() < least:
+                    break
+            expected.append(total)
+            passed.append(total.max() >= least)
+        assert np.array_equal(votes, np.hstack(expected)[:, : votes.shape[1]])
+        assert may_pass == any(passed)
 
 
-@given(SEEDS, st.integers(1, 400), st.sampled_from([2, 20, 127]), st.booleans())
-def test_the_shortlist_has_the_places_with_most_votes(seed, wanted, spread, mirrored):
-    rng = np.random.default_rng(seed)
-    component = quantise([[made.random_component(rng, mirrored=mirrored)]]).components[0]
-    sketch = Sketch(np.zeros((2, 1, 32), np.uint8), np.array([(0, 9, 1, 1), (1000, 9, 1, 1)], GRID), 1)
-    spans = np.array([(0, 130, 0), (192, 220, 0)], SPAN)
-    votes = rng.integers(-spread, spread + 1, (2, 256), np.int8)
-    places = [
-        (grid, side, 1000 * grid + 2 * i, int(votes[side, begin + i]))
-        for grid, (begin, end, _) in reversed([*enumerate(spans.tolist())])
-        for side in range(1 + mirrored)
-        for i in range(end - begin)
+@given(
+    SEEDS,
+    st.integers(1, 400),
+    st.sampled_from([2, 20, 127]),
+    st.sampled_from([-np.inf, 0.0, 15.0, 500.0]),
+    st.sampled_from([np.int8, np.uint8, np.uint16]),
+)
+def test_the_shortlist_has_the_places_with_most_votes(seed, wanted, spread, least_vote, dtype):
+    rng, lists, places = np.random.default_rng(seed), new_shortlists(2, wanted), []
+    restart(lists, 1, least_vote)
+    for grid, side, count in [(2, 0, 0), (1, 0, 28), (1, 1, 64), (0, 0, 700), (0, 1, 130)]:
+        values = rng.integers(-spread, spread + 1, 704).astype(dtype)
+        gain, offset = int(rng.choice([3, 256, 700])), int(rng.integers(-9000, 9000))
+        offer(lists, 1, values, count, VoteRow(grid, side, 1000 * grid, gain, offset))
+        votes = np.minimum((gain * values[:count].astype(int) + offset) // 256, 127)
+        places += [(grid, side, vote, 1000 * grid + 2 * i) for i, vote in enumerate(votes.tolist())]
+    places = [place for place in places if place[2] >= np.clip(least_vote, -127, 127)]
+    expected = sorted(places, key=lambda place: -place[2])[:wanted]
+    assert sorted(best_places(lists, 1).tolist()) == sorted(expected)
+
+
+@pytest.mark.parametrize("count", [0, 1, 6, 8])
+def test_template_scores_are_plain_products(count):
+    rng, sketch = np.random.default_rng(count), scene_of(count).once(sketch_picture)
+    (component,) = quantise([[made.random_component(rng, (4, 7))]]).components
+    weights, places = rng.integers(-63, 64, (4, 7, 32), np.int8), np.zeros(count, PLACE)
+    places["grid"], places["side"] = rng.integers(2, size=(2, count))
+    places["cell"] = sketch.grids["first"][places["grid"]] + rng.integers(100, size=count)
+    ys, xs = np.indices((4, 7))
+    expected = [
+        (sketch.cells[side, cell + ys * sketch.grids["stride"][grid] + xs].astype(int) * weights).sum()
+        for grid, side, _, cell in places.tolist()
     ]
-    expected = [place[:3] for place in sorted(places, key=lambda place: -place[3])[:wanted]]
-    assert sorted(shortlist(sketch, component, spans, votes, wanted).tolist()) == sorted(expected)
+    assert template_scores(sketch, component, weights.ravel(), places).tolist() == expected
 
 
 def test_votes_follow_the_template():
     scene, models = scene_of(3, 200, 260), quantise([[made.template("ring")]])
-    (spans, votes), sketch = vote_map(scene, models), scene.once(sketch_picture)
-    places = shortlist(sketch, models.components[0], spans, votes, 10**5)
-    scores = template_scores(sketch, models.components[0], sketch_models(models)[0].weights.ravel(), places)
-    at = spans["begin"][places["grid"]] + (places["cell"] - sketch.grids["first"][places["grid"]]) // 2
-    assert np.corrcoef(scores, votes[places["side"], at])[0, 1] > 0.8
+    (templates, codes), sketch = sketch_models(models), scene.once(sketch_picture)
+    votes, _ = votes_on(scene, sketch.grids[0], models.components[0], codes[0])
+    places = np.zeros(votes.shape, PLACE)
+    places["side"], places["cell"] = [[0], [1]], 2 * np.arange(votes.shape[1])
+    scores = template_scores(sketch, models.components[0], templates.weights.ravel(), places.ravel())
+    assert np.corrcoef(scores, votes.ravel())[0, 1] > 0.8
+
+
+def test_a_gate_rises_with_rarity_up_to_a_limit_and_falls_with_the_budget():
+    models = quantise([[made.template("ring")]] * 4)
+    calibration, thresholds = np.array([(0, 1, 0, 1)] * 4, CALIBRATION), np.array([-np.inf, 0, 2, 1e6], "f4")
+
+    def gates(budget, calibration):
+        budget = CascadeBudget.of(budget)
+        return Search.of(scene_of(0), models, sketch_models(models)[0], thresholds, budget, calibration).gates
+
+    assert (np.diff(gates(1, calibration)) > 0).all()
+    assert gates(1, calibration).max() == 4
+    assert gates(5, calibration).max() == 0
+    assert (gates(1, None) == -np.inf).all()
+
+
+def test_a_gate_leaves_out_poor_matches_and_keeps_the_object():
+    scene = Scene(build_pyramid(np.asarray(made.scene("ring")), 5))
+    models, low = quantise([[made.template("ring")]]), np.array([-0.5], np.float32)
+    rarely_reached = np.array([(-2, 0.01, 0, 1)], CALIBRATION)
+    everything, gated = (
+        search(scene, SketchProposer.of(models, CascadeBudget.of(1), calibration), low)
+        for calibration in (None, rarely_reached)
+    )
+    assert gated[0] == everything[0]
+    assert len(gated) < len(everything)
 
 
 @settings(max_examples=8)
