@@ -60,7 +60,7 @@ def mixed(variants: Models, rng: np.random.Generator) -> Models:
 def trained_copies(sources: Sequence[NewModel], numbers: Sequence[int]) -> Iterator[NewModel]:
     """Yield the stand-ins with these numbers. The sources take turns, and lend their calibrations.
 
-    Each has the budget and floor of a class that is registered in bulk, and PRIOR_SHARE of its source's prior.
+    Each has the budget and floor of a class registered in bulk, and PRIOR_SHARE of its source's prior.
     """
     rng = np.random.default_rng(0)
     variants = [variants_of(source.model, rng) for source in sources]

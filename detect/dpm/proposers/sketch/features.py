@@ -5,6 +5,7 @@ either side, the cell of a root level at (y, x) is at `first + (y - FIRST_PLACE)
 Neighbouring rows share their padding. `first` is even and `stride` odd, so even cells form a chessboard.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -51,25 +52,33 @@ class ByteFilters(NamedTuple):
         weights, scales = round_filters(filters)
         return cls(weights.reshape(len(weights), -1), scales.astype("f4"), (offsets + 0.5).astype("f4"), top)
 
-    @classmethod
-    def for_sketches(cls, filters: Floats, top: int) -> ByteFilters:
-        """Round filters that are in the unit of the statistics. The mean sketch gives half of `top`."""
-        rounded = cls.of(filters / statistics().sketch_steps, np.full(len(filters), top / 2), top)
-        middle = MIDDLE * rounded.gains * rounded.weights.sum(axis=1)
-        return rounded._replace(offsets=(rounded.offsets - middle).astype("f4"))
+
+@functools.cache
+def atom_filters(steps: float, top: int) -> ByteFilters:
+    """Round the atoms, with `steps` for one standard deviation. The mean sketch gives half of `top`."""
+    filters = statistics().atoms * steps / statistics().sketch_steps
+    rounded = ByteFilters.of(filters, np.full(len(filters), top / 2), top)
+    middle = MIDDLE * rounded.gains * rounded.weights.sum(axis=1)
+    return rounded._replace(offsets=(rounded.offsets - middle).astype("f4"))
+
+
+@functools.cache
+def _basis_filters(side: int) -> ByteFilters:
+    stats = statistics()
+    filters = (stats.sketch_basis * stats.sketch_steps[:, None, None])[:, None]
+    offsets = MIDDLE - stats.sketch_mean * stats.sketch_steps
+    return ByteFilters.of(filters[..., MIRRORED_CHANNEL] if side else filters, offsets, FEATURE_MAX)
 
 
 def sketch_picture(scene: Scene) -> Sketch:
     """Project a scene's pyramid onto the sketch basis."""
     grids, stacked = stack_cells(scene.pyramid)
-    stats, size = statistics(), stacked.shape[2] // 2
-    filters = (stats.sketch_basis * stats.sketch_steps[:, None, None])[:, None]
-    offsets = MIDDLE - stats.sketch_mean * stats.sketch_steps
+    size = stacked.shape[2] // 2
     cells = aligned_bytes(2 * size * CHANNELS).view(np.uint8).reshape(2, size, CHANNELS)
-    for side, side_filters in enumerate((filters, filters[..., MIRRORED_CHANNEL])):
-        planes = np.empty((CHANNELS, size), np.uint8)
-        window = np.array([[0, 0], [0, size]])  # A root cell, and its pooled finer cells.
-        _respond(stacked[side], grids, window, ByteFilters.of(side_filters, offsets, FEATURE_MAX), planes)
+    planes = np.empty((CHANNELS, size), np.uint8)
+    window = np.array([[0, 0], [0, size]])  # A root cell, and its pooled finer cells.
+    for side in range(2):
+        _respond(stacked[side], grids, window, _basis_filters(side), planes)
         cells[side] = planes.T
     return Sketch(cells, grids, scene.pyramid.per_octave)
 

@@ -9,7 +9,7 @@ from sightdb.detect.arrays import Float32s, Ints, Records, UInt8s
 from sightdb.detect.dpm.model import Models
 from sightdb.detect.dpm.proposers.interface import Scene
 from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, run_cascade, untried_cells
-from sightdb.detect.dpm.proposers.sketch.features import ByteFilters, responses, sketch_picture
+from sightdb.detect.dpm.proposers.sketch.features import atom_filters, responses, sketch_picture
 from sightdb.detect.dpm.proposers.sketch.shortlist import best_places, new_shortlists
 from sightdb.detect.dpm.proposers.sketch.sparse_code import atom_gram_matrix, encode
 from sightdb.detect.dpm.proposers.sketch.templates import Templates, round_templates, whitened_template
@@ -60,8 +60,7 @@ def _gram_matrix() -> Ints:
 
 def atom_planes(scene: Scene) -> UInt8s:
     """Return the atoms' responses, (atoms, even or odd cell, n / 2). Side 1 has a byte's high four bits."""
-    filters = ByteFilters.for_sketches(statistics().atoms * _STEPS, 15)
-    return _pack(responses(scene.once(sketch_picture), filters, ATOM_CELLS))
+    return _pack(responses(scene.once(sketch_picture), atom_filters(_STEPS, 15), ATOM_CELLS))
 
 
 @kernel

@@ -25,7 +25,7 @@ from sightdb.detect.dpm.proposers.sketch.cascade import (
     run_cascade,
     untried_cells,
 )
-from sightdb.detect.dpm.proposers.sketch.features import ByteFilters, responses, sketch_picture
+from sightdb.detect.dpm.proposers.sketch.features import atom_filters, responses, sketch_picture
 from sightdb.detect.dpm.proposers.sketch.shortlist import (
     Shortlists,
     VoteRow,
@@ -146,7 +146,7 @@ def hash_windows(scene: Scene, settings: WtaSettings) -> HashedWindows:
         raise SightdbError(
             "that picture would take over 2 GB to hash; lower --max-pixels, --levels or wta's m"
         )
-    planes = responses(sketch, ByteFilters.for_sketches(atoms * _STEPS, 255), ATOM_CELLS)
+    planes = responses(sketch, atom_filters(_STEPS, 255), ATOM_CELLS)
     heights = np.tile((sketch.grids["rows"] + OVERHANG_CELLS + 1) // 2 * 2, 2)
     first_rows = MAX_ROOT_CELLS + np.append(0, np.cumsum(heights))
     stride = int(sketch.grids["stride"][0])

@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 from sightdb import SightdbError, WtaSettings
 from sightdb.detect.dpm.clutter import clutter
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.features import ByteFilters, responses, sketch_picture
+from sightdb.detect.dpm.proposers.sketch.features import atom_filters, responses, sketch_picture
 from sightdb.detect.dpm.proposers.wta import proposer as wta
 from sightdb.detect.dpm.proposers.wta.buckets import LEFT_OUT, Buckets, join
 from sightdb.detect.dpm.proposers.wta.hashing import hash_band, permutation_heads
 from sightdb.detect.dpm.pyramid import build_pyramid
 from sightdb.detect.dpm.quantise import quantise
-from sightdb.detect.dpm.statistics import statistics
 from tests import made, naive
 
 seeds = st.integers(0, 2**32 - 1)
@@ -85,7 +84,7 @@ def test_each_match_is_a_vote_for_the_part_s_root(entries):
 
     part_keys, sketch = keys_of(buckets, 12, 3), scene.once(sketch_picture)
     assert (part_keys != LEFT_OUT).sum(axis=0).tolist() == [min(entries, 12)] * 3
-    planes = responses(sketch, ByteFilters.for_sketches(24 * statistics().atoms, 255), 2)
+    planes = responses(sketch, atom_filters(24, 255), 2)
     expected = np.zeros_like(tally)
     for first_row, (side, level) in zip(hashed.first_rows, np.ndindex(2, len(sketch.grids)), strict=False):
         first, stride, rows, cols = sketch.grids[level].item()
