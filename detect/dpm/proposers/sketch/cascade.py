@@ -36,8 +36,8 @@ _MARGINS = (0.15, 0.09, 0.06, 0.04, 0.02)
 _USUAL_SHORTFALL, _MIN_MISS, _MIN_MISSES = 0.25, 0.1, 4
 _GATE, _GATE_PER_RARITY, _MAX_GATE = 2.3, 0.27, 4.0
 """The gate at a budget of 1, in standard deviations of the template's score, by the threshold's rarity."""
-VOTE_MARGIN, _BESIDE_MARGIN = 0.7, 0.3
-"""How far below the gate a place's vote may lie, and its template's score before `_best_beside`."""
+_BESIDE_MARGIN = 0.3
+"""How far below the gate a place's score may lie, since a cell beside it may be better."""
 
 
 class CascadeBudget(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sightdb.detect.arrays import Int8s, Ints, UInt8s, UInt32s
-from sightdb.detect.dpm.proposers.sketch.cascade import VOTE_MARGIN, Search
+from sightdb.detect.dpm.proposers.sketch.cascade import Search
 from sightdb.detect.dpm.proposers.sketch.shortlist import (
     MAX_VOTE,
     NO_VOTE,
@@ -27,7 +27,9 @@ from sightdb.detect.kernels.simd import NIBBLE_BATCH, VECTOR_BYTES, add_nibbles
 
 _VOTES_PER_STD = 16.0
 """What a place gains for each standard deviation of its template's score, on average."""
-_MARGINS = (-1.5, -0.5, 0.2, VOTE_MARGIN + 0.1)
+_VOTE_MARGIN = 0.7
+"""How far below the gate a place's vote may lie, in standard deviations."""
+_MARGINS = (-1.5, -0.5, 0.2, _VOTE_MARGIN + 0.1)
 """How far below the gate a block's best place may be heading after each batch. Chosen on VOC2007 trainval.
 
 The first are negative, since a few atoms favour some of a block's places by chance.
@@ -60,7 +62,7 @@ def gather_votes(
     """Fill list i for the i-th chosen component. All take their turn at a grid while it is in the cache."""
     sketch, components = search.sketch, search.models.components
     for i, c in enumerate(chosen):
-        restart(lists, i, (search.gates[components[c].model] - VOTE_MARGIN) * _VOTES_PER_STD)
+        restart(lists, i, (search.gates[components[c].model] - _VOTE_MARGIN) * _VOTES_PER_STD)
     for index in range(len(sketch.grids) - 1, -1, -1):
         grid = sketch.grids[index]
         for i, c in enumerate(chosen):

@@ -18,13 +18,7 @@ from sightdb.detect.arrays import AnyDtype, Float32s, Int32s, Ints, Records, UIn
 from sightdb.detect.dpm.cells import HYPOTHESIS, OVERHANG_CELLS, PART_CELLS
 from sightdb.detect.dpm.model import MAX_ROOT_CELLS, Models
 from sightdb.detect.dpm.proposers.interface import Scene
-from sightdb.detect.dpm.proposers.sketch.cascade import (
-    VOTE_MARGIN,
-    CascadeBudget,
-    Search,
-    run_cascade,
-    untried_cells,
-)
+from sightdb.detect.dpm.proposers.sketch.cascade import CascadeBudget, Search, run_cascade, untried_cells
 from sightdb.detect.dpm.proposers.sketch.features import atom_filters, responses, sketch_picture
 from sightdb.detect.dpm.proposers.sketch.shortlist import (
     Shortlists,
@@ -55,6 +49,8 @@ _STEPS, _CORRELATION_STEPS = 24, 300
 _MAX_LOAD = 4.0  # As a multiple of a bucket's fair share of the windows.
 _MAX_KEYS = 1 << 28  # Each takes 8 bytes, and a window's coordinates as many as 128 do.
 _VOTES_PER_STD, _MEAN_VOTE = 8.0, -40
+_VOTE_MARGIN = 1.2
+"""How far below the gate a place's vote may lie, in standard deviations."""
 
 
 class HashedWindows(NamedTuple):
@@ -213,7 +209,7 @@ def _offer_tally(
     """Fill list 0 from the tally, on a scale that does not depend on the hash's settings."""
     component, grids = search.models.components[c], search.sketch.grids
     gain = max(int(256 * 1.5 * _VOTES_PER_STD / (1.5 * np.sqrt(mean) + 0.1 * mean + 0.2)), 1)
-    restart(lists, int64(0), (search.gates[component.model] - VOTE_MARGIN) * _VOTES_PER_STD + _MEAN_VOTE)
+    restart(lists, int64(0), (search.gates[component.model] - _VOTE_MARGIN) * _VOTES_PER_STD + _MEAN_VOTE)
     for index in range(len(grids) - 1, -1, -1):
         penalty = round(level_penalty(search.sketch, search.templates.table[c], index) * _VOTES_PER_STD)
         offset = -int(mean * gain) + 256 * (_MEAN_VOTE - penalty)
