@@ -48,11 +48,8 @@ class Background(NamedTuple):
     def shipped(cls, digest: str, path: Path = SHIPPED) -> Background | None:
         """Return a shipped background, if the checkpoint with this digest is the default one."""
         with np.load(path) as known:
-            return (
-                cls(known["mean"], known["covariance"].astype(np.float64))
-                if known["digest"] == digest
-                else None
-            )
+            upper = known["upper_covariance"].astype(np.float64)
+            return cls(known["mean"], upper + np.triu(upper, 1).T) if known["digest"] == digest else None
 
     def mixed_with(self, vectors: Floats, pictures: int) -> Background:
         """Mix in the other objects that so many pictures of a class show, which it must be told from."""

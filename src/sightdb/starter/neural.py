@@ -32,7 +32,7 @@ def main(dataset: Path) -> None:
 
 def _save(path: Path, digest: str, vectors: list[Floats]) -> None:
     mean, covariance = learning.Background.of(np.concatenate(vectors))
-    np.savez_compressed(path, digest=digest, mean=mean, covariance=covariance.astype("f2"))
+    np.savez_compressed(path, digest=digest, mean=mean, upper_covariance=np.triu(covariance).astype("f2"))
 
 
 if __name__ == "__main__":
