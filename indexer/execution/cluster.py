@@ -1,5 +1,6 @@
 """Runs tasks on Dask workers, local or remote. No other module imports Dask."""
 
+import asyncio
 import functools
 import logging
 import tempfile
@@ -119,8 +120,16 @@ def start_local(workers: int) -> Iterator[DaskExecutor]:
                 security=True,  # Whoever reaches a scheduler can run code, other local accounts included.
                 silence_logs=logging.CRITICAL,
             )
-            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+            stack.enter_context(cluster)
+            stack.callback(cluster.sync, _close_workers, cluster)
+            client = stack.enter_context(Client(cluster, set_as_default=False))
         yield DaskExecutor(client)
+
+
+async def _close_workers(cluster: LocalCluster) -> None:
+    """Dask would first retire them, to save results that nobody wants, and that can fail among busy ones."""
+    await asyncio.gather(*(nanny.close() for nanny in cluster.workers.values()))
+    cluster.workers.clear()
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def test_a_crash_is_blamed_on_its_item_alone_and_nothing_listens_abroad(shapes, 
     assert addresses == {"127.0.0.1"}
 
 
-def test_a_result_that_is_lost_on_its_way_is_computed_again(monkeypatch):
+def test_a_lost_result_is_computed_again_and_closing_needs_no_retirement(monkeypatch):
     fetch, failures = distributed.Future.result, [ConnectionResetError()]
 
     def fail_once(future):
@@ -49,7 +49,11 @@ def test_a_result_that_is_lost_on_its_way_is_computed_again(monkeypatch):
             raise failures.pop()
         return fetch(future)
 
+    async def break_off(*_, **__):
+        raise distributed.comm.CommClosedError
+
     monkeypatch.setattr(distributed.Future, "result", fail_once)
+    monkeypatch.setattr(distributed.Scheduler, "retire_workers", break_off)  # As it may after Ctrl-C.
     with Workers(1).start(2) as executor:
         assert ([*executor.map(abs, [-1, -2])], failures) == ([1, 2], [])
 
