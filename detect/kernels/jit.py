@@ -13,7 +13,7 @@ from typing import Any, cast
 import numba
 import platformdirs
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
@@ -51,8 +51,31 @@ def source_digest(root: Path, module: str) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(reached))).hexdigest()[:16]
 
 
+class _BySource(UserProvidedCacheLocator):  # type: ignore[misc]
+    """Names a kernel's folder by its sources and not by their path, so that installs share their kernels."""
+
+    _module: str
+
+    def get_cache_path(self) -> str:
+        digest = source_digest(_ROOT, self._module.removeprefix("sightdb.detect"))
+        return os.path.join(_CACHE_ROOT, "kernels", digest, f"{self._module}-{numba.__version__}")
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> _BySource:
+        locator = cls(function, file)
+        locator._module = function.__module__
+        locator.ensure_cache_path()
+        return locator
+
+
+class _CacheBySource(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_BySource,)
+
+
 class _QuickCache(FunctionCache):  # type: ignore[misc]
     """numba's cache imports the whole compiler before it loads anything: half a second in every process."""
+
+    _impl_class = _CacheBySource
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
@@ -77,13 +100,8 @@ def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
 def _compiled[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    # numba reads this setting once for each function, so other code in the process keeps its own.
-    digest = source_digest(_ROOT, function.__module__.removeprefix("sightdb.detect"))
-    folder = os.path.join(_CACHE_ROOT, "kernels", digest)
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-    with suppress(RuntimeError):  # No folder is writable: every process compiles for itself.
+    with suppress(OSError):  # The folder is not writable: every process compiles for itself.
         compiled._cache = _QuickCache(function)
-    numba.config.CACHE_DIR = previous
     return cast(Function, compiled)
 
 
