@@ -1,6 +1,7 @@
 # Every target sets itself up, in .venv, from a bare Python of the version in .python-version.
 PYTHON ?= python$(file <.python-version)
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install
 
 # EXTRAS=test,oracle also tests the neural engine against transformers, and downloads its checkpoint.
 EXTRAS ?= test
@@ -42,5 +43,5 @@ demo/photos: | .venv/has-demo
 
 .venv/has-%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(INSTALL) --quiet --editable '.[$*]'
 	touch $@
