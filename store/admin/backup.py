@@ -22,6 +22,7 @@ from sightdb.store.admin.vacuum import vacuum_after_writes
 from sightdb.store.postgres.database import Database
 from sightdb.store.postgres.expressions import raw
 from sightdb.store.postgres.schema import REVISION, SCHEMA, identity, metadata, view_token
+from sightdb.store.results.mark_actions import reserve_mark_ids
 
 _INDEX = "sightdb-backup.json"
 _BLOCK_BYTES = 1 << 20
@@ -88,6 +89,7 @@ def restore(database: Database, path: Path, progress: Progress) -> dict[str, int
                 migrations.upgrade(connection, revision)
             load_tables(session, archive, progress)
             migrations.upgrade(connection, has_rows=True)
+            reserve_mark_ids(connection)
         with database.session() as session:
             vacuum_after_writes(session, sum(index["rows"].values()))
         return dict(index["rows"])

@@ -28,7 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE, JSONB
 
 SCHEMA = "sightdb_store"
-REVISION = "11"
+REVISION = "12"
 """The newest migration, which is the format version of the database."""
 
 metadata = MetaData(SCHEMA)
@@ -329,6 +329,23 @@ detection = Table(
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
 )
 
+
+def _mark_columns() -> list[Column[Any]]:
+    return [
+        _required("picture", LargeBinary, index=True),
+        Column("time_s", Double),
+        _owned_by("class", index=True),
+        _required("is_right", Boolean),
+        *(_required(name, REAL) for name in ("x0", "y0", "x1", "y1")),
+        _timestamp("marked_at"),
+        Column("snapshot_id", ForeignKey("snapshot.id"), index=True),
+        Column("crop", LargeBinary),
+        Column("crop_box", ARRAY(REAL)),
+        Column("leader_id", BigInteger),
+        _required("is_track", Boolean, server_default=text("false")),
+    ]
+
+
 # A user's right or wrong label on a box. It belongs to a content's `picture`, so it outlasts sweeps and
 # edits of metadata. `crop` is a JPEG of the box and its surroundings, and `crop_box` is the box in it.
 # When a track is marked wrong, the marks on its other boxes follow that on its best one, and get no pixels.
@@ -336,17 +353,51 @@ mark = Table(
     "mark",
     metadata,
     _key(BigInteger),
-    _required("picture", LargeBinary, index=True),
-    Column("time_s", Double),
-    _owned_by("class", index=True),
-    _required("is_right", Boolean),
-    *(_required(name, REAL) for name in ("x0", "y0", "x1", "y1")),
-    _timestamp("marked_at"),
-    Column("snapshot_id", ForeignKey("snapshot.id"), index=True),
-    Column("crop", LargeBinary),
-    Column("crop_box", ARRAY(REAL)),
-    Column("leader_id", BigInteger),
+    *_mark_columns(),
     CheckConstraint("0 <= x0 AND x0 < x1 AND 0 <= y0 AND y0 < y1", "box_has_area"),
+)
+
+# The latest calls of `set_marks`. One that has not arrived was undone first.
+mark_action = Table(
+    "mark_action",
+    metadata,
+    _key(BigInteger),
+    _required("name", Text, unique=True),
+    _required("has_arrived", Boolean),
+)
+
+# A copy of a mark that an action added or deleted, until it is undone: see `results/mark_actions.py`.
+mark_change = Table(
+    "mark_change",
+    metadata,
+    _owned_by("mark_action", primary_key=True),
+    _required("was_added", Boolean),
+    _required("mark_id", BigInteger, primary_key=True),
+    *_mark_columns(),
+)
+
+# All examples of a run that trained a class from drawn boxes, so that it can be trained again with more.
+drawn_box = Table(
+    "drawn_box",
+    metadata,
+    _key(BigInteger),
+    _owned_by("class", index=True),
+    _owned_by("training_run"),
+    _owned_by("snapshot", index=True),
+    _required("box", ARRAY(REAL)),
+)
+
+# An attempt to refine a class, with the fields of `Refinement`.
+refinement = Table(
+    "refinement",
+    metadata,
+    _key(),
+    _owned_by("class", index=True),
+    *(_required(name, Integer) for name in ("right", "wrong", "held_out", "ap_objects", "compared_version")),
+    *(Column(name, Double) for name in ("ap_before", "ap_after")),
+    *(_required(name, Boolean) for name in ("accepted", "is_conclusive")),
+    _timestamp("refined_at"),
+    *(_required(name, ARRAY(Double)) for name in ("precisions_before", "precisions_after")),
 )
 
 # A marked frame as a small JPEG, with the size of the original.
@@ -489,4 +540,6 @@ sweep = Table(
         for name in ("pending", "files", "frames", "detections", "unchanged", "failed")
     ),
     *_run_state_columns(),
+    _required("unreachable", BigInteger, server_default=text("0")),
+    _required("done", Double, server_default=text("0")),
 )

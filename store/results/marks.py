@@ -1,7 +1,7 @@
 """Stores users' right and wrong marks on boxes. A detection that is marked wrong is hidden from searches."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from sqlalchemy import Connection
@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from sightdb.errors import SightdbError
 from sightdb.results import Box, Mark
 from sightdb.store.postgres.boxes import same_box, same_object
-from sightdb.store.postgres.expressions import raw, transposed
+from sightdb.store.postgres.expressions import int_array, raw
 from sightdb.store.postgres.locks import stop_writers
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import detections
@@ -18,11 +18,23 @@ from sightdb.store.results.tracks import summaries
 from sightdb.store.results.tracks.listing import TRACKS_OF_FILES, require_tracks
 
 # Whether the mark `m` is on the frame `r`, of the content `b`.
-_ON_FRAME = """
+ON_FRAME = """
     m.picture = b.picture AND b.id = r.content_id
     AND (m.time_s IS NULL OR m.time_s = r.time_s OR (r.time_s < m.time_s AND m.time_s < r.end_s))
 """
-_MARKED_FRAMES = f"{SCHEMA}.frame r CROSS JOIN {SCHEMA}.content b JOIN {SCHEMA}.mark m ON {_ON_FRAME}"
+MARKED_FRAMES = f"{SCHEMA}.frame r CROSS JOIN {SCHEMA}.content b JOIN {SCHEMA}.mark m ON {ON_FRAME}"
+TRACK_MARKS = f"""
+    {SCHEMA}.track_box k, {MARKED_FRAMES}
+    WHERE r.id = k.frame_id AND m.class_id = k.class_id AND {same_object("m", "k")}
+"""
+"""Joins the boxes `k` of tracks to their marks `m`. It ends in a WHERE clause."""
+IS_FIRST = f"""CASE
+    WHEN m.leader_id IS NULL THEN true
+    WHEN EXISTS (SELECT FROM {SCHEMA}.mark WHERE id = m.leader_id) THEN false
+    ELSE NOT EXISTS (
+        SELECT FROM {SCHEMA}.mark WHERE (picture, leader_id) = (m.picture, m.leader_id) AND id < m.id)
+END"""
+"""Whether the mark `m` stands for itself or its track: as the leader, or the next if that is gone."""
 _COLUMNS = "frame_id, class_id, version, score, confidence, x0, y0, x1, y1"
 _FRAME = f"""
     WITH shown AS (
@@ -37,11 +49,11 @@ _FRAME = f"""
 """
 _REPLACE = f"""
     WITH new AS (
-        INSERT INTO {SCHEMA}.mark (picture, time_s, class_id, is_right, x0, y0, x1, y1)
-        VALUES (%s, %s, %s, %s, %s, %s, %s, %s) RETURNING *
+        INSERT INTO {SCHEMA}.mark (picture, time_s, class_id, is_right, x0, y0, x1, y1, is_track)
+        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) RETURNING *
     ), old AS (
         DELETE FROM {SCHEMA}.mark m USING new, {SCHEMA}.frame r, {SCHEMA}.content b
-        WHERE r.id = %s AND {_ON_FRAME} AND m.class_id = new.class_id AND {same_object("m", "new")}
+        WHERE r.id = %s AND {ON_FRAME} AND m.class_id = new.class_id AND {same_object("m", "new")}
     )
     SELECT id FROM new
 """
@@ -50,27 +62,29 @@ _TRACK = f"""
 """
 # The track's best box has the leader. A box that was marked right stays so.
 _FOLLOW = f"""
-    INSERT INTO {SCHEMA}.mark (picture, time_s, class_id, is_right, x0, y0, x1, y1, leader_id)
-    SELECT b.picture, r.time_s, d.class_id, false, d.x0, d.y0, d.x1, d.y1, %s
+    INSERT INTO {SCHEMA}.mark (picture, time_s, class_id, is_right, x0, y0, x1, y1, leader_id, is_track)
+    SELECT b.picture, r.time_s, d.class_id, false, d.x0, d.y0, d.x1, d.y1, %s, true
     FROM {SCHEMA}.track_box k JOIN {SCHEMA}.detection d ON {same_box("k", "d")}
     JOIN {SCHEMA}.frame r ON r.id = k.frame_id JOIN {SCHEMA}.content b ON b.id = r.content_id
     WHERE k.track_id = %s AND NOT EXISTS (
-        SELECT FROM {SCHEMA}.mark m WHERE {_ON_FRAME} AND m.class_id = d.class_id AND {same_object("m", "d")})
-    RETURNING picture, time_s
+        SELECT FROM {SCHEMA}.mark m WHERE {ON_FRAME} AND m.class_id = d.class_id AND {same_object("m", "d")})
+    RETURNING picture, time_s, class_id
 """
 _REMOVE = f"""
-    DELETE FROM {SCHEMA}.mark m USING {SCHEMA}.mark named
-    WHERE named.id = %s AND m.picture = named.picture
-      AND coalesce(m.leader_id, m.id) = coalesce(named.leader_id, named.id)
+    DELETE FROM {SCHEMA}.mark m USING (
+        SELECT DISTINCT picture, coalesce(leader_id, id) AS id FROM {SCHEMA}.mark WHERE id = ANY(%s::int8[])
+    ) leader WHERE m.picture = leader.picture AND coalesce(m.leader_id, m.id) = leader.id
     RETURNING m.picture, m.time_s, m.class_id
 """
 _FRAMES_UNDER = f"""
     SELECT DISTINCT r.id FROM (SELECT %s::bytea, unnest(%s::float8[])) m(picture, time_s),
         {SCHEMA}.frame r, {SCHEMA}.content b
-    WHERE {_ON_FRAME}
+    WHERE {ON_FRAME}
 """
 _DROP_SNAPSHOTS = f"""
     DELETE FROM {SCHEMA}.snapshot s WHERE NOT EXISTS (SELECT FROM {SCHEMA}.mark WHERE snapshot_id = s.id)
+      AND NOT EXISTS (SELECT FROM {SCHEMA}.mark_change WHERE snapshot_id = s.id)
+      AND NOT EXISTS (SELECT FROM {SCHEMA}.drawn_box WHERE snapshot_id = s.id)
 """
 _HIDE_WRONG = f"""
     WITH shown AS (
@@ -81,7 +95,7 @@ _HIDE_WRONG = f"""
         RETURNING {_COLUMNS}, false
     ), checked AS (
         SELECT d.*, EXISTS (
-            SELECT FROM {_MARKED_FRAMES}
+            SELECT FROM {MARKED_FRAMES}
             WHERE r.id = d.frame_id AND m.class_id = d.class_id AND NOT m.is_right AND {same_object("m", "d")}
         ) AS is_wrong
         FROM (TABLE shown UNION ALL SELECT * FROM hidden WHERE NOT %(rescored)s) d
@@ -89,22 +103,23 @@ _HIDE_WRONG = f"""
     SELECT counted, is_wrong, version, score, confidence, x0, y0, x1, y1 FROM checked
 """
 _MARKED = f"""
-    SELECT DISTINCT r.id, m.class_id, v.id FROM {_MARKED_FRAMES}
+    SELECT DISTINCT r.id, m.class_id, v.id FROM {MARKED_FRAMES}
     JOIN {SCHEMA}.model_version v ON v.class_id = m.class_id WHERE r.id = ANY(%b::int8[]) AND NOT m.is_right
 """
 _OF_FRAME = f"""
     SELECT m.id, c.name, m.is_right, m.x0, m.y0, m.x1, m.y1
-    FROM {_MARKED_FRAMES} JOIN {SCHEMA}.class c ON c.id = m.class_id
+    FROM {MARKED_FRAMES} JOIN {SCHEMA}.class c ON c.id = m.class_id
     WHERE r.id = %s ORDER BY 1
 """
 _RENAME = f"""
-    WITH contents AS (UPDATE {SCHEMA}.content SET picture = %(new)s WHERE picture = %(old)s)
+    WITH contents AS (UPDATE {SCHEMA}.content SET picture = %(new)s WHERE picture = %(old)s),
+         changes AS (UPDATE {SCHEMA}.mark_change SET picture = %(new)s WHERE picture = %(old)s)
     UPDATE {SCHEMA}.mark SET picture = %(new)s WHERE picture = %(old)s
 """
-_OF_PICTURE = f"SELECT array_agg(time_s), class_id FROM {SCHEMA}.mark WHERE picture = %s GROUP BY 2"
+_OF_PICTURE = f"SELECT picture, time_s, class_id FROM {SCHEMA}.mark WHERE picture = %s"
 _COUNT = f"""
     SELECT count(*) FILTER (WHERE is_right), count(*) FILTER (WHERE NOT is_right)
-    FROM {SCHEMA}.mark WHERE class_id = ANY(%b::int[]) AND leader_id IS NULL
+    FROM {SCHEMA}.mark m WHERE class_id = ANY(%b::int[]) AND {IS_FIRST}
 """
 
 
@@ -116,14 +131,22 @@ def clipped(box: Box, width: int, height: int) -> Box:
     return x0, y0, x1, y1
 
 
-def add(connection: Connection, frame_id: int, class_id: int, box: Box, is_right: bool) -> int:
-    """Mark a box, replacing any earlier mark on the same object, and return the mark's id."""
-    stop_writers(connection)
+def locate(connection: Connection, frame_id: int, box: Box) -> tuple[int, bytes, float | None, Box]:
+    """Return where a mark on a box belongs: the id in the table `frame`, picture, time and box."""
     row = raw(connection).execute(_FRAME, [frame_id]).fetchone()
     if row is None:
         raise SightdbError(f"there is no frame {frame_id}")
     frame, picture, time_s, width, height = row
-    parameters = [picture, time_s, class_id, is_right, *clipped(box, width, height), frame]
+    return frame, picture, time_s, clipped(box, width, height)
+
+
+def add(
+    connection: Connection, frame_id: int, class_id: int, box: Box, is_right: bool, is_track: bool = False
+) -> int:
+    """Mark a box, replacing any earlier mark on the same object, and return the mark's id."""
+    stop_writers(connection)
+    frame, picture, time_s, box = locate(connection, frame_id, box)
+    parameters = [picture, time_s, class_id, is_right, *box, is_track, frame]
     ((mark_id,),) = raw(connection).execute(_REPLACE, parameters)
     _apply_to_picture(connection, picture, [time_s], class_id)
     return int(mark_id)
@@ -134,25 +157,29 @@ def add_to_track(connection: Connection, track_id: int, is_right: bool) -> int:
     stop_writers(connection)
     require_tracks(connection, [track_id])
     ((track, frame_id, class_id, *box),) = raw(connection).execute(_TRACK, [track_id], binary=True)
-    mark_id = add(connection, frame_id, class_id, (*box,), is_right)
-    if followers := [] if is_right else raw(connection).execute(_FOLLOW, [mark_id, track]).fetchall():
-        pictures, times_s = transposed(followers)
-        _apply_to_picture(connection, pictures[0], times_s, class_id)
+    mark_id = add(connection, frame_id, class_id, (*box,), is_right, is_track=True)
+    if not is_right:
+        apply_changes(connection, raw(connection).execute(_FOLLOW, [mark_id, track]).fetchall())
     return mark_id
 
 
 def remove(connection: Connection, mark_id: int) -> None:
-    """Delete a mark, or all that were made with it on a track. Any detections that they hid come back."""
+    """Do as `delete` for one mark, which must exist, and delete its snapshot."""
     stop_writers(connection)
-    if not (rows := raw(connection).execute(_REMOVE, [mark_id]).fetchall()):
+    if not (0 < mark_id < 2**63 and delete(connection, [mark_id])):
         raise SightdbError(f"there is no mark {mark_id}")
-    pictures, times_s, class_ids = transposed(rows)
-    _apply_to_picture(connection, pictures[0], times_s, class_ids[0])
     drop_unused_snapshots(connection)
 
 
+def delete(connection: Connection, mark_ids: Sequence[int]) -> int:
+    """Delete marks with all others of their tracks, and count them. Detections that they hid come back."""
+    rows = raw(connection).execute(_REMOVE, [int_array(mark_ids)]).fetchall()
+    apply_changes(connection, rows)
+    return len(rows)
+
+
 def drop_unused_snapshots(connection: Connection) -> None:
-    """Delete the frame snapshots that no mark refers to."""
+    """Delete the frame snapshots that no mark, undo or drawn box needs."""
     raw(connection).execute(_DROP_SNAPSHOTS)
 
 
@@ -160,8 +187,16 @@ def rename_picture(connection: Connection, old: bytes, new: bytes) -> None:
     """Give a marked content from revision 1, and its marks, the digest of what it shows."""
     stop_writers(connection)
     raw(connection).execute(_RENAME, {"old": old, "new": new})
-    for times_s, class_id in raw(connection).execute(_OF_PICTURE, [new]).fetchall():
-        _apply_to_picture(connection, new, times_s, class_id)
+    apply_changes(connection, raw(connection).execute(_OF_PICTURE, [new]).fetchall())
+
+
+def apply_changes(connection: Connection, changed: Iterable[tuple[bytes, float | None, int]]) -> None:
+    """Hide and show detections where marks have come or gone, each given as (picture, time, class id)."""
+    times_s = defaultdict[tuple[bytes, int], list[float | None]](list)
+    for picture, time_s, class_id in changed:
+        times_s[picture, class_id].append(time_s)
+    for (picture, class_id), times in times_s.items():
+        _apply_to_picture(connection, picture, times, class_id)
 
 
 def _apply_to_picture(

@@ -179,7 +179,7 @@ def _evidence(connection: Connection, query: Query, frames: list[int]) -> dict[i
         f"""
         SELECT r.id, c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1
         FROM unnest({array_literal(sorted({*frames}))}::int8[]) r(id),
-        LATERAL (SELECT DISTINCT * FROM ({query.evidence}) matched) e(class_id, rank),
+        LATERAL (SELECT DISTINCT * FROM ({query.evidence()}) matched) e(class_id, rank),
         LATERAL (
             SELECT * FROM {SCHEMA}.detection
             WHERE (frame_id, class_id, rank) = (r.id, e.class_id, e.rank) OFFSET 0

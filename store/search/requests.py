@@ -147,7 +147,7 @@ def answer(connection: Connection, query: Query, limit: int, token: str | None) 
     found, last = page(connection, query, limit, after, int(passed))
     hits = Hits(found)
     hits.sql = "" if query.probes else query.statement
-    hits.phrases = query.phrases
+    hits.phrases, hits.objects_sql = query.phrases, query.evidence(once=False)
     hits.by_appearance, hits.is_partial = _SIMILAR in query.probes, query.is_partial
     if last:
         state = [digest, passed + limit, last[0], os.fsdecode(last[1]), last[2]]

@@ -236,11 +236,13 @@ class Query(NamedTuple):
             parts.append(f"NOT {same_object('a', 'b')}")
         return f"FROM {_DETECTION} a, {_DETECTION} b WHERE " + "\n      AND ".join(parts)
 
-    @property
-    def evidence(self) -> str:
-        """Return a SELECT of the class and rank of each of the frame's detections that the query asks for."""
+    def evidence(self, once: bool = True) -> str:
+        """Return a SELECT of the class and rank of each of the frame's detections that the query asks for.
+
+        `once` keeps only the best of a term's classes on each object.
+        """
         parts = [
-            f"SELECT d.class_id, d.rank FROM {_DETECTION} d WHERE {self._matches_term(leaf.term, 'd', True)}"
+            f"SELECT d.class_id, d.rank FROM {_DETECTION} d WHERE {self._matches_term(leaf.term, 'd', once)}"
             if isinstance(leaf, Count)
             else f"SELECT {_BOTH} {self._pairs(leaf)}"
             for leaf in language.leaves(self.root)

@@ -74,7 +74,7 @@ def _tracks(connection: Connection, selection: Selection) -> list[_Clip]:
         conditions.append(f"t.class_id = ANY({array_literal(selection.classes)})")
     if query := selection.query:
         takes_any = selection.classes or query.resolved.keys() == query.probes.keys()
-        is_asked_for = "true" if takes_any else f"(d.class_id, d.rank) IN ({query.evidence})"
+        is_asked_for = "true" if takes_any else f"(d.class_id, d.rank) IN ({query.evidence()})"
         conditions.append(f"""t.id IN (
             SELECT member.track_id FROM ({selection.frames}) r, LATERAL (
                 SELECT * FROM {SCHEMA}.detection d WHERE d.frame_id = r.id AND {is_asked_for}

@@ -12,9 +12,13 @@ import sightdb
 from sightdb.cli import options
 from sightdb.cli.output import print_facts, print_rows, printable
 from sightdb.cli.progress import progress_bar
+from sightdb.text import as_text
 
 _LOW_RECALL, _LOW_AP, _MAX_PRINTED = 0.2, 0.6, 100
 _LISTED = ("name", "mid", "engine", "version", "components", "parts", "ap", "ap_objects", "recall", "flag")
+_MARK_COLUMNS = (
+    "mark_id", "is_right", "path", "frame_id", "time_s", "x0", "y0", "x1", "y1", "marked_at", "is_track"
+)  # fmt: skip
 
 
 @click.group("class")
@@ -302,6 +306,32 @@ def restore(name: str, version: int, form: str) -> None:
     with sightdb.Library() as library:
         _print_classes(form, [library.restore_class(name, version)])
     click.echo("`sightdb index` will score what has changed.", err=True)
+
+
+@group.command("marks")
+@click.argument("name")
+@click.option("--remove", "removed", type=int, multiple=True, metavar="MARK", help="First delete this mark.")
+@click.option("--limit", type=click.IntRange(1), default=100, metavar="N", help="List at most N.")
+@click.option("--after", type=int, metavar="MARK", help="List those that are older than this one.")
+@options.output_format
+def marks_(name: str, removed: tuple[int, ...], limit: int, after: int | None, form: str) -> None:
+    """List a class's right and wrong marks, latest first, or remove some.
+
+    \b
+      sightdb class marks raccoon
+      sightdb class marks raccoon --remove 17
+    """
+    with sightdb.Library() as library:
+        for mark_id in removed:
+            library.unmark(mark_id, name=name)
+        found = library.marks(name, limit=limit, after=after)
+    print_rows(form, _MARK_COLUMNS, [*map(_mark_row, found)])
+
+
+def _mark_row(mark: sightdb.ClassMark) -> list[Any]:
+    edges = {name: round(edge, 2) for name, edge in zip(("x0", "y0", "x1", "y1"), mark.box, strict=True)}
+    cells = vars(mark) | edges | {"path": mark.path and as_text(mark.path)}
+    return [cells[column] for column in _MARK_COLUMNS]
 
 
 @group.command()

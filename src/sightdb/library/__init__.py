@@ -3,6 +3,7 @@
 from sightdb.library.classes import Classes
 from sightdb.library.entities import Entities
 from sightdb.library.forests import Forests
+from sightdb.library.marking import Marking
 from sightdb.library.queries import Queries
 from sightdb.library.review import Review
 from sightdb.library.scoring import Scoring
@@ -15,7 +16,7 @@ from sightdb.results import Hits
 Hits.to_html = hits_html
 
 
-class Library(Classes, Entities, Forests, Queries, Review, Scoring, Tags, Tracks, Upkeep):
+class Library(Classes, Entities, Forests, Marking, Queries, Review, Scoring, Tags, Tracks, Upkeep):
     """An open store: its classes, and the files that have been swept for them.
 
     `home` defaults to SIGHTDB_HOME or the user's data folder, `database_url` to SIGHTDB_DATABASE_URL or the

@@ -9,7 +9,6 @@ from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import require
 from sightdb.errors import SightdbError
 from sightdb.indexer.media.sources import is_url, require_stamp
-from sightdb.indexer.sweep import snapshots
 from sightdb.library.arguments import no_progress, probability
 from sightdb.library.base import LibraryBase
 from sightdb.requests import NewClass
@@ -63,22 +62,6 @@ class Review(LibraryBase):
             path, stamp, time_s = frames.source(connection, int(frame_id))
         require_stamp(path, stamp)
         return path, time_s
-
-    def mark(self, frame_id: int, name: str, box: Box, *, right: bool) -> int:
-        """Say that a box is, or is not, an object of a class, and return the mark's id.
-
-        A detection that is marked wrong leaves every search, whatever sweeps follow.
-        """
-        with self._database.transaction() as connection:
-            (class_id,) = catalog.class_ids(connection, [name])
-            mark_id = marks.add(connection, int(frame_id), class_id, box, bool(right))
-        snapshots.complete(self._database, mark_id)
-        return mark_id
-
-    def unmark(self, mark_id: int) -> None:
-        """Delete a mark, which brings back any detection that it hid."""
-        with self._database.transaction() as connection:
-            marks.remove(connection, int(mark_id))
 
     def refine(self, name: str, *, progress: Progress = no_progress) -> Refinement:
         """Make a new version of a class from its marks, for the next sweep, unless it ranks them worse."""

@@ -13,6 +13,7 @@ from sightdb.results.classes import (
 )
 from sightdb.results.detections import SHOWN_CONFIDENCE, Box, Detection, Hit, Hits, Rows, Tag, Track
 from sightdb.results.frames import Appearance, FrameInfo, Mark
+from sightdb.results.marking import ClassMark, Markable
 from sightdb.results.teaching import ClassDetails, Refinement
 from sightdb.results.upkeep import (
     CollectionStatus,
@@ -32,6 +33,7 @@ __all__ = [
     "Box",
     "ClassDetails",
     "ClassInfo",
+    "ClassMark",
     "ClassScore",
     "ClassVersion",
     "CollectionStatus",
@@ -48,6 +50,7 @@ __all__ = [
     "Hits",
     "KeptWindows",
     "Mark",
+    "Markable",
     "Progress",
     "Pruned",
     "Refinement",

@@ -55,6 +55,8 @@ class Hits(Results[Hit]):
     """The token to pass as `after` for the next page, or None on the last page."""
     sql: str = ""
     """A SQL statement that selects every matching frame. It is empty if embeddings were compared."""
+    objects_sql: str = ""
+    """For `Library.markables`: it selects the class and rank of what the query asks for in the frame `r`."""
     phrases: tuple[str, ...] = ()
     """The parts of the query that name no class, and were searched for as free text."""
     by_appearance: bool = False
