@@ -6,47 +6,69 @@ a copy of the packets could start only at a keyframe, and it is upright whatever
 
 import heapq
 import itertools
+import math
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from fractions import Fraction
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from sightdb.errors import SightdbError, UnreadableFileError
-from sightdb.indexer.media.files import read_frames
+from sightdb.indexer.media.files import shown_frames
+from sightdb.indexer.media.memory import MAX_PIXELS
 from sightdb.indexer.media.pictures import reading
 from sightdb.indexer.media.video import CONTAINER_OPTIONS
 
 _TICK = Fraction(1, 90_000)
 _SAMPLE_RATE = 48_000
-_ENCODER_OPTIONS = {"crf": "18", "preset": "veryfast", "bf": "0"}
-"""Without B-frames, the length that MP4 states is right even where frames last for different times."""
 _SOUND_LEAD_S = 1
 """Sound is decoded from this long before the start, since a packet depends on the one before."""
 _DRIFT_SAMPLES = _SAMPLE_RATE // 20
 """Containers round their timestamps, so sound that is off by less than this is taken as continuous."""
 
 
-def cut(path: str, start_s: float, end_s: float, output: BinaryIO) -> None:
-    """Write the clip from `start_s` to before `end_s` to a file that can seek."""
-    with closing(_video(path, start_s, end_s)) as video, closing(_sound(path, start_s, end_s)) as sound:
+class Quality(NamedTuple):
+    """How a clip is encoded."""
+
+    encoder_options: dict[str, str]
+    muxer_options: dict[str, str]
+    max_sides: tuple[int, int]
+    """The limits of the shorter side and of the longer one."""
+    min_step_s: float
+    """A frame that follows the last one sooner than this is dropped."""
+
+
+# Without B-frames, the length that MP4 states is right even where frames last for different times.
+FAITHFUL = Quality({"crf": "18", "preset": "veryfast", "bf": "0"}, {}, (MAX_PIXELS, MAX_PIXELS), 0)
+PREVIEW = Quality({"crf": "25", "preset": "ultrafast"}, {"movflags": "faststart"}, (720, 1280), 1 / 35)
+"""For playing at once. Its index comes first, which needs a path to write to."""
+
+
+def cut(path: str, start_s: float, end_s: float, output: BinaryIO | str, quality: Quality = FAITHFUL) -> None:
+    """Write the clip from `start_s` to before `end_s` to a path, or to a file that can seek."""
+    with (
+        closing(_video(path, start_s, end_s, quality)) as video,
+        closing(_sound(path, start_s, end_s)) as sound,
+    ):
         first_frame, first_sound = next(video, None), [*itertools.islice(sound, 1)]
         if first_frame is None:
             raise UnreadableFileError(path, f"it has no frame at {start_s:g} s")
         frames = heapq.merge([first_frame], first_sound, video, sound, key=lambda frame: frame.time)
         try:
-            with av.open(output, "w", "mp4") as container:
-                _encode(container, frames, first_frame, bool(first_sound))
+            with av.open(output, "w", "mp4", container_options=quality.muxer_options) as container:
+                _encode(container, frames, first_frame, bool(first_sound), quality)
         except av.FFmpegError as error:
             raise SightdbError(f"cannot encode a clip of {path}: {error.strerror}") from None
 
 
-def _encode(container: Any, frames: Iterator[Any], first_frame: Any, has_sound: bool) -> None:
+def _encode(
+    container: Any, frames: Iterator[Any], first_frame: Any, has_sound: bool, quality: Quality
+) -> None:
     rate = 1 / (first_frame.duration * _TICK)
-    video = container.add_stream("libx264", rate.limit_denominator(1001) or 1, _ENCODER_OPTIONS)
+    video = container.add_stream("libx264", rate.limit_denominator(1001) or 1, quality.encoder_options)
     codec = video.codec_context
     codec.width, codec.height, codec.time_base = first_frame.width, first_frame.height, _TICK
     codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
@@ -70,19 +92,26 @@ def _encode(container: Any, frames: Iterator[Any], first_frame: Any, has_sound: 
         container.mux(sound.encode())
 
 
-def _video(path: str, start_s: float, end_s: float) -> Generator[Any]:
+def _video(path: str, start_s: float, end_s: float, quality: Quality) -> Generator[Any]:
     """Yield frames timed from 0, all of the first one's size, with the even sides that H.264 needs."""
-    size = None
-    with closing(read_frames(path, start_s, end_s)) as decoded:
-        for time_s, duration_s, picture in decoded:
-            size = size or [max(2, side - side % 2) for side in picture.size]
-            rgb = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture.pixels), "rgb24")
-            frame = rgb.reformat(
-                size[0], size[1], "yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+    size, scaler = None, VideoReformatter()
+    with closing(shown_frames(path, start_s, end_s, quality.min_step_s)) as decoded:
+        for shown in decoded:
+            picture = shown.picture(math.prod(quality.max_sides))
+            size = size or _encoded_size(picture.size, quality)
+            rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(picture.pixels), "rgb24")
+            frame = scaler.reformat(
+                rgb, *size, "yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
             )
-            frame.time_base, frame.pts = _TICK, max(0, round((time_s - start_s) / _TICK))
-            frame.duration = max(1, round(min(duration_s, end_s - time_s) / _TICK))
+            frame.time_base, frame.pts = _TICK, round((shown.time_s - start_s) / _TICK)
+            frame.duration = max(1, round(shown.duration_s / _TICK))
             yield frame
+
+
+def _encoded_size(size: tuple[int, int], quality: Quality) -> tuple[int, int]:
+    factor = min(1, *(limit / side for limit, side in zip(quality.max_sides, sorted(size), strict=True)))
+    width, height = (max(2, round(side * factor) // 2 * 2) for side in size)
+    return width, height
 
 
 def _sound(path: str, start_s: float, end_s: float) -> Generator[Any]:

@@ -13,7 +13,6 @@ from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError, UnreadableFileError
 from sightdb.indexer.media import animation, jpeg, motion, pictures
 from sightdb.indexer.media.isolated import still_working
-from sightdb.indexer.media.memory import MAX_PIXELS
 from sightdb.indexer.media.pictures import Picture
 from sightdb.indexer.media.sampling import (
     SAME_TIME_S,
@@ -207,16 +206,24 @@ def read_frame(path: str | os.PathLike[str], time_s: float | None, max_pixels: i
     raise UnreadableFileError(path, f"it has no frame at {time_s:g} s")
 
 
-def read_frames(path: str, start_s: float, end_s: float) -> Generator[tuple[float, float, Picture]]:
-    """Yield the time, duration and full-size picture of each frame from `start_s` to before `end_s`."""
+def shown_frames(path: str, start_s: float, end_s: float, min_step_s: float = 0) -> Generator[DecodedFrame]:
+    """Yield the frames that a player shows from `start_s` to `end_s`, timed so that they fill just that.
+
+    Where they follow one another in less than `min_step_s`, some are left out.
+    """
     with pictures.reading(path) as file:
-        frames = _frames(file, start_s, end_s, "all", False, orientation_override(path), [])
+        frames = _frames(file, start_s, math.inf, "with earlier", False, orientation_override(path), [])
         with _decoding(file), closing(frames):
-            for frame in frames:  # An animation is read from its start.
+            shown, since_s = next(frames, None), start_s
+            for frame in frames:
                 if frame.time_s >= end_s - SAME_TIME_S:
-                    return
-                if frame.time_s >= start_s - SAME_TIME_S:
-                    yield frame.time_s, frame.duration_s, frame.picture(MAX_PIXELS)
+                    break
+                if shown and frame.time_s > since_s + max(min_step_s, SAME_TIME_S):
+                    yield shown._replace(time_s=since_s, duration_s=frame.time_s - since_s)
+                    since_s = frame.time_s
+                shown = frame
+            if shown:
+                yield shown._replace(time_s=since_s, duration_s=end_s - since_s)
 
 
 @contextmanager

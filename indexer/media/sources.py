@@ -92,6 +92,11 @@ def _remote_stamp(info: Mapping[str, Any]) -> str | None:
     return next((f"{info['size']} {info[key]}" for key in _VERSION_KEYS if info.get(key)), None)
 
 
+def stamped_size(stamp: str) -> str:
+    """Return the part of a local or remote stamp that is the file's size."""
+    return stamp.partition(" ")[0]
+
+
 def orientation_override(path: str | os.PathLike[str], siblings: Container[str] | None = None) -> int | None:
     """Return the orientation in the file's XMP sidecar, if any. Only local files have sidecars."""
     return None if is_url(os.fspath(path)) else sidecar_orientation(os.fspath(path), siblings)

@@ -50,8 +50,8 @@ _UNSET_DATES = ("1904-01-01", "1970-01-01")
 """Where the clocks of QuickTime and of Unix start."""
 
 
-Wanted = Literal["all", "keyframes"] | IsNeeded
-"""Which frames a reader needs. It may be given more."""
+Wanted = Literal["all", "with earlier", "keyframes"] | IsNeeded
+"""Which frames a reader needs. It may be given more. `with earlier` is all from the keyframe before."""
 
 
 class PacketScan(NamedTuple):
@@ -163,7 +163,7 @@ class Video:
                 last_s, next_s = time_s, round(time_s + duration_s, 6)
                 if time_s >= end_s - SAME_TIME_S:
                     return
-                if time_s >= start_s - SAME_TIME_S:
+                if time_s >= start_s - SAME_TIME_S or wanted == "with earlier":
                     thumbnail = functools.partial(self._thumbnail, frame, override)
                     picture = functools.partial(self._picture, frame, self._display_size(frame), override)
                     yield DecodedFrame(time_s, duration_s, frame.key_frame, thumbnail, picture)

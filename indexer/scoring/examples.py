@@ -10,7 +10,8 @@ from sqlalchemy import Connection
 from sightdb.detect.arrays import Floats, Pixels
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
-from sightdb.indexer.media.sources import canonical, examine, require_stamp
+from sightdb.indexer.media.originals import require_unchanged
+from sightdb.indexer.media.sources import canonical, examine
 from sightdb.indexer.scoring.job import create_job
 from sightdb.requests import PictureLike
 from sightdb.results import Box
@@ -43,9 +44,9 @@ def describe_example(
             cells, gain = views["cells"][0], views["gain"][0]
             return frame, RoundedEmbedding(cells, float(1 / gain / np.square(cells, dtype=float).sum()))
         if stored and isinstance(like, int):
-            like, stamp, time_s = frames.source(connection, like)
-            require_stamp(like, stamp)
-            at_s = time_s or 0
+            file, time_s, _ = frames.source(connection, like)
+            require_unchanged(*file)
+            like, at_s = file.path, time_s or 0
     if box is not None and not stored:
         raise SightdbError(f"a search for a box needs embeddings; {GET_EMBEDDINGS}")
     if stored:

@@ -9,6 +9,7 @@ from sightdb.errors import QueryError, SightdbError, UnreadableFileError
 from sightdb.requests import NewClass, Sampling
 from sightdb.result_lists import Results
 from sightdb.results import (
+    Appearance,
     ClassDetails,
     ClassInfo,
     ClassMark,
@@ -18,11 +19,13 @@ from sightdb.results import (
     EngineChoice,
     Entity,
     Evaluation,
+    Facets,
     Failure,
     Finding,
     ForestInfo,
     FrameInfo,
     Hit,
+    HitCount,
     Hits,
     KeptWindows,
     Markable,
@@ -33,6 +36,7 @@ from sightdb.results import (
     SweepReport,
     SweepStatus,
     Tag,
+    TagCount,
     Track,
     TrainingReport,
 )
@@ -47,6 +51,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "STARTER_PACK",
+    "Appearance",
     "ClassDetails",
     "ClassInfo",
     "ClassMark",
@@ -56,12 +61,14 @@ __all__ = [
     "EngineChoice",
     "Entity",
     "Evaluation",
+    "Facets",
     "Failure",
     "Finding",
     "ForestInfo",
     "ForestRecipe",
     "FrameInfo",
     "Hit",
+    "HitCount",
     "Hits",
     "HoughSettings",
     "KeptWindows",
@@ -81,6 +88,7 @@ __all__ = [
     "SweepReport",
     "SweepStatus",
     "Tag",
+    "TagCount",
     "Track",
     "TrainingReport",
     "UnreadableFileError",

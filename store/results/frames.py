@@ -2,23 +2,34 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
 from sightdb.errors import SightdbError
 from sightdb.result_lists import Results
-from sightdb.results import Appearance, Detection, FrameInfo, Mark
+from sightdb.results import Appearance, Detection, FrameInfo, Mark, Track
 from sightdb.store.postgres.boxes import same_box
-from sightdb.store.postgres.expressions import JOIN_FILES, raw, real
+from sightdb.store.postgres.expressions import JOIN_FILES, int_array, raw, real
 from sightdb.store.postgres.schema import SCHEMA
 from sightdb.store.results import marks
+from sightdb.store.results.tracks import listing
 
-_MAX_CLASSES = 12
+_MAX_CLASSES, _MAX_TRACKS = 12, 500
 
-_FRAME = f"""
-    SELECT f.raw_path, f.stamp, r.time_s, r.end_s, r.width, r.height, r.id, f.id
-    FROM {SCHEMA}.frame r {JOIN_FILES} WHERE ff.id = %s AND NOT f.missing
+# While a video is being swept, its last chunk may have no frames yet.
+_DURATION = f"""greatest(c.chunk_starts[cardinality(c.chunk_starts)], (
+    SELECT end_s FROM {SCHEMA}.frame WHERE content_id = c.id ORDER BY time_s DESC LIMIT 1))"""
+_FRAME = f"FROM {SCHEMA}.frame r {JOIN_FILES} JOIN {SCHEMA}.content c ON c.id = r.content_id WHERE ff.id = %s"
+_SOURCE = f"SELECT f.raw_path, f.stamp, c.sha256, r.time_s, {_DURATION} {_FRAME} AND NOT f.dropped"
+_FACTS = f"""
+    SELECT f.raw_path, r.time_s, r.end_s, {_DURATION}, r.width, r.height, r.id, f.id, c.id
+    {_FRAME} AND NOT f.missing
+"""
+_SUREST_TRACKS = f"""
+    SELECT t.id FROM {SCHEMA}.track t JOIN {SCHEMA}.class c ON c.id = t.class_id
+    WHERE t.content_id = %s AND c.name = ANY(%s) AND t.confidence >= {{}}
+    ORDER BY t.confidence DESC, t.id LIMIT {_MAX_TRACKS}
 """
 _DETECTIONS = f"""
     SELECT c.name, d.score, d.confidence, d.x0, d.y0, d.x1, d.y1, ft.id
@@ -40,15 +51,33 @@ _TIMELINE = f"""
 """
 
 
-def source(connection: Connection, frame_id: int) -> tuple[str, str | None, float | None]:
-    """Return the path of a frame's file, that file's stamp when it was indexed, and the frame's time."""
-    path, stamp, time_s, *_ = _row(connection, frame_id)
-    return os.fsdecode(path), stamp, time_s
+class SweptFile(NamedTuple):
+    """A file as a sweep found it."""
+
+    path: str
+    stamp: str | None
+    sha256: bytes
+
+
+class Source(NamedTuple):
+    """Where a frame is. A photo has neither a time nor a duration."""
+
+    file: SweptFile
+    time_s: float | None
+    duration_s: float | None
+
+
+def source(connection: Connection, frame_id: int) -> Source:
+    """Return where a frame is, even if a sweep has since found its file missing."""
+    path, stamp, sha256, time_s, duration_s = _row(connection, _SOURCE, frame_id)
+    return Source(SweptFile(os.fsdecode(path), stamp, sha256), time_s, duration_s)
 
 
 def describe(connection: Connection, frame_id: int, min_confidence: float) -> FrameInfo:
-    """Return a frame's detections, marks and timeline. Adjacent appearances of a class are merged."""
-    raw_path, _, time_s, end_s, width, height, frame, file_id = _row(connection, frame_id)
+    """Return a frame's detections, marks, timeline and tracks. Adjacent appearances of a class are merged."""
+    raw_path, time_s, end_s, duration_s, width, height, frame, file_id, content = _row(
+        connection, _FACTS, frame_id
+    )
     path, execute = os.fsdecode(raw_path), raw(connection).execute
     rows = execute(_DETECTIONS.format(real(min_confidence)), [file_id, frame], binary=True).fetchall()
     found = [Detection(path, name, score, confidence, (*box,)) for name, score, confidence, *box, _ in rows]
@@ -62,10 +91,21 @@ def describe(connection: Connection, frame_id: int, min_confidence: float) -> Fr
             timeline.append(current)
     frame_marks = Results(marks.of_frame(connection, frame), Mark)
     size, shown, track_ids = (width, height), Results(found, Detection), [row[-1] for row in rows]
-    return FrameInfo(frame_id, path, time_s, end_s, size, shown, frame_marks, timeline, track_ids)
+    tracks = _tracks(connection, file_id, content, {one.class_name for one in timeline}, min_confidence)
+    return FrameInfo(
+        frame_id, path, time_s, end_s, size, shown, frame_marks, timeline, track_ids, duration_s, tracks
+    )
 
 
-def _row(connection: Connection, frame_id: int) -> tuple[Any, ...]:
-    for row in raw(connection).execute(_FRAME, [frame_id]):
+def _tracks(
+    connection: Connection, file_id: int, content: int, names: set[str], min_confidence: float
+) -> Results[Track]:
+    rows = raw(connection).execute(_SUREST_TRACKS.format(real(min_confidence)), [content, [*names]])
+    ids = int_array([track_id for (track_id,) in rows])
+    return listing.matching(connection, f"f.id = {file_id} AND ft.track_id = ANY('{ids}'::int8[])")
+
+
+def _row(connection: Connection, query: str, frame_id: int) -> tuple[Any, ...]:
+    for row in raw(connection).execute(query, [frame_id]):
         return (*row,)
     raise SightdbError(f"there is no frame {frame_id}")

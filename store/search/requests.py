@@ -89,8 +89,9 @@ def prepare(
         threshold = _MIN_SIMILARITY if min_confidence is None else min_confidence
         resolved[_SIMILAR] = probe_term(Probe(embeddings, example), threshold)
     elif example is not None:
-        threshold = SHOWN_CONFIDENCE if min_confidence is None else min_confidence
-        parts.append(_like(example, threshold))
+        weakest = _weakest_object(example, SHOWN_CONFIDENCE if min_confidence is None else min_confidence)
+        parts.append(_like(example, weakest))
+        threshold = weakest if min_confidence is None else min_confidence
         resolved |= {term: resolve(connection, text, term, threshold) for term in terms(parts[-1])}
     root = And((*parts,)) if len(parts) > 1 else parts[0]
     negated = {term for leaf in leaves(root) if isinstance(leaf, Absent) for term in terms(leaf)}
@@ -109,6 +110,14 @@ def prepare(
     return query
 
 
+def _weakest_object(example: Objects, min_confidence: float) -> float:
+    """Return the confidence from which an example's objects count: half of the best, if that falls short."""
+    if not example:
+        raise SightdbError("the example shows no object of any class, so there is nothing to compare")
+    best = max(confidence for _, confidence in example)
+    return min_confidence if best >= min_confidence else best / 2
+
+
 def _like(example: Objects, min_confidence: float) -> Node:
     """Build the node for an example. A class's second object is a term of its own, so counts matter too."""
     counts, objects = Counter[str](), []
@@ -116,10 +125,6 @@ def _like(example: Objects, min_confidence: float) -> Node:
         counts[name] += 1
         if confidence >= min_confidence and counts[name] <= _MAX_PER_CLASS:
             objects.append((Count(Term(name, only=True), counts[name]), confidence))
-    if not objects:
-        raise SightdbError(
-            f"the example shows no object with a confidence of {min_confidence:g}; lower --min-confidence"
-        )
     return Like((*objects[:_MAX_OBJECTS],))
 
 

@@ -10,11 +10,15 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
+from sqlalchemy import update
 
-from sightdb import SightdbError, SweepReport
+from sightdb import Facets, SightdbError, SweepReport
 from sightdb.cli import main
+from sightdb.store.browsing import facets
+from sightdb.store.postgres import schema
 from sightdb.store.results.dates import parse_period
-from tests import made
+from tests import generated, made
+from tests.generated import Shown
 
 ODD = "O'Hara \\ 100%s {0} é😀"
 
@@ -59,6 +63,34 @@ def album(shapes, tmp_path):
 
 def dates(library):
     return dict(library.sql("select regexp_replace(path, '.*/', ''), taken_at from files").rows)
+
+
+@pytest.mark.parametrize("sampled", [2, 2000])
+def test_facets_give_the_values_that_filters_take(shapes, album, monkeypatch, sampled):
+    monkeypatch.setattr(facets, "_SAMPLED_FILES", sampled)
+    shapes.index(album / "trip", collection="Trip")
+    found = shapes.facets()
+    assert found.collections == ["default", "Trip"]
+    assert len(found.columns["home_city"]) == min(sampled, 3)
+    assert {*found.columns["home_city"]} <= {"Lyon", ODD, "Paris"}
+    assert all(shapes.search("ring", where={key: values[0]}) for key, values in found.columns.items())
+
+
+def test_folders_are_those_that_hold_indexed_files(library, database):
+    def add(*paths):
+        generated.store(database, [Shown(path, None, ["dog"], []) for path in paths])
+
+    assert (library.folders(), library.facets()) == ([], Facets([], {}))
+    generated.register(database)
+    add("/m/ab/1", "/m/ab/x/1", "/m/a/1", "/m/a b/y/z/1", "/m/a.jpg", "/m/a0/1", "/m/\u00e9%/1", "/m/gone/1")
+    with database.transaction() as connection:
+        connection.execute(update(schema.file).filter_by(path="/m/gone/1").values(missing=True))
+    tops = ["/m/a", "/m/a b", "/m/a0", "/m/ab", "/m/\u00e9%"]
+    assert library.folders() == library.folders("/m/") == tops
+    assert [*map(library.folders, ["/", "/m/a", "/m/a b", "/no"])] == [["/m"], [], ["/m/a b/y"], []]
+    add("s3://one/a/1", "s3://other/1", "https://host/a/1")
+    assert library.folders() == [*tops, "https://host/a", "s3://one", "s3://other"]
+    assert library.folders("s3://one") == ["s3://one/a"]
 
 
 def test_each_filter_narrows_searches_and_exports_alike(shapes, album):

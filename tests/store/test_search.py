@@ -6,12 +6,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sightdb import QueryError, SightdbError
+from sightdb import HitCount, QueryError, SightdbError
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.catalog import entities
 from sightdb.store.results import packed_postings
-from sightdb.store.search import candidates
+from sightdb.store.search import candidates, counting
 from tests import generated, made
+from tests.cli.test_cli import invoke
 from tests.generated import CLASSES, Naive, Shown
 
 BOX, ELSEWHERE = (10, 10, 40, 40), (60, 40, 90, 70)
@@ -89,6 +90,10 @@ def test_random_queries_agree_with_a_naive_evaluator(zoo, database, seed, files,
         hits = zoo.search(text, limit=limit, **choices)
         assert told(hits) == expected[:limit], text
         assert bool(hits.next) == (len(expected) > limit), text
+        if number % 4 == 0:
+            up_to = [3, len(expected), 1000][number % 3] or 1
+            counted = HitCount(min(up_to, len(expected)), len(expected) <= up_to)
+            assert zoo.count_hits(text, up_to=up_to, **choices) == counted, text
         if number % 7 == 0:
             assert told(all_pages(zoo, len(expected) // 4 + 1, text, **choices)) == expected, text
             photos = [(path, score) for _, path, time_s, _, score in zoo.sql(hits.sql).rows if time_s is None]
@@ -130,6 +135,25 @@ def test_more_like_this_agrees_with_a_naive_evaluator(zoo, database):
 
         hits = zoo.search(like=example.path, at_s=(example.time_s or 0) + 0.5, limit=10)
         assert told(hits) == naive.hits(score_of)[:10]
+
+
+def test_a_count_says_when_it_stopped_early(zoo, database, monkeypatch):
+    """The video has three runs of 19 frames."""
+    frames = [Shown("/a.mp4", n, CLASSES, [("car", 0.9 - n / 999, BOX)] * bool(n % 20)) for n in range(60)]
+    generated.store(database, frames)
+    assert invoke("search", "car", "--count").stdout == "3\n"
+    assert invoke("search", "car", "--count", "--limit", 2).stdout == "2+\n"
+    assert invoke("search", "dog", "--count", "--format", "csv").stdout.split() == ["hits,is_exact", "0,True"]
+    monkeypatch.setattr(counting, "_MIN_FRAMES", 0)
+    assert zoo.count_hits("car", up_to=3) == HitCount(1, False)
+
+
+def test_more_like_a_frame_whose_objects_are_all_weak(zoo):
+    keep(zoo, weak=[("car", 0.22, BOX)], alike=[("car", 0.15, BOX)], sure=[("car", 0.8, BOX)], other=["cat"])
+    like = zoo.search("car", path="/weak", min_confidence=0.2)[0].frame_id
+    assert paths(zoo, "", like=like) == ["sure", "alike"]
+    assert paths(zoo, "", like=like, min_confidence=0.3) == ["sure"]
+    assert zoo.count_hits(like=like) == HitCount(2, True)
 
 
 def test_more_like_a_new_picture(shapes, photos, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import select, update
 
 from sightdb import SightdbError
+from sightdb.store.browsing import common_tags
 from sightdb.store.postgres.schema import model_version
 from tests import generated, made
 from tests.cli.test_cli import invoke
@@ -84,3 +85,35 @@ def test_a_blocked_name_goes_with_its_synonyms_and_leaves_no_runner_up(library, 
         library.unblock_tags(["dog", "sea"])
     library.unblock_tags("Dog")
     assert ([tag.name for tag in library.tags()], library.blocked_tags()) == (["dog", "sea"], [])
+
+
+def test_the_commonest_tags_are_the_view_s_and_each_has_a_cover_of_its_own(library, show):
+    assert library.common_tags() == []
+    show(
+        ("/small.jpg", None, [("Dog", 0.9, (0, 0, 9, 9)), ("nose", 0.9, RIGHT), ("sea", 0.9, WHOLE)]),
+        ("/large.jpg", None, [("Dog", 0.8, WHOLE), ("cat", 0.7, WHOLE), ("sea", 0.95, WHOLE)]),
+        ("/other.jpg", None, [("dog (/wn/n1)", 0.6, LEFT)]),
+        *(("/a.mp4", n, [("cat", 0.9 if n == 2 else 0.8, LEFT)]) for n in range(9)),
+    )
+    tags = library.common_tags()
+    assert [(tag.name, tag.class_name, tag.files, tag.path, tag.time_s, tag.is_estimate) for tag in tags] == [
+        ("dog", "Dog", 3, "/large.jpg", None, False),
+        ("sea", "sea", 2, "/small.jpg", None, False),
+        ("cat", "cat", 1, "/a.mp4", 2, False),
+    ]
+    assert [library.frame(tag.frame_id).path for tag in tags] == [tag.path for tag in tags]
+    library.block_tags("dog")
+    assert [tag.name for tag in library.common_tags(limit=1)] == ["sea"]
+    printed = json.loads(invoke("tags", "--common", "--format", "json").stdout)
+    assert [(row["tag"], row["files"]) for row in printed] == [("sea", 2), ("cat", 1)]
+
+
+def test_a_sample_s_photos_and_videos_are_each_scaled_up(library, show, monkeypatch):
+    photos = [(f"/{n}.jpg", None, [("Dog", 0.9, LEFT)]) for n in range(80)]
+    show(*photos, *((f"/{n}.mp4", time_s, [("cat", 0.9, LEFT)]) for n in range(40) for time_s in range(3)))
+    monkeypatch.setattr(common_tags, "_SAMPLED_FILES", 60)
+    monkeypatch.setattr(common_tags, "_MAX_CHUNKS", 5)
+    assert [(tag.name, tag.files, tag.is_estimate) for tag in library.common_tags()] == [
+        ("dog", pytest.approx(80, abs=15), True),
+        ("cat", pytest.approx(40, abs=15), True),
+    ]

@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import sightdb
 from sightdb.cli import options
@@ -38,12 +39,15 @@ def _box(context: click.Context, option: click.Parameter, value: str | None) -> 
     "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="Show at most N hits; 0 for all."
 )
 @click.option("--after", metavar="TOKEN", help="The next page, by the token that the last one gave.")
+@click.option("--count", is_flag=True, help="Only count the hits: all, or up to a --limit that is given.")
 @options.picture_file("--sheet", "Draw the hits.")
 @options.format_option(
     ["table", "json", "csv", "paths", "paths0", "sql"],
     "The output format. paths0 is for xargs -0, and sql gives the statement behind the query.",
 )
-def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str, **choices: Any) -> None:
+def search(
+    query: tuple[str, ...], count: bool, save_picture: options.SavePicture, form: str, **choices: Any
+) -> None:
     """Find the photos and the moments of videos that show something, best first.
 
     Words that name no class are free text, in a store with embeddings.
@@ -57,10 +61,15 @@ def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str,
       sightdb search "person above horse" --format paths
       sightdb search dog --since 2021-06 --until 2021 --where city=Paris --limit 0
       sightdb search dog --min-seconds 3
+      sightdb search dog --count
       sightdb search --like beach.jpg --box 40,60,300,280
     """
     if not (query or choices["like"]):
         raise click.UsageError("give a QUERY, or --like")
+    if count:
+        if save_picture or choices.pop("after") or form not in ("table", "json", "csv"):
+            raise click.UsageError("--count takes no --sheet or --after, and prints a table, JSON or CSV")
+        return _print_count(" ".join(query), form, **choices)
     with sightdb.starting_server(), sightdb.Library() as library:
         hits = library.search(" ".join(query), **choices)
     for phrase in hits.phrases:
@@ -87,6 +96,15 @@ def search(query: tuple[str, ...], save_picture: options.SavePicture, form: str,
     if not hits:
         click.echo("No matches. Lower --min-confidence, or run `sightdb index` for a new class.", err=True)
     return click.echo(f"For more, add --after {hits.next}", err=True) if hits.next else None
+
+
+def _print_count(query: str, form: str, limit: int, **choices: Any) -> None:
+    has_limit = click.get_current_context().get_parameter_source("limit") != ParameterSource.DEFAULT
+    with sightdb.starting_server(), sightdb.Library() as library:
+        counted = library.count_hits(query, up_to=limit if has_limit else 0, **choices)
+    if form == "table":
+        return click.echo(f"{counted.hits}{'' if counted.is_exact else '+'}")
+    return print_rows(form, ["hits", "is_exact"], [(counted.hits, counted.is_exact)])
 
 
 def _hit_json(hit: sightdb.Hit) -> dict[str, Any]:

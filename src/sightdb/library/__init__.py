@@ -1,5 +1,6 @@
 """The public API. Methods import what they need, so that a search never loads numba or Dask."""
 
+from sightdb.library.browsing import Browsing
 from sightdb.library.classes import Classes
 from sightdb.library.entities import Entities
 from sightdb.library.forests import Forests
@@ -16,7 +17,7 @@ from sightdb.results import Hits
 Hits.to_html = hits_html
 
 
-class Library(Classes, Entities, Forests, Marking, Queries, Review, Scoring, Tags, Tracks, Upkeep):
+class Library(Browsing, Classes, Entities, Forests, Marking, Queries, Review, Scoring, Tags, Tracks, Upkeep):
     """An open store: its classes, and the files that have been swept for them.
 
     `home` defaults to SIGHTDB_HOME or the user's data folder, `database_url` to SIGHTDB_DATABASE_URL or the

@@ -4,9 +4,10 @@ import logging
 import os
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Real
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -19,14 +20,15 @@ from sightdb.indexer.scoring.thresholds import query_at_precision
 from sightdb.library.arguments import class_filter, no_progress, probability
 from sightdb.library.base import LibraryBase
 from sightdb.requests import PathLike, PictureLike
-from sightdb.results import SHOWN_CONFIDENCE, Box, Hits, Progress, Rows
+from sightdb.results import SHOWN_CONFIDENCE, Box, HitCount, Hits, Progress, Rows
 from sightdb.store.catalog import classes as catalog
 from sightdb.store.postgres.embedded import binaries
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.postgres.user_queries import run_query
 from sightdb.store.results.tracks.listing import TrackFilter, require_tracks, track_filter, warn_if_waiting
+from sightdb.store.search.counting import count_hits
 from sightdb.store.search.embeddings import Embeddings
-from sightdb.store.search.filters import Date, Where, file_filter
+from sightdb.store.search.filters import Date, FileFilter, Where, file_filter
 from sightdb.store.search.floor_warnings import floor_warnings
 from sightdb.store.search.requests import answer, prepare
 from sightdb.store.search.statements import Query
@@ -46,10 +48,28 @@ def _warn_below_floor(connection: Connection, query: Query) -> None:
             log.warning("%s", message)
 
 
-def _media(media: str | None, tracks: TrackFilter | None) -> str | None:
-    if tracks and media == "photo":
-        raise SightdbError("only videos have tracks; leave out --media photo")
-    return media or ("video" if tracks else None)
+class _Filters(NamedTuple):
+    """The arguments that narrow the files, as a user gave them."""
+
+    collection: str | None
+    path: PathLike | None
+    since: Date | None
+    until: Date | None
+    where: Where | None
+    media: str | None
+
+    def checked(self, connection: Connection, tracks: TrackFilter | None) -> FileFilter:
+        if tracks and self.media == "photo":
+            raise SightdbError("only videos have tracks; leave out --media photo")
+        within = None if self.path is None else canonical(self.path)
+        media = self.media or ("video" if tracks else None)
+        return file_filter(connection, self.collection, within, self.since, self.until, self.where, media)
+
+
+class _Thresholds(NamedTuple):
+    min_confidence: float | None
+    precision: float | None
+    min_seconds: float | None
 
 
 class Queries(LibraryBase):
@@ -88,6 +108,51 @@ class Queries(LibraryBase):
         limit = int(limit)
         require("the limit", limit, 0, _MAX_HITS)
         limit = limit or _MAX_HITS
+        filters = _Filters(collection, path, since, until, where, media)
+        thresholds = _Thresholds(min_confidence, precision, min_seconds)
+        with self._searching(query, like, at_s, box, filters, thresholds) as (connection, prepared):
+            return answer(connection, prepared, limit, after)
+
+    def count_hits(
+        self,
+        query: str = "",
+        *,
+        like: PictureLike | int | None = None,
+        at_s: float = 0,
+        box: Box | None = None,
+        collection: str | None = None,
+        path: PathLike | None = None,
+        since: Date | None = None,
+        until: Date | None = None,
+        where: Where | None = None,
+        media: str | None = None,
+        min_confidence: float | None = None,
+        precision: float | None = None,
+        min_seconds: float | None = None,
+        up_to: int = 1000,
+    ) -> HitCount:
+        """Count the hits that `search` would give, stopping at `up_to`, or with 0, counting all.
+
+        Counting also stops once ten times as many frames, and over 10,000, have matched in videos.
+        """
+        require("the most hits to count", int(up_to), 0, _MAX_HITS)
+        filters = _Filters(collection, path, since, until, where, media)
+        thresholds = _Thresholds(min_confidence, precision, min_seconds)
+        with self._searching(query, like, at_s, box, filters, thresholds) as (connection, prepared):
+            return count_hits(connection, prepared, int(up_to) or _MAX_HITS)
+
+    @contextmanager
+    def _searching(
+        self,
+        query: str,
+        like: PictureLike | int | None,
+        at_s: float,
+        box: Box | None,
+        filters: _Filters,
+        thresholds: _Thresholds,
+    ) -> Iterator[tuple[Connection, Query]]:
+        """Check a search's arguments, and yield its query with the snapshot in which that was resolved."""
+        min_confidence, precision, min_seconds = thresholds
         like = int(like) if isinstance(like, Real) else like  # pandas gives a `frame_id` as a NumPy number.
         default = None if precision is None else 0
         threshold = default if min_confidence is None else probability(min_confidence)
@@ -101,8 +166,7 @@ class Queries(LibraryBase):
             left_out, example = describe_example(self._database, like, at_s, box, weakest, embed_example)
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
-            within = None if path is None else canonical(path)
-            files = file_filter(connection, collection, within, since, until, where, _media(media, tracks))
+            files = filters.checked(connection, tracks)
             if tracks:
                 warn_if_waiting(connection, files.condition)
             embeddings = Embeddings(self.home, connection, embed_texts)
@@ -111,7 +175,7 @@ class Queries(LibraryBase):
             if precision is not None:
                 prepared = query_at_precision(self._database, prepared, probability(precision, "precision"))
             _warn_below_floor(connection, prepared)
-            return answer(connection, prepared, limit, after)
+            yield connection, prepared
 
     def export(
         self,
@@ -155,8 +219,7 @@ class Queries(LibraryBase):
         wanted = track_filter(min_seconds, tracks)
         output = exports.opened(target, form, exports.FolderOptions(replace, link, short_names, progress))
         with output as write, self._database.read_snapshot() as connection:
-            within = None if path is None else canonical(path)
-            files = file_filter(connection, collection, within, since, until, where, _media(media, wanted))
+            files = _Filters(collection, path, since, until, where, media).checked(connection, wanted)
             if wanted or form in ("tracks", "xmp"):
                 warn_if_waiting(connection, files.condition)
             embeddings = Embeddings(self.home, connection, embed_texts)

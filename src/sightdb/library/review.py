@@ -3,14 +3,11 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sightdb.detect.recipe import Recipe
-from sightdb.detect.settings import require
 from sightdb.errors import SightdbError
-from sightdb.indexer.media.sources import is_url, require_stamp
 from sightdb.library.arguments import no_progress, probability
-from sightdb.library.base import LibraryBase
+from sightdb.library.originals import Originals
 from sightdb.requests import NewClass
 from sightdb.results import SHOWN_CONFIDENCE, Box, ClassDetails, ClassInfo, FrameInfo, Progress, Refinement
 from sightdb.store.catalog import classes as catalog
@@ -18,11 +15,8 @@ from sightdb.store.catalog import entities, revising, runs, stored
 from sightdb.store.postgres.expressions import force_index_scans
 from sightdb.store.results import frames, marks
 
-if TYPE_CHECKING:
-    from PIL import Image
 
-
-class Review(LibraryBase):
+class Review(Originals):
     """Shows frames, stores marks on them, and trains on those marks."""
 
     def frame(self, frame_id: int, *, min_confidence: float = SHOWN_CONFIDENCE) -> FrameInfo:
@@ -30,38 +24,6 @@ class Review(LibraryBase):
         with self._database.read_snapshot() as connection:
             force_index_scans(connection)
             return frames.describe(connection, int(frame_id), probability(min_confidence))
-
-    def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> "Image.Image":  # noqa: UP037 - `inspect.signature` would evaluate it.
-        """Return a frame upright, with at most `max_pixels`. Its file must be unchanged since indexing."""
-        from PIL import Image
-
-        from sightdb.indexer.media.files import read_frame
-
-        require("the most pixels", max_pixels, 1, 16_000_000)
-        image = Image.fromarray(read_frame(*self._source(frame_id), max_pixels).pixels)
-        factor = (max_pixels / (image.width * image.height)) ** 0.5  # A panorama is read larger than asked.
-        if factor >= 1:
-            return image
-        return image.resize((max(1, round(image.width * factor)), max(1, round(image.height * factor))))
-
-    def video(self, frame_id: int) -> Path:
-        """Return the path of the local video that a frame is from. It must be unchanged since indexing."""
-        path, time_s = self._source(frame_id)
-        if time_s is None or is_url(path):
-            raise SightdbError(f"{path} is not a video on this machine")
-        return Path(path)
-
-    def video_start_s(self, frame_id: int) -> float:
-        """Return the timestamp in a frame's video file from which `time_s` counts."""
-        from sightdb.indexer.media.video import start_timestamp_s
-
-        return start_timestamp_s(self.video(frame_id))
-
-    def _source(self, frame_id: int) -> tuple[str, float | None]:
-        with self._database.transaction() as connection:
-            path, stamp, time_s = frames.source(connection, int(frame_id))
-        require_stamp(path, stamp)
-        return path, time_s
 
     def refine(self, name: str, *, progress: Progress = no_progress) -> Refinement:
         """Make a new version of a class from its marks, for the next sweep, unless it ranks them worse."""

@@ -1,6 +1,7 @@
 """The result types of the public API."""
 
 from sightdb.results.accuracy import ClassScore, Evaluation
+from sightdb.results.browsing import Facets, HitCount, TagCount
 from sightdb.results.classes import (
     ClassInfo,
     ClassVersion,
@@ -42,11 +43,13 @@ __all__ = [
     "EngineChoice",
     "Entity",
     "Evaluation",
+    "Facets",
     "Failure",
     "Finding",
     "ForestInfo",
     "FrameInfo",
     "Hit",
+    "HitCount",
     "Hits",
     "KeptWindows",
     "Mark",
@@ -59,6 +62,7 @@ __all__ = [
     "SweepReport",
     "SweepStatus",
     "Tag",
+    "TagCount",
     "Track",
     "TrainingReport",
     "Withheld",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sightdb.result_lists import Results
-from sightdb.results.detections import Box, Detection
+from sightdb.results.detections import Box, Detection, Track
 
 
 @dataclass(frozen=True)
@@ -42,3 +42,7 @@ class FrameInfo:
     """What appears when in its whole video, for the twelve classes that appear most."""
     track_ids: list[int | None]
     """The track of each of `detections`, if it is in one."""
+    duration_s: float | None
+    """The length of its whole video."""
+    tracks: Results[Track]
+    """The video's tracks of the classes in `timeline`, by start. If there are over 500, the surest ones."""

@@ -9,7 +9,7 @@ from PIL import Image
 
 from sightdb import Sampling, SightdbError
 from sightdb.indexer.media import changes, video
-from sightdb.indexer.media.files import Media, read_frames
+from sightdb.indexer.media.files import Media, shown_frames
 from sightdb.indexer.media.motion import sample_motion
 from sightdb.indexer.media.sampling import DecodedFrame
 from tests import made
@@ -137,7 +137,7 @@ def test_chunks_need_nothing_from_each_other_and_lose_nothing_between_them(tmp_p
 
 def test_frames_are_skipped_and_those_that_are_taken_stay_exact(tmp_path, monkeypatch):
     path = crossing_film(tmp_path / "a.mp4", 0.5, 3, rate=25)
-    exact = {time_s: picture.pixels for time_s, _, picture in read_frames(str(path), 0, math.inf)}
+    exact = {frame.time_s: frame.picture(10**6).pixels for frame in shown_frames(str(path), 0, math.inf)}
     decoded, decode = [], video.Video._decoded
     monkeypatch.setattr(
         video.Video, "_decoded", lambda *arguments: decoded.extend(frames := decode(*arguments)) or frames

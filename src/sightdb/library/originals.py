@@ -1,0 +1,83 @@
+"""The methods of `Library` that read an indexed file: as a picture, as a playable video, or as it is."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from sightdb.detect.settings import require
+from sightdb.errors import SightdbError
+from sightdb.indexer.media.originals import require_unchanged, unchanged
+from sightdb.indexer.media.sources import is_url, open_source
+from sightdb.library.base import LibraryBase
+from sightdb.store.results import frames
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+_MAX_PART_S = 60
+
+
+class Originals(LibraryBase):
+    """Reads frames' files. One that is gone, or has changed since its sweep, is an UnreadableFileError."""
+
+    def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> "Image.Image":  # noqa: UP037 - `inspect.signature` would evaluate it.
+        """Return a frame upright, with at most `max_pixels`."""
+        from PIL import Image
+
+        from sightdb.indexer.media.files import read_frame
+
+        require("the most pixels", max_pixels, 1, 16_000_000)
+        file, time_s, _ = self._source(frame_id)
+        with unchanged(*file):
+            image = Image.fromarray(read_frame(file.path, time_s, max_pixels).pixels)
+        factor = (max_pixels / (image.width * image.height)) ** 0.5  # A panorama is read larger than asked.
+        if factor >= 1:
+            return image
+        return image.resize((max(1, round(image.width * factor)), max(1, round(image.height * factor))))
+
+    def video(self, frame_id: int) -> Path:
+        """Return the path of the local video that a frame is from."""
+        file, time_s, _ = self._source(frame_id)
+        if time_s is None or is_url(file.path):
+            raise SightdbError(f"{file.path} is not a video on this machine")
+        require_unchanged(*file)
+        return Path(file.path)
+
+    def video_start_s(self, frame_id: int) -> float:
+        """Return the timestamp in a frame's video file from which `time_s` counts."""
+        from sightdb.indexer.media.video import start_timestamp_s
+
+        return start_timestamp_s(self.video(frame_id))
+
+    def video_part(self, frame_id: int, start_s: float, seconds: float = 10) -> bytes:
+        """Return up to a minute of a frame's video or animation as an MP4 that any browser plays.
+
+        It is upright and at most 720p, and its time 0 is the video's `start_s`. The last part is shorter.
+        """
+        from sightdb.indexer.media.cutting import PREVIEW, cut
+
+        require("the number of seconds", seconds, 0.01, _MAX_PART_S)
+        file, _, duration_s = self._source(frame_id)
+        if duration_s is None:
+            raise SightdbError(f"{file.path} is not a video")
+        if not 0 <= start_s < duration_s:
+            raise SightdbError(f"{file.path} lasts {duration_s:g} s, and has nothing at {start_s:g} s")
+        with tempfile.NamedTemporaryFile(prefix="sightdb-") as part:
+            with unchanged(*file):
+                cut(file.path, start_s, min(start_s + seconds, duration_s), part.name, PREVIEW)
+            return part.read()
+
+    @contextmanager
+    def open_original(self, frame_id: int) -> Iterator[BinaryIO]:
+        """Open a frame's file, local or remote, for reading in binary. Its `name` is its path."""
+        file = self._source(frame_id).file
+        with ExitStack() as stack:
+            with unchanged(*file):
+                opened = stack.enter_context(open_source(file.path))
+            yield opened
+
+    def _source(self, frame_id: int) -> frames.Source:
+        with self._database.transaction() as connection:
+            return frames.source(connection, int(frame_id))
