@@ -1,5 +1,6 @@
 """Notices indexed files that are gone or have moved. They are marked missing, and keep their rows."""
 
+import itertools
 import logging
 import os
 from collections.abc import Iterable, Sequence
@@ -21,14 +22,19 @@ def looks_unmounted(database: Database, root: str) -> bool:
 
 def note_departures(database: Database, walk: Walk, survey: Survey, collection_id: int | None) -> None:
     """Mark vanished files missing. Run it last, so that `prune` takes no file that only moved."""
-    count = 0
+    count, incomplete = 0, list[str]()
     for folder in dict.fromkeys(walk.tops):
+        unvisited = survey.unvisited(folder)
+        if first := next(unvisited, []):
+            incomplete.append(folder)
         if survey.visited_any(folder) or not looks_unmounted(database, folder):
-            count += _mark_if_gone(database, survey.unvisited(folder))
+            count += _mark_if_gone(database, itertools.chain([first], unvisited))
         elif folder in walk.roots:
             log.warning(
                 "There are no photos or videos under %s; if it is a share or a drive, mount it.", folder
             )
+        unvisited.close()
+    _count_unreachable(walk, survey, incomplete)
     _mark_if_gone(database, [walk.dangling_targets])
     with database.transaction() as connection:
         places = moves.previous_paths(connection)
@@ -37,6 +43,17 @@ def note_departures(database: Database, walk: Walk, survey: Survey, collection_i
         moves.inherit_labels(connection, collection_id)
     if count:
         log.warning("Indexed files that are gone, and leave the results: %d", count)
+
+
+def _count_unreachable(walk: Walk, survey: Survey, folders: Sequence[str]) -> None:
+    """Count the known files under some folders that the walk did not find, and that are not taken as gone."""
+    presence, counted = Presence(), "\0"
+    for prefix in sorted({os.path.join(top, "") for top in folders}):
+        if not prefix.startswith(counted):
+            counted = prefix
+            for path in itertools.chain.from_iterable(survey.unvisited(prefix)):
+                if presence.stamp(path) is None:
+                    walk.unreachable.add(path)
 
 
 def _is_mounted(path: str) -> bool:

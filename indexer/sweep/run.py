@@ -64,6 +64,23 @@ def sweep(
     """Bring the files under the request's roots, or all known ones, up to date with the job's versions."""
     with database.transaction() as connection:
         settings_id = runs.settings_id(connection, job.identity)
+    report, position = SweepReport(), {"pending": 0, "done": 0.0}
+
+    def advance(done: float, pending: int) -> None:
+        position.update(done=done, pending=pending)
+        progress(done, pending)
+
+    facts = {"settings_id": settings_id, "paths": [*map(as_text, request.roots[:_SHOWN_ROOTS])]}
+    with runs.recorded(database, schema.sweep, facts, lambda: asdict(report) | position) as run:
+        _sweep(database, job, request, workers, advance, report)
+        run.note("done")
+    return report
+
+
+def _sweep(
+    database: Database, job: Job, request: Request, workers: Workers, progress: Progress, report: SweepReport
+) -> None:
+    with database.transaction() as connection:
         name, manifests = request.collection, filter(is_manifest, request.roots)
         collection_id = intern(connection, schema.collection, name=name) if name else None
         manifest_ids = {root: sources.manifest_id(connection, root) for root in manifests}
@@ -72,7 +89,6 @@ def sweep(
         globs |= {root: [*request.excludes] for root in request.roots}
     globs = {top: patterns for top, patterns in globs.items() if patterns}
     walk = Walk(request.roots, database.home, globs, manifest_ids)
-    report = SweepReport()
     snapshots.complete(database)
 
     with database.session() as session:
@@ -91,35 +107,29 @@ def sweep(
                 stop_writers(connection)
                 contents.delete(connection, content_ids)
 
-        def finish() -> None:
-            if count := sources.drop_unlisted(session, [*manifest_ids.values()], walk.left_out):
-                message = "Indexed files that are no longer listed or are excluded, and leave the results: %d"
-                log.warning(message, count)
-            departures.note_departures(database, walk, survey, collection_id)
-            date_older_files(database, survey, request.timeout_s)
-            _link_leftovers(database, survey)
-            packed_postings.pack(session)
-
-        if not pending:
-            finish()
-            return report
-        paths = [*map(as_text, request.roots[:_SHOWN_ROOTS])]
-        facts = {"settings_id": settings_id, "pending": pending, "paths": paths}
-        with runs.recorded(database, schema.sweep, facts, lambda: asdict(report)) as run:
+        if pending:
             from sightdb.indexer.scoring.parallel import map_with_scorer
 
             options = SweepOptions(request.change, collection_id, request.timeout_s)
             task = functools.partial(index_items, options=options)
-            backlog, progress = Backlog(survey.pending(), pending), run.with_heartbeat(progress)
+            backlog = Backlog(survey.pending(), pending)
             progress(0, pending)
             for items, result in map_with_scorer(database, job, workers, task, backlog, backlog.max_tasks()):
                 for file, failure in _finished_files(backlog, items, result, report):
                     _record_failure(database, walk, file, collection_id, failure)
                 progress(backlog.progress, pending)
-            finish()
+
+        if count := sources.drop_unlisted(session, [*manifest_ids.values()], walk.left_out):
+            message = "Indexed files that are no longer listed or are excluded, and leave the results: %d"
+            log.warning(message, count)
+        departures.note_departures(database, walk, survey, collection_id)
+        report.unreachable = walk.unreachable.total()
+        walk.unreachable.warn()
+        date_older_files(database, survey, request.timeout_s)
+        _link_leftovers(database, survey)
+        packed_postings.pack(session)
+        if pending:
             vacuum_after_writes(session, report.detections)
-            run.note("done")
-    return report
 
 
 def _finished_files(

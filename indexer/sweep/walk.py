@@ -13,6 +13,7 @@ from sightdb.indexer.media.files import has_media_name
 from sightdb.indexer.sweep.exclusions import Exclusions
 from sightdb.indexer.sweep.manifest import is_manifest, read_manifest
 from sightdb.indexer.sweep.presence import Presence
+from sightdb.indexer.sweep.unreachable import Unreachable
 from sightdb.store.results.files import ABSENT, StoredFile, WalkedFile
 from sightdb.store.results.sources import DIRECTLY
 
@@ -56,6 +57,7 @@ class Walk:
         """The roots, the folders in manifests and the targets of links, each with the id of its manifest."""
         self.left_out: list[str] = []
         self.dangling_targets: list[str] = []
+        self.unreachable = Unreachable()
         self._folders, self._globs, self._manifest_ids = {str(leave_out)}, globs, manifest_ids
         self._exclusions, self._manifest_id = Exclusions(globs), DIRECTLY
 
@@ -70,7 +72,7 @@ class Walk:
 
     def again(self, known: Iterable[StoredFile]) -> Iterator[WalkedFile]:
         """Yield known files again, but not absent ones, which may be on a share that will come back."""
-        absent, presence = 0, Presence()
+        presence = Presence()
         wanted = (
             file.path
             for file in known
@@ -79,11 +81,9 @@ class Walk:
         )
         for file in self._named((path, None) for path in wanted):
             if file.stamp == ABSENT:
-                absent += 1
+                self.unreachable.add(file.path)
             else:
                 yield file
-        if absent:
-            log.warning("Known files that are not there now, and were left as they are: %d", absent)
 
     def _without(self, files: Iterable[WalkedFile], exclusions: Exclusions) -> Iterator[WalkedFile]:
         """A manifest's globs hold for its files and for every folder above them."""

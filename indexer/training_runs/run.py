@@ -66,7 +66,6 @@ def train(
             registry.relocate(connection, checkpoint)
     failed, choices, note_count = dict[str, str](), dict[str, EngineChoice](), 0
     with runs.recorded(database, training_run, run_facts(training_sets, recipe)) as run:
-        progress = run.with_heartbeat(progress)
         if recipe.engine == AUTO:
             batches = _train_best(database, trainers, remaining, workers, progress, choices)
         else:

@@ -27,10 +27,24 @@ _SWEEPS = text(f"""
     SELECT {", ".join(field.name for field in fields(SweepStatus))}
     FROM public.sweeps ORDER BY 1 DESC LIMIT :limit
 """)
-_FAILURES = text(f"""
-    SELECT path, error FROM {SCHEMA}.file WHERE error IS NOT NULL AND NOT missing
-    ORDER BY indexed_at DESC LIMIT :limit
+_FAILED = f"FROM {SCHEMA}.file WHERE error IS NOT NULL AND NOT missing"
+_FAILURES = text(f"SELECT path, error {_FAILED} ORDER BY indexed_at DESC LIMIT :limit")
+# `OFFSET 0` keeps Postgres from going through all files by their paths.
+_FAILURES_BY_PATH = text(f"""
+    SELECT path, error FROM (SELECT path, error, raw_path {_FAILED} OFFSET 0) f
+    ORDER BY raw_path LIMIT :limit OFFSET :offset
 """)
+
+
+def sweeps(connection: Connection, limit: int) -> Results[SweepStatus]:
+    """Return the latest sweeps, latest first."""
+    return Results(starmap(SweepStatus, connection.execute(_SWEEPS, {"limit": limit})), SweepStatus)
+
+
+def failures(connection: Connection, limit: int, offset: int) -> Results[Failure]:
+    """Return a page of the files that could not be indexed, in order of their paths."""
+    rows = connection.execute(_FAILURES_BY_PATH, {"limit": limit, "offset": offset})
+    return Results(starmap(Failure, rows), Failure)
 
 
 def summarise(connection: Connection, home: str, database: str, latest: int) -> Status:
@@ -47,6 +61,6 @@ def summarise(connection: Connection, home: str, database: str, latest: int) -> 
         is_estimate,
         kept_windows.usage(connection),
         Results(starmap(CollectionStatus, connection.execute(_COLLECTIONS)), CollectionStatus),
-        Results(starmap(SweepStatus, connection.execute(_SWEEPS, {"limit": latest})), SweepStatus),
+        sweeps(connection, latest),
         Results(starmap(Failure, connection.execute(_FAILURES, {"limit": latest})), Failure),
     )

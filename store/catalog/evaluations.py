@@ -13,7 +13,7 @@ from sightdb.detect.arrays import Ints
 from sightdb.results import ClassScore
 from sightdb.store.catalog.runs import settings_id
 from sightdb.store.postgres.expressions import is_in
-from sightdb.store.postgres.schema import class_ap, settings
+from sightdb.store.postgres.schema import class_ap, model_version, settings
 
 _MIN_OBJECTS = 10
 
@@ -58,6 +58,16 @@ def evaluations_of(connection: Connection, versions: Sequence[int] | Ints) -> di
     for version, *row in connection.execute(query.order_by(class_ap.c.evaluated_at)):
         found[version].append(EvalResult._make([*row[: -len(score)], ClassScore(*row[-len(score) :])]))
     return found
+
+
+def latest_curve(connection: Connection, class_id: int) -> tuple[list[float], int | None]:
+    """Return the precisions of a class's latest evaluation, and its version. The active one comes first."""
+    query = (
+        select(class_ap.c.precisions, model_version.c.number).join(model_version).filter_by(class_id=class_id)
+    )
+    latest = query.order_by(model_version.c.active.desc(), class_ap.c.evaluated_at.desc()).limit(1)
+    precisions, number = connection.execute(latest).first() or ([], None)
+    return precisions, number
 
 
 def confidences_for(

@@ -1,6 +1,6 @@
 """Records training runs and sweeps, with their progress and outcome."""
 
-import time
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,21 +8,20 @@ from typing import Any
 from sqlalchemy import Connection, Table, func, insert, select, text, update
 
 from sightdb.errors import SightdbError
-from sightdb.results import Progress
 from sightdb.store.catalog.names import folded
 from sightdb.store.postgres.database import RUN_LOCK, SWEEP_LOCK, Database
 from sightdb.store.postgres.expressions import intern, is_in
 from sightdb.store.postgres.schema import SCHEMA, class_, model_version, settings, sweep, training_run
 from sightdb.text import escape_undecodable
 
-_HEARTBEAT_SECONDS = 2
+_HEARTBEAT_SECONDS = 1
 
 
 class Run:
     """A row of `training_run` or `sweep`. `counts` gives the columns that change as it goes."""
 
     def __init__(
-        self, database: Database, table: Table, run_id: int, counts: Callable[[], dict[str, int]]
+        self, database: Database, table: Table, run_id: int, counts: Callable[[], dict[str, Any]]
     ) -> None:
         self._database = database
         self._table = table
@@ -33,26 +32,30 @@ class Run:
         """Bring the row up to date, and give it its outcome if it has ended."""
         error = error and escape_undecodable(error).replace("\0", "")
         columns = {"seen_at": func.now(), "outcome": outcome, "error": error, **self._counts()}
+        is_this_run = self._table.c.id == self.id, self._table.c.outcome.is_(None)
         with self._database.transaction() as connection:
-            connection.execute(update(self._table).where(self._table.c.id == self.id).values(columns))
+            connection.execute(update(self._table).where(*is_this_run).values(columns))
 
-    def with_heartbeat(self, progress: Progress) -> Progress:
-        """Wrap a progress callback so that it also updates the row, in case the process is killed."""
-        last = time.monotonic()
+    @contextmanager
+    def kept_current(self) -> Iterator[None]:
+        """Update the row every second during a block, for watchers, and in case the process is killed."""
+        ended = threading.Event()
 
-        def tick(done: float, total: int) -> None:
-            nonlocal last
-            progress(done, total)
-            if time.monotonic() - last > _HEARTBEAT_SECONDS:
-                last = time.monotonic()
-                self.note()
+        def beat() -> None:
+            while not ended.wait(_HEARTBEAT_SECONDS):
+                with suppress(SightdbError):  # If the store is away, the run itself will say so.
+                    self.note()
 
-        return tick
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
 
 
 @contextmanager
 def recorded(
-    database: Database, table: Table, columns: Mapping[str, Any], counts: Callable[[], dict[str, int]] = dict
+    database: Database, table: Table, columns: Mapping[str, Any], counts: Callable[[], dict[str, Any]] = dict
 ) -> Iterator[Run]:
     """Insert a run and yield it, recording any failure. An advisory lock shows that it is still running."""
     with database.session() as holder:
@@ -63,7 +66,8 @@ def recorded(
             holder.execute("SELECT pg_advisory_lock(%s::integer, %s::integer)", [lock, run_id])
         run = Run(database, table, run_id, counts)
         try:
-            yield run
+            with run.kept_current():
+                yield run
         except BaseException as error:
             with suppress(SightdbError):
                 if isinstance(error, Exception):

@@ -37,6 +37,8 @@ class MarkedFrame(NamedTuple):
     boxes: list[Box]
     are_right: list[bool]
     crops: list[Crop]
+    mark_ids: list[int]
+    marked_at: list[datetime]
 
 
 _WITHOUT_PIXELS = f"""
@@ -56,7 +58,9 @@ _FRAMES = f"""
 """
 _FRAME = f"""
     SELECT s.jpeg, s.width, s.height, array_agg(ARRAY[x0, y0, x1, y1] ORDER BY m.id),
-           array_agg(is_right ORDER BY m.id), array_agg(crop ORDER BY m.id), array_agg(crop_box ORDER BY m.id)
+           array_agg(is_right ORDER BY m.id), array_agg(crop ORDER BY m.id),
+           array_agg(crop_box ORDER BY m.id), array_agg(m.id ORDER BY m.id),
+           array_agg(marked_at ORDER BY m.id)
     FROM {SCHEMA}.snapshot s JOIN {SCHEMA}.mark m ON m.snapshot_id = s.id
     WHERE s.id = %s AND m.class_id = %s GROUP BY s.id
 """
@@ -76,10 +80,14 @@ def marks_without_pixels(
 
 def attach(connection: Connection, mark: MarkWithoutPixels, frame_jpeg: bytes, crop: Crop) -> None:
     """Store a mark's crop, and its frame's JPEG, which marks on the same frame share."""
-    digest = hashlib.sha256(repr(mark.size).encode() + frame_jpeg).digest()
-    width, height = mark.size
-    snapshot_id = intern(connection, snapshot, digest=digest, jpeg=frame_jpeg, width=width, height=height)
+    snapshot_id = intern_snapshot(connection, frame_jpeg, mark.size)
     raw(connection).execute(_ATTACH, [snapshot_id, crop.jpeg, crop.box, mark.mark_id])
+
+
+def intern_snapshot(connection: Connection, jpeg: bytes, size: tuple[int, int]) -> int:
+    """Return the id of a frame's JPEG, storing it if need be. `size` is that of the original."""
+    digest = hashlib.sha256(repr(size).encode() + jpeg).digest()
+    return intern(connection, snapshot, digest=digest, jpeg=jpeg, width=size[0], height=size[1])
 
 
 def snapshot_ids(connection: Connection, class_id: int) -> list[int]:
@@ -91,5 +99,7 @@ def marked_frames(connection: Connection, class_id: int, ids: list[int]) -> Iter
     """Yield each of these snapshots with its marks for the class."""
     for snapshot_id in ids:
         rows = raw(connection).execute(_FRAME, [snapshot_id, class_id], binary=True)
-        for jpeg, width, height, boxes, are_right, *crops in rows:
-            yield MarkedFrame(jpeg, (width, height), boxes, are_right, [*map(Crop, *crops)])
+        for jpeg, width, height, boxes, are_right, *crops, mark_ids, marked_at in rows:
+            yield MarkedFrame(
+                jpeg, (width, height), boxes, are_right, [*map(Crop, *crops)], mark_ids, marked_at
+            )

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import psycopg
@@ -171,10 +171,10 @@ class Survey:
         inside = "SELECT FROM surveyed WHERE raw_path > %s AND raw_path < %s LIMIT 1"
         return bool(self._session.execute(inside, below(folder)).rowcount)
 
-    def unvisited(self, folder: str) -> Iterator[list[str]]:
+    def unvisited(self, folder: str) -> Generator[list[str]]:
         """Yield, in batches, the stored paths under a folder that the walk did not find."""
-        batches = self._batches("paths", _UNVISITED, *below(folder))
-        return ([os.fsdecode(path) for (path,) in rows] for rows in batches)
+        for rows in self._batches("paths", _UNVISITED, *below(folder)):
+            yield [os.fsdecode(path) for (path,) in rows]
 
     def _batches(self, name: str, query: str, *values: bytes) -> Iterator[list[Any]]:
         with self._session.cursor(name, withhold=True) as cursor:

@@ -43,6 +43,7 @@ def test_the_main_job(dask, library, tmp_path, monkeypatch):
         "detections": 0,
         "unchanged": 0,
         "failed": 1,
+        "unreachable": 0,
     }
     assert "caf\u00e9.jpeg: not a picture" in swept.stderr
     assert "Indexing 3/3 files" in swept.stderr

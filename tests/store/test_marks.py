@@ -75,7 +75,8 @@ def test_refining_learns_from_marks_and_can_be_undone(library, tmp_path):
     assert told["held_out"] == 20
     assert told["ap_after"] > told["ap_before"]
     assert library.evaluate(unseen).map > max(before + 0.2, 0.9)
-    assert library.refine("ring").ap_before == told["ap_before"]
+    again = library.refine("ring")  # The version in use gets no credit for having seen these marks.
+    assert (again.compared_version, again.ap_before, again.is_conclusive) == (2, told["ap_after"], True)
     assert [library.undo_refinement("ring").version for _ in range(2)] == [4, 5]
     assert library.evaluate(unseen).map == before
     with pytest.raises(SightdbError, match="has not been refined"):
@@ -90,3 +91,4 @@ def test_a_refinement_that_ranks_its_marks_worse_is_dropped(shapes, photos, monk
     monkeypatch.setattr(DpmRefiner, "learn", lambda *_: quantise([[made.template("cross")]]))
     assert "stays as it was" in invoke("class", "refine", "ring").stderr
     assert [version.version for version in shapes.class_versions("ring")] == [1]
+    assert not shapes.class_details("ring").refinement.accepted

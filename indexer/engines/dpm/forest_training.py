@@ -67,7 +67,7 @@ def train_forest(
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         count = workers.number or max(1, min(available_cores(), memory // _BYTES_PER_WORKER))
         workers = workers.here()._replace(number=count)
-        with counted_map(workers, recipe.trees, run.with_heartbeat(progress)) as each:
+        with counted_map(workers, recipe.trees, progress) as each:
             task = functools.partial(grow_tree, ForestExamples.of(training_set), recipe)
             trees = [*each(task, range(recipe.trees))]
         for label in np.setdiff1d(range(len(names)), np.concatenate([tree.runs["label"] for tree in trees])):

@@ -23,7 +23,7 @@ _MARK_COLUMNS = (
 
 @click.group("class")
 def group() -> None:
-    """Add, import, export, list, show, set, link, rename, refine, restore and remove classes."""
+    """Add, import, export, list, show, set, link, rename, teach, refine, restore and remove classes."""
 
 
 def _print_classes(form: str, classes: Sequence[sightdb.ClassInfo], columns: Sequence[str] = _LISTED) -> None:
@@ -308,6 +308,30 @@ def restore(name: str, version: int, form: str) -> None:
     click.echo("`sightdb index` will score what has changed.", err=True)
 
 
+@group.command()
+@click.argument("name")
+@click.option(
+    "--box",
+    "boxes",
+    type=(int, options.box),
+    multiple=True,
+    required=True,
+    metavar="FRAME_ID X0,Y0,X1,Y1",
+    help="An object in an indexed frame. May be repeated.",
+)
+@options.output_format
+def teach(name: str, boxes: tuple[tuple[int, sightdb.results.Box], ...], form: str) -> None:
+    """Start a class from boxes in indexed frames, or add them to a class that exists.
+
+    \b
+      sightdb class teach raccoon --box 17 40,30,220,190 --box 52 10,80,150,200
+    """
+    with sightdb.Library() as library, progress_bar("Training", "steps") as progress:
+        info = library.teach(name, boxes, progress=progress)
+    _print_classes(form, [info])
+    click.echo("`sightdb index` will score it afresh.", err=True)
+
+
 @group.command("marks")
 @click.argument("name")
 @click.option("--remove", "removed", type=int, multiple=True, metavar="MARK", help="First delete this mark.")
@@ -346,7 +370,11 @@ def refine(name: str, undo: bool, form: str) -> None:
         else:
             facts = dict(vars(library.refine(name, progress=progress)))
             info = facts.pop("info")
+    if form != "json":
+        facts = {key: value for key, value in facts.items() if not key.startswith("precisions")}
     print_facts(form, {"name": info.name, "version": info.version, **facts})
+    if not facts.get("is_conclusive", True):
+        click.echo("The APs mean little with under ten right marks or ten wrong ones.", err=True)
     if facts.get("accepted", True):
         click.echo("`sightdb index` will score it afresh.", err=True)
     else:

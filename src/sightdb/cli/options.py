@@ -27,6 +27,15 @@ def _class_names(context: click.Context, option: click.Parameter, value: str | N
     return [name for row in rows for name in row if name.strip()]
 
 
+def box(value: str) -> tuple[float, float, float, float]:
+    """Parse X0,Y0,X1,Y1, as the type of an option."""
+    try:
+        x0, y0, x1, y1 = map(float, value.split(","))
+    except ValueError:
+        raise ValueError("give four numbers, like 40,60,300,280") from None
+    return x0, y0, x1, y1
+
+
 def choice(values: Sequence[str]) -> click.Choice[str]:
     """Return a parameter type that takes one of the values, in any letter case."""
     return click.Choice(values, case_sensitive=False)

@@ -17,17 +17,10 @@ from sightdb.cli.progress import progress_bar
 from sightdb.text import as_text
 
 
-def _box(context: click.Context, option: click.Parameter, value: str | None) -> tuple[float, ...] | None:
-    try:
-        return None if value is None else tuple(map(float, value.split(",")))
-    except ValueError:
-        raise click.BadParameter("give four numbers, like 40,60,300,280") from None
-
-
 @click.command()
 @click.argument("query", nargs=-1)
 @click.option("--like", metavar="FILE", help="Find what looks like this picture or video.")
-@click.option("--box", metavar="X0,Y0,X1,Y1", callback=_box, help="Only this part of it, in pixels.")
+@click.option("--box", metavar="X0,Y0,X1,Y1", type=options.box, help="Only this part of it, in pixels.")
 @click.option(
     "--at", "at_s", type=click.FloatRange(0), default=0, metavar="SECONDS", help="The time in that video."
 )

@@ -9,9 +9,9 @@ from sightdb.library.base import LibraryBase
 from sightdb.outputs import require_absent
 from sightdb.requests import PathLike
 from sightdb.result_lists import Results
-from sightdb.results import Finding, KeptWindows, Progress, Pruned, Status
+from sightdb.results import Failure, Finding, KeptWindows, Progress, Pruned, Status, SweepStatus
+from sightdb.store.admin import status
 from sightdb.store.admin.check import check_tables
-from sightdb.store.admin.status import summarise
 from sightdb.store.results import kept_windows
 
 
@@ -23,7 +23,20 @@ class Upkeep(LibraryBase):
         with self._database.transaction() as connection:
             kind = "server" if self._database.url else "embedded"
             version = ".".join(map(str, connection.dialect.server_version_info or ()))
-            return summarise(connection, str(self.home), f"{kind} Postgres {version}", latest)
+            return status.summarise(connection, str(self.home), f"{kind} Postgres {version}", latest)
+
+    def sweeps(self, limit: int = 50) -> Results[SweepStatus]:
+        """Return the latest sweeps of any process, latest first. Those that run are updated each second."""
+        require("the limit", limit, 1, 2**31)
+        with self._database.transaction() as connection:
+            return status.sweeps(connection, int(limit))
+
+    def failures(self, *, limit: int = 200, offset: int = 0) -> Results[Failure]:
+        """Return the files that could not be indexed, in order of their paths."""
+        require("the limit", limit, 1, 2**31)
+        require("the offset", offset, 0, 2**31)
+        with self._database.transaction() as connection:
+            return status.failures(connection, int(limit), int(offset))
 
     def check(self) -> Results[Finding]:
         """Verify the tables and the caches in LMDB, repair what can be, and return the findings.

@@ -19,6 +19,8 @@ class SweepReport:
     detections: int = 0
     unchanged: int = 0
     failed: int = 0
+    unreachable: int = 0
+    """Known files that could not be reached, as on a drive that is away. They keep their rows."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class CollectionStatus:
 
 @dataclass(frozen=True)
 class SweepStatus:
-    """A sweep's progress. It is complete when `files` and `failed` add up to `pending`."""
+    """A sweep's progress. `pending` is 0 until it has listed its files, and if none needs work."""
 
     sweep_id: int
     outcome: str
@@ -45,6 +47,10 @@ class SweepStatus:
     detections: int
     paths: list[str]
     error: str | None
+    unchanged: int
+    unreachable: int
+    done: float
+    """How many of the `pending` files are finished. Part of a long video counts as a fraction."""
 
 
 @dataclass(frozen=True)

@@ -228,4 +228,4 @@ def test_a_manifest_on_a_share_that_is_away_changes_nothing(shapes, photos, tmp_
     photos.rename(tmp_path / "away")
     with pytest.raises(SightdbError, match="none of the listed files is there"):
         shapes.index(tmp_path / "list.txt")
-    assert (shapes.index([]), shapes.status().detections) == (SweepReport(), 2)
+    assert (shapes.index([]), shapes.status().detections) == (SweepReport(unreachable=2), 2)
