@@ -24,6 +24,8 @@ from sightdb.indexer.media.video import CONTAINER_OPTIONS
 
 _TICK = Fraction(1, 90_000)
 _SAMPLE_RATE = 48_000
+_HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+"""A clip of such frames says so, and leaves mapping their tones to the player."""
 _SOUND_LEAD_S = 1
 """Sound is decoded from this long before the start, since a packet depends on the one before."""
 _DRIFT_SAMPLES = _SAMPLE_RATE // 20
@@ -72,7 +74,7 @@ def _encode(
     codec = video.codec_context
     codec.width, codec.height, codec.time_base = first_frame.width, first_frame.height, _TICK
     codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
-    codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+    codec.color_primaries, codec.color_trc = first_frame.color_primaries, first_frame.color_trc
     sound = container.add_stream("aac", _SAMPLE_RATE, layout="stereo") if has_sound else None
     durations = dict[int | None, int]()
 
@@ -100,8 +102,16 @@ def _video(path: str, start_s: float, end_s: float, quality: Quality) -> Generat
             picture = shown.picture(math.prod(quality.max_sides))
             size = size or _encoded_size(picture.size, quality)
             rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(picture.pixels), "rgb24")
+            is_hdr = shown.transfer in _HDR_TRANSFERS
             frame = scaler.reformat(
-                rgb, *size, "yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+                rgb,
+                *size,
+                "yuv420p",
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.MPEG,
+                dst_color_trc=shown.transfer if is_hdr else ColorTrc.BT709,
+                dst_color_primaries=ColorPrimaries.BT2020 if is_hdr else ColorPrimaries.BT709,
+                threads=1,
             )
             frame.time_base, frame.pts = _TICK, round((shown.time_s - start_s) / _TICK)
             frame.duration = max(1, round(shown.duration_s / _TICK))

@@ -40,7 +40,7 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 # Editors write XMP and colour profiles far beyond the megabyte that Pillow allows.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_METADATA_BYTES)
 PngImagePlugin.MAX_TEXT_MEMORY = max(PngImagePlugin.MAX_TEXT_MEMORY, _MAX_PNG_METADATA_BYTES)
-pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+pillow_heif.register_heif_opener(depth_images=False, aux_images=False)
 
 
 class Picture(NamedTuple):
@@ -93,6 +93,16 @@ def read_picture(path: str | os.PathLike[str], max_pixels: int) -> Picture:
     """Decode a still picture from a path or URL, upright and at its working size."""
     with reading(path) as file:
         return decode(file, max_pixels, orientation_override(file.name))
+
+
+def embedded_thumbnail(path: str, min_pixels: int, max_pixels: int) -> Picture | None:
+    """Decode the small copy that a HEIF picture holds of itself, if it has one of at least `min_pixels`."""
+    with reading(path) as file, opened(file) as image:
+        size = image.size
+        if image.format != "HEIF" or not image.draft(None, working_size(*size, min_pixels)):
+            return None
+        small = decode_upright(image, max_pixels, orientation_override(path))
+        return Picture(small.pixels, size if small.size == image.size else size[::-1])
 
 
 def decode(file: BufferedReader, max_pixels: int, override: int | None) -> Picture:
@@ -170,7 +180,7 @@ def decode_upright(image: Image.Image, max_pixels: int, override: int | None = N
     """Decode an open image, or the current frame of an animation, at its working size."""
     size = image.size
     working = working_size(*size, max_pixels)
-    drafted = image.draft(None, working)
+    drafted = image.draft(None, working) if image.format in jpeg.FORMATS else None
     applied = _applied_by_decoder(image)
     image.load()
     rgb = shrink_to_rgb(image, working, drafted[1][2:] if drafted else None)

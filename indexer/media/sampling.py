@@ -39,6 +39,8 @@ class DecodedFrame(NamedTuple):
     """Returns the frame quickly shrunk to a (width, height), and then turned upright."""
     picture: Callable[[int], Picture]
     """Returns the frame at its working size, given `max_pixels`."""
+    transfer: int = 0
+    """Its transfer function, as ITU-T H.273 numbers them. Converting it to RGB leaves that as it is."""
 
 
 class Sample(NamedTuple):

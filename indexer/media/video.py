@@ -166,7 +166,9 @@ class Video:
                 if time_s >= start_s - SAME_TIME_S or wanted == "with earlier":
                     thumbnail = functools.partial(self._thumbnail, frame, override)
                     picture = functools.partial(self._picture, frame, self._display_size(frame), override)
-                    yield DecodedFrame(time_s, duration_s, frame.key_frame, thumbnail, picture)
+                    yield DecodedFrame(
+                        time_s, duration_s, frame.key_frame, thumbnail, picture, frame.color_trc
+                    )
 
     def _open(self) -> None:
         self._file.seek(0)
@@ -265,11 +267,7 @@ class Video:
                 return
 
     def _thumbnail(self, frame: Any, override: int | None, size: tuple[int, int]) -> Pixels:
-        pixels, orientation = (
-            to_rgb(self._scalers[size], frame, size, "POINT"),
-            override or _orientation(frame),
-        )
-        return pixels if orientation == UPRIGHT else np.asarray(orient(Image.fromarray(pixels), orientation))
+        return _oriented(to_rgb(self._scalers[size], frame, size, "POINT"), override or _orientation(frame))
 
     def _display_size(self, frame: Any) -> tuple[int, int]:
         return max(1, round(frame.width * (self._stream.sample_aspect_ratio or 1))), frame.height
@@ -278,8 +276,16 @@ class Video:
         """Return the frame upright and in square pixels. `size` is its display size."""
         orientation = override or _orientation(frame)
         pixels = to_rgb(self._scalers[None], frame, working_size(*size, max_pixels), "AREA")
-        upright = orient(Image.fromarray(pixels), orientation)
-        return Picture(np.asarray(upright), oriented_size(size, orientation))
+        return Picture(_oriented(pixels, orientation), oriented_size(size, orientation))
+
+
+def _oriented(pixels: Pixels, orientation: int) -> Pixels:
+    """The result is read-only, as every picture from Pillow is, so that kernels compile for one type."""
+    if orientation != UPRIGHT:
+        return np.asarray(orient(Image.fromarray(pixels), orientation))
+    pixels = np.ascontiguousarray(pixels)
+    pixels.setflags(write=False)
+    return pixels
 
 
 def _main_stream(container: Any) -> Any:

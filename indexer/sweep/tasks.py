@@ -12,6 +12,7 @@ from sightdb.errors import UnreadableFileError
 from sightdb.indexer.media.files import Media
 from sightdb.indexer.media.isolated import DiedError, Isolated
 from sightdb.indexer.media.sampling import Sample
+from sightdb.indexer.media.thumbnails import Thumbnail
 from sightdb.indexer.sweep.planning import Planner, VersionGroup
 from sightdb.indexer.sweep.rescore_cached import rescore_cached
 from sightdb.requests import Sampling
@@ -183,7 +184,7 @@ class _Batch:
             for group in [] if (sha256, number) in self._scored else groups:
                 if (sha256, number) in self._scored:  # The next group scores the frames that this one took.
                     self.commit()
-                scored = self._score(content, number, group, self._planner.sampling(plan_id))
+                scored = self._score(file.path, content, number, group, self._planner.sampling(plan_id))
                 if media.call("has_changed"):
                     return Failure(_CHANGED, False)
                 self._scored[sha256, number] = scored
@@ -205,7 +206,9 @@ class _Batch:
         picture = self._media.call("picture_digest", max_pixels)
         return Content(sha256, starts, picture, self._media.call("shortfall") if starts else None)
 
-    def _score(self, content: Content, chunk: int, group: VersionGroup, sampling: Sampling) -> ScoredChunk:
+    def _score(
+        self, path: str, content: Content, chunk: int, group: VersionGroup, sampling: Sampling
+    ) -> ScoredChunk:
         """Score a chunk. Its last frames join the result later, batched with those of the next files."""
         scored, times_s, count = ScoredChunk(content, chunk, group.scope, []), None, 0
         if content.chunk_starts:
@@ -215,6 +218,7 @@ class _Batch:
             return scored
         details = content.chunk_starts, chunk, sampling, times_s or [], group.settings.max_pixels
         for sample in self._media.each("samples", *details):
+            Thumbnail(self._database.home, path, content.sha256, sample.time_s).offer(sample.picture)
             self._waiting.append((sample, scored.frames, group))
             count += 1
             if len(self._waiting) >= self._scorer.frames_at_once:

@@ -23,19 +23,23 @@ class Originals(LibraryBase):
     """Reads frames' files. One that is gone, or has changed since its sweep, is an UnreadableFileError."""
 
     def picture(self, frame_id: int, *, max_pixels: int = 2_000_000) -> "Image.Image":  # noqa: UP037 - `inspect.signature` would evaluate it.
-        """Return a frame upright, with at most `max_pixels`."""
+        """Return a frame upright, with at most `max_pixels`. Up to 120,000, it may be a cached JPEG."""
         from PIL import Image
 
         from sightdb.indexer.media.files import read_frame
+        from sightdb.indexer.media.thumbnails import THUMBNAIL_PIXELS, Thumbnail, shrunk
 
         require("the most pixels", max_pixels, 1, 16_000_000)
         file, time_s, _ = self._source(frame_id)
+        thumbnail = Thumbnail(self.home, file.path, file.sha256, time_s)
+        is_small = max_pixels <= THUMBNAIL_PIXELS
         with unchanged(*file):
-            image = Image.fromarray(read_frame(file.path, time_s, max_pixels).pixels)
-        factor = (max_pixels / (image.width * image.height)) ** 0.5  # A panorama is read larger than asked.
-        if factor >= 1:
-            return image
-        return image.resize((max(1, round(image.width * factor)), max(1, round(image.height * factor))))
+            if is_small and (cached := thumbnail.cached()):
+                return shrunk(cached, max_pixels)
+            picture = thumbnail.decode() if is_small else read_frame(file.path, time_s, max_pixels)
+        if is_small:  # Only now is it known to be of the right bytes.
+            thumbnail.keep(picture)
+        return shrunk(Image.fromarray(picture.pixels), max_pixels)  # A panorama is read larger than asked.
 
     def video(self, frame_id: int) -> Path:
         """Return the path of the local video that a frame is from."""

@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 from sightdb import SightdbError, UnreadableFileError
-from sightdb.indexer.media import files
+from sightdb.indexer.media import files, thumbnails
 from sightdb.indexer.media.cutting import PREVIEW, cut
+from sightdb.indexer.media.pictures import Picture, read_picture
 from tests import made
+from tests.indexer.formats.exports.test_clips import ffmpeg, streams
 
 
 def frame_of(library, path):
@@ -71,6 +73,56 @@ def test_a_preview_is_upright_and_at_most_720p_and_35_frames_a_second(tmp_path):
     cut(str(tmp_path / "a.mp4"), 0.025, 0.125, str(tmp_path / "part"), PREVIEW)
     seconds, frames = played((tmp_path / "part").read_bytes())
     assert (seconds, len(frames), frames[0].shape) == (0.1, 3, (900, 720, 3))
+
+
+@pytest.mark.parametrize(("transfer", "primaries"), [("smpte2084", "bt2020"), ("bt709", "bt709")])
+def test_a_preview_of_hdr_says_so(tmp_path, transfer, primaries):
+    source = "color=red:64x48:5:d=1,format=yuv420p10le"
+    ffmpeg("-f", "lavfi", "-i", source, "-color_trc", transfer, tmp_path / "a.mkv")
+    cut(str(tmp_path / "a.mkv"), 0, 1, str(tmp_path / "part"), PREVIEW)
+    (video,) = streams(tmp_path / "part").values()
+    assert [video[key] for key in ("color_transfer", "color_primaries")] == [transfer, primaries]
+
+
+def test_a_sweep_keeps_thumbnails_of_videos_and_a_damaged_one_is_made_again(shapes, photos, monkeypatch):
+    clip = made.film(photos / "a.mp4", ("ring", 1), ("cross", 1))
+    shapes.index(photos)
+    frame_ids = [row[0] for row in shapes.sql("select frame_id from frames where time_s is not null").rows]
+    kept = [*shapes.home.glob("thumbnails/*/*")]
+    assert len(kept) == len(frame_ids) >= 2
+    decoded = []
+    monkeypatch.setattr(thumbnails, "read_frame", lambda *key: decoded.append(key) or files.read_frame(*key))
+    kept[0].write_bytes(kept[0].read_bytes()[:900])
+    for frame_id in frame_ids * 2:
+        small = np.asarray(shapes.picture(frame_id, max_pixels=120_000), float)
+        assert np.abs(small - shapes.picture(frame_id)).mean() < 3
+    assert len(decoded) == 1
+    clip.unlink()
+    with pytest.raises(UnreadableFileError, match="moved or deleted"):
+        shapes.picture(frame_id, max_pixels=120_000)
+
+
+def test_a_full_cache_drops_the_thumbnail_that_was_used_least_recently(tmp_path, monkeypatch):
+    picture = Picture(np.zeros((8, 8, 3), np.uint8), (8, 8))
+    entries = [thumbnails.Thumbnail(tmp_path, "a.mp4", b"", time_s) for time_s in range(1500)]
+    first, second, third = [one for one in entries if one._entry.parent == entries[0]._entry.parent][:3]
+    monkeypatch.setattr(thumbnails, "_SUBFOLDER_BYTES", 1000)  # Each takes about 630.
+    for entry in (first, second, third):
+        entry.offer(picture)
+    assert third.cached() is None
+    os.utime(second._entry, (0, 0))
+    third.keep(picture)
+    assert [bool(entry.cached()) for entry in (first, second, third)] == [True, False, True]
+
+
+def test_a_heic_s_own_thumbnail_is_shown_but_never_swept(tmp_path):
+    made.scene("ring", noise=0).resize((480, 360)).save(path := tmp_path / "a.heic", thumbnails=[320])
+    made.sidecar(tmp_path / "a.heic.xmp", 6)
+    small = thumbnails.Thumbnail(tmp_path, str(path), b"", None).decode()
+    assert (small.pixels.shape, small.size) == ((320, 240, 3), (360, 480))
+    swept = read_picture(path, 320 * 240)
+    assert swept.size == (360, 480)
+    assert 0 < np.abs(swept.pixels - small.pixels.astype(float)).mean() < 5
 
 
 def test_a_file_is_served_while_its_bytes_last_and_otherwise_says_why_not(shapes, photos, monkeypatch):
