@@ -14,8 +14,10 @@ from starlette.types import ASGIApp
 
 from sightdb import Library, QueryError, SightdbError
 from sightdb.saving import load_or_create_secret
-from sightdb.web.api import json_response, routes
+from sightdb.web.api import routes
 from sightdb.web.guard import Guard
+from sightdb.web.notices import NoticeHeader
+from sightdb.web.responses import refusal
 
 _STATIC = Path(__file__).with_name("static")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -30,16 +32,21 @@ def create_app(library: Library, token: str, hosts: Collection[str] = _LOOPBACK)
         app.get(path, include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
 
     @app.exception_handler(SightdbError)
-    def refused(_: Request, error: SightdbError) -> Response:
-        where = {"error": error.cause, "position": error.position} if isinstance(error, QueryError) else {}
-        return json_response({"error": str(error)} | where, 400)
+    def refused(request: Request, error: SightdbError) -> Response:
+        if isinstance(error, QueryError):
+            return refusal(request, 400, error.cause, position=error.position)
+        return refusal(request, 400, str(error))
 
     @app.exception_handler(RequestValidationError)
-    def malformed(_: Request, error: RequestValidationError) -> Response:
+    def malformed(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return json_response({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 422)
+        return refusal(request, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
 
-    return Guard(app, token, hosts)
+    @app.exception_handler(404)
+    def unknown(request: Request, _: Exception) -> Response:
+        return refusal(request, 404, "there is no such page")
+
+    return Guard(NoticeHeader(app), token, hosts)
 
 
 def serve(

@@ -2,13 +2,21 @@
 
 import secrets
 from collections.abc import Collection
+from pathlib import Path
 
+from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_MAX_BYTES = 1 << 20
-_POLICY = b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"
+from sightdb.web.responses import refusal, wants_page
+
+_MAX_BYTES, _MAX_PICTURE_BYTES = 1 << 20, 64 << 20
+_SIGN_IN_PAGE = Path(__file__).with_name("static") / "sign_in.html"
+_PUBLIC = ("/static/sign_in.js", "/static/styles/base.css")
+_POLICY = (
+    b"default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'; base-uri 'none'"
+)
 _HEADERS = [
     (b"content-security-policy", _POLICY),
     (b"x-content-type-options", b"nosniff"),
@@ -31,6 +39,7 @@ class Guard:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", []), *_HEADERS]
+                MutableHeaders(scope=message).setdefault("cache-control", "no-cache")
             await send(message)
 
         if scope["type"] == "http":
@@ -41,9 +50,9 @@ class Guard:
         headers, host = request.headers, request.headers.get("host", "").lower()
         name, _, port = host.rpartition(":") if host.rpartition(":")[2].isdecimal() else (host, "", "")
         if name.strip("[]") not in self._hosts:
-            return _refusal(400, "this is not one of the server's names; see --allow-host")
+            return refusal(request, 400, "the server was not started under this host name")
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
-            return _refusal(403, "requests from other sites are refused")
+            return refusal(request, 403, "requests from other sites are refused")
         cookie = f"sightdb{port}"
         if request.method == "GET" and _matches(request.query_params.get("token", ""), self._token):
             rest = request.url.remove_query_params("token").query
@@ -51,16 +60,16 @@ class Guard:
             response.set_cookie(cookie, self._cookie, max_age=30 * 86400, httponly=True, samesite="lax")
             return response
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
-        if not (_matches(bearer, self._token) or _matches(request.cookies.get(cookie, ""), self._cookie)):
-            return _refusal(401, "open the address with a token that `sightdb serve` printed")
-        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _MAX_BYTES:
-            return _refusal(413, f"a request must state its length, which is at most {_MAX_BYTES:,} bytes")
+        is_known = _matches(bearer, self._token) or _matches(request.cookies.get(cookie, ""), self._cookie)
+        if not is_known and request.scope["path"] not in _PUBLIC:
+            if wants_page(request):
+                return FileResponse(_SIGN_IN_PAGE, 401)
+            return refusal(request, 401, "sign in with the token in the address that the server gave")
+        limit = _MAX_PICTURE_BYTES if request.scope["path"] == "/api/examples" else _MAX_BYTES
+        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > limit:
+            return refusal(request, 413, f"this request must state its size, which is at most {limit >> 20} MB")
         return None
 
 
 def _matches(offered: str, secret: str) -> bool:
     return bool(offered) and secrets.compare_digest(offered.encode(errors="replace"), secret.encode())
-
-
-def _refusal(status: int, cause: str) -> Response:
-    return JSONResponse({"error": cause}, status)

@@ -1,23 +1,148 @@
-// The page that shows sweeps, collections and failures.
-import { api, h, dateTime, report, table } from "./common.js";
+// The page of sweeps. It writes only what has changed, so selections and scroll positions stay.
+import { button, h, hint, row, section, setText, table } from "./shared/dom.js";
+import { counted, dateTime, sweepOutcome } from "./shared/format.js";
+import { onJobEnd, startJob } from "./shared/jobs.js";
+import { report, reportError } from "./shared/messages.js";
+import { api } from "./shared/server.js";
 
-const REFRESH_MS = 2000;
+const POLL_MS = 1500;
+const FAILURES_PER_PAGE = 200;
 
-export const sweepsPage = (main) => show(main).finally(() => setTimeout(() => sweepsPage(main), REFRESH_MS));
+/** @param {HTMLElement} main */
+export async function show(main) {
+  document.title = "Sweeps · sightdb";
+  const [totals, failureCount] = [hint(), hint()];
+  const [sweepRows, collectionRows, failureRows] = [h("tbody"), h("tbody"), h("tbody")];
+  let [failurePages, lastCounts, hasFailed] = [1, "", false];
+  const moreFailures = button(
+    "More failed files",
+    () => {
+      failurePages += 1;
+      return drawStore();
+    },
+    { hidden: true },
+  );
 
-async function show(main) {
-  const state = await api("/status"), count = (number) => number.toLocaleString();
-  report("");
-  const sweeps = state.latest_sweeps.map((sweep) => [
-    dateTime(sweep.started_at), sweep.outcome,
-    h("progress", { max: sweep.pending, value: sweep.files + sweep.failed, "aria-label": "Files done" }),
-    `${count(sweep.files + sweep.failed)} of ${count(sweep.pending)}`, count(sweep.failed), count(sweep.detections),
-    sweep.error ?? (sweep.paths.join(", ") || "All known files"),
-  ]);
-  const totals = `${count(state.classes)} classes, ${state.is_estimate ? "about " : ""}${count(state.frames)} frames, ${count(state.detections)} detections`;
-  const failures = state.latest_failures.map((failure) => [failure.path, failure.error]);
-  main.replaceChildren(h("h1", {}, "Sweeps"), h("p", { className: "hint" }, totals),
-    table(["Started", "Outcome", "", "Files", "Failed", "Detections", "Of"], sweeps), h("h2", {}, "Collections"),
-    table(["Name", "Indexed", "Failed", "Missing"], state.collections.map((row) => [row.name, ...[row.indexed, row.failed, row.missing].map(count)])),
-    h("h2", {}, "Latest failed files"), failures.length ? table(["File", "Cause"], failures) : h("p", { className: "hint" }, "None."));
+  async function drawStore() {
+    /** @type {Status} */
+    const status = await api("/status");
+    const pages = Array.from({ length: failurePages }, (_, page) =>
+      api(`/failures?limit=${FAILURES_PER_PAGE}&offset=${page * FAILURES_PER_PAGE}`),
+    );
+    /** @type {Failure[]} */
+    const failures = (await Promise.all(pages)).flat();
+    const about = status.is_estimate ? "about " : "";
+    setText(
+      totals,
+      `${counted(status.classes, "class", "classes")}, ${about}${counted(status.frames, "frame")}, ${about}${counted(status.detections, "detection")}`,
+    );
+    update(
+      collectionRows,
+      status.collections.map(({ name, indexed, failed, missing }) => [
+        name,
+        [name, ...[indexed, failed, missing].map((count) => count.toLocaleString())],
+      ]),
+    );
+    update(
+      failureRows,
+      failures.map(({ path, error }) => [path, [path, error]]),
+    );
+    const failed = status.collections.reduce((sum, collection) => sum + collection.failed, 0);
+    setText(
+      failureCount,
+      failures.length < failed ? `${failures.length} of ${counted(failed, "file")}` : counted(failed, "file"),
+    );
+    moreFailures.hidden = failures.length >= failed;
+  }
+
+  async function draw() {
+    /** @type {Sweep[]} */
+    const sweeps = await api("/sweeps");
+    const rows = update(
+      sweepRows,
+      sweeps.map((sweep) => [String(sweep.sweep_id), sweepCells(sweep)]),
+    );
+    for (const [index, { outcome, done, pending }] of sweeps.entries()) {
+      const cell = rows[index].cells[rows[index].cells.length - 1];
+      const bar =
+        cell.querySelector("progress") ?? cell.appendChild(h("progress", { ariaLabel: "Progress" }));
+      Object.assign(bar, { hidden: outcome !== "running" }, pending && { max: pending, value: done });
+    }
+    const counts = JSON.stringify(sweeps.map(({ files, failed, outcome }) => [files, failed, outcome]));
+    if (counts !== lastCounts) await drawStore();
+    lastCounts = counts;
+  }
+
+  async function poll() {
+    try {
+      if (!document.hidden) await draw();
+      if (hasFailed) report("");
+      hasFailed = false;
+    } catch (error) {
+      if (!hasFailed) reportError(/** @type {Error} */ (error));
+      hasFailed = true;
+    }
+    setTimeout(poll, POLL_MS);
+  }
+
+  main.append(
+    h(
+      "div",
+      { className: "bar spread" },
+      h("h1", {}, "Sweeps"),
+      button("Sweep known files", () => startJob("/sweeps"), { className: "primary" }),
+    ),
+    totals,
+    section(
+      "Latest sweeps",
+      table("Latest sweeps", ["Started", "Of", "State", "Took", "Result", "Progress"], sweepRows),
+    ),
+    section(
+      "Collections",
+      table("Collections", ["Collection", "Indexed", "Failed", "Missing"], collectionRows),
+    ),
+    section(
+      "Failed files",
+      failureCount,
+      table("Failed files", ["File", "Cause"], failureRows),
+      h("p", {}, moreFailures),
+    ),
+  );
+  onJobEnd(draw);
+  await poll();
+}
+
+/** @param {Sweep} sweep */
+function sweepCells(sweep) {
+  const { outcome, pending, done } = sweep;
+  const progress = pending
+    ? `${Math.floor((100 * done) / pending)}% of ${counted(pending, "file")}`
+    : "Looking at the files";
+  const result = sweep.error ?? (outcome === "running" ? progress : sweepOutcome(sweep));
+  return [
+    dateTime(sweep.started_at),
+    sweep.paths.join(", ") || "known files",
+    outcome,
+    `${Math.round(sweep.seconds)} s`,
+    result,
+    "",
+  ];
+}
+
+/**
+ * Makes a table's body show these rows, each given with a key, and returns their elements.
+ * @param {HTMLTableSectionElement} body
+ * @param {[key: string, cells: string[]][]} entries
+ */
+function update(body, entries) {
+  const keys = new Set(entries.map(([key]) => key));
+  for (const old of [...body.rows]) if (!keys.has(old.dataset.key ?? "")) old.remove();
+  const existing = new Map([...body.rows].map((old) => [old.dataset.key, old]));
+  return entries.map(([key, cells], index) => {
+    const element = existing.get(key) ?? row(cells);
+    element.dataset.key = key;
+    for (const [column, text] of cells.entries()) setText(element.cells[column], text);
+    if (body.rows[index] !== element) body.insertBefore(element, body.rows[index] ?? null);
+    return element;
+  });
 }
