@@ -34,7 +34,10 @@ def zip_blocks(
     with zipfile.ZipFile(stream, "w") as archive:
         for name, frame_id in frame_ids.items():
             try:
-                with open_original(frame_id) as file, archive.open(as_text(name), "w", force_zip64=True) as entry:
+                with (
+                    open_original(frame_id) as file,
+                    archive.open(as_text(name), "w", force_zip64=True) as entry,
+                ):
                     while block := file.read(_BLOCK_BYTES):
                         entry.write(block)
                         yield drain()

@@ -81,11 +81,8 @@ def search(
     elif form in ("paths", "paths0"):
         _print_paths([*dict.fromkeys(hit.path for hit in hits)], b"\n" if form == "paths" else b"\0")
     else:
-        rows = [
-            (as_text(hit.path), hit.time_s, hit.score, len(hit.detections), hit.start_s, hit.end_s)
-            for hit in hits
-        ]
-        print_rows(form, ["path", "time_s", "score", "detections", "start_s", "end_s"], rows)
+        table = hits.to_rows()
+        print_rows(form, table.columns, table.rows)
     if not hits:
         click.echo("No matches. Lower --min-confidence, or run `sightdb index` for a new class.", err=True)
     return click.echo(f"For more, add --after {hits.next}", err=True) if hits.next else None

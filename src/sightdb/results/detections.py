@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sightdb.result_lists import Results, data_frame
+from sightdb.text import as_text
 
 if TYPE_CHECKING:
     import pandas
@@ -65,6 +66,14 @@ class Hits(Results[Hit]):
     """Whether embeddings were compared, and some files have none."""
     to_html: ClassVar[Callable[[Hits], str] | None] = None
     """Draws hits. `sightdb.library` supplies it, since the layers that import this module may not draw."""
+
+    def to_rows(self) -> Rows:
+        """Return a row for each hit, with its number of detections."""
+        rows: list[tuple[Any, ...]] = [
+            (as_text(hit.path), hit.time_s, hit.score, len(hit.detections), hit.start_s, hit.end_s)
+            for hit in self
+        ]
+        return Rows(["path", "time_s", "score", "detections", "start_s", "end_s"], rows)
 
     def to_pandas(self) -> pandas.DataFrame:
         """Return a row for each detection, and one for a hit that has none. `score` is the hit's."""

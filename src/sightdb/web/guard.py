@@ -14,9 +14,7 @@ from sightdb.web.responses import refusal, wants_page
 _MAX_BYTES, _MAX_PICTURE_BYTES = 1 << 20, 64 << 20
 _SIGN_IN_PAGE = Path(__file__).with_name("static") / "sign_in.html"
 _PUBLIC = ("/static/sign_in.js", "/static/styles/base.css")
-_POLICY = (
-    b"default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'; base-uri 'none'"
-)
+_POLICY = b"default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'; base-uri 'none'"
 _HEADERS = [
     (b"content-security-policy", _POLICY),
     (b"x-content-type-options", b"nosniff"),
@@ -67,7 +65,9 @@ class Guard:
             return refusal(request, 401, "sign in with the token in the address that the server gave")
         limit = _MAX_PICTURE_BYTES if request.scope["path"] == "/api/examples" else _MAX_BYTES
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > limit:
-            return refusal(request, 413, f"this request must state its size, which is at most {limit >> 20} MB")
+            return refusal(
+                request, 413, f"this request must state its size, which is at most {limit >> 20} MB"
+            )
         return None
 
 

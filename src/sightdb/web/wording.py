@@ -29,7 +29,7 @@ _ADVICE = {
     r", or run `sightdb index` on it": "",
     r" To go deeper for good, run: .*": "",
 }
-_COMMAND_LINE = r"(`sightdb\b|(?<![^\s`])--[a-z]|\bSIGHTDB_|`(ulimit|pip|hf) )"
+_COMMAND_LINE = r"(`sightdb\b|(?<![^\s`])--[a-z-]+(?=[\s,.`]|$)|\bSIGHTDB_|`(ulimit|pip|hf) )"
 # From the start of the first clause of advice that is left. Quoted names and paths lie in the cause, before it.
 _OTHER_ADVICE = re.compile(rf"(;|(?<=\.)) (?:(?!; |\. )[^'\"])*?{_COMMAND_LINE}.*", re.DOTALL)
 

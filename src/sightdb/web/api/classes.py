@@ -66,7 +66,9 @@ def add_routes(api: APIRouter, library: Library, jobs: Jobs) -> None:
     @api.post("/class/teach")
     def teach(body: Boxes) -> Response:
         """Start a job that makes a class from boxes, or adds them to the class of that name."""
-        job = jobs.start("train", body.name, lambda step: library.teach(body.name, body.pairs(), progress=step))
+        job = jobs.start(
+            "train", body.name, lambda step: library.teach(body.name, body.pairs(), progress=step)
+        )
         return json_response(job, 202)
 
     @api.post("/class/from-name")

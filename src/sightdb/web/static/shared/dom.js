@@ -8,7 +8,9 @@
  * @param {...Child} children
  */
 export function h(tag, properties = {}, ...children) {
-  return fill(Object.assign(document.createElement(tag), properties), children);
+  const element = document.createElement(tag);
+  Object.assign(element, properties);
+  return fill(element, children);
 }
 
 /**
