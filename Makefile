@@ -14,14 +14,15 @@ QUERY ?= person
 
 # The tests start many processes, each of which would otherwise compile the sources again.
 test: export PYTHONDONTWRITEBYTECODE :=
-test: .venv/has-$(EXTRAS)
+test: .venv/has-$(EXTRAS) node_modules
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-lint: .venv/has-test .venv/has-lint
+lint: .venv/has-test .venv/has-lint node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 # make migration NAME="what changes"
 migration: .venv/has-test
@@ -44,4 +45,9 @@ demo/photos: | .venv/has-demo
 .venv/has-%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(INSTALL) --quiet --editable '.[$*]'
+	touch $@
+
+# The page's linter, its type checker and axe-core.
+node_modules: package-lock.json
+	npm ci --silent
 	touch $@

@@ -10,7 +10,8 @@ from tests.web.steps import click, draw_box, frame_page, side_by_side
 
 AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
 UNREACHABLE = """() => [...document.querySelectorAll("main *, dialog *")]
-    .filter((element) => element.onclick && element.tabIndex < 0 && element.checkVisibility()).map((element) => element.outerHTML)"""
+    .filter((element) => element.onclick && element.tabIndex < 0 && element.checkVisibility())
+    .map((element) => element.outerHTML)"""
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

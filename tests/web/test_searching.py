@@ -47,7 +47,8 @@ def test_browsing_filtering_and_downloading(page, shapes, database, photos):
     (photos / "trip").mkdir()
     made.scene("ring", seed=1).save(photos / "trip" / "<img src=x>.png")
     (photos / "list.csv").write_text(
-        "path,city,taken_at\nring.png,Paris,2021-06-01\ncross.png,Lyon,2021-06-01\ntrip/<img src=x>.png,Lyon,2023-01-01\n"
+        "path,city,taken_at\nring.png,Paris,2021-06-01\ncross.png,Lyon,2021-06-01\n"
+        "trip/<img src=x>.png,Lyon,2023-01-01\n"
     )
     shapes.index(photos / "list.csv")
     tiles = page.locator("article")
@@ -61,7 +62,8 @@ def test_browsing_filtering_and_downloading(page, shapes, database, photos):
     page.get_by_label("Folder").focus()
     expect(page.locator(f"option[value='{photos}/trip']")).to_be_attached()
     for label, value, name in (
-        ("Folder", f"{photos}/trip", "<img"), ("Taken until", "2022-01-01", "ring.png"), ("Value", "Paris", "ring.png"),
+        ("Folder", f"{photos}/trip", "<img"), ("Taken until", "2022-01-01", "ring.png"),
+        ("Value", "Paris", "ring.png"),
     ):  # fmt: skip
         page.get_by_label(label).fill(value)
         page.keyboard.press("Enter")

@@ -99,18 +99,17 @@ def test_playback_and_back_in_firefox(firefox, server, library, database, tmp_pa
         )
 
     many_hits(database)
+    tiles = "document.querySelectorAll('article')"
     firefox.navigate(f"{server.url}/?q=dog")
     for loaded in (50, 100, 150):
-        wait_for(f"document.querySelectorAll('article').length == {loaded}")
-        firefox.execute_script(
-            f"document.querySelectorAll('article')[{min(loaded - 1, 110)}].scrollIntoView({{block: 'center'}})"
-        )
+        wait_for(f"{tiles}.length == {loaded}")
+        firefox.execute_script(f"{tiles}[{min(loaded - 1, 110)}].scrollIntoView({{block: 'center'}})")
     place = wait_for("scrollY")
     firefox.find_elements(By.CSS_SELECTOR, "article .stop")[110].click()
     wait_for("document.querySelector('.objects')")
     for move in (firefox.go_back, firefox.refresh):
         move()
-        wait_for(f"document.querySelectorAll('article').length == 150 && Math.abs(scrollY - {place}) < 2")
+        wait_for(f"{tiles}.length == 150 && Math.abs(scrollY - {place}) < 2")
         assert wait_for("document.querySelector('[type=search]').value") == "dog"
 
     made.register(database, "cross")

@@ -14,7 +14,10 @@ from sightdb.web.responses import refusal, wants_page
 _MAX_BYTES, _MAX_PICTURE_BYTES = 1 << 20, 64 << 20
 _SIGN_IN_PAGE = Path(__file__).with_name("static") / "sign_in.html"
 _PUBLIC = ("/static/sign_in.js", "/static/styles/base.css")
-_POLICY = b"default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'; base-uri 'none'"
+_POLICY = (
+    b"default-src 'self'; img-src 'self' data:; media-src 'self' blob:; "
+    b"frame-ancestors 'none'; base-uri 'none'"
+)
 _HEADERS = [
     (b"content-security-policy", _POLICY),
     (b"x-content-type-options", b"nosniff"),

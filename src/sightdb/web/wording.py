@@ -30,7 +30,7 @@ _ADVICE = {
     r" To go deeper for good, run: .*": "",
 }
 _COMMAND_LINE = r"(`sightdb\b|(?<![^\s`])--[a-z-]+(?=[\s,.`]|$)|\bSIGHTDB_|`(ulimit|pip|hf) )"
-# From the start of the first clause of advice that is left. Quoted names and paths lie in the cause, before it.
+# A last clause that still names one. Quotes are not crossed, since they hold the user's own text.
 _OTHER_ADVICE = re.compile(rf"(;|(?<=\.)) (?:(?!; |\. )[^'\"])*?{_COMMAND_LINE}.*", re.DOTALL)
 
 
