@@ -146,19 +146,17 @@ function versions({ info: { name }, versions: listed }, redraw) {
     api("/class/restore", { name, version }).then(() =>
       redraw(`Version ${version} is back, as a new version. Searches follow after a sweep.`),
     );
-  const rows = listed
-    .toReversed()
-    .map((entry) => [
-      entry.version,
-      dateTime(entry.created_at),
-      entry.refined_from ? `refined from version ${entry.refined_from}` : entry.source,
-      apOf(entry),
-      entry.active
-        ? "In use"
-        : button("Restore", () => restore(entry.version), {
-            className: "small",
-            ariaLabel: `Restore version ${entry.version}`,
-          }),
-    ]);
+  const rows = listed.toReversed().map((entry) => [
+    entry.version,
+    dateTime(entry.created_at),
+    entry.refined_from ? `refined from version ${entry.refined_from}` : entry.source,
+    apOf(entry),
+    entry.active
+      ? "In use"
+      : button("Restore", () => restore(entry.version), {
+          className: "small",
+          ariaLabel: `Restore version ${entry.version}`,
+        }),
+  ]);
   return section("Versions", table("Versions", ["Version", "Made", "From", "AP", "State"], rows));
 }

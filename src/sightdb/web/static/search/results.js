@@ -32,6 +32,7 @@ export function resultList() {
   async function show(parameters) {
     [asked, listing, lastFocused] = [parameters, null, -1];
     for (const part of [head, grid, foot]) part.replaceChildren();
+    element.hidden = !parameters;
     if (!parameters) return null;
     foot.append(hint("Searching…"));
     /** @type {Listing} */

@@ -5,7 +5,7 @@ import { moveFocus, onKeys } from "../shared/keys.js";
 import { mark, onVerdicts, verdictButtons, verdictOn, verdictWord } from "../shared/marks.js";
 import { report } from "../shared/messages.js";
 import { objectList } from "../shared/objects.js";
-import { boxLayer, LARGE_PIXELS, labelOf, outline, picture, stage } from "../shared/pictures.js";
+import { boxLayer, LARGE_PIXELS, outlines, picture, stage } from "../shared/pictures.js";
 import { address } from "../shared/server.js";
 import { NO_SUBJECT, searchAddress } from "./parameters.js";
 
@@ -19,9 +19,7 @@ export const likeAddress = (hit) =>
 /** @param {Hit} hit */
 export function tile(hit) {
   const shown = hit.detections.slice(0, BOXES_SHOWN);
-  const boxes = shown.map((found, index) =>
-    outline(found.box, hit.size, index < LABELS_SHOWN ? labelOf(found) : ""),
-  );
+  const boxes = outlines(shown, hit.size, LABELS_SHOWN);
   const score =
     hit.start_s === null ? hit.score.toFixed(2) : `${clock(hit.start_s)}–${clock(hit.end_s ?? 0)}`;
   const confidence = hit.markables.length ? new URLSearchParams(location.search).get("min_confidence") : null;

@@ -3,7 +3,7 @@ import { button, h } from "./dom.js";
 import { classLink } from "./inputs.js";
 import { focusedIndex, moveFocus } from "./keys.js";
 import { mark, onVerdicts, undo, verdictButtons, verdictOn, verdictWord } from "./marks.js";
-import { boxLayer, crop, labelOf, outline } from "./pictures.js";
+import { boxLayer, crop, outlines } from "./pictures.js";
 
 /**
  * Returns the list, the layer of boxes to lay over the frame, and the keys that work on them.
@@ -14,7 +14,7 @@ import { boxLayer, crop, labelOf, outline } from "./pictures.js";
  */
 export function objectList(frame, objects, byTrack) {
   const targets = objects.map((object) => (byTrack ? object : { ...object, track_id: null }));
-  const boxes = objects.map((object) => outline(object.box, frame.size, labelOf(object)));
+  const boxes = outlines(objects, frame.size);
   /** @type {(index: number) => unknown} */
   const markTrack = (index) => objects[index]?.track_id && mark([objects[index]], false);
 

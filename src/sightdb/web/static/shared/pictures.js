@@ -5,6 +5,7 @@ import { placeLabels } from "./labels.js";
 import { address, request } from "./server.js";
 
 export const LARGE_PIXELS = 2_000_000;
+const COLOURS = 5;
 
 const resized = new ResizeObserver((entries) => {
   for (const { target } of entries) placeLabels(/** @type {HTMLElement} */ (target));
@@ -57,12 +58,25 @@ export function placed(element, [x0, y0, x1, y1], [width, height]) {
   return element;
 }
 
-/** @type {(object: Labelled) => string} */
-export const labelOf = (object) => [object.class, object.confidence?.toFixed(2)].filter(Boolean).join(" ");
-
 /** @type {(box: Box, size: Size, label?: string) => HTMLElement} */
 export const outline = (box, size, label) =>
   placed(h("div", { className: "box" }, label && h("span", {}, label)), box, size);
+
+/**
+ * Returns the outlines of objects, in a colour for each class.
+ * @param {Labelled[]} objects
+ * @param {Size} size
+ * @param {number} [labelled] How many of the first get a label.
+ */
+export function outlines(objects, size, labelled = objects.length) {
+  const classes = [...new Set(objects.map((object) => object.class))];
+  return objects.map((object, index) => {
+    const label = [object.class, object.confidence?.toFixed(2)].filter(Boolean).join(" ");
+    const element = outline(object.box, size, index < labelled ? label : "");
+    element.dataset.colour = String(classes.indexOf(object.class) % COLOURS);
+    return element;
+  });
+}
 
 /** Returns a layer for a stage, in which the boxes' labels keep apart. @param {HTMLElement[]} boxes */
 export function boxLayer(boxes) {
