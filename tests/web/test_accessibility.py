@@ -21,7 +21,7 @@ def test_axe_finds_nothing_serious_and_keys_reach_every_control(open_page, shape
     side_by_side(photos / "two.png", "ring", "ring")
     made.film(photos / "film.mp4", ("ring", 2))
     (photos / "bad.jpg").write_text("text")
-    shapes.index(photos)
+    shapes.index(photos, settings={"min_pixels": 0})
     page, faults = open_page(color_scheme=scheme), []
 
     def scan(ready):

@@ -70,7 +70,7 @@ def test_marks_made_by_finger_outlast_back_and_reload(phone, rings):
 
 def test_a_double_click_in_a_frame_makes_one_mark(page, shapes, photos):
     side_by_side(photos / "three.png", "ring", "ring", "ring")
-    shapes.index(photos / "three.png")
+    shapes.index(photos / "three.png", settings={"min_pixels": 0})
     page.goto(frame_page(shapes, photos))
     page.get_by_role("button", name="Wrong").first.hover()
     for _ in range(2):
@@ -88,7 +88,7 @@ def test_a_double_click_in_a_frame_makes_one_mark(page, shapes, photos):
 
 def test_a_hit_with_several_objects_asks_which_is_wrong(page, shapes, photos):
     side_by_side(photos / "three.png", "ring", "ring", "cross")
-    shapes.index(photos / "three.png")
+    shapes.index(photos / "three.png", settings={"min_pixels": 0})
     tile, dialog = page.locator("article"), page.get_by_role("dialog", name="Which is wrong?")
     page.goto("/?q=ring left of cross")
     tile.locator(".stop").focus()

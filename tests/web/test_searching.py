@@ -42,15 +42,15 @@ def test_back_and_reload_keep_the_list_the_place_and_the_query(page, database):
     expect(query).to_have_value("dog")
 
 
-def test_browsing_filtering_and_downloading(page, shapes, database, photos):
-    made.register(database, "ring", names=[ODD])
+def test_browsing_filtering_and_downloading(page, library, database, photos):
+    made.register(database, "ring", "cross", names=[ODD, "cross"])
     (photos / "trip").mkdir()
     made.scene("ring", seed=1).save(photos / "trip" / "<img src=x>.png")
     (photos / "list.csv").write_text(
         "path,city,taken_at\nring.png,Paris,2021-06-01\ncross.png,Lyon,2021-06-01\n"
         "trip/<img src=x>.png,Lyon,2023-01-01\n"
     )
-    shapes.index(photos / "list.csv")
+    library.index(photos / "list.csv")
     tiles = page.locator("article")
     page.goto("/")
     page.get_by_role("link", name=f"{ODD} 2 files").click()
@@ -74,13 +74,13 @@ def test_browsing_filtering_and_downloading(page, shapes, database, photos):
         click(page, "Clear filters")
         expect(tiles).to_have_count(2)
 
-    page.get_by_label("Query").fill("ring and cro")
-    expect(page.locator("option[value='ring and cross']")).to_be_attached()
+    page.get_by_label("Query").fill("cross or cro")
+    expect(page.locator("option[value='cross or cross']")).to_be_attached()
     page.keyboard.press("Enter")
     expect(page.locator("#notice")).to_contain_text("did you mean 'cross'")
     expect(page.locator("#notice")).to_contain_text("on the page Classes")
-    page.goto("/?q=ring&min_confidence=0.001")
-    expect(page.locator(".warning")).to_have_text(re.compile(r"Sweeps stored only .* of 'ring'\.$"))
+    page.goto("/?q=cross&min_confidence=0.001")
+    expect(page.locator(".warning")).to_have_text(re.compile(r"Sweeps stored only .* of 'cross'\.$"))
 
 
 def test_examples_show_beside_their_results(page, shapes, database, photos):

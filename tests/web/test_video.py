@@ -34,9 +34,9 @@ def make_video(path, **options):
 @pytest.mark.parametrize(
     ("name", "options", "source"),
     [
-        ("a.mp4", {}, "http"),
+        ("a.mp4", {}, "/api"),
         ("late.mkv", {"start_s": 20}, "blob"),
-        ("a.avi", {"codec": "mpeg4"}, "blob"),
+        ("a.avi", {}, "blob"),
         ("a.gif", {}, "blob"),
     ],
 )
@@ -59,6 +59,7 @@ def test_the_timeline_spans_the_video_and_follows_the_slider(page, shapes, datab
     with database.transaction() as connection:
         connection.exec_driver_sql("UPDATE sightdb_store.detection SET confidence = 0.6")
     page.goto(frame_page(shapes, tmp_path / "half.mp4"))
+    expect(page.locator(".track")).to_be_visible()
     for kind in (".appearance", ".track"):
         widths = [page.locator(part).first.bounding_box()["width"] for part in (kind, ".lanes")]
         assert widths[0] / widths[1] == pytest.approx(0.5, abs=0.02)
@@ -113,8 +114,8 @@ def test_playback_and_back_in_firefox(firefox, server, library, database, tmp_pa
         assert wait_for("document.querySelector('[type=search]').value") == "dog"
 
     made.register(database, "cross")
-    for name, options in (("a.mp4", {}), ("a.avi", {"codec": "mpeg4"})):
-        library.index(path := make_video(tmp_path / name, **options), classes="cross")
+    for name in ("a.mp4", "a.avi"):
+        library.index(path := make_video(tmp_path / name), classes="cross")
         firefox.navigate(server.url + frame_page(library, path, "cross"))
         firefox.find_element(By.XPATH, "//button[.='Play']").click()
         assert wait_for(SHAPE_SHOWN) == "cross"

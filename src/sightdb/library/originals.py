@@ -1,7 +1,7 @@
 """The methods of `Library` that read an indexed file: as a picture, as a playable video, or as it is."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -11,6 +11,7 @@ from sightdb.errors import SightdbError
 from sightdb.indexer.media.originals import require_unchanged, unchanged
 from sightdb.indexer.media.sources import is_url, open_source
 from sightdb.library.base import LibraryBase
+from sightdb.results import Hit
 from sightdb.store.results import frames
 
 if TYPE_CHECKING:
@@ -81,6 +82,15 @@ class Originals(LibraryBase):
             with unchanged(*file):
                 opened = stack.enter_context(open_source(file.path))
             yield opened
+
+    def archive(self, hits: Iterable[Hit]) -> Iterator[bytes]:
+        """Return the blocks of a ZIP archive of the hits' files. It ends with a list of unreadable ones."""
+        from sightdb.indexer.formats.exports.archive import zip_blocks
+        from sightdb.indexer.formats.exports.names import library_root, mirrored_name
+
+        with self._database.transaction() as connection:
+            root = library_root(connection)
+        return zip_blocks({mirrored_name(hit.path, root): hit.frame_id for hit in hits}, self.open_original)
 
     def _source(self, frame_id: int) -> frames.Source:
         with self._database.transaction() as connection:

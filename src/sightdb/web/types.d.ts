@@ -55,6 +55,7 @@ interface TagCount extends FrameAddress {
   name: string;
   class: string;
   files: number;
+  is_estimate: boolean;
 }
 interface Facets {
   collections: string[];

@@ -24,7 +24,7 @@ export async function browse() {
         "span",
         { className: "caption" },
         h("b", {}, tag.name),
-        h("span", { className: "hint" }, counted(tag.files, "file")),
+        h("span", { className: "hint" }, tag.is_estimate && "about ", counted(tag.files, "file")),
       ),
     ),
   );
