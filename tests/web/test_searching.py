@@ -43,17 +43,18 @@ def test_back_and_reload_keep_the_list_the_place_and_the_query(page, database):
 
 
 def test_browsing_filtering_and_downloading(page, library, database, photos):
-    made.register(database, "ring", "cross", names=[ODD, "cross"])
+    made.register(database, "cross", "ring", names=[ODD, "ring"])
     (photos / "trip").mkdir()
-    made.scene("ring", seed=1).save(photos / "trip" / "<img src=x>.png")
+    made.scene("cross", seed=1).save(photos / "trip" / "<img src=x>.png")
     (photos / "list.csv").write_text(
-        "path,city,taken_at\nring.png,Paris,2021-06-01\ncross.png,Lyon,2021-06-01\n"
+        "path,city,taken_at\ncross.png,Paris,2021-06-01\nring.png,Lyon,2021-06-01\n"
         "trip/<img src=x>.png,Lyon,2023-01-01\n"
     )
     library.index(photos / "list.csv")
     tiles = page.locator("article")
     page.goto("/")
-    page.get_by_role("link", name=f"{ODD} 2 files").click()
+    expect(page.locator(".tile").first).to_have_text(f"{ODD}2 files")
+    page.locator(".tile").first.click()
     expect(tiles).to_have_count(2)
     expect(page.get_by_text("<img src=x>.png")).to_be_visible()
     assert page.locator("main img[src=x], main b b").count() == 0
@@ -62,8 +63,8 @@ def test_browsing_filtering_and_downloading(page, library, database, photos):
     page.get_by_label("Folder").focus()
     expect(page.locator(f"option[value='{photos}/trip']")).to_be_attached()
     for label, value, name in (
-        ("Folder", f"{photos}/trip", "<img"), ("Taken until", "2022-01-01", "ring.png"),
-        ("Value", "Paris", "ring.png"),
+        ("Folder", f"{photos}/trip", "<img"), ("Taken until", "2022-01-01", "cross.png"),
+        ("Value", "Paris", "cross.png"),
     ):  # fmt: skip
         page.get_by_label(label).fill(value)
         page.keyboard.press("Enter")
@@ -74,13 +75,13 @@ def test_browsing_filtering_and_downloading(page, library, database, photos):
         click(page, "Clear filters")
         expect(tiles).to_have_count(2)
 
-    page.get_by_label("Query").fill("cross or cro")
-    expect(page.locator("option[value='cross or cross']")).to_be_attached()
+    page.get_by_label("Query").fill("ring or rin")
+    expect(page.locator("option[value='ring or ring']")).to_be_attached()
     page.keyboard.press("Enter")
-    expect(page.locator("#notice")).to_contain_text("did you mean 'cross'")
+    expect(page.locator("#notice")).to_contain_text("did you mean 'ring'")
     expect(page.locator("#notice")).to_contain_text("on the page Classes")
-    page.goto("/?q=cross&min_confidence=0.001")
-    expect(page.locator(".warning")).to_have_text(re.compile(r"Sweeps stored only .* of 'cross'\.$"))
+    page.goto("/?q=ring&min_confidence=0.001")
+    expect(page.locator(".warning")).to_have_text(re.compile(r"Sweeps stored only .* of 'ring'\.$"))
 
 
 def test_examples_show_beside_their_results(page, shapes, database, photos):

@@ -69,7 +69,9 @@ def test_refining_restoring_renaming_and_deleting(page, shapes, photos, tmp_path
         for shape in ("ring", "cross"):
             made.scene(shape, seed=seed).save(photos / f"{shape}{seed}.png")
     shapes.index(photos)
-    shapes.evaluate(made.box_table(tmp_path / "labelled", {"ring": 2}), classes="ring")
+    shapes.evaluate(
+        made.voc_dataset(tmp_path / "labelled", {"a": ("ring", [("ring", made.BOX, 0)])}), classes="ring"
+    )
     for hit in shapes.search("ring or cross"):
         shapes.mark(hit.frame_id, "ring", made.BOX, right="ring" in hit.path.rpartition("/")[2])
     page.goto("/classes?words=rin")
@@ -105,10 +107,12 @@ def test_the_page_of_sweeps_is_steady_and_complete(page, shapes, photos):
     shapes.index(photos)
     page.goto("/sweeps")
     expect(page.get_by_text("not a picture that sightdb can read")).to_have_count(67)
-    page.get_by_text("bad9.jpg").select_text()
+    last = page.get_by_text(str(photos / "bad")).last
+    last.scroll_into_view_if_needed()
+    last.select_text()
     shapes.index()
     expect(page.get_by_role("cell", name="done", exact=True)).to_have_count(2)
-    assert page.evaluate("getSelection().toString()") == str(photos / "bad9.jpg")
+    assert page.evaluate("getSelection().toString()") == last.inner_text()
     assert page.evaluate("scrollY") > 500
 
 

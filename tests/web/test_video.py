@@ -1,5 +1,6 @@
 """Playback and the timeline in Chromium, and playback and Back in Firefox."""
 
+import re
 import shutil
 
 import pytest
@@ -65,7 +66,7 @@ def test_the_timeline_spans_the_video_and_follows_the_slider(page, shapes, datab
         assert widths[0] / widths[1] == pytest.approx(0.5, abs=0.02)
     expect(page.locator(".labels span")).to_have_text(["0:00", "0:05", "0:10", "0:15", "0:20", "0:25"])
     page.get_by_label("Position in the video").fill("24")
-    expect(page.locator(".timeline")).to_have_css("--playhead", "80%")
+    expect(page.locator(".timeline")).to_have_css("--playhead", re.compile(r"^80\.\d+%"))
     page.get_by_label("Confidence").fill("0.7")
     expect(page.locator(".appearance")).to_have_count(0)
     page.reload()

@@ -3,7 +3,7 @@ import { button, fill, h, hint } from "../shared/dom.js";
 import { baseName, clock } from "../shared/format.js";
 import { confidenceSlider, DEFAULT_CONFIDENCE } from "../shared/inputs.js";
 import { keyHelp, onKeys } from "../shared/keys.js";
-import { loadVerdicts, onVerdicts } from "../shared/marks.js";
+import { loadVerdicts } from "../shared/marks.js";
 import { report } from "../shared/messages.js";
 import { objectList } from "../shared/objects.js";
 import { iou, LARGE_PIXELS, picture, stage } from "../shared/pictures.js";
@@ -69,7 +69,7 @@ export async function show(main) {
   main.append(h("div", { className: "split" }, left, side));
   draw(frame);
   // A mark changes the timeline, but must leave the rows where they are.
-  if (times) onVerdicts(times.element, async () => times.show(await load(), confidence));
+  if (times) addEventListener("marked", async () => times.show(await load(), confidence));
   onKeys(document.body, keys);
 }
 

@@ -112,8 +112,13 @@ function inTurn(work) {
   return lastRequest;
 }
 
-/** A mark on a track or on an overlapping box reaches other objects of its class. @param {Action} action */
+/**
+ * Tells the window, by the event `marked`, and asks again about every object of the action's classes, since a
+ * mark also reaches overlapping boxes and the rest of a track.
+ * @param {Action} action
+ */
 function refreshAfter(action) {
+  dispatchEvent(new Event("marked"));
   const classes = new Set(action.objects.map((object) => object.class));
   const others = [...known.values()]
     .map(({ object }) => object)
