@@ -20,16 +20,17 @@ _SCORED_CHUNKS = f"""(
     SELECT count(*) FROM {SCHEMA}.coverage
     WHERE content_id = c.id AND model_set_id + 0 = ANY(%(having)s::int[])
 )"""
+_LONG_VIDEOS = f"{SCHEMA}.content c WHERE chunk_starts IS NOT NULL AND cardinality(chunk_starts) > 1"
 _FILES_OF = f"LATERAL (SELECT FROM {SCHEMA}.file WHERE content_id = c.id AND NOT missing OFFSET 0) f"
 
 _COUNT_LACKING = (
     f"SELECT count(*) FROM (SELECT FROM {_LACKING} ORDER BY settings_id, model_set_id LIMIT %(few)s) g"
 )
-# A photo is stored together with its coverage, but a video may have chunks that nothing has scored.
+# Only a video of several chunks is stored before its coverage, so that some may have none.
 _AMONG_FEW = f"""
     SELECT count(*) FROM (
         SELECT * FROM (
-            SELECT id, cardinality(chunk_starts) FROM {SCHEMA}.content WHERE chunk_starts IS NOT NULL
+            SELECT id, cardinality(chunk_starts) FROM {_LONG_VIDEOS}
             UNION SELECT content_id,
                 (SELECT coalesce(cardinality(chunk_starts), 1) FROM {SCHEMA}.content WHERE id = content_id)
             FROM {_LACKING}
@@ -42,7 +43,7 @@ _NOT_BEGUN = f"""
 """
 _BEGUN_VIDEOS = f"""
     SELECT count(*) FROM (
-        SELECT id FROM {SCHEMA}.content c WHERE chunk_starts IS NOT NULL AND cardinality(chunk_starts) > 1
+        SELECT id FROM {_LONG_VIDEOS}
         AND int8range(1, cardinality(chunk_starts)) @> {_SCORED_CHUNKS} OFFSET 0
     ) c, {_FILES_OF}
 """
