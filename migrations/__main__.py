@@ -1,4 +1,4 @@
-"""`make migration NAME="what changes"`: starts the next migration from the changes to `store/schema.py`."""
+"""`make migration NAME="what changes"`: starts the next migration from the changes to the schema."""
 
 import io
 import re
