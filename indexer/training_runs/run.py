@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace as with_changes
 
 from sightdb.detect.recipe import Recipe
@@ -34,8 +34,12 @@ def train(
     replace: bool,
     workers: Workers,
     progress: Progress,
+    review: Callable[[TrainedBatch], TrainedBatch] = lambda batch: batch,
 ) -> TrainingReport:
-    """Train and register classes. One that cannot be trained is reported, and keeps any version it had."""
+    """Train and register classes. One that cannot be trained is reported, and keeps any version it had.
+
+    `review` may change or refuse each batch before it is registered.
+    """
     names = [examples.name for training_set in training_sets for examples in training_set.classes]
     recipes = {
         name: engine_class(name).bulk_defaults.apply_to(with_changes(recipe, engine=name), len(names))
@@ -71,7 +75,7 @@ def train(
         else:
             (trainer,) = trainers.values()
             batches = _train_with(database, trainer, remaining, workers, progress)
-        for batch in batches:
+        for batch in map(review, batches):
             for note in batch.notes[: max(0, _MAX_WARNINGS - note_count)]:
                 log.warning("Training %s", note)
             failed, note_count = failed | batch.failed, note_count + len(batch.notes)

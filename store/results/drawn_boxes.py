@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from sqlalchemy import Connection, insert, select
 
 from sightdb.results import Box
@@ -35,7 +36,11 @@ def of_version(connection: Connection, version_id: int) -> list[DrawnBox]:
         .where(model_version.c.id == version_id, model_version.c.class_id == drawn_box.c.class_id)
     )
     rows = connection.execute(query.order_by(drawn_box.c.id))
-    return [DrawnBox(row.jpeg, (row.width, row.height), (*row.box,)) for row in rows]
+    # Reals come back as their shortest decimals, which would not equal the boxes that were stored.
+    return [
+        DrawnBox(row.jpeg, (row.width, row.height), (*np.array(row.box, np.float32).tolist(),))
+        for row in rows
+    ]
 
 
 def recipe_of(connection: Connection, version_id: int) -> dict[str, Any]:

@@ -54,6 +54,7 @@ def desk(library, database, photos, tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     library.index([photos, tmp_path / "trips.csv"], collection="holiday")
     library.mark(library.search("raccoon")[0].frame_id, "raccoon", made.BOX, right=True)
+    library.mark(library.search("person")[0].frame_id, "raccoon", made.BOX, right=False)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -147,3 +147,12 @@ def test_auto_is_the_default_only_where_sweeps_run_the_detector(library, databas
     assert default() == Recipe(engine="auto", naming="none")
     others = default(effort="full"), default(parts=4), default(checkpoint="another"), default(engine="dpm")
     assert {recipe.engine for recipe in others} == {"dpm"}
+
+
+def test_drawn_boxes_get_the_engine_that_sweeps_run_and_more_can_join(library, tmp_path):
+    examples = mosaics(tmp_path / "examples", 2)
+    library.add_classes(NewClass("red", examples), recipe=NEURAL)
+    library.index(examples, classes="red")
+    for red, *_ in library.markables(library.search("red")):
+        info = library.teach("drawn", [(red.frame_id, red.box)])
+    assert (info.engine, info.version, len(library.class_details("drawn").examples)) == ("neural", 2, 2)

@@ -50,6 +50,9 @@ def test_boxes_join_a_drawn_class_as_if_all_were_drawn_at_once(shapes, album, tm
             [],
         )
         assert weights(new, "hoop") == at_once
+        with pytest.raises(SightdbError, match=r"no new box is usable; skipped the box .* in picture"):
+            new.teach("hoop", [(third[0], (1, 1, 3, 3))])
+        assert new.teach("hoop", [second]) == info
         new.mark(second[0], "hoop", second[1], right=True)
         new.refine("hoop")
         new.teach("hoop", [third])
