@@ -12,7 +12,9 @@ const FAILURES_PER_PAGE = 200;
 export async function show(main) {
   document.title = "Sweeps · sightdb";
   const [totals, failureCount] = [hint(), hint()];
-  const [sweepRows, collectionRows, failureRows] = [h("tbody"), h("tbody"), h("tbody")];
+  const [sweepRows, collectionRows, failureRows] = ["stacked", "", "stacked"].map((className) =>
+    h("tbody", { className }),
+  );
   let [failurePages, lastCounts, hasFailed] = [1, "", false];
   const moreFailures = button(
     "More failed files",

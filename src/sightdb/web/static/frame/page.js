@@ -18,6 +18,7 @@ const LABELS_PER_OBJECT = 3;
 export async function show(main) {
   const parameters = new URLSearchParams(location.search);
   const id = Number(parameters.get("id"));
+  const sought = parameters.get("class");
   let confidence = parameters.get("min_confidence") ?? DEFAULT_CONFIDENCE;
   /** @type {() => Promise<Frame>} */
   const load = () => api(address(`/frames/${id}`, { min_confidence: confidence }));
@@ -32,7 +33,7 @@ export async function show(main) {
   const times = video && timeline(frame.duration_s ?? 0, video);
   const slider = confidenceSlider((value) => {
     confidence = value;
-    history.replaceState(null, "", address("/frame", { id, min_confidence: value }));
+    history.replaceState(null, "", address("/frame", { id, class: sought, min_confidence: value }));
     return redraw();
   });
   slider.set(confidence);
@@ -41,7 +42,7 @@ export async function show(main) {
   const keys = {};
   /** @param {Frame} shown */
   function draw(shown) {
-    const objects = objectsOf(shown);
+    const objects = objectsOf(shown, sought);
     const { list, layer, keys: listKeys } = objectList(shown, objects, false);
     Object.assign(keys, listKeys);
     fill(boxes, layer);
@@ -93,20 +94,19 @@ function fileActions({ frame_id, path }) {
   ];
 }
 
-/** Returns the best few labels of each object, and then the marked boxes that are not among them. @param {Frame} frame */
-function objectsOf({ frame_id, detections, track_ids, marks }) {
+/**
+ * Returns the boxes of the class that the user came for, the best few labels of each object, and then the
+ * marked boxes that are not among those.
+ * @param {Frame} frame
+ * @param {string | null} sought
+ */
+function objectsOf({ frame_id, detections, track_ids, marks }, sought) {
   /** @type {Markable[]} */
-  const objects = [];
-  for (const [index, found] of detections.entries()) {
-    if (objects.filter((other) => iou(other.box, found.box) > 0.7).length < LABELS_PER_OBJECT) {
-      objects.push({
-        frame_id,
-        class: found.class,
-        box: found.box,
-        confidence: found.confidence,
-        track_id: track_ids[index],
-      });
-    }
+  const all = detections.map((found, index) => ({ ...found, frame_id, track_id: track_ids[index] }));
+  const objects = all.filter((found) => found.class === sought);
+  for (const found of all.filter((other) => other.class !== sought)) {
+    if (objects.filter((other) => iou(other.box, found.box) > 0.7).length < LABELS_PER_OBJECT)
+      objects.push(found);
   }
   const unlisted = marks.filter(
     (mark) => !objects.some((other) => other.class === mark.class && iou(other.box, mark.box) > 0.5),

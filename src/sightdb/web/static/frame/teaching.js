@@ -102,7 +102,7 @@ export function teachingPanel({ frame_id, path, time_s, size }, view, redrawObje
   keep(gathered());
   return section(
     "Teach",
-    h("p", { className: "bar" }, start, h("span", { className: "hint" }, "around something to find more of")),
+    h("p", { className: "bar" }, start, h("span", { className: "hint" }, "or drag one")),
     actions,
   );
 }

@@ -44,7 +44,7 @@ export function timeline(duration, video) {
     /** @type {(stretch: Stretch, kind: string) => HTMLElement} */
     function bar({ class: name, frame_id, start_s, end_s, confidence: sure }, kind) {
       const title = `${kind === "track" ? `Track of ${name}` : name}, ${clock(start_s)}–${clock(end_s)}, ${sure.toFixed(2)}`;
-      const href = address("/frame", { id: frame_id, min_confidence: confidence });
+      const href = address("/frame", { id: frame_id, class: name, min_confidence: confidence });
       return placed(
         h("a", { href, title, ariaLabel: title, className: kind }),
         [start_s, 0, end_s, 1],

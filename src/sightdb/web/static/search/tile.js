@@ -1,7 +1,7 @@
 // One hit in the results, and the marking of what it shows.
 import { button, h, hint, openDialog } from "../shared/dom.js";
 import { baseName, clock, counted } from "../shared/format.js";
-import { moveFocus, onKeys } from "../shared/keys.js";
+import { keyHelp, onKeys } from "../shared/keys.js";
 import { mark, onVerdicts, verdictButtons, verdictOn, verdictWord } from "../shared/marks.js";
 import { report } from "../shared/messages.js";
 import { objectList } from "../shared/objects.js";
@@ -27,7 +27,11 @@ export function tile(hit) {
     "a",
     {
       className: "stop",
-      href: address("/frame", { id: hit.frame_id, min_confidence: confidence }),
+      href: address("/frame", {
+        id: hit.frame_id,
+        class: hit.markables[0]?.class,
+        min_confidence: confidence,
+      }),
       title: hit.path,
     },
     h("div", { className: "well" }, stage(hit.size, picture(hit), boxLayer(boxes))),
@@ -79,10 +83,17 @@ export function markHit(hit, right) {
       ),
     );
   const advice = hint("A mark says whether a box shows its class, and holds for every search.");
-  const side = h("div", {}, advice, h("p", { className: "bar" }, forAll), list);
+  const side = h(
+    "div",
+    {},
+    advice,
+    h("p", { className: "bar" }, forAll),
+    list,
+    keyHelp({ "j k": "move", y: "right", n: "wrong", u: "undo", Esc: "close" }),
+  );
   const dialog = openDialog(`Which is ${verdictWord(right)}?`, h("div", { className: "split" }, view, side));
-  onKeys(dialog, keys);
-  return moveFocus(list, 0);
+  // No row has the focus yet, so that a second press of the key marks nothing.
+  return onKeys(dialog, keys);
 }
 
 /** Says what the buttons would mark, or what is marked. @param {Markable[]} objects */

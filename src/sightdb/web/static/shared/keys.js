@@ -1,6 +1,9 @@
 // Keyboard shortcuts.
 import { h } from "./dom.js";
 
+/** A key that is held down may go on moving, but not marking. */
+const REPEATING = /^(j|k|Arrow.*)$/;
+
 /**
  * Runs an action when its key is pressed within `scope`, unless text is being typed or a dialog lies between.
  * @param {HTMLElement} scope
@@ -16,7 +19,7 @@ export function onKeys(scope, actions) {
     if (isTyping || isCovered || hasModifier || event.defaultPrevented || !Object.hasOwn(actions, event.key))
       return;
     event.preventDefault();
-    actions[event.key]();
+    if (!event.repeat || REPEATING.test(event.key)) actions[event.key]();
   });
 }
 
