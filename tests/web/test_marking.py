@@ -92,7 +92,8 @@ def test_a_hit_with_several_objects_asks_which_is_wrong(page, shapes, photos):
     tile, dialog = page.locator("article"), page.get_by_role("dialog", name="Which is wrong?")
     page.goto("/?q=ring left of cross")
     tile.locator(".stop").focus()
-    page.keyboard.press("n")
+    for _ in range(2):
+        page.keyboard.press("n")
     expect(dialog).to_be_visible()
     assert verdicts(shapes) == []
     click(dialog.locator("li", has_text="cross"), "Wrong")

@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests import made
+from tests.indexer.training_runs.test_vocabularies import learned  # noqa: F401 - It is a fixture.
 from tests.web.steps import click, draw_box, frame_page, verdicts
 
 
@@ -35,6 +36,19 @@ def test_boxes_from_several_pictures_make_a_class_and_later_ones_join_it(page, s
     expect(jobs).to_contain_text("4 files swept")
     expect(page.locator(".warning")).to_have_count(0)
     assert len(shapes.search("hoop", min_confidence=0)) >= 3
+
+
+def test_classes_come_from_a_name_or_a_vocabulary(page, learned):  # noqa: F811
+    jobs = page.locator("#jobs")
+    page.goto("/classes?words=duck")
+    for outcome in ("Version 1 of “toy duck” is ready", "already exists; pick another name"):
+        page.get_by_label("Name of the new class").fill("toy duck")
+        page.keyboard.press("Enter")
+        expect(jobs.locator(".message")).to_have_text([re.compile(outcome)])
+    click(page, "Add the everyday vocabulary")
+    expect(jobs).to_contain_text(re.compile(r"Added 1,\d{3} classes"))
+    expect(page.get_by_role("link", name="duck", exact=True)).to_be_visible()
+    assert {"toy duck", "duck"} < {*learned}
 
 
 def test_a_swipe_scrolls_and_a_finger_draws_once_asked(phone, shapes, photos):
@@ -119,8 +133,22 @@ def test_the_page_of_sweeps_is_steady_and_complete(page, shapes, photos):
 def test_a_sweep_says_that_it_had_nothing_to_do_or_could_not_reach_the_files(page, shapes, photos):
     shapes.index(photos)
     page.goto("/sweeps")
-    for outcome in ("Nothing to do: 2 files already up to date", "2 files could not be reached"):
+    for outcome in ("Nothing to do: 2 files unchanged", "2 files could not be reached"):
         click(page, "Sweep known files")
         expect(page.locator("#jobs")).to_contain_text(outcome)
         expect(page.locator("tbody tr").first).to_contain_text(outcome)
         photos = photos.rename(photos.with_name(photos.name + " unplugged"))
+
+
+def test_progress_shows_within_a_long_video(page, shapes, tmp_path):
+    made.video(tmp_path / "long.mp4", [(time_s, made.scene("ring")) for time_s in (0, 31, 32)], gop=1)
+    page.goto("/sweeps")
+    shown = []
+
+    def watch(done, total):
+        if 0 < done < total:
+            expect(page.get_by_role("cell", name="50% of 1 file")).to_be_visible()
+            shown.append(page.get_by_role("progressbar").get_attribute("value"))
+
+    shapes.index(tmp_path / "long.mp4", progress=watch)
+    assert shown == ["0.5"]

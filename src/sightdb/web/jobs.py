@@ -46,7 +46,10 @@ class Jobs:
         self._jobs, self._lock = list[Job](), threading.Lock()
 
     def start(self, kind: Kind, name: str | None, work: Work) -> Job:
-        """Start work on a thread. One sweep runs at a time, and one other job for each class."""
+        """Start work on a thread. One sweep runs at a time, and one other job for each class.
+
+        It supersedes the ended jobs of its class, and a sweep for all classes supersedes them all.
+        """
         job = Job(secrets.token_hex(8), kind, name)
         with self._lock:
             running = [other for other in self._jobs if other.state == "running"]
@@ -54,7 +57,10 @@ class Jobs:
                 raise SightdbError("a sweep that this page started is still running")
             if kind != "sweep" and any(other.kind != "sweep" and other.name == name for other in running):
                 raise SightdbError(f"{repr(name) if name else 'the vocabulary'} is still being worked on")
-            ended = [other for other in self._jobs if other not in running]
+            is_for_all = kind == "sweep" and name is None
+            ended = [
+                other for other in self._jobs if not (other in running or other.name == name or is_for_all)
+            ]
             self._jobs = [*ended[-_MAX_ENDED:], *running, job]
         threading.Thread(target=_run, args=(job, work), daemon=True).start()
         return job

@@ -40,7 +40,7 @@ export function sweepOutcome({ files, failed, unchanged, unreachable, detections
     files && `${counted(files, "file")} swept, with ${counted(detections, "detection")}`,
     failed && `${counted(failed, "file")} failed`,
     unreachable && `${counted(unreachable, "file")} could not be reached`,
-    unchanged && `${counted(unchanged, "file")} already up to date`,
+    unchanged && `${counted(unchanged, "file")} unchanged`,
   ];
   return (
     (files || failed || unreachable ? "" : "Nothing to do: ") +

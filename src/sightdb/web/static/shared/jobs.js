@@ -4,13 +4,15 @@ import { counted, sentence, sweepOutcome } from "./format.js";
 import { address, api } from "./server.js";
 
 const POLL_MS = 700;
+const RETRY_MS = 5000;
 
 const tray = /** @type {HTMLElement} */ (document.getElementById("jobs"));
-/** For each job on show, the function that redraws it. @type {Map<string, (job: Job) => void>} */
+/** The jobs on show. @type {Map<string, ReturnType<typeof card>>} */
 const cards = new Map();
 /** @type {((job: Job) => unknown)[]} */
 const listeners = [];
 let timer = 0;
+let latestPoll = 0;
 
 /** Calls a function whenever a job ends while this page is open. @param {(job: Job) => unknown} listener */
 export function onJobEnd(listener) {
@@ -32,14 +34,24 @@ export async function startJob(path, body = {}) {
 
 /** Shows the server's jobs, and goes on doing so while any runs. */
 export async function watchJobs() {
-  /** @type {Job[]} */
-  const jobs = await api("/jobs");
-  for (const job of jobs) {
-    const draw = cards.get(job.job_id) ?? card(job.job_id, job.state === "running");
-    cards.set(job.job_id, draw);
-    draw(job);
-  }
   clearTimeout(timer);
+  const turn = ++latestPoll;
+  /** @type {Job[]} */
+  const jobs = await api("/jobs").catch((error) => {
+    if (cards.size && !error.status) timer = setTimeout(watchJobs, RETRY_MS);
+    throw error;
+  });
+  if (turn !== latestPoll) return;
+  for (const [jobId, { element }] of cards) {
+    if (jobs.some((job) => job.job_id === jobId)) continue;
+    element.remove();
+    cards.delete(jobId);
+  }
+  for (const job of jobs) {
+    const shown = cards.get(job.job_id) ?? card(job.job_id, job.state === "running");
+    cards.set(job.job_id, shown);
+    shown.draw(job);
+  }
   if (jobs.some((job) => job.state === "running")) timer = setTimeout(watchJobs, POLL_MS);
 }
 
@@ -57,8 +69,9 @@ function card(jobId, isAwaited) {
   const element = tray.appendChild(
     h("div", { className: "message" }, h("span", {}, text, notices, bar), actions),
   );
-  const forget = () => api(`/jobs/${jobId}`, null, "DELETE").then(() => element.remove());
-  return (/** @type {Job} */ job) => {
+  const forget = () => api(`/jobs/${jobId}`, null, "DELETE").then(watchJobs);
+  /** @param {Job} job */
+  function draw(job) {
     if (bar.hidden) return;
     setText(
       text,
@@ -73,11 +86,12 @@ function card(jobId, isAwaited) {
     element.classList.toggle("error", job.state === "failed");
     fill(
       actions,
-      !job.error && nextSteps(job, forget),
+      !job.error && nextSteps(job),
       button("×", forget, { ariaLabel: "Dismiss", className: "quiet" }),
     );
     for (const listener of isAwaited ? listeners : []) listener(job);
-  };
+  }
+  return { element, draw };
 }
 
 /** @param {Job} job */
@@ -109,14 +123,11 @@ function outcome(job) {
   }
 }
 
-/**
- * @param {Job} job
- * @param {() => Promise<void>} forget
- */
-function nextSteps(job, forget) {
+/** @param {Job} job */
+function nextSteps(job) {
   const { name } = job;
   const hasNewVersions = job.kind === "refine" ? job.result.accepted : job.kind !== "sweep" && job.result;
-  const sweep = () => (name ? startJob("/class/sweep", { name }) : startJob("/sweeps")).then(forget);
+  const sweep = () => (name ? startJob("/class/sweep", { name }) : startJob("/sweeps"));
   const link = name && h("a", { href: address("/class", { name }) }, "Open the class");
   return [location.pathname !== "/class" && link, Boolean(hasNewVersions) && button("Sweep now", sweep)];
 }
