@@ -7,13 +7,16 @@ import psutil
 
 from sightdb import Library
 
+Clock = Callable[[], float]
+"""Returns seconds."""
+
 _OPEN_SINCE = """
     SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND usename = user
     AND backend_start >= to_timestamp(%s) AND pid <> pg_backend_pid()
 """
 
 
-def cpu_clock(library: Library) -> Callable[[], float]:
+def cpu_clock(library: Library) -> Clock:
     """Return a clock that adds up this process, its children, and the Postgres backends that are newer.
 
     It counts those that are running now, which must outlast it. Postgres must be on this machine.

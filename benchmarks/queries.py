@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import psycopg
 
+from benchmarks.cpu_clock import Clock, cpu_clock
 from benchmarks.inputs import timed_command, wait_until_stopped
 from benchmarks.made_up_store import CLASSES, FAMILIES, GROUPS, zipf
 from sightdb import Library
@@ -138,32 +139,33 @@ class Cases:
         return {"like": frame}, self._grouped(score, classes)
 
 
-def timed(function: Callable[..., Any], *arguments: Any, **choices: Any) -> tuple[float, Any]:
+def timed(clock: Clock, function: Callable[..., Any], *arguments: Any, **choices: Any) -> tuple[float, Any]:
     """Return a call's milliseconds, and its result."""
-    start = time.perf_counter()
+    start = clock()
     result = function(*arguments, **choices)
-    return 1000 * (time.perf_counter() - start), result
+    return 1000 * (clock() - start), result
 
 
 def search_times(
-    library: Library, session: psycopg.Connection[Any], cases: list[Case]
+    library: Library, session: psycopg.Connection[Any], cases: list[Case], clock: Clock
 ) -> dict[str, list[float]]:
     """Time each search right after a write, when no filter is remembered, and then all in a row."""
 
     def after_a_write(choices: dict[str, Any]) -> float:
         session.execute("SELECT pg_current_xact_id()")
-        return timed(library.search, **choices, limit=LIMIT)[0]
+        return timed(clock, library.search, **choices, limit=LIMIT)[0]
 
     times = {"after a write": [[after_a_write(choices) for _ in range(2)][1] for choices, _ in cases]}
     session.execute("SELECT pg_current_xact_id()")
-    return times | {"in a row": [timed(library.search, **choices, limit=LIMIT)[0] for choices, _ in cases]}
+    in_a_row = [timed(clock, library.search, **choices, limit=LIMIT)[0] for choices, _ in cases]
+    return times | {"in a row": in_a_row}
 
 
-def plain_time(library: Library, session: psycopg.Connection[Any], case: Case) -> float:
+def plain_time(library: Library, session: psycopg.Connection[Any], case: Case, clock: Clock) -> float:
     """Time the plain SQL's second run, and see that a search gives the same answer."""
     choices, statement = case
     plain_answer(session, statement)
-    spent, rows = timed(plain_answer, session, statement)
+    spent, rows = timed(clock, plain_answer, session, statement)
     hits = library.search(**choices, limit=LIMIT)
     assert np.allclose([hit.score for hit in hits], [score for _, score in rows], 1e-6), choices
     assert {frame for frame, score in rows if score > rows[-1][1]} <= {hit.frame_id for hit in hits}, choices
@@ -183,22 +185,23 @@ def main() -> None:
         "--plain", action="store_true", help="run the plain SQL too, and compare the answers"
     )
     options.add_argument("--only", default="", help="the kinds of search that have this in their name")
+    options.add_argument("--cpu", action="store_true", help="give the CPU time of Python and Postgres")
     arguments = options.parse_args()
     with Library(arguments.home, "") as library, library._database.session() as session:
         if arguments.plain:
             session.execute("SET maintenance_work_mem = '512MB'")
             session.execute(_COPY)
             session.execute("VACUUM ANALYZE plain")
-        cases = Cases(session)
+        cases, clock = Cases(session), cpu_clock(library) if arguments.cpu else time.perf_counter
         for kind, make in cases.kinds().items():
             drawn = [make(*pair) for pair in cases.pairs(arguments.queries)]
             if arguments.only not in kind:
                 continue
-            times = search_times(library, session, drawn)
+            times = search_times(library, session, drawn, clock)
             p95s = {name: np.percentile(spent, 95) for name, spent in times.items()}
             line = f"{kind:22} p95 " + ", ".join(f"{p95:.1f} ms {name}" for name, p95 in p95s.items())
             if arguments.plain:
-                plain = np.percentile([plain_time(library, session, case) for case in drawn], 95)
+                plain = np.percentile([plain_time(library, session, case, clock) for case in drawn], 95)
                 line += f"; plain {plain:.0f} ms: " + ", ".join(
                     f"{plain / p95:.1f}x" for p95 in p95s.values()
                 )

@@ -45,7 +45,7 @@ RUNS = {
     "one_worker {voc} {model} --photos 1": rf"index: .* so B/{FIGURE}",
     "pages {made_up} --searches 6": r"20 clients .* 0 errors",
     "quantisation {voc} {model}": rf"float +mAP {FIGURE}",
-    "queries {made_up} --queries 3 --plain": rf"stopped at first: {FIGURE} s",
+    "queries {made_up} --queries 3 --plain --cpu": rf"stopped at first: {FIGURE} s",
     "raccoons {raccoons} --c 1": rf"dlib .* AP {FIGURE}",
     "refining {voc} dpm --photos 2": rf"The starter pack: mAP {FIGURE} before, {FIGURE} after",
     "sampling cost {clip} --seconds 0.2": rf"keyframes: .* with scoring {FIGURE} times",
