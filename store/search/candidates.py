@@ -50,7 +50,8 @@ class Candidates:
 
     def costs_more_than_scoring(self, frames: int) -> bool:
         """Return whether reading on would bring the cost to more than that of scoring so many frames."""
-        costs = (self._cost(postings, postings.depth + self._step(postings)) for postings in self._all)
+        unfinished = (postings for postings in self._all if postings.ceiling > -np.inf)
+        costs = (self._cost(postings, postings.depth + self._step(postings)) for postings in unfinished)
         return frames <= max(self._first_count, sum(costs))
 
     def take(

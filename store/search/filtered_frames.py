@@ -1,15 +1,17 @@
 """Finds the frames that pass a filter: by checking a search's candidates, or by listing them all.
 
-Checking a frame costs about twice what listing one does. A search starts by checking, which shows roughly how
-many frames pass, and lists them once that is the cheaper way. Later searches on the same connection carry
-on from there until anything is written: two transactions with equal snapshots see the same rows.
+Checking a frame costs about three times what listing one does. A search starts by checking, which shows
+roughly how many frames pass, and lists them once that is cheaper than the checks that it has made and
+expects. Later searches carry on from there until anything is written: transactions with equal snapshots see
+the same rows. Threads share that progress without a lock, since a race costs only a second listing.
 """
 
+import functools
 from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine
 
 from sightdb.detect.arrays import Ints
 from sightdb.store.postgres.expressions import JOIN_FILES, bitmap_scans, fetch_ids, raw
@@ -19,7 +21,8 @@ from sightdb.store.search.statements import array_literal
 
 _MIN_LISTED, _MAX_LISTED = 500, 200_000
 _REMEMBERED_FILTERS = 8
-_LISTED_PER_CHECK = 2
+_LISTED_PER_CHECK = 3
+_CHECKS_FOR_A_FORECAST = 250
 _LISTED_PER_EARLIER_CHECK = 16
 """A filter that has been used twice is likely to be used again."""
 
@@ -33,14 +36,10 @@ class _Progress:
     listed: Ints | None = None
 
 
-def _progress_of(connection: Connection, files: FileFilter) -> _Progress:
+@functools.lru_cache(_REMEMBERED_FILTERS)
+def _progress_of(engine: Engine, snapshot: str, files: FileFilter) -> _Progress:
     """Return what is known of a filter in the snapshot of a transaction that has written nothing."""
-    ((snapshot,),) = raw(connection).execute("SELECT pg_current_snapshot()::text")
-    recent: dict[tuple[str, FileFilter], _Progress] = connection.info.setdefault(__name__, {})
-    progress = recent[snapshot, files] = recent.pop((snapshot, files), _Progress())
-    if len(recent) > _REMEMBERED_FILTERS:
-        del recent[next(iter(recent))]
-    return progress
+    return _Progress()
 
 
 class FilteredFrames:
@@ -48,7 +47,8 @@ class FilteredFrames:
 
     def __init__(self, connection: Connection, files: FileFilter) -> None:
         self._connection, self._files = connection, files
-        self._progress = _progress_of(connection, files)
+        ((snapshot,),) = raw(connection).execute("SELECT pg_current_snapshot()::text")
+        self._progress = _progress_of(connection.engine, snapshot, files)
         self._checked_earlier = self._progress.checked
 
     def check(self, frames: Ints) -> Ints:
@@ -62,13 +62,16 @@ class FilteredFrames:
         self._progress.passed += len(passing)
         return passing
 
-    def listed(self) -> Ints | None:
+    def listed(self, expected_checks: int) -> Ints | None:
         """Return the sorted ids of all frames that pass, or None while checking them is cheaper."""
         progress = self._progress
-        limit = max(_LISTED_PER_CHECK * progress.checked, _LISTED_PER_EARLIER_CHECK * self._checked_earlier)
-        limit = min(limit, _MAX_LISTED)
+        checks = progress.checked + (expected_checks if progress.checked >= _CHECKS_FOR_A_FORECAST else 0)
+        limit = min(
+            max(_LISTED_PER_CHECK * checks, _LISTED_PER_EARLIER_CHECK * self._checked_earlier), _MAX_LISTED
+        )
         is_due = progress.listed is None and limit > max(_MIN_LISTED, 2 * progress.more_than)
         if is_due and self._may_be_within(limit):
+            limit *= 2  # The estimate is rough, and a listing that fails is wasted.
             with bitmap_scans(self._connection) if self._files.columns else nullcontext():
                 ids = fetch_ids(self._connection, f"{self._files.frames} LIMIT {limit + 1}")
             if len(ids) > limit:

@@ -57,9 +57,9 @@ def matches(
     candidates = candidates_for(query, batch_size + 1)
     filtered = None if query.files == FileFilter() else FilteredFrames(connection, query.files)
     batch_size = min(batch_size, _FIRST_CHECKED) if filtered else batch_size
-    taken = matched = 0
+    taken = matched = expected = 0
     while True:
-        among = filtered.listed() if filtered else None
+        among = filtered.listed(expected) if filtered else None
         if among is not None and candidates.costs_more_than_scoring(len(among)):
             yield score_frames(connection, query, _listed(among), floor()), LAST
             return
@@ -70,11 +70,17 @@ def matches(
         found = score_frames(connection, query, _listed(frames), floor()) if len(frames) else []
         yield found, LAST if bound < 0 else (-bound, b"", -1)
         matched += len(found)
-        if filtered and among is None and matched < wanted:  # As many as should fill the page, at this rate.
-            batch_size = min((wanted - matched + 2) * taken // (matched + 1), 3 * taken) + _FEWEST_CHECKED
+        expected = _still_needed(wanted, matched, taken)
+        if filtered and among is None and expected:
+            batch_size = min(expected, 3 * taken) + _FEWEST_CHECKED
         else:
             batch_size *= 2
         batch_size = min(batch_size, MAX_BATCH)
+
+
+def _still_needed(wanted: int, matched: int, tried: int) -> int:
+    """Return how many more tries should give the matches that are wanted, at the rate so far."""
+    return (wanted - matched + 2) * tried // (matched + 1) if matched < wanted else 0
 
 
 def _listed(frames: Ints) -> str:
@@ -97,9 +103,9 @@ def score_frames(connection: Connection, query: Query, frames: str, floor: float
     return [*map(Match._make, rows.fetchall())]
 
 
-def _by_path(connection: Connection, query: Query, count: int) -> Iterator[tuple[list[Match], SortKey]]:
+def _by_path(connection: Connection, query: Query, wanted: int) -> Iterator[tuple[list[Match], SortKey]]:
     """Go through files in path order, for a purely negative query, whose matches all score the same."""
-    after, count = b"", count + 8
+    after, count, tried, matched = b"", wanted + 8, 0, 0
     files = f"SELECT f.id, f.raw_path FROM {SCHEMA}.file f WHERE {query.files.condition} AND f.raw_path > %b"
     while query.probes or query.predicate(query.root) != "false":
         rows = raw(connection).execute(f"{files} ORDER BY 2 LIMIT {count}", [after]).fetchall()
@@ -107,7 +113,10 @@ def _by_path(connection: Connection, query: Query, count: int) -> Iterator[tuple
             break
         ids = array_literal([file_id for file_id, _ in rows])
         after = rows[-1][1]
-        count = min(4 * count, MAX_BATCH // 10)
         frames = f"(SELECT DISTINCT frame_id FROM {SCHEMA}.file_frame WHERE file_id = ANY({ids}))"
-        yield score_frames(connection, query, frames, 0), (-1, after, math.inf)
+        found = score_frames(connection, query, frames, 0)
+        yield found, (-1, after, math.inf)
+        tried, matched = tried + len(rows), matched + len(found)
+        expected = _still_needed(wanted, matched, tried) or 3 * tried
+        count = min(expected + _FEWEST_CHECKED, 3 * tried, MAX_BATCH // 10)
     yield [], LAST
