@@ -43,7 +43,7 @@ RUNS = {
     "neural_speed {voc} new-class --photos 1": rf"red car: class add {FIGURE} s",
     "neural_speed {voc} photo {real} --photos 2": rf"2 classes: {FIGURE} CPU s",
     "one_worker {voc} {model} --photos 1": rf"index: .* so B/{FIGURE}",
-    "pages {made_up} --searches 6": r"20 clients .* 0 errors",
+    "pages {made_up} --searches 6": r"20 clients: .* 0 errors",
     "quantisation {voc} {model}": rf"float +mAP {FIGURE}",
     "queries {made_up} --queries 3 --plain --cpu": rf"stopped at first: {FIGURE} s",
     "raccoons {raccoons} --c 1": rf"dlib .* AP {FIGURE}",
