@@ -183,8 +183,7 @@ def main() -> None:
     times = []
     for text in texts[:3]:
         inputs.wait_until_stopped(arguments.home)
-        before = os.times()
-        times.append((inputs.timed_command("search", text), sum(os.times()[2:4]) - sum(before[2:4])))
+        times.append(inputs.spent_on_command("search", text))
     print(
         "The whole process, with the server stopped: {:.2f} s, {:.2f} CPU s".format(*np.median(times, axis=0))
     )

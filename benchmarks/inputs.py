@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import httpx
 
@@ -60,6 +61,20 @@ def timed_command(*command: str | Path) -> float:
     start = time.perf_counter()
     run_command(*command)
     return time.perf_counter() - start
+
+
+class Spent(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} CPU s"
+
+
+def spent_on_command(*command: str | Path) -> Spent:
+    """The clock and CPU time of a whole `sightdb` process and its workers, without Postgres's."""
+    before = sum(os.times()[:4])
+    return Spent(timed_command(*command), sum(os.times()[:4]) - before)
 
 
 @contextmanager

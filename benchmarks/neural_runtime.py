@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.baseline import timed
 from benchmarks.fine_names import name_of
-from benchmarks.inputs import photos, scratch_library, timed_command
+from benchmarks.inputs import photos, scratch_library, spent_on_command, timed_command
 from sightdb.detect.neural.runtime.model import Model
 from sightdb.detect.neural.words import PROMPT
 from sightdb.detect.nms import BY_IOU, nms
@@ -135,11 +135,7 @@ def footprint(arguments: argparse.Namespace) -> None:
     """The time of `class add NAME`, and the memory of two processes that have run both models."""
     with scratch_library():
         timed_command("class", "add", "warm-up")
-        times = []
-        for name in ("dog", "cat", "bus", "kite", "fork"):
-            before = os.times()
-            clock = timed_command("class", "add", name)
-            times.append((clock, sum(os.times()[2:4]) - sum(before[2:4])))
+        times = [spent_on_command("class", "add", name) for name in ("dog", "cat", "bus", "kite", "fork")]
     print("class add: {:.2f} s by the clock, {:.2f} CPU s".format(*np.median(times, axis=0)))
     subprocess.run([sys.executable, "-c", _WORKER], input=b"", capture_output=True, check=True)  # Builds.
     for label, options in (("pictures", []), ("pictures and text", ["text"])):

@@ -8,7 +8,7 @@ from tempfile import NamedTemporaryFile
 import dlib
 import numpy as np
 
-from benchmarks.inputs import photos, scratch_home, timed_command
+from benchmarks.inputs import Spent, photos, scratch_home, spent_on_command, timed_command
 from sightdb import Library, Settings
 from sightdb.indexer.datasets.labelled import Labelled
 from sightdb.indexer.evaluation.matching import PictureDetections, rank
@@ -66,21 +66,19 @@ def main() -> None:
         (home / "100.csv").write_text("\n".join(table.read_text().splitlines()[:101]))
         hundred = "--annotations", home / "100.csv", "--images", arguments.dataset / "images"
         timed_command("class", "add", "raccoon", *hundred)  # Compiles, and creates the store.
-        print(
-            f"class add, 100 boxes: {timed_command('class', 'add', 'raccoon', *hundred, '--replace'):.1f} s"
-        )
+        print(f"class add, 100 boxes: {spent_on_command('class', 'add', 'raccoon', *hundred, '--replace')}")
         for effort in ("quick", "full"):
-            seconds = timed_command(
+            spent = spent_on_command(
                 "class", "add", "raccoon", "--annotations", table, "--effort", effort, "--replace"
             )
             with Library() as library:
-                print(f"sightdb, {effort}: {seconds:.1f} s, AP {library.evaluate(arguments.dataset).map:.3f}")
+                print(f"sightdb, {effort}: {spent}, AP {library.evaluate(arguments.dataset).map:.3f}")
     for c in arguments.c:
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         detector = train_dlib(photos(arguments.dataset, "train"), c, Settings().max_pixels)
-        seconds = time.perf_counter() - start
+        spent = Spent(time.perf_counter() - start, time.process_time() - cpu_start)
         ap = ap_of_dlib(detector, photos(arguments.dataset), Settings().max_pixels)
-        print(f"dlib {dlib.__version__}, C={c:g}: {seconds:.1f} s, AP {ap:.3f}")
+        print(f"dlib {dlib.__version__}, C={c:g}: {spent}, AP {ap:.3f}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.crossings import RATE, SIZE, VISIBLE_SHARE, ClipMaker, Footage, write_video
 from benchmarks.inputs import scratch_library
 from benchmarks.searches import open_scorer
-from benchmarks.sweeps import encode_film, repeat_film
+from benchmarks.sweeps import decoding_seconds, encode_film, repeat_film
 from sightdb import Sampling, Settings
 from sightdb.indexer.media.files import Media
 from sightdb.indexer.media.sampling import Sample
@@ -83,11 +83,8 @@ def empty(folder: Path, photo: Path, seconds: float) -> None:
 
 def cost(folder: Path, clips: list[Path], seconds: float) -> None:
     """Count CPU seconds on one thread, without a sweep's start and its writes."""
-    film, start = encode_film(folder / "film.mp4", clips, seconds), time.process_time()
-    with av.open(film) as container:
-        container.streams.video[0].codec_context.thread_count = 1
-        sum(1 for _ in container.decode(video=0))
-    decoding = time.process_time() - start
+    film = encode_film(folder / "film.mp4", clips, seconds)
+    decoding = decoding_seconds(film)
     with scratch_library() as library, threadpool_limits(1):
         scorer = open_scorer(library)
         scorer.warm_up()

@@ -1,11 +1,10 @@
-"""Whole sweeps with the starter pack, by the clock, each beside the least that its work could take."""
+"""Whole sweeps with the starter pack, in clock and CPU time, beside the least that each could take."""
 
 import argparse
 import itertools
-import multiprocessing
+import os
 import subprocess
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,34 +14,56 @@ import psutil
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command
+from benchmarks.inputs import (
+    PROGRAM,
+    Spent,
+    photos,
+    scratch_home,
+    scratch_library,
+    spent_on_command,
+    timed_command,
+)
 from benchmarks.searches import open_scorer, read_photo
-from sightdb import Library
+from sightdb import STARTER_PACK, Library
 
 _RATE, _LOOPS = 30, 10
 
 
 def bare_seconds(paths: list[Path]) -> float:
-    """To decode and detect on one core, storing nothing."""
+    """CPU seconds to decode and detect on one thread, storing nothing."""
     with Library() as library, threadpool_limits(1):
         scorer = open_scorer(library)
         scorer.warm_up()
-        start = time.perf_counter()
+        start = time.process_time()
         for path in paths:
             scorer.score(read_photo(path))
-        return time.perf_counter() - start
+        return time.process_time() - start
+
+
+def server_seconds(home: Path) -> float:
+    """The CPU seconds so far of a store's embedded Postgres, which must be running."""
+    server = psutil.Process(int((home / "postgres" / "data" / "postmaster.pid").read_text().split()[0]))
+    seconds = sum(server.cpu_times()[:4])  # With those of the backends that have ended.
+    for backend in server.children():
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(backend.cpu_times()[:2])
+    return seconds
 
 
 def photo_sweep(folder: Path, dataset: Path, count: int) -> None:
     paths = [entry.path for entry in photos(dataset, "all")[:count]]
     (folder / "list.txt").write_text("\n".join(map(str, paths)))
     some = paths[::5]
-    alone = len(some) / bare_seconds(some)
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
-        pair = sum(len(some) / seconds for seconds in processes.map(bare_seconds, [some] * 2))
-    swept = len(paths) / timed_command("index", folder / "list.txt", "--workers", "2")
-    print(f"Photos/s: a bare core {alone:.1f}, two {pair:.1f}, index {swept:.1f} ({swept / alone / 2:.0%})")
+    bare_ms = 1000 * bare_seconds(some) / len(some)
     with Library() as library:
+        before = server_seconds(library.home)
+        spent = spent_on_command("index", folder / "list.txt", "--workers", "2")
+        server_ms = 1000 * (server_seconds(library.home) - before) / len(paths)
+        print(f"index: {spent}; {len(paths) / spent.seconds:.1f} photos a second")
+        print(
+            f"CPU ms a photo: {1000 * spent.cpu_seconds / len(paths):.1f}, and {server_ms:.1f} in Postgres; "
+            f"only decoding and detecting, {bare_ms:.1f}"
+        )
         ((rows, size),) = library.sql(
             "SELECT (SELECT count(*) FROM detections), sum(pg_total_relation_size(oid))::float FROM pg_class "
             "WHERE relname IN ('detection', 'frame', 'file', 'file_frame', 'content', 'coverage')"
@@ -78,23 +99,32 @@ def repeat_film(loop: Path, path: Path, loops: int) -> Path:
     return path
 
 
-def video_sweep(folder: Path, clips: list[Path], film_s: float, frames: str) -> None:
+def decoding_seconds(film: Path) -> float:
+    """CPU seconds to decode every frame on one thread."""
+    start = time.process_time()
+    with av.open(film) as container:
+        container.streams.video[0].codec_context.thread_count = 1
+        sum(1 for _ in container.decode(video=0))
+    return time.process_time() - start
+
+
+def video_sweep(folder: Path, clips: list[Path], film_s: float, samplings: list[str]) -> None:
     loop = encode_film(folder / "loop.mp4", clips, film_s / _LOOPS)
     film = repeat_film(loop, folder / "film.mp4", _LOOPS)
-    with av.open(film) as container:
-        container.streams.video[0].codec_context.thread_type, start = "AUTO", time.perf_counter()
-        sum(1 for _ in container.decode(video=0))
-    decoding, seconds = time.perf_counter() - start, timed_command("index", film, "--frames", frames)
-    with Library() as library:
-        print(f"{film.stat().st_size / 1e6:.0f} MB, {library.status().frames} frames scored")
-    print(
-        f"index {seconds:.1f} s, {film_s / seconds:.0f}x real time; decoding on two threads {decoding:.1f} s"
-    )
+    print(f"{film.stat().st_size / 1e6:.0f} MB; only decoding, {_LOOPS * decoding_seconds(loop):.1f} CPU s")
+    for frames in samplings:
+        with scratch_library() as library:
+            library.import_classes(STARTER_PACK)
+            spent = spent_on_command("index", film, "--frames", frames)
+            print(f"{frames}: {library.status().frames} frames in {spent}", flush=True)
+        print(
+            f"  {film_s / spent.seconds:.0f}x real time, and {film_s / spent.cpu_seconds:.1f}x for each core"
+        )
 
 
 def client_footprint(folder: Path) -> str:
     """The local scheduler runs in the client's process."""
-    start, peak = time.perf_counter(), 0
+    start, cpu_start, peak = time.perf_counter(), sum(os.times()[2:4]), 0
     with subprocess.Popen(
         [PROGRAM, "index", folder], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as sweep:
@@ -103,7 +133,8 @@ def client_footprint(folder: Path) -> str:
                 peak = max(peak, psutil.Process(sweep.pid).memory_info().rss)
             time.sleep(0.05)
     assert not sweep.returncode
-    return f"{time.perf_counter() - start:.1f} s, {peak / 1e6:.0f} MB"
+    spent = Spent(time.perf_counter() - start, sum(os.times()[2:4]) - cpu_start)
+    return f"{spent}, {peak / 1e6:.0f} MB"
 
 
 def many_files(folder: Path, most: int) -> None:
@@ -117,9 +148,9 @@ def many_files(folder: Path, most: int) -> None:
         first, again = (client_footprint(folder / str(count)) for _ in range(2))
         print(f"{count:,} files: {first}; unchanged, {again}", flush=True)
     for command in (["status"], ["check"], ["backup", folder / "all.zip"]):
-        print(f"{command[0]}: {timed_command(*command):.1f} s")
+        print(f"{command[0]}: {spent_on_command(*command)}")
     with scratch_home():
-        print(f"restore: {timed_command('restore', folder / 'all.zip'):.1f} s")
+        print(f"restore: {spent_on_command('restore', folder / 'all.zip')}")
 
 
 def main() -> None:
@@ -128,7 +159,7 @@ def main() -> None:
     options.add_argument("inputs", type=Path, nargs="*", help="a VOC folder for photos, and clips for video")
     options.add_argument("--photos", type=int, default=5000)
     options.add_argument("--seconds", type=float, default=600, help="of video")
-    options.add_argument("--frames", default="motion", help="as for `sightdb index`")
+    options.add_argument("--frames", nargs="+", default=["motion"], help="as for `sightdb index`")
     options.add_argument("--files", type=int, default=100_000)
     arguments = options.parse_args()
     with scratch_home() as home:

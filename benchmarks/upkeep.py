@@ -2,14 +2,22 @@
 
 import os
 import shutil
-import statistics
 import time
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.footprint import measure
-from benchmarks.inputs import PROGRAM, photos, scratch_home, timed_command, wait_until_stopped
+from benchmarks.inputs import (
+    PROGRAM,
+    Spent,
+    photos,
+    scratch_home,
+    spent_on_command,
+    timed_command,
+    wait_until_stopped,
+)
 from benchmarks.searches import open_scorer, read_photo, store_parser, timed_score
 from benchmarks.stand_ins import stand_ins
 from sightdb import Library
@@ -17,25 +25,25 @@ from sightdb import Library
 _FIRST_ADDED = 10**6  # Past the number of any stand-in in the store.
 
 
-def open_for_search(home: Path) -> float:
-    start = time.perf_counter()
+def open_for_search(home: Path) -> Spent:
+    start, cpu_start = time.perf_counter(), time.process_time()
     with Library(home, "") as library:
         open_scorer(library)
-    return time.perf_counter() - start
+    return Spent(time.perf_counter() - start, time.process_time() - cpu_start)
 
 
-def adding_seconds(dataset: Path) -> float:
+def add_one(dataset: Path) -> Spent:
     """`class add` of one picture, to the store in SIGHTDB_HOME."""
-    seconds = []
+    times = []
     for entry in photos(dataset, "trainval")[:3]:
-        seconds.append(timed_command("class", "add", "one more", "--images", entry.path))
+        times.append(spent_on_command("class", "add", "one more", "--images", entry.path))
         timed_command("class", "remove", "one more", "--yes")
-    return statistics.median(seconds)
+    return Spent(*np.median(times, axis=0))
 
 
 def commands(dataset: Path, home: Path) -> None:
     wait_until_stopped(home)
-    print(f"Opening the store for a search, the server stopped at first: {open_for_search(home):.2f} s")
+    print(f"Opening the store for a search, the server stopped at first: {open_for_search(home)}")
     photo = photos(dataset)[0].path
     for command in (
         ["status"],
@@ -46,11 +54,11 @@ def commands(dataset: Path, home: Path) -> None:
         ["detect", photo],
     ):
         words = " ".join(word for word in command if isinstance(word, str))
-        print(f"{words:24}{timed_command(*command):6.2f} s", flush=True)
-    large = adding_seconds(dataset)
+        print(f"{words:24}{spent_on_command(*command)}", flush=True)
+    large = add_one(dataset)
     with scratch_home():
         timed_command("status")
-        print(f"class add: {large:.2f} s, and {adding_seconds(dataset):.2f} s in an empty store")
+        print(f"class add: {large}, and {add_one(dataset)} in an empty store")
 
 
 def sweep(dataset: Path, home: Path, count: int, mode: str) -> None:
