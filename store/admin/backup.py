@@ -7,11 +7,14 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression.zstd import ZstdError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import psycopg
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus
 from psycopg.sql import SQL, Composed, Identifier
 
 from sightdb import migrations
@@ -40,16 +43,24 @@ _FORMAT_1_COLUMNS = {
     "detection": ["frame_id", "class_id", "rank", "version", "score", "confidence", "x0", "y0", "x1", "y1"]
 }
 
+_DROP_AND_ADD_CONSTRAINTS = f"""
+    SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
+           format('ALTER TABLE %s ADD CONSTRAINT %I ', conrelid::regclass, conname)
+               || pg_get_constraintdef(oid)
+    FROM pg_constraint c WHERE connamespace = '{SCHEMA}'::regnamespace
+"""
 # For each foreign key and plain index: how to drop it, and how to make it again. Keys are made last.
 _INDEXES_AND_KEYS = f"""
     SELECT format('DROP INDEX %s', indexrelid::regclass), pg_get_indexdef(indexrelid)
     FROM pg_index JOIN pg_class c ON c.oid = indrelid
     WHERE c.relnamespace = '{SCHEMA}'::regnamespace AND NOT indisunique
     UNION ALL
-    SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
-           format('ALTER TABLE %s ADD CONSTRAINT %I ', conrelid::regclass, conname)
-               || pg_get_constraintdef(oid)
-    FROM pg_constraint WHERE connamespace = '{SCHEMA}'::regnamespace AND contype = 'f'
+    {_DROP_AND_ADD_CONSTRAINTS} AND contype = 'f'
+"""
+# The same for primary and unique keys, but for those that a view's GROUP BY rests on.
+_UNIQUE_KEYS = f"""
+    {_DROP_AND_ADD_CONSTRAINTS} AND contype IN ('p', 'u') AND NOT EXISTS (
+        SELECT FROM pg_depend WHERE refclassid = c.tableoid AND refobjid = c.oid AND deptype = 'n')
 """
 
 
@@ -58,7 +69,7 @@ def back_up(database: Database, path: Path, progress: Progress) -> dict[str, int
     rows = dict[str, int]()
     with (
         saving(path, 0o600) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_ZSTANDARD, compresslevel=1) as archive,
         database.read_snapshot() as connection,
     ):
         for table in _TABLES:
@@ -91,11 +102,11 @@ def restore(database: Database, path: Path, progress: Progress) -> dict[str, int
             migrations.upgrade(connection, has_rows=True)
             reserve_mark_ids(connection)
         with database.session() as session:
-            vacuum_after_writes(session, sum(index["rows"].values()))
+            vacuum_after_writes(session, sum(index["rows"].values()), [table.name for table in _TABLES])
         return dict(index["rows"])
     except OSError as error:
         raise UnreadableFileError(path, error.strerror or str(error)) from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, ZstdError, EOFError, LookupError, TypeError, ValueError) as error:
         raise UnreadableFileError(path, f"not a whole sightdb backup: {error}") from None
 
 
@@ -103,7 +114,7 @@ def load_tables(session: psycopg.Connection[Any], archive: zipfile.ZipFile, prog
     """Replace all rows of a database with those of a backup that has the same schema revision."""
     index, tables = json.loads(archive.read(_INDEX)), dict(session.execute(_COLUMNS).fetchall())
     columns = index.get("columns") or tables | _FORMAT_1_COLUMNS
-    with bulk_load(session):
+    with bulk_load(session), _without(session, _UNIQUE_KEYS):
         session.execute(f"TRUNCATE {', '.join(f'{SCHEMA}.{table}' for table in tables)}")
         for done, table in enumerate(tables):
             progress(done, len(tables))
@@ -112,15 +123,22 @@ def load_tables(session: psycopg.Connection[Any], archive: zipfile.ZipFile, prog
 
 
 @contextmanager
-def bulk_load(session: psycopg.Connection[Any]) -> Iterator[None]:
-    """Drop indexes and foreign keys for a block that inserts rows with ids. It needs a transaction."""
-    statements = session.execute(_INDEXES_AND_KEYS).fetchall()
-    session.execute("SET LOCAL maintenance_work_mem = '512MB'")
+def _without(session: psycopg.Connection[Any], listing: str) -> Iterator[None]:
+    """Drop what a query lists for the block. Making it afterwards is quicker than keeping it up."""
+    statements = session.execute(listing).fetchall()
     for drop, _ in statements:
         session.execute(drop)
     yield
     for _, make in statements:
         session.execute(make)
+
+
+@contextmanager
+def bulk_load(session: psycopg.Connection[Any]) -> Iterator[None]:
+    """Drop indexes and foreign keys for a block that inserts rows with ids. It needs a transaction."""
+    session.execute("SET LOCAL maintenance_work_mem = '512MB'")
+    with _without(session, _INDEXES_AND_KEYS):
+        yield
     for name, columns in session.execute(_COLUMNS).fetchall():
         if "id" in columns:
             table = f"{SCHEMA}.{name}"
@@ -136,31 +154,36 @@ def bulk_load(session: psycopg.Connection[Any]) -> Iterator[None]:
 
 def _copy_statement(table: str, columns: list[str], direction: str) -> Composed:
     listed = SQL(", ").join(map(Identifier, columns))
-    return SQL("COPY {} ({}) {} (FORMAT BINARY)").format(Identifier(SCHEMA, table), listed, SQL(direction))
+    return SQL("COPY {} ({}) {}").format(Identifier(SCHEMA, table), listed, SQL(direction))
 
 
 def _copy_out(
     session: psycopg.Connection[Any], archive: zipfile.ZipFile, table: str, columns: list[str]
 ) -> int:
-    cursor, block = session.cursor(), bytearray()
+    receive, block = session.pgconn.get_copy_data, bytearray()
     with (
         archive.open(table, "w", force_zip64=True) as member,
-        cursor.copy(_copy_statement(table, columns, "TO STDOUT")) as copy,
+        session.cursor().copy(_copy_statement(table, columns, "TO STDOUT (FORMAT BINARY)")),
     ):
-        for row in copy:
-            block += row
+        # Each row is a message of its own, which libpq hands over several times faster than psycopg's `Copy`.
+        while (message := receive(0))[0] > 0:
+            block += message[1]
             if len(block) >= _BLOCK_BYTES:
                 member.write(block)
                 block.clear()
         member.write(block)
-    return cursor.rowcount
+        result, *_ = iter(session.pgconn.get_result, None)
+    if result.status != ExecStatus.COMMAND_OK:
+        raise error_from_result(result)
+    return result.command_tuples or 0
 
 
 def _copy_in(
     session: psycopg.Connection[Any], archive: zipfile.ZipFile, table: str, columns: list[str]
 ) -> int:
     cursor = session.cursor()
-    with archive.open(table) as member, cursor.copy(_copy_statement(table, columns, "FROM STDIN")) as copy:
+    statement = _copy_statement(table, columns, "FROM STDIN (FORMAT BINARY, FREEZE)")
+    with archive.open(table) as member, cursor.copy(statement) as copy:
         while block := member.read(_BLOCK_BYTES):
             copy.write(block)
     return cursor.rowcount

@@ -96,7 +96,8 @@ def supervise(binaries: Path, folder: Path, server_lock: int) -> None:
         settings.append("max_connections=600")  # Each worker holds one, and there is one a core.
         memory_mb = _usable_memory_bytes() >> 20
         settings += [f"shared_buffers={min(memory_mb // 8, 2048)}MB", "work_mem=32MB", "random_page_cost=1.1"]
-        settings.append("max_wal_size=4GB")
+        # With no replica to serve, a restore and a new index need not be written to the log as well.
+        settings += ["max_wal_size=4GB", "wal_level=minimal", "max_wal_senders=0"]
         settings.append(f"unix_socket_directories={sockets},..")
         command = [str(binaries / "postgres"), "-D", str(data), *(f"--{setting}" for setting in settings)]
         with subprocess.Popen(_account_prefix(data) + command, pass_fds=[server_lock]) as server:
