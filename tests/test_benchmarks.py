@@ -25,7 +25,7 @@ RUNS = {
     "bootstrap {voc} --pictures 2": rf"\(mean\) +{FIGURE} -> {FIGURE}",
     "bulk {voc} --classes 3 --triples 100": rf"100 triples: {FIGURE} s",
     "captions {embedded} {captions}": r"(search.* right for 1.000.*\n){2}float32 SigLIP: .* right for 1.000",
-    "commands {longer_voc} {names} --photos 2 --runs 1": rf"restore +{FIGURE}",
+    "commands {longer_voc} {names} {walk} {voc} --photos 2 --runs 1": rf"restore +{FIGURE}",
     "confidence {voc}": rf"0.8 to 1.0: .* recall {FIGURE}%",
     "few_examples {raccoons} --engines dpm": rf"dpm: mAP {FIGURE}",
     "fine_names {samples}": rf"first label is right for {FIGURE}",
@@ -127,7 +127,7 @@ def voc(tmp_path_factory):
 
 @pytest.fixture
 def longer_voc(tmp_path):
-    return streets(tmp_path / "voc", 24)
+    return streets(tmp_path / "voc", 28)
 
 
 @pytest.fixture(scope="module")
@@ -264,7 +264,7 @@ def test_a_benchmark_prints_its_figures(command, request, capsys, monkeypatch):
     name, *words = command.split()
     if not all(importlib.util.find_spec(PEERS[word]) for word in (name, *words) if word in PEERS):
         skip_even_in_ci("needs the peers extra")
-    if name.startswith(("neural", "fine_names")):
+    if name.startswith(("neural", "fine_names", "commands")):
         require_detector(with_oracle=name == "neural_runtime" or "photo" in words)
     for constant, value in SMALLER.get(name, {}).items():
         monkeypatch.setattr(f"benchmarks.{name}.{constant}", value)
