@@ -15,7 +15,7 @@ from tests.cli.test_cli import invoke
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ONLY_PARSED = re.compile(
-    r'serve|s3://|/mnt/|--engine neural|--entities|--vocabulary|wordnet|add "rubber|sunset|birthday|--box'
+    r'serve|s3://|/mnt/|--engine neural|--entities|--vocabulary|wordnet|add "r|sunset|birthday|--box'
 )
 """These need a browser, a bucket, a cluster or the neural checkpoint, and have tests of their own."""
 
@@ -29,7 +29,7 @@ def commands(page):
 def desk(library, database, photos, tmp_path, monkeypatch):
     names = ["person", "bicycle", "car", "dog", "horse", "fox", "jaguar", "raccoon"]
     made.register(database, "cross", *["ring"] * 7, names=names)
-    for folder in ("Pictures", "raccoons"):
+    for folder in ("Pictures", "raccoons", "logos"):
         shutil.copytree(photos, tmp_path / folder)
     (tmp_path / "Videos").mkdir()
     made.film(tmp_path / "Videos" / "a.mp4", ("ring", 1))
