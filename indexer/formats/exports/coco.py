@@ -3,6 +3,7 @@
 An annotation's `score` is its confidence, which compares across classes as COCO's tools expect.
 """
 
+import functools
 import itertools
 import json
 import logging
@@ -53,10 +54,15 @@ def looks_exported(path: Path) -> bool:
 
 
 def _with_relative_paths(frames: Iterable[LabelledFrame], base: Path) -> Iterator[tuple[str, LabelledFrame]]:
+    @functools.lru_cache(1000)  # `relpath` takes as long as all else that a frame needs.
+    def way_to(folder: str) -> str:
+        return f"{os.path.relpath(folder or '/', base)}/".removeprefix("./")
+
     has_videos = False
     for frame in frames:
         path, has_videos = frame.source.path, has_videos or frame.time_s is not None
-        yield as_text(path if is_url(path) else os.path.relpath(path, base)), frame
+        folder, _, name = path.rpartition("/")
+        yield as_text(path if is_url(path) else way_to(folder) + name), frame
     if has_videos:
         log.warning(
             "Labelling tools cannot open frames of videos. Export to a folder, DIR/, to get pictures."
