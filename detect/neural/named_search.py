@@ -1,7 +1,7 @@
 """Scores classes from names on a frame that the naming stage has described. A score is a log odds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ UNNOTED_SCORE = -8
 """Marks may raise a window from here, though its note does not list the class."""
 
 _NO_WINDOWS = np.empty((0, 0), np.uint32), np.empty(0, np.float32), np.empty(0, np.float32)
+_NO_BASELINES = np.empty(0, np.float32)
 
 
 class NamedSegment(NamedTuple):
@@ -60,17 +61,25 @@ class _Frame(NamedTuple):
     baselines: Float32s
 
 
-def search(
-    description: Description, size: tuple[int, int], segments: Sequence[NamedSegment], weights: Weights
-) -> Records:
-    """Return DETECTION records in a picture of that (width, height), by model and best first."""
+def searcher(
+    segments: Sequence[NamedSegment], weights: Weights
+) -> Callable[[Description, tuple[int, int]], Records]:
+    """Return a function that gives the DETECTION records of a frame of some size, by model and best first."""
     models = segments[0].models
-    (stored,) = np.frombuffer(description.windows, frame_type(models.weights.shape[1]))
-    views = np.frombuffer(description.views, view_type(models.texts.shape[1]))
-    reads_windows = any((segment.models.names["mode"] != EVERYDAY).any() for segment in segments)
-    windows = lay_out(stored["windows"]) if reads_windows else _NO_WINDOWS
-    frame = _Frame(*windows, stored["notes"], views, baselines(views))
-    return suppress([_hits(frame, segment, weights) for segment in segments], frame.notes["box"], size)
+    stored_type, views_type = frame_type(models.weights.shape[1]), view_type(models.texts.shape[1])
+    modes = np.concatenate([each.models.names["mode"][each.thresholds < np.inf] for each in segments])
+    reads_windows, reads_baselines = (modes != EVERYDAY).any(), (modes == PHRASE).any()
+
+    def search(description: Description, size: tuple[int, int]) -> Records:
+        stored = np.frombuffer(description.windows, stored_type)[0]
+        views = np.frombuffer(description.views, views_type)
+        windows = lay_out(stored["windows"]) if reads_windows else _NO_WINDOWS
+        frame = _Frame(
+            *windows, stored["notes"], views, baselines(views) if reads_baselines else _NO_BASELINES
+        )
+        return suppress([_hits(frame, segment, weights) for segment in segments], frame.notes["box"], size)
+
+    return search
 
 
 @kernel

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Map = Callable[..., Iterable[Any]]
 """Like `map`, or an executor's."""
+ScoreFrame = Callable[[Any, tuple[int, int]], Records]
+"""Takes a frame's description and its (width, height)."""
 
 
 class TrainedBatch(NamedTuple):
@@ -91,6 +93,10 @@ class Engine(ABC):
         Classes are numbered as their versions were. Each has a threshold, where infinity turns it off. Some
         detections may fall short of theirs. `each` may spread the work over threads.
         """
+
+    def scoring(self, classes: Any, thresholds: Floats, each: Map) -> ScoreFrame:
+        """Return `score` for many frames. An engine may do here, once, whatever no frame changes."""
+        return lambda description, size: self.score(classes, description, size, thresholds, each)
 
     def needing_pixels(self, classes: Any) -> list[int]:
         """Return the numbers of the classes that a kept description cannot serve, though it serves others."""

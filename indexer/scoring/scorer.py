@@ -107,13 +107,17 @@ class Scorer:
         records = [[np.empty(0, STORED_DETECTION)] for _ in frames]
         for group in self._needed(thresholds < np.inf):
             lowest = thresholds[group.members]
+            score = group.engine.scoring(group.classes, lowest, each)
             for frame, description, found in zip(frames, self._describe(group, frames), records, strict=True):
-                detections = group.engine.score(group.classes, description, frame.size, lowest, each)
+                detections = score(description, frame.size)
                 if len(detections):
                     detections = detections[detections["score"] >= lowest[detections["model"]]]
                     versions = self.job.versions[group.members[detections["model"]]]
                     found.append(_calibrated(detections, versions))
-        return [np.concatenate(found, dtype=STORED_DETECTION) for found in records]
+        return [
+            found[-1] if len(found) <= 2 else np.concatenate(found, dtype=STORED_DETECTION)
+            for found in records
+        ]
 
     def cached_checkpoints(self, wanted: Bools) -> list[int] | None:
         """Return the checkpoints whose kept descriptions are enough to score these versions, if any are."""

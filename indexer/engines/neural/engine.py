@@ -27,7 +27,7 @@ from sightdb.detect.neural.windows import kept_type
 from sightdb.detect.recipe import Recipe
 from sightdb.detect.settings import Settings
 from sightdb.errors import SightdbError
-from sightdb.indexer.engines.interface import Engine, Map, Refiner, TrainedBatch
+from sightdb.indexer.engines.interface import Engine, Map, Refiner, ScoreFrame, TrainedBatch
 from sightdb.indexer.engines.neural import checkpoints
 from sightdb.indexer.execution.executor import Workers
 from sightdb.indexer.media.pictures import Picture
@@ -184,35 +184,52 @@ class NeuralEngine(Engine):
         thresholds: Floats,
         each: Map,
     ) -> Records:
+        return self.scoring(classes, thresholds, each)(description, size)
+
+    def scoring(self, classes: list[_Loaded], thresholds: Floats, each: Map) -> ScoreFrame:
         thresholds = np.append(thresholds, np.inf).astype(np.float32)
-        every, kept, views = self._records(description)
-        frames = {
-            True: example_search.Frame(every["window"], every["shape"], views, size),
-            False: example_search.Frame(kept, None, views, size),
-        }
-        found, others, first = [np.empty(0, DETECTION)], [], 0
+        from_examples, others, first = [], [], 0
         indices: list[Ints] = [np.empty(0, np.int64)]
         for segment in classes:
             models, lowest = segment.models, thresholds[segment.version_indices]
             if lowest.min() == np.inf:
                 continue
-            for needs_all_windows, frame in frames.items():
+            for needs_all_windows in (True, False):
                 chosen = segment.example_classes(needs_all_windows)
                 if (lowest[chosen] < np.inf).any():
                     theirs = np.full_like(lowest, np.inf)
                     theirs[chosen], lowest[chosen] = lowest[chosen], np.inf
-                    found.append(example_search.search(frame, first, models, theirs))
+                    from_examples.append((needs_all_windows, first, models, theirs))
             if lowest.min() < np.inf:
                 others.append(NamedSegment(first, models, lowest, segment.is_thorough))
             indices.append(segment.version_indices)
             first += models.size
-        if others and self._has_naming:
-            found.append(named_search.search(description, size, others, fitted()))
-        elif others:
-            found.append(search(kept, size, [segment[:3] for segment in others]))
-        detections = np.concatenate(found, dtype=DETECTION)
-        detections["model"] = np.concatenate(indices)[detections["model"]]
-        return detections
+        version_indices = np.concatenate(indices)
+        search_others = self._searcher(others)
+
+        def score(description: Description, size: tuple[int, int]) -> Records:
+            detections = search_others(description, size)
+            if from_examples:
+                every, kept, views = self._records(description)
+                frames = {
+                    True: example_search.Frame(every["window"], every["shape"], views, size),
+                    False: example_search.Frame(kept, None, views, size),
+                }
+                found = [example_search.search(frames[needs], *segment) for needs, *segment in from_examples]
+                detections = np.concatenate([*found, detections], dtype=DETECTION)
+            detections["model"] = version_indices[detections["model"]]
+            return detections
+
+        return score
+
+    def _searcher(self, segments: Sequence[NamedSegment]) -> ScoreFrame:
+        """Return the search for classes that have no record from examples."""
+        if not segments:
+            return lambda description, size: np.empty(0, DETECTION)
+        if self._has_naming:
+            return named_search.searcher(segments, fitted())
+        plain = [segment[:3] for segment in segments]
+        return lambda description, size: search(self._records(description)[1], size, plain)
 
     def warm_up(self, classes: list[_Loaded]) -> None:
         checkpoints.locate(self.checkpoint)

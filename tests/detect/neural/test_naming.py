@@ -112,7 +112,7 @@ def test_the_kernel_agrees_with_plain_sums(seed):
     models = Classifiers.of([*map(classifiers.Classifier, queries)])._replace(names=names, texts=texts)
     thresholds = np.where(rng.random(count) < 0.1, np.inf, rng.normal(-3, 1, count)).astype("f4")
     segment = NamedSegment(5, models, thresholds, rng.random(count) < 0.5)
-    found = named_search.search(Description(frame.tobytes(), views.tobytes()), (1, 1), [segment], fitted())
+    found = named_search.searcher([segment], fitted())(Description(frame.tobytes(), views.tobytes()), (1, 1))
 
     boxes, expected = frame["notes"]["box"] / UNITS, []
     for number, model in enumerate(models.singles()):
