@@ -81,9 +81,8 @@ def main() -> None:
 
         with ThreadPoolExecutor(_CLIENTS) as threads:
             spent, failed = zip(*threads.map(get, searches(3 * arguments.searches, [{}])), strict=True)
-        print(
-            f"{_CLIENTS} clients: p50 and p95 {np.percentile(spent, [50, 95]).round()} ms; {sum(failed)} errors"
-        )
+        percentiles = np.percentile(spent, [50, 95]).round()
+        print(f"{_CLIENTS} clients: p50 and p95 {percentiles} ms; {sum(failed)} errors")
 
 
 if __name__ == "__main__":
