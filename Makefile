@@ -13,9 +13,10 @@ QUERY ?= person
 .PHONY: test lint demo migration
 
 # The tests start many processes, each of which would otherwise compile the sources again.
+# They often wait for those, so three at a time keep two cores busy.
 test: export PYTHONDONTWRITEBYTECODE :=
 test: .venv/has-$(EXTRAS) node_modules
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/has-test .venv/has-lint node_modules
 	$(BIN)/ruff check .

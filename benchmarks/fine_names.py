@@ -58,9 +58,8 @@ def main() -> None:
         "--tuning", action="store_true", help="the 2nd, 4th, ... photos, not the 1st, 3rd, ..."
     )
     arguments = options.parse_args()
-    logging.getLogger("sightdb").setLevel(
-        logging.ERROR
-    )  # Each search would say that it goes below the floor.
+    # Each search would say that it goes below the floor.
+    logging.getLogger("sightdb").setLevel(logging.ERROR)
     everything = sorted(arguments.samples.resolve().glob("*.JPEG"))
     paths = everything[arguments.tuning :: 2]
     with Library(arguments.among, "") if arguments.among else scratch_library() as library:

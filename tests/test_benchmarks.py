@@ -63,7 +63,7 @@ RUNS = {
     "tracks long {segmented} --minutes 0.05": "the same after resuming: True",
     "tracks video {walk} person --draw {sheet}": "1 tracks, .* from 1 frames",
     "upkeep {voc} {large} additions --additions 1": rf"After 1 additions .* {FIGURE} CPU s",
-    "upkeep {voc} {large} commands": rf"{FIGURE} s in an empty store",
+    "upkeep {voc} {large} commands": rf"{FIGURE} CPU s in an empty store",
     "upkeep {voc} {large} sweep --photos 1": rf"index, 1 photos: {FIGURE} s",
     "writes {made_up} --detections 1": rf"remove {FIGURE} s",
 }
@@ -260,7 +260,8 @@ def raccoons(tmp_path):
 
 
 @pytest.mark.parametrize("command", RUNS)
-def test_a_benchmark_prints_its_figures(command, request, capsys, monkeypatch):
+def test_a_benchmark_prints_its_figures(command, request, capsys, caplog, monkeypatch):
+    caplog.set_level("INFO", "sightdb")  # A benchmark may silence the logger, and this undoes it afterwards.
     name, *words = command.split()
     if not all(importlib.util.find_spec(PEERS[word]) for word in (name, *words) if word in PEERS):
         skip_even_in_ci("needs the peers extra")

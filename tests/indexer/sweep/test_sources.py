@@ -6,6 +6,7 @@ import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -151,7 +152,9 @@ def test_keys_with_empty_folder_names_are_listed_and_read(bucket):
     assert found == {f"s3://media/{key}": key for key in keys}
 
 
-def test_only_404_and_410_mean_that_a_url_is_gone():
+def test_only_404_and_410_mean_that_a_url_is_gone(monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "http", {"retry_wait": 0})
+
     class AnswersAsNamed(BaseHTTPRequestHandler):
         def do_GET(self):
             if self.path != "/hang-up.jpg":
