@@ -179,7 +179,9 @@ class Bench:
             lambda: ["class", "add", next(self.new_names), "--images", *self.new_photos(1)],
             lambda: library.add_classes(NewClass(next(self.new_names), *self.new_photos(1))),
         )
-        added = map("new {}".format, itertools.count())
+        spares = [f"spare {number}" for number in range(2 * self.arguments.runs)]
+        (picture,), added = self.new_photos(1), iter(spares)
+        library.add_classes([NewClass(name, picture) for name in spares])
         yield Job(
             "class remove",
             lambda: ["class", "remove", next(added), "--yes"],

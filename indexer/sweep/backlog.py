@@ -5,17 +5,27 @@ from collections import deque
 from collections.abc import Iterator
 
 from sightdb.indexer.media.files import VIDEO_EXTENSIONS, extension
+from sightdb.indexer.media.sources import stamped_size
 from sightdb.indexer.sweep.tasks import Failure, TaskResult, WorkItem
 from sightdb.store.results.files import WalkedFile
 
 _TASK_SECONDS, _MAX_FILES = 1.0, 512
 _MAX_WORKERS = 512
+_SMALLEST_VIDEO_PHOTOS, _VIDEO_BYTES_PER_PHOTO = 8, 100_000
 _LAST_TASKS = 16
 """Tasks shrink near the end, so that what is left is spread evenly."""
 
 
 def _is_video(file: WalkedFile) -> bool:
     return extension(file.path) in VIDEO_EXTENSIONS
+
+
+def _cost_in_photos(file: WalkedFile) -> int:
+    """Guess a video's cost from its size. One of unknown size may be of any length."""
+    if not _is_video(file):
+        return 1
+    size = stamped_size(file.stamp or "")
+    return _SMALLEST_VIDEO_PHOTOS + int(size) // _VIDEO_BYTES_PER_PHOTO if size.isdecimal() else _MAX_WORKERS
 
 
 class Backlog:
@@ -42,10 +52,10 @@ class Backlog:
         return task or [self._alone.popleft()]
 
     def max_tasks(self) -> int:
-        """Estimate, before any is taken, how many tasks can run at once. A video may make any number."""
+        """Estimate, before any is taken, how many tasks of a photo's cost there are, up to a limit."""
         first = [*itertools.islice(self._files, _MAX_WORKERS)]
         self._files = itertools.chain(first, self._files)
-        return _MAX_WORKERS if any(map(_is_video, first)) else len(first)
+        return min(sum(map(_cost_in_photos, first)), _MAX_WORKERS)
 
     def try_singly(self, task: list[WorkItem]) -> None:
         """Queue each item again as a task of its own, to find the one that crashed a worker."""

@@ -1,6 +1,6 @@
 """Finds the frames that pass a filter: by checking a search's candidates, or by listing them all.
 
-Checking a frame costs about three times what listing one does. A search starts by checking, which shows
+Checking a frame costs about twice what listing one does. A search starts by checking, which shows
 roughly how many frames pass, and lists them once that is cheaper than the checks that it has made and
 expects. Later searches carry on from there until anything is written: transactions with equal snapshots see
 the same rows. Threads share that progress without a lock, since a race costs only a second listing.
@@ -21,8 +21,8 @@ from sightdb.store.search.statements import array_literal
 
 _MIN_LISTED, _MAX_LISTED = 500, 200_000
 _REMEMBERED_FILTERS = 8
-_LISTED_PER_CHECK = 3
-_CHECKS_FOR_A_FORECAST = 250
+_LISTED_PER_CHECK = 2
+_CHECKS_FOR_A_FORECAST = 1000
 _LISTED_PER_EARLIER_CHECK = 16
 """A filter that has been used twice is likely to be used again."""
 
