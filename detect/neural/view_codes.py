@@ -74,8 +74,9 @@ def encode(views: Records, frames: UInt16s, typical_text: Floats) -> Codes:
 def upper_bounds(codes: Codes, query: Floats, margin: float, out: Float32s) -> None:
     """Write each view's estimated product with a turned query, plus `margin` standard errors, to `out`."""
     query = _padded(query)
-    along = codes.directions @ query
-    residual, weights = query - along @ codes.directions, along * codes.steps
+    # Matrix products would wake BLAS's threads, which then spin on the cores that the scan needs.
+    along = np.vecdot(codes.directions, query)
+    residual, weights = query - np.einsum("i,ij", along, codes.directions), along * codes.steps
     _estimate(codes.signs, codes.scales, codes.coordinates, residual, weights, margin, out)
 
 

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -16,6 +17,7 @@ import lmdb
 import numpy as np
 from sqlalchemy import Connection, select
 
+from sightdb.cores import available_cores
 from sightdb.detect.arrays import Float32s, Floats, Ints
 from sightdb.detect.neural import view_codes
 from sightdb.detect.neural.view_codes import Codes
@@ -60,10 +62,14 @@ class ViewIndex:
     def upper_bounds(self, query: Floats, margin: float, less_baselines: bool) -> Float32s:
         """Return each view's estimated product with a turned query, plus `margin` standard errors."""
         bounds = np.empty(len(self), np.float32)
-        for codes, part in zip(self._blocks, np.split(bounds, self._starts[1:-1]), strict=True):
+
+        def scan(codes: Codes, part: Float32s) -> None:
             view_codes.upper_bounds(codes, query, margin, part)
             if less_baselines:
                 part -= codes.baselines
+
+        with ThreadPoolExecutor(available_cores()) as threads:
+            [*threads.map(scan, self._blocks, np.split(bounds, self._starts[1:-1]))]
         return bounds
 
     def frames_of(self, views: Ints) -> Ints:

@@ -145,7 +145,7 @@ class Probe:
     def _best_views(self, frames: Ints) -> BestViews:
         assert self.embeddings.stored
         owners, views = self.embeddings.stored.of_frames(self.embeddings.connection, frames)
-        products = views["cells"].astype(np.float32) @ self.query.cells.astype(np.float32)
+        products = np.vecdot(views["cells"].astype(np.float32), self.query.cells.astype(np.float32))
         evidence = products * views["gain"] * self.query.gain - (baselines(views) if self.is_phrase else 0)
         order = np.lexsort((-evidence, owners))
         best = order[np.diff(owners, prepend=0) > 0]
