@@ -13,7 +13,6 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from benchmarks.cpu_clock import cpu_clock
 from benchmarks.inputs import scratch_library, served
 from sightdb import STARTER_PACK, Library, Sampling
 from sightdb.indexer.media.files import VIDEO_EXTENSIONS
@@ -33,15 +32,14 @@ def screen_of(library: Library, path: Path, count: int) -> list[int]:
     return [frame_ids[index] for index in np.unique(np.linspace(0, len(frame_ids) - 1, count, dtype=int))]
 
 
-def time_screen(library: Library, client: httpx.Client, frame_ids: list[int]) -> str:
+def time_screen(client: httpx.Client, frame_ids: list[int]) -> str:
     def get(frame_id: int) -> None:
         client.get(f"/api/frames/{frame_id}/picture", params={"pixels": 120_000}).raise_for_status()
 
-    clock = cpu_clock(library)
-    start, cpu_start = time.perf_counter(), clock()
+    start = time.perf_counter()
     with ThreadPoolExecutor(_CONNECTIONS) as threads:
         [*threads.map(get, frame_ids)]
-    return f"{time.perf_counter() - start:.2f} s ({clock() - cpu_start:.2f} CPU s)"
+    return f"{time.perf_counter() - start:.2f} s"
 
 
 def main() -> None:
@@ -55,9 +53,9 @@ def main() -> None:
             for path in arguments.files:
                 frame_ids = screen_of(library, path, arguments.thumbnails)
                 client.get(f"/api/frames/{frame_ids[0]}/picture?pixels=200000")  # It loads the decoder.
-                swept = time_screen(library, client, frame_ids)
+                swept = time_screen(client, frame_ids)
                 shutil.rmtree(library.home / "thumbnails", ignore_errors=True)
-                uncached = time_screen(library, client, frame_ids)
+                uncached = time_screen(client, frame_ids)
                 print(f"{path.name}, {len(frame_ids)} thumbnails: {swept} after a sweep, {uncached} uncached")
                 if path.suffix in VIDEO_EXTENSIONS:
                     start = time.process_time()

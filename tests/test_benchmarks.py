@@ -29,7 +29,7 @@ RUNS = {
     "confidence {voc}": rf"0.8 to 1.0: .* recall {FIGURE}%",
     "few_examples {raccoons} --engines dpm": rf"dpm: mAP {FIGURE}",
     "fine_names {samples}": rf"first label is right for {FIGURE}",
-    "first_screen {clip} --thumbnails 1": rf"{FIGURE} CPU s\) uncached\n.* converted: {FIGURE} CPU s",
+    "first_screen {clip} --thumbnails 1": rf"{FIGURE} s uncached\n.* converted: {FIGURE} CPU s",
     "footprint true": rf"{FIGURE} CPU s",
     "free_text {blended} {captions} {colours} --queries 2": rf"new photo .* recall {FIGURE}",
     "free_text {blended} {captions} {colours} --queries 2 --faiss": rf"Faiss IVF.* recall {FIGURE}",
