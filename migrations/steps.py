@@ -19,7 +19,8 @@ def run_steps(steps: Mapping[str, str | Callable[[], None]]) -> None:
     )
     for number, (description, step) in enumerate(steps.items(), 1):
         if context.config.attributes["has_rows"]:
-            log.info("Upgrading the store, step %d of %d: %s.", number, len(steps), description)
+            message = "Upgrading the store from revision %s, step %d of %d: %s."
+            log.info(message, op.get_context().get_current_revision(), number, len(steps), description)
         if isinstance(step, str):
             execute(step)
         else:

@@ -90,7 +90,7 @@ def test_revision_1_is_as_it_was_released():
 def test_a_released_store_opens_whole_and_shows_progress(released, caplog):
     with caplog.at_level("INFO"), Library() as library:
         assert_whole(library)
-    assert "Upgrading the store, step 1 of" in caplog.text
+    assert "Upgrading the store from revision 1, step 1 of" in caplog.text
 
 
 def test_a_released_backup_opens_whole(library):
