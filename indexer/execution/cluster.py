@@ -4,6 +4,7 @@ import asyncio
 import functools
 import logging
 import tempfile
+import threading
 import time
 import uuid
 import warnings
@@ -58,9 +59,13 @@ class DaskExecutor(Executor):
             except BaseException as error:
                 future.set_exception(WorkerDiedError() if isinstance(error, KilledWorker) else error)
 
+        def start_relay(remote: Any) -> None:
+            """A fetch never returns if the client closes meanwhile. In Dask's thread it would block exit."""
+            threading.Thread(target=relay, args=[remote], daemon=True).start()
+
         with _reaching_scheduler():
             call = _Call(functools.partial(fn, *args, **kwargs))
-            self._client.submit(call, key=uuid.uuid4().hex).add_done_callback(relay)
+            self._client.submit(call, key=uuid.uuid4().hex).add_done_callback(start_relay)
         return future
 
     def _fetch(self, remote: Any) -> Any:

@@ -1,8 +1,10 @@
 """Real Dask workers."""
 
 import os
+import queue
 import signal
 import subprocess
+import threading
 import time
 from contextlib import suppress
 
@@ -56,6 +58,22 @@ def test_a_lost_result_is_computed_again_and_closing_needs_no_retirement(monkeyp
     monkeypatch.setattr(distributed.Scheduler, "retire_workers", break_off)  # As it may after Ctrl-C.
     with Workers(1).start(2) as executor:
         assert ([*executor.map(abs, [-1, -2])], failures) == ([1, 2], [])
+
+        # Nor does a fetch that never ends hold up other results, or the end of the process.
+        stuck, released = queue.SimpleQueue(), threading.Event()
+
+        def hang(future):
+            stuck.put(threading.current_thread())
+            released.wait()
+
+        monkeypatch.setattr(distributed.Future, "result", hang)
+        executor.submit(abs, -3)
+        try:
+            assert stuck.get(timeout=60).daemon
+            monkeypatch.setattr(distributed.Future, "result", fetch)
+            assert executor.submit(abs, -4).result(60) == 4
+        finally:
+            released.set()
 
 
 @pytest.mark.parametrize("workers", [["--workers", "1"], []], ids=["Dask", "threads"])
