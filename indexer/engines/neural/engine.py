@@ -199,7 +199,7 @@ class NeuralEngine(Engine):
                 if (lowest[chosen] < np.inf).any():
                     theirs = np.full_like(lowest, np.inf)
                     theirs[chosen], lowest[chosen] = lowest[chosen], np.inf
-                    from_examples.append((needs_all_windows, first, models, theirs))
+                    from_examples.append((needs_all_windows, (first, models, theirs)))
             if lowest.min() < np.inf:
                 others.append(NamedSegment(first, models, lowest, segment.is_thorough))
             indices.append(segment.version_indices)
@@ -215,7 +215,7 @@ class NeuralEngine(Engine):
                     True: example_search.Frame(every["window"], every["shape"], views, size),
                     False: example_search.Frame(kept, None, views, size),
                 }
-                found = [example_search.search(frames[needs], *segment) for needs, *segment in from_examples]
+                found = [example_search.search(frames[needs], *segment) for needs, segment in from_examples]
                 detections = np.concatenate([*found, detections], dtype=DETECTION)
             detections["model"] = version_indices[detections["model"]]
             return detections
