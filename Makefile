@@ -10,13 +10,16 @@ EXTRAS ?= test
 PHOTOS ?= demo/photos
 QUERY ?= person
 
-.PHONY: test lint demo migration
+.PHONY: test test-benchmarks lint demo migration
 
 # The tests start many processes, each of which would otherwise compile the sources again.
 # They often wait for those, so three at a time keep two cores busy.
 test: export PYTHONDONTWRITEBYTECODE :=
 test: .venv/has-$(EXTRAS) node_modules
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+test-benchmarks:
+	$(MAKE) test EXTRAS=test,oracle ARGS="-m benchmark"
 
 lint: .venv/has-test .venv/has-lint node_modules
 	$(BIN)/ruff check .

@@ -1,4 +1,7 @@
-"""Each benchmark runs once on tiny input and prints its last figure, so that none rots."""
+"""Each benchmark runs once on tiny input and prints its last figure, so that none rots.
+
+Those runs take minutes, so they have a target of their own: `make test-benchmarks`.
+"""
 
 import importlib
 import importlib.util
@@ -259,6 +262,7 @@ def raccoons(tmp_path):
     return tmp_path / "raccoons"
 
 
+@pytest.mark.benchmark
 @pytest.mark.parametrize("command", RUNS)
 def test_a_benchmark_prints_its_figures(command, request, capsys, caplog, monkeypatch):
     caplog.set_level("INFO", "sightdb")  # A benchmark may silence the logger, and this undoes it afterwards.
@@ -274,6 +278,7 @@ def test_a_benchmark_prints_its_figures(command, request, capsys, caplog, monkey
     assert re.search(RUNS[command], printed), printed
 
 
+@pytest.mark.benchmark
 def test_the_records_of_a_large_store_are_plotted(voc, large, tmp_path):
     run("scale", voc, large, "--photos", 1)
     run("tradeoffs", voc, large, "--photos", 1)
@@ -281,8 +286,10 @@ def test_the_records_of_a_large_store_are_plotted(voc, large, tmp_path):
     assert sorted(path.name for path in tmp_path.glob("*.png")) == ["class-count.png", "hashes.png"]
 
 
-def test_no_benchmark_is_left_out():
+def test_no_benchmark_is_left_out_and_each_one_imports():
     folder = Path(inputs.__file__).parent
     programs = {path.stem for path in folder.glob("*.py") if "def main()" in path.read_text()}
     elsewhere = {"made_up_store", "made_up_views", "real_store", "scale", "tradeoffs", "plots"}
     assert programs == {command.split()[0] for command in RUNS} | elsewhere
+    for name in programs - PEERS.keys():
+        assert callable(importlib.import_module(f"benchmarks.{name}").main)
